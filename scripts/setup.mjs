@@ -1,0 +1,57 @@
+// Installs and builds whatever is missing or out of date. It runs before anything is installed, so it imports no package.
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { join, resolve } from 'node:path';
+import { ensureJars } from './lib/broker.mjs';
+import { main, root, run, unlessDone } from './lib/shell.mjs';
+import { ensure, FEATURES, FOR_TESTS, TO_BUILD } from './lib/system.mjs';
+
+/** @param {string} path */
+const read = (path) => readFileSync(join(root, path));
+
+await main(() => {
+  const forTests = process.argv.includes('--tests');
+  ensure([...TO_BUILD, ...(forTests ? FOR_TESTS : FEATURES)]);
+
+  const nodeDir = resolve(process.execPath, '../..');
+  if (existsSync(join(nodeDir, 'include/node/node_api.h'))) process.env.npm_config_nodedir = nodeDir;
+  const jobs = String(availableParallelism());
+
+  unlessDone(join(root, 'node_modules/.keylane-installed'), [read('package-lock.json')], 'Installing packages', () => {
+    const built = existsSync(join(root, 'node_modules/node-rdkafka/build'));
+    // "npm ci" would throw away a librdkafka that took minutes to compile.
+    run('npm', [...(built ? ['install', '--no-save'] : ['ci']), '--ignore-scripts', '--include=dev']);
+  });
+
+  const rdkafka = join(root, 'node_modules/node-rdkafka');
+  const platform = [process.versions.modules, ...FEATURES.map(({ present }) => String(present()))];
+  const rdkafkaStamp = unlessDone(
+    join(rdkafka, 'build/.keylane-built'),
+    platform,
+    'Compiling librdkafka (a few minutes, once)',
+    () => {
+      run('node-gyp', ['clean', 'configure'], { cwd: rdkafka });
+      // node-rdkafka's makefile does not order configuring before compiling, so a parallel build needs two steps.
+      const config = 'deps/librdkafka/config.h';
+      run('make', ['-C', 'build', config], { cwd: rdkafka });
+      run('make', ['-C', 'build', '-j', jobs, '--assume-old', config, 'BUILDTYPE=Release'], { cwd: rdkafka });
+    },
+  );
+
+  const sources = readdirSync(join(root, 'native')).filter((file) => file !== 'build');
+  const inputs = [rdkafkaStamp, ...sources.map((file) => read(`native/${file}`))];
+  unlessDone(join(root, 'native/build/.keylane-built'), inputs, 'Compiling the addon', () => {
+    run('node-gyp', ['rebuild', '--directory', 'native', '--jobs', jobs]);
+  });
+
+  const typescript = ['src', 'workers'].flatMap((folder) =>
+    readdirSync(join(root, folder), { recursive: true, encoding: 'utf8' })
+      .filter((file) => file.endsWith('.ts'))
+      .flatMap((file) => [file, read(join(folder, file))]),
+  );
+  unlessDone(join(root, 'dist/.keylane-built'), [read('tsconfig.json'), ...typescript], 'Compiling TypeScript', () => {
+    run(process.execPath, ['node_modules/typescript/bin/tsc']);
+  });
+
+  if (forTests) ensureJars();
+});
