@@ -1,0 +1,42 @@
+#include <unistd.h>
+
+#include <chrono>
+#include <thread>
+
+#include "client.h"
+
+namespace {
+
+// checkProperty(name, value): whether librdkafka knows the property, and why it refuses the value.
+Napi::Value CheckProperty(const Napi::CallbackInfo& info) {
+  std::string name = info[0].As<Napi::String>(), value = info[1].As<Napi::String>();
+  char reason[512] = "";
+  rd_kafka_conf_t* conf = rd_kafka_conf_new();
+  auto outcome = rd_kafka_conf_set(conf, name.c_str(), value.c_str(), reason, sizeof reason);
+  rd_kafka_conf_destroy(conf);
+  auto result = Napi::Object::New(info.Env());
+  result["known"] = outcome != RD_KAFKA_CONF_UNKNOWN;
+  if (outcome == RD_KAFKA_CONF_INVALID) result["problem"] = reason;
+  return result;
+}
+
+// exitAfter(ms, status): process.exit() waits for threads, and one in a blocking call never comes back.
+void ExitAfter(const Napi::CallbackInfo& info) {
+  auto delay = std::chrono::milliseconds(info[0].As<Napi::Number>().Int64Value());
+  int status = info[1].As<Napi::Number>();
+  std::thread([delay, status] {
+    std::this_thread::sleep_for(delay);
+    _exit(status);
+  }).detach();
+}
+
+Napi::Object Init(Napi::Env env, Napi::Object exports) {
+  exports["Client"] = Client::Define(env);
+  exports["checkProperty"] = Napi::Function::New(env, CheckProperty);
+  exports["exitAfter"] = Napi::Function::New(env, ExitAfter);
+  return exports;
+}
+
+}  // namespace
+
+NODE_API_MODULE(keylane, Init)

@@ -1,0 +1,94 @@
+#include "client.h"
+
+#include "plugin.h"
+
+Napi::Function Client::Define(Napi::Env env) {
+  return DefineClass(env, "Client",
+                     {
+                         InstanceMethod("poll", &Client::Poll),
+                         InstanceMethod("detach", &Client::Detach),
+                         InstanceMethod("isLost", &Client::IsLost),
+                         InstanceMethod("identity", &Client::Identity),
+                         InstanceMethod("fatalError", &Client::FatalError),
+                         InstanceMethod("leave", &Client::Leave),
+                         InstanceMethod("hasLeft", &Client::HasLeft),
+                         InstanceMethod("open", &Client::Open),
+                         InstanceMethod("close", &Client::Close),
+                         InstanceMethod("pause", &Client::Pause),
+                         InstanceMethod("resume", &Client::Resume),
+                         InstanceMethod("seek", &Client::Seek),
+                         InstanceMethod("queued", &Client::Queued),
+                         InstanceMethod("drain", &Client::Drain),
+                         InstanceMethod("pack", &Client::Pack),
+                         InstanceMethod("release", &Client::Release),
+                         InstanceMethod("commit", &Client::Commit),
+                         InstanceMethod("committed", &Client::Committed),
+                         InstanceMethod("listOffsets", &Client::ListOffsets),
+                         InstanceMethod("describeTopics", &Client::DescribeTopics),
+                         InstanceMethod("deleteGroup", &Client::DeleteGroup),
+                         InstanceMethod("produce", &Client::Produce),
+                         InstanceMethod("startMockCluster", &Client::StartMockCluster),
+                     });
+}
+
+Client::Client(Info info) : Napi::ObjectWrap<Client>(info) {
+  Napi::Env env = info.Env();
+  is_consumer_ = !info[1].IsObject();
+  if (is_consumer_) {
+    rk_ = TakePluginClient();
+    if (!rk_) throw Napi::Error::New(env, "no consumer was created with this addon as its plugin");
+    group_events_.reset(rd_kafka_queue_get_consumer(rk_));
+    replies_.reset(rd_kafka_queue_new(rk_));
+  } else {
+    CreateProducer(info[1].As<Napi::Object>());
+    replies_.reset(rd_kafka_queue_get_main(rk_));
+    rd_kafka_set_log_queue(rk_, replies_.get());
+  }
+  // Node may finalize the function first at exit; librdkafka's threads must stop calling it by then.
+  Ref();
+  wake_ = Napi::ThreadSafeFunction::New(env, info[0].As<Napi::Function>(), "keylane", 0, 1, [this](Napi::Env) {
+    DetachAll();
+    Unref();
+  });
+  if (group_events_) Watch(group_events_.get());
+  Watch(replies_.get());
+}
+
+Client::~Client() { DetachAll(); }
+
+void Client::Wake() {
+  if (!woken_.exchange(true)) wake_.NonBlockingCall();
+}
+
+void Client::Watch(rd_kafka_queue_t* queue) {
+  rd_kafka_queue_cb_event_enable(queue, [](rd_kafka_t*, void* self) { static_cast<Client*>(self)->Wake(); }, this);
+}
+
+rd_kafka_t* Client::Handle(Napi::Env env) const {
+  if (!rk_) throw Napi::Error::New(env, "the client is detached");
+  return rk_;
+}
+
+void Client::Detach(Info) {
+  if (!rk_) return;
+  DetachAll();
+  wake_.Release();
+}
+
+// librdkafka cannot be destroyed while anyone holds one of its queues.
+void Client::DetachAll() {
+  if (!rk_) return;
+  auto release = [](Queue& queue) {
+    if (queue) rd_kafka_queue_cb_event_enable(queue.get(), nullptr, nullptr);
+    queue.reset();
+  };
+  for (auto& [id, partition] : queues_) release(partition->queue);
+  queues_.clear();
+  release(group_events_);
+  release(replies_);
+  release(closing_);
+  store_.Clear();
+  if (mock_) rd_kafka_mock_cluster_destroy(mock_);
+  if (!is_consumer_) rd_kafka_destroy(rk_);
+  rk_ = nullptr;
+}

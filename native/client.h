@@ -1,0 +1,87 @@
+#pragma once
+
+#include <librdkafka/rdkafka.h>
+#include <librdkafka/rdkafka_mock.h>
+#include <napi.h>
+
+#include <atomic>
+#include <unordered_map>
+
+#include "convert.h"
+#include "record-store.h"
+
+class Client;
+
+struct PartitionQueue {
+  Client* client;
+  std::string topic;
+  int32_t partition;
+  Queue queue;
+  // Set by a librdkafka thread when the queue turns non-empty, cleared by poll() before anything is drained.
+  std::atomic<bool> readable{true};
+  size_t typical_bytes = 0;
+};
+
+// One librdkafka client: the consumer that node-rdkafka created, or a producer of our own. Main thread only.
+// No method waits for a broker; src/kafka/addon.ts has the signatures.
+class Client : public Napi::ObjectWrap<Client> {
+ public:
+  static Napi::Function Define(Napi::Env env);
+  explicit Client(const Napi::CallbackInfo& info);
+  ~Client() override;
+
+  // Asks the main thread to poll. Any thread may call it.
+  void Wake();
+
+ private:
+  using Info = const Napi::CallbackInfo&;
+
+  // client.cc
+  rd_kafka_t* Handle(Napi::Env env) const;
+  void Watch(rd_kafka_queue_t* queue);
+  void Detach(Info);
+  void DetachAll();
+  // poll.cc
+  Napi::Value Poll(Info);
+  // group.cc
+  Napi::Value IsLost(Info);
+  Napi::Value Identity(Info);
+  Napi::Value FatalError(Info);
+  Napi::Value Leave(Info);
+  Napi::Value HasLeft(Info);
+  // partitions.cc
+  PartitionQueue& FindQueue(Napi::Value id);
+  void Open(Info);
+  void Close(Info);
+  void Pause(Info);
+  void Resume(Info);
+  Napi::Value Seek(Info);
+  Napi::Value Queued(Info);
+  // drain.cc
+  const StoredRecord* FindRecord(Napi::Env env, int32_t id) const;
+  Napi::Value Drain(Info);
+  Napi::Value Pack(Info);
+  void Release(Info);
+  // requests.cc
+  Napi::Value Commit(Info);
+  void Committed(Info);
+  void ListOffsets(Info);
+  void DescribeTopics(Info);
+  void DeleteGroup(Info);
+  // produce.cc
+  void CreateProducer(Napi::Object properties);
+  Napi::Value Produce(Info);
+  Napi::Value StartMockCluster(Info);
+
+  rd_kafka_t* rk_ = nullptr;
+  bool is_consumer_ = false;
+  rd_kafka_mock_cluster_t* mock_ = nullptr;
+  Queue group_events_;
+  Queue replies_;
+  Queue closing_;
+  std::unordered_map<int32_t, std::unique_ptr<PartitionQueue>> queues_;
+  RecordStore store_;
+  Napi::ThreadSafeFunction wake_;
+  // True from a wake-up until the next poll, so that a burst costs one call into JavaScript.
+  std::atomic<bool> woken_{false};
+};

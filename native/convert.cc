@@ -1,0 +1,44 @@
+#include "convert.h"
+
+#include <cstdlib>
+#include <cstring>
+
+PartitionList ToPartitionList(Napi::Value value) {
+  auto array = value.As<Napi::Array>();
+  PartitionList list(rd_kafka_topic_partition_list_new(array.Length()));
+  for (uint32_t i = 0; i < array.Length(); i++) {
+    auto item = array.Get(i).As<Napi::Object>();
+    std::string topic = item.Get("topic").As<Napi::String>();
+    auto* entry = rd_kafka_topic_partition_list_add(list.get(), topic.c_str(), item.Get("partition").As<Napi::Number>());
+    if (auto offset = item.Get("offset"); offset.IsNumber()) entry->offset = offset.As<Napi::Number>().Int64Value();
+    if (auto epoch = item.Get("leaderEpoch"); epoch.IsNumber()) {
+      rd_kafka_topic_partition_set_leader_epoch(entry, epoch.As<Napi::Number>());
+    }
+    if (auto metadata = item.Get("metadata"); metadata.IsString()) {
+      std::string text = metadata.As<Napi::String>();
+      entry->metadata = rd_kafka_mem_malloc(nullptr, text.size() + 1);  // Freed with the list.
+      entry->metadata_size = text.size();
+      std::memcpy(entry->metadata, text.c_str(), text.size() + 1);
+    }
+  }
+  return list;
+}
+
+Napi::Object FromPartition(Napi::Env env, const rd_kafka_topic_partition_t* entry) {
+  auto item = Napi::Object::New(env);
+  item["topic"] = static_cast<const char*>(entry->topic);
+  item["partition"] = entry->partition;
+  item["offset"] = static_cast<double>(entry->offset);
+  item["leaderEpoch"] = rd_kafka_topic_partition_get_leader_epoch(entry);
+  item["metadata"] = entry->metadata
+                         ? Napi::String::New(env, static_cast<const char*>(entry->metadata), entry->metadata_size)
+                         : Napi::String::New(env, "");
+  item["code"] = static_cast<int>(entry->err);
+  return item;
+}
+
+Napi::Array FromPartitionList(Napi::Env env, const rd_kafka_topic_partition_list_t* list) {
+  auto array = Napi::Array::New(env);
+  for (int i = 0; list && i < list->cnt; i++) array.Set(i, FromPartition(env, &list->elems[i]));
+  return array;
+}

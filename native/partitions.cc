@@ -1,0 +1,52 @@
+#include "client.h"
+
+PartitionQueue& Client::FindQueue(Napi::Value id) {
+  auto found = queues_.find(id.As<Napi::Number>());
+  if (found == queues_.end()) throw Napi::RangeError::New(id.Env(), "no queue is open under this id");
+  return *found->second;
+}
+
+// Gives a partition its own queue. It must come before the assign, or records land on the group's queue.
+void Client::Open(Info info) {
+  int32_t id = info[0].As<Napi::Number>();
+  auto partition = std::make_unique<PartitionQueue>();
+  partition->client = this;
+  partition->topic = info[1].As<Napi::String>();
+  partition->partition = info[2].As<Napi::Number>();
+  partition->queue.reset(
+      rd_kafka_queue_get_partition(Handle(info.Env()), partition->topic.c_str(), partition->partition));
+  if (!partition->queue || queues_.count(id)) throw Napi::Error::New(info.Env(), "cannot open " + partition->topic);
+  rd_kafka_queue_forward(partition->queue.get(), nullptr);
+  auto on_readable = [](rd_kafka_t*, void* opaque) {
+    auto* self = static_cast<PartitionQueue*>(opaque);
+    self->readable = true;
+    self->client->Wake();
+  };
+  rd_kafka_queue_cb_event_enable(partition->queue.get(), on_readable, partition.get());
+  queues_[id] = std::move(partition);
+}
+
+// Frees what the queue still holds, so pause the partition first.
+void Client::Close(Info info) {
+  rd_kafka_queue_t* queue = FindQueue(info[0]).queue.get();
+  // The callback runs under the queue's lock: none is in progress once this returns.
+  rd_kafka_queue_cb_event_enable(queue, nullptr, nullptr);
+  while (auto* message = rd_kafka_consume_queue(queue, 0)) rd_kafka_message_destroy(message);
+  queues_.erase(info[0].As<Napi::Number>());
+}
+
+void Client::Pause(Info info) { rd_kafka_pause_partitions(Handle(info.Env()), ToPartitionList(info[0]).get()); }
+
+void Client::Resume(Info info) { rd_kafka_resume_partitions(Handle(info.Env()), ToPartitionList(info[0]).get()); }
+
+// Waits for librdkafka's own main thread, never for a broker.
+Napi::Value Client::Seek(Info info) {
+  auto list = ToPartitionList(info[0]);
+  Owned<rd_kafka_error_t, rd_kafka_error_destroy> error(rd_kafka_seek_partitions(Handle(info.Env()), list.get(), -1));
+  for (int i = 0; error && i < list->cnt; i++) list->elems[i].err = rd_kafka_error_code(error.get());
+  return FromPartitionList(info.Env(), list.get());
+}
+
+Napi::Value Client::Queued(Info info) {
+  return Napi::Number::New(info.Env(), rd_kafka_queue_length(FindQueue(info[0]).queue.get()));
+}

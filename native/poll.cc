@@ -1,0 +1,123 @@
+#include "client.h"
+
+namespace {
+
+using Event = Owned<rd_kafka_event_t, rd_kafka_event_destroy>;
+using Message = Owned<rd_kafka_message_t, rd_kafka_message_destroy>;
+
+Napi::Object Add(Napi::Array events, const char* type, rd_kafka_resp_err_t code, const char* message) {
+  auto event = Napi::Object::New(events.Env());
+  event["type"] = type;
+  event["code"] = static_cast<int>(code);
+  event["message"] = message ? message : "";
+  events.Set(events.Length(), event);
+  return event;
+}
+
+Napi::Array ListedOffsets(Napi::Env env, rd_kafka_event_t* event) {
+  size_t count = 0;
+  auto** infos = rd_kafka_ListOffsets_result_infos(rd_kafka_event_ListOffsets_result(event), &count);
+  auto partitions = Napi::Array::New(env);
+  for (size_t i = 0; i < count; i++) {
+    partitions.Set(i, FromPartition(env, rd_kafka_ListOffsetsResultInfo_topic_partition(infos[i])));
+  }
+  return partitions;
+}
+
+Napi::Array DescribedTopics(Napi::Env env, rd_kafka_event_t* event) {
+  size_t count = 0;
+  auto** descriptions = rd_kafka_DescribeTopics_result_topics(rd_kafka_event_DescribeTopics_result(event), &count);
+  auto topics = Napi::Array::New(env);
+  for (size_t i = 0; i < count; i++) {
+    if (rd_kafka_error_code(rd_kafka_TopicDescription_error(descriptions[i]))) continue;
+    auto topic = Napi::Object::New(env);
+    topic["topic"] = rd_kafka_TopicDescription_name(descriptions[i]);
+    topic["id"] = rd_kafka_Uuid_base64str(rd_kafka_TopicDescription_topic_id(descriptions[i]));
+    topics.Set(topics.Length(), topic);
+  }
+  return topics;
+}
+
+void AddReply(Napi::Array events, rd_kafka_event_t* event) {
+  Napi::Env env = events.Env();
+  auto reply = Add(events, "reply", rd_kafka_event_error(event), rd_kafka_event_error_string(event));
+  reply["id"] = FromOpaque(rd_kafka_event_opaque(event));
+  reply["partitions"] = FromPartitionList(env, rd_kafka_event_topic_partition_list(event));
+  if (rd_kafka_event_error(event)) return;
+
+  size_t count = 0;
+  const rd_kafka_group_result_t** groups = nullptr;
+  if (rd_kafka_event_ListOffsets_result(event)) {
+    reply["partitions"] = ListedOffsets(env, event);
+  } else if (rd_kafka_event_DescribeTopics_result(event)) {
+    reply["topics"] = DescribedTopics(env, event);
+  } else if (auto* offsets = rd_kafka_event_ListConsumerGroupOffsets_result(event)) {
+    groups = rd_kafka_ListConsumerGroupOffsets_result_groups(offsets, &count);
+  } else if (auto* deleted = rd_kafka_event_DeleteGroups_result(event)) {
+    groups = rd_kafka_DeleteGroups_result_groups(deleted, &count);
+  }
+  if (count == 0) return;
+  reply["partitions"] = FromPartitionList(env, rd_kafka_group_result_partitions(groups[0]));
+  if (auto* error = rd_kafka_group_result_error(groups[0])) {
+    reply["code"] = static_cast<int>(rd_kafka_error_code(error));
+    reply["message"] = rd_kafka_error_string(error);
+  }
+}
+
+// A batch's reports come as one event with one outcome.
+void AddDelivery(Napi::Array events, rd_kafka_event_t* event) {
+  auto delivery = Add(events, "delivery", rd_kafka_event_error(event), nullptr);
+  auto ids = Napi::Float64Array::New(events.Env(), rd_kafka_event_message_count(event));
+  size_t i = 0;
+  while (auto* message = rd_kafka_event_message_next(event)) ids[i++] = FromOpaque(message->_private);
+  delivery["ids"] = ids;
+}
+
+void AddLog(Napi::Array events, rd_kafka_event_t* event) {
+  const char *facility, *text;
+  int level;
+  rd_kafka_event_log(event, &facility, &text, &level);
+  auto log = Add(events, "log", RD_KAFKA_RESP_ERR_NO_ERROR, text);
+  log["facility"] = facility;
+  log["level"] = level;
+}
+
+}  // namespace
+
+Napi::Value Client::Poll(Info info) {
+  rd_kafka_t* rk = Handle(info.Env());
+  auto events = Napi::Array::New(info.Env());
+  woken_ = false;
+
+  // This also runs node-rdkafka's callbacks, the one for rebalances among them.
+  while (Message message{is_consumer_ ? rd_kafka_consumer_poll(rk, 0) : nullptr}) {
+    Add(events, "error", message->err, rd_kafka_message_errstr(message.get()));
+  }
+  while (Event event{rd_kafka_queue_poll(replies_.get(), 0)}) {
+    switch (rd_kafka_event_type(event.get())) {
+      case RD_KAFKA_EVENT_DR:
+        AddDelivery(events, event.get());
+        break;
+      case RD_KAFKA_EVENT_LOG:
+        AddLog(events, event.get());
+        break;
+      case RD_KAFKA_EVENT_ERROR:
+        Add(events, "error", rd_kafka_event_error(event.get()), rd_kafka_event_error_string(event.get()));
+        break;
+      case RD_KAFKA_EVENT_STATS:
+        break;
+      default:
+        AddReply(events, event.get());
+    }
+  }
+
+  Napi::Array readable;
+  uint32_t count = 0;
+  for (auto& [id, partition] : queues_) {
+    if (!partition->readable || !partition->readable.exchange(false)) continue;
+    if (count == 0) readable = Napi::Array::New(info.Env());
+    readable.Set(count++, id);
+  }
+  if (count > 0) Add(events, "readable", RD_KAFKA_RESP_ERR_NO_ERROR, nullptr)["ids"] = readable;
+  return events;
+}

@@ -1,0 +1,105 @@
+import { createRequire } from 'node:module';
+import { dirname, resolve } from 'node:path';
+import type * as RdKafka from 'node-rdkafka';
+import type { Batch } from '../protocol/batch.js';
+import type { TopicPartition } from '../protocol/messages.js';
+
+export interface NativePartition extends TopicPartition {
+  offset: number;
+  leaderEpoch: number;
+  metadata: string;
+  code: number;
+}
+
+export interface NativeError {
+  code: number;
+  message: string;
+}
+
+export interface NativeReply extends NativeError {
+  partitions: NativePartition[];
+  topics?: { topic: string; id: string }[];
+}
+
+export type NativeEvent =
+  | ({ type: 'error' } & NativeError)
+  | ({ type: 'reply'; id: number } & NativeReply)
+  | { type: 'delivery'; code: number; ids: Float64Array }
+  | { type: 'log'; level: number; facility: string; message: string }
+  | { type: 'readable'; ids: number[] };
+
+export interface NativeDrained extends Partial<NativeError> {
+  count: number;
+  empty: boolean;
+  position: number;
+  leaderEpoch: number;
+  logEnd: number;
+}
+
+type Offsets = readonly (TopicPartition & { offset: number })[];
+
+/** native/client.h. Each request's reply comes out of `poll` under its id. */
+export interface NativeClient {
+  poll(): NativeEvent[];
+  detach(): void;
+  isLost(): boolean;
+  identity(): { memberId: string; generation: number };
+  fatalError(): NativeError | undefined;
+  leave(): boolean;
+  hasLeft(): boolean;
+  open(id: number, topic: string, partition: number): void;
+  close(id: number): void;
+  pause(partitions: readonly TopicPartition[]): void;
+  resume(partitions: readonly TopicPartition[]): void;
+  seek(positions: Offsets): NativePartition[];
+  queued(id: number): number;
+  drain(id: number, maxBytes: number, into: Batch): NativeDrained;
+  pack(entries: Int32Array, stride: number): ArrayBuffer;
+  release(ids: Int32Array): void;
+  commit(request: number, commits: Offsets): number;
+  committed(request: number, group: string, partitions: readonly TopicPartition[]): void;
+  listOffsets(request: number, queries: Offsets, stable: boolean): void;
+  describeTopics(request: number, topics: readonly string[]): void;
+  deleteGroup(request: number, group: string): void;
+  produce(
+    request: number,
+    topic: string,
+    partition: number,
+    key: Uint8Array | null,
+    value: Uint8Array | null,
+    headerBlock: Uint8Array,
+    timestamp: number,
+  ): number;
+  startMockCluster(topic: string, partitions: number): string;
+}
+
+interface Addon {
+  /** With properties it creates a producer. Without, it adopts the consumer that node-rdkafka has just connected. */
+  Client: new (wake: () => void, properties?: Record<string, string>) => NativeClient;
+  checkProperty(name: string, value: string): { known: boolean; problem?: string };
+  exitAfter(delayMs: number, status: number): void;
+}
+
+const require = createRequire(import.meta.url);
+const root = dirname(require.resolve('#package'));
+
+export const addonPath = resolve(root, 'native/build/Release/keylane.node');
+
+function load<T>(specifier: string): T {
+  try {
+    return require(specifier) as T;
+  } catch (cause) {
+    throw new Error(
+      `Keylane's native code does not load on ${process.platform}-${process.arch} with Node ${process.version}: ` +
+        `${(cause as Error).message.split('\n')[0]}. Build it for this machine with "npm rebuild node-rdkafka && ` +
+        `npm rebuild keylane" (in a clone, "npm run setup"). That needs a C++ compiler, make and Python, and install ` +
+        'scripts must be allowed for both packages.',
+      { cause },
+    );
+  }
+}
+
+// In this order: the addon finds librdkafka only because node-rdkafka has loaded it.
+export const rdkafka = load<typeof RdKafka>('node-rdkafka');
+export const addon = load<Addon>(addonPath);
+export const CODES = rdkafka.CODES.ERRORS;

@@ -1,0 +1,215 @@
+import type { KafkaConsumer, LibrdKafkaError, Metadata } from 'node-rdkafka';
+import { nameOf, plain } from '../core/partition.js';
+import type { Commit, CommitResult, Drained, KafkaPort, PartitionRef, Position, Reply } from '../core/ports.js';
+import type { Batch } from '../protocol/batch.js';
+import type { TopicPartition } from '../protocol/messages.js';
+import { ENTRY_WORDS } from '../protocol/slab.js';
+import { addon, addonPath, CODES, rdkafka, type NativeClient, type NativeError, type NativeReply } from './addon.js';
+import { commitResultOf, diagnose, fetchErrorOf, KafkaError, type Diagnosis } from './errors.js';
+import type { ClientListener } from './listener.js';
+import { byName, Requests } from './requests.js';
+
+export interface ConsumerListener extends ClientListener {
+  /** There is something to poll. */
+  wake(): void;
+  assigned(partitions: TopicPartition[]): void;
+  revoked(partitions: TopicPartition[], lost: boolean): void;
+  readable(ids: number[]): void;
+  /** The client is finished, and will bring no more events. */
+  fatal(diagnosis: Diagnosis): void;
+}
+
+export interface ConsumerOptions {
+  properties: Record<string, string>;
+  topics: readonly string[];
+  /** Events take away and give back the whole assignment. */
+  eager: boolean;
+}
+
+/** node-rdkafka's connect() destroys the client when no broker answers in time. Ours waits for one while it polls. */
+class PatientConsumer extends rdkafka.KafkaConsumer {
+  override getMetadata(_options?: unknown, done?: (error: LibrdKafkaError, metadata: Metadata) => void): void {
+    (done as ((error: null) => void) | undefined)?.(null);
+  }
+}
+
+/** The group's consumer. node-rdkafka holds the membership, and the addon does all that is done per record or commit. */
+export class Consumer implements KafkaPort {
+  readonly #options: ConsumerOptions;
+  #listener: ConsumerListener | undefined;
+  readonly #member: KafkaConsumer;
+  readonly #client: NativeClient;
+  readonly #requests: Requests;
+  readonly #open = new Map<number, PartitionRef>();
+  #onLeft: (() => void) | undefined;
+  #failed = false;
+
+  /** Creates the client, but joins nothing. It throws when librdkafka refuses the properties. */
+  static async create(options: ConsumerOptions): Promise<Consumer> {
+    const properties = {
+      ...options.properties,
+      'enable.auto.commit': false,
+      'enable.auto.offset.store': false,
+      'plugin.library.paths': [addonPath, options.properties['plugin.library.paths']].filter(Boolean).join(';'),
+      // Giving a function stops node-rdkafka from answering the event itself.
+      rebalance_cb: () => undefined,
+    };
+    // The user's policy is applied by the core, which must know of every reset.
+    const member = new PatientConsumer(properties, { 'auto.offset.reset': 'error' });
+    await new Promise<void>((resolve, reject) =>
+      member.connect({}, (error: LibrdKafkaError | null) =>
+        error ? reject(new KafkaError(error.code, error.message)) : resolve(),
+      ),
+    );
+    return new Consumer(options, member);
+  }
+
+  private constructor(options: ConsumerOptions, member: KafkaConsumer) {
+    this.#options = options;
+    this.#member = member;
+    this.#client = new addon.Client(() => this.#listener?.wake());
+    this.#requests = new Requests(this.#client);
+  }
+
+  /** Before the first poll. */
+  listen(listener: ConsumerListener): void {
+    const member = this.#member;
+    this.#listener = listener;
+    member.on('event.error', (error) => this.#onError(error));
+    member.on('event.log', ({ severity, fac, message }: { severity: number; fac: string; message: string }) =>
+      listener.log(severity, fac, message),
+    );
+    member.on('rebalance', (event, partitions) => {
+      if (event.code === CODES.ERR__ASSIGN_PARTITIONS) listener.assigned(plain(partitions));
+      else listener.revoked(plain(partitions), this.#client.isLost());
+      listener.wake();
+    });
+  }
+
+  join(): void {
+    this.#member.subscribe([...this.#options.topics]);
+  }
+
+  poll(): void {
+    for (const event of this.#client.poll()) {
+      if (event.type === 'readable') this.#listener?.readable(event.ids);
+      else if (event.type === 'reply') this.#requests.deliver(event.id, event);
+      else if (event.type === 'error') this.#onError(event);
+    }
+    if (this.#onLeft && this.#client.hasLeft()) this.#onLeft();
+  }
+
+  /** Leaves the group. Polling must go on until it resolves. */
+  leave(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#onLeft = resolve;
+      if (!this.#client.leave()) resolve();
+    });
+  }
+
+  /** Nothing may be called afterwards. */
+  close(): Promise<void> {
+    this.#member.removeAllListeners('rebalance').removeAllListeners('event.error');
+    this.#client.detach();
+    return new Promise((resolve) => this.#member.disconnect(() => resolve()));
+  }
+
+  /** A slab of the records that these entries name. */
+  pack(entries: Int32Array): ArrayBuffer {
+    return this.#client.pack(entries, ENTRY_WORDS);
+  }
+
+  assign(partitions: readonly PartitionRef[]): void {
+    for (const ref of partitions) {
+      if (!this.#open.has(ref.id)) this.#client.open(ref.id, ref.topic, ref.partition);
+      this.#open.set(ref.id, ref);
+    }
+    this.#client.pause(partitions);
+    // Offset 0 stands in until the seek. A logical offset would start a lookup, whose answer could undo the seek.
+    const unplaced = plain(partitions).map((partition) => ({ ...partition, offset: 0 }));
+    if (this.#options.eager) this.#member.assign(unplaced);
+    else this.#member.incrementalAssign(unplaced);
+  }
+
+  unassign(partitions: readonly PartitionRef[]): void {
+    for (const { id } of partitions) if (this.#open.delete(id)) this.#client.close(id);
+    if (this.#options.eager) this.#member.unassign();
+    else this.#member.incrementalUnassign(plain(partitions));
+  }
+
+  rejoin(): void {
+    this.#member.unsubscribe();
+    this.join();
+  }
+
+  isLost(): boolean {
+    return this.#client.isLost();
+  }
+
+  identity(): { memberId: string; generation: number } {
+    return this.#client.identity();
+  }
+
+  pause(partitions: readonly PartitionRef[]): void {
+    this.#client.pause(partitions);
+  }
+
+  resume(partitions: readonly PartitionRef[]): void {
+    this.#client.resume(partitions);
+  }
+
+  seek(positions: readonly Position[]): boolean[] {
+    return this.#client.seek(positions).map(({ code }) => code === CODES.ERR_NO_ERROR);
+  }
+
+  drain({ id }: PartitionRef, maxBytes: number, into: Batch): Drained {
+    const drained = this.#client.drain(id, maxBytes, into);
+    return drained.code ? { ...drained, error: fetchErrorOf(drained.code, drained.message ?? '') } : drained;
+  }
+
+  queued({ id }: PartitionRef): number {
+    return this.#client.queued(id);
+  }
+
+  release(ids: Int32Array): void {
+    this.#client.release(ids);
+  }
+
+  commit(commits: readonly Commit[], done: (results: CommitResult[], detail: string) => void): void {
+    const id = this.#requests.expect((reply) => {
+      const codes = codesOf(commits, reply);
+      const failed = codes.find((code) => code !== CODES.ERR_NO_ERROR);
+      done(codes.map(commitResultOf), failed === undefined ? '' : new KafkaError(failed).message);
+    });
+    const code = this.#client.commit(id, commits);
+    if (code) queueMicrotask(() => this.#requests.deliver(id, { code, message: '', partitions: [] }));
+  }
+
+  committed(partitions: readonly PartitionRef[], done: Reply<Commit[]>): void {
+    this.#requests.committed(this.#options.properties['group.id'], partitions, done);
+  }
+
+  offsets(partitions: readonly PartitionRef[], which: 'start' | 'end' | 'readable', done: Reply<number[]>): void {
+    const stable = which === 'readable' && this.#options.properties['isolation.level'] === 'read_committed';
+    this.#requests.offsets(partitions, which === 'start' ? 'start' : 'end', stable, done);
+  }
+
+  topicIds(topics: readonly string[], done: Reply<Map<string, string>>): void {
+    this.#requests.topicIds(topics, done);
+  }
+
+  #onError(error: NativeError): void {
+    if (this.#failed) return;
+    const fatal = this.#client.fatalError();
+    this.#failed = fatal !== undefined;
+    if (fatal) this.#listener?.fatal(diagnose(fatal));
+    else this.#listener?.problem(diagnose(error));
+  }
+}
+
+/** An error of the whole request leaves the partitions' own codes at 0; an error of some sets the request's too. */
+function codesOf(commits: readonly Commit[], reply: NativeReply): number[] {
+  const answers = byName(reply.partitions);
+  const itemised = reply.partitions.some(({ code }) => code !== CODES.ERR_NO_ERROR);
+  return commits.map((commit) => (itemised ? (answers.get(nameOf(commit))?.code ?? reply.code) : reply.code));
+}

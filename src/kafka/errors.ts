@@ -1,0 +1,161 @@
+import type { CommitResult, FetchError } from '../core/ports.js';
+import { CODES, type NativeError } from './addon.js';
+
+/** Codes that are newer than node-rdkafka's table. */
+const UNRELEASED_INSTANCE_ID = 111;
+const UNSUPPORTED_ASSIGNOR = 112;
+const STALE_MEMBER_EPOCH = 113;
+const UNKNOWN_TOPIC_ID = 100;
+
+export class KafkaError extends Error {
+  override readonly name = 'KafkaError';
+  readonly code: number;
+
+  constructor(code: number, message = '') {
+    super(message || describe(code));
+    this.code = code;
+  }
+}
+
+function describe(code: number): string {
+  const name = Object.entries(CODES).find(([, value]) => value === code)?.[0];
+  return name?.replace(/^ERR_+/, '') ?? `Kafka error ${code}`;
+}
+
+export type Cause =
+  | 'unreachable'
+  | 'authentication'
+  | 'tls'
+  | 'authorization'
+  | 'missing_topic'
+  | 'strategy'
+  | 'session_timeout'
+  | 'fenced'
+  | 'max_poll'
+  | 'other';
+
+export interface Diagnosis {
+  cause: Cause;
+  /** What happened and what to do. */
+  advice: string;
+  /** librdkafka's own words. */
+  detail: string;
+}
+
+const ADVICE: [codes: number[], cause: Cause, advice: string][] = [
+  [
+    [CODES.ERR__TRANSPORT, CODES.ERR__ALL_BROKERS_DOWN, CODES.ERR__RESOLVE, CODES.ERR__TIMED_OUT],
+    'unreachable',
+    'A Kafka broker cannot be reached; trying again. If it lasts, check KAFKA_BOOTSTRAP_SERVERS and KAFKA_SECURITY_PROTOCOL',
+  ],
+  [
+    [CODES.ERR__AUTHENTICATION, CODES.ERR_SASL_AUTHENTICATION_FAILED],
+    'authentication',
+    'Authentication failed: check KAFKA_SASL_USERNAME, KAFKA_SASL_PASSWORD and KAFKA_SASL_MECHANISM',
+  ],
+  [
+    [CODES.ERR__SSL],
+    'tls',
+    "The TLS handshake failed. If the broker's certificate is not trusted, name its authority in KAFKA_SSL_CA_LOCATION; if the broker wants ours, check KAFKA_SSL_CERTIFICATE_LOCATION and KAFKA_SSL_KEY_LOCATION",
+  ],
+  [
+    [CODES.ERR_TOPIC_AUTHORIZATION_FAILED],
+    'authorization',
+    'Not authorized for a topic: this principal needs an ACL that allows Read on each topic in KEYLANE_TOPICS',
+  ],
+  [
+    [CODES.ERR_GROUP_AUTHORIZATION_FAILED],
+    'authorization',
+    'Not authorized for the group: this principal needs an ACL that allows Read on the group in KAFKA_GROUP_ID',
+  ],
+  [
+    [CODES.ERR_UNKNOWN_TOPIC_OR_PART, CODES.ERR__UNKNOWN_TOPIC],
+    'missing_topic',
+    'A topic in KEYLANE_TOPICS does not exist; its work starts when it appears',
+  ],
+  [
+    [CODES.ERR_INCONSISTENT_GROUP_PROTOCOL, UNSUPPORTED_ASSIGNOR],
+    'strategy',
+    "The group does not share this member's assignment strategy. Set KAFKA_PARTITION_ASSIGNMENT_STRATEGY (KAFKA_GROUP_REMOTE_ASSIGNOR under KIP-848) to the group's, or stop every member before changing it",
+  ],
+  [
+    [CODES.ERR_INVALID_SESSION_TIMEOUT],
+    'session_timeout',
+    'The broker refuses KAFKA_SESSION_TIMEOUT_MS: choose a value between its group.min.session.timeout.ms and group.max.session.timeout.ms',
+  ],
+  [
+    [CODES.ERR_FENCED_INSTANCE_ID, UNRELEASED_INSTANCE_ID],
+    'fenced',
+    'This member is fenced: another process uses the same KAFKA_GROUP_INSTANCE_ID. Give each its own',
+  ],
+  [
+    [CODES.ERR__MAX_POLL_EXCEEDED],
+    'max_poll',
+    'The main thread did not poll within KAFKA_MAX_POLL_INTERVAL_MS, so the member left the group and joins again. Look for a starved or frozen process, or a blocked stdout',
+  ],
+];
+
+export function diagnose({ code, message }: NativeError): Diagnosis {
+  const [, cause, advice] = ADVICE.find(([codes]) => codes.includes(code)) ?? [
+    [],
+    'other',
+    `Kafka reports ${describe(code)}`,
+  ];
+  return { cause, advice, detail: message };
+}
+
+export function commitResultOf(code: number): CommitResult {
+  switch (code) {
+    case CODES.ERR_NO_ERROR:
+      return 'ok';
+    case CODES.ERR_REBALANCE_IN_PROGRESS:
+      return 'rebalancing';
+    case CODES.ERR_ILLEGAL_GENERATION:
+    case STALE_MEMBER_EPOCH:
+      return 'stale';
+    case CODES.ERR_UNKNOWN_MEMBER_ID:
+      return 'unknown_member';
+    case CODES.ERR_OFFSET_METADATA_TOO_LARGE:
+    case CODES.ERR_INVALID_COMMIT_OFFSET_SIZE:
+      return 'metadata_too_large';
+    case CODES.ERR_UNKNOWN_TOPIC_OR_PART:
+    case UNKNOWN_TOPIC_ID:
+    case CODES.ERR_TOPIC_AUTHORIZATION_FAILED:
+    case CODES.ERR_GROUP_AUTHORIZATION_FAILED:
+    case CODES.ERR_FENCED_INSTANCE_ID:
+    case CODES.ERR__FATAL:
+      return 'refused';
+    default:
+      return 'unreachable';
+  }
+}
+
+export function fetchErrorOf(code: number, message: string): FetchError {
+  if (code === CODES.ERR__AUTO_OFFSET_RESET) {
+    const end = /truncation detected.*broker end offset is (\d+)/.exec(message)?.[1];
+    return { kind: 'reset', message, truncatedAt: end === undefined ? undefined : Number(end) };
+  }
+  const codec =
+    code === CODES.ERR_UNSUPPORTED_COMPRESSION_TYPE || (code === CODES.ERR__NOT_IMPLEMENTED && /codec/.test(message));
+  if (codec) return { kind: 'codec', message };
+  const { cause, advice } = diagnose({ code, message });
+  return { kind: 'other', message: cause === 'other' ? message : `${advice} (${message})` };
+}
+
+/** Whether the same record may be accepted later, with nothing mended. */
+export function isPassing({ code }: KafkaError): boolean {
+  const passing: number[] = [
+    CODES.ERR__MSG_TIMED_OUT,
+    CODES.ERR__QUEUE_FULL,
+    CODES.ERR__FATAL,
+    CODES.ERR__PURGE_QUEUE,
+    CODES.ERR__PURGE_INFLIGHT,
+    CODES.ERR_NOT_ENOUGH_REPLICAS,
+    CODES.ERR_NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+  ];
+  return passing.includes(code);
+}
+
+export function isTooLarge({ code }: KafkaError): boolean {
+  return code === CODES.ERR_MSG_SIZE_TOO_LARGE || code === CODES.ERR_RECORD_LIST_TOO_LARGE;
+}

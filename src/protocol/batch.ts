@@ -1,0 +1,21 @@
+/** The columns in which one drain describes the records that it moved into the addon's store. */
+export interface Batch {
+  readonly ids: Int32Array;
+  readonly sizes: Int32Array;
+  readonly offsets: Float64Array;
+  readonly timestamps: Float64Array;
+  /** 52 bits of the key's hash, or NO_KEY. */
+  readonly hashes: Float64Array;
+}
+
+export const NO_KEY = -1;
+
+export function createBatch(capacity: number): Batch {
+  return {
+    ids: new Int32Array(capacity),
+    sizes: new Int32Array(capacity),
+    offsets: new Float64Array(capacity),
+    timestamps: new Float64Array(capacity),
+    hashes: new Float64Array(capacity),
+  };
+}

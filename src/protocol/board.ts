@@ -1,0 +1,48 @@
+/**
+ * The memory that the main thread shares with one worker thread. A record in a thread is known by a ticket, an index
+ * into these arrays. Every ticket comes back through the ring exactly once, and only then is it used again.
+ */
+export interface Board {
+  /** The thread starts a record by swapping QUEUED for RUNNING, the main thread recalls it by swapping in RECALLED. */
+  readonly states: Int32Array;
+  /** When the record was sent (written by the main thread), then when it started (by the thread, before its swap). */
+  readonly sinceMs: Float64Array;
+  /** Written by the thread before the ticket enters the ring. */
+  readonly durationsMs: Float64Array;
+  /** `ticket << OUTCOME_BITS | outcome`. It outlives the thread, so a dead thread's finished records are known. */
+  readonly ring: Int32Array;
+  /** How many entries the thread has written to the ring. It wraps. */
+  readonly written: Int32Array;
+  /** No record starts after this time. Written by the main thread, read before every start. */
+  readonly leaseMs: Float64Array;
+}
+
+export const QUEUED = 1;
+export const RUNNING = 2;
+export const RECALLED = 3;
+/** Still running, although its thread has fired its timeout signal. */
+export const OVERDUE = 4;
+
+export const FINISHED = 0;
+export const DUPLICATE = 1;
+export const FAILED = 2;
+/** Never started: recalled, behind a failure in its lane, or past the lease. */
+export const RETURNED = 3;
+export const OUTCOME_BITS = 2;
+
+export type Outcome = typeof FINISHED | typeof DUPLICATE | typeof FAILED | typeof RETURNED;
+
+/** Room for at least this many tickets. */
+export function createBoard(tickets: number): Board {
+  const capacity = 2 ** Math.ceil(Math.log2(tickets));
+  const ints = (length: number): Int32Array => new Int32Array(new SharedArrayBuffer(4 * length));
+  const floats = (length: number): Float64Array => new Float64Array(new SharedArrayBuffer(8 * length));
+  return {
+    states: ints(capacity),
+    sinceMs: floats(capacity),
+    durationsMs: floats(capacity),
+    ring: ints(capacity),
+    written: ints(1),
+    leaseMs: floats(1),
+  };
+}

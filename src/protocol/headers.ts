@@ -1,0 +1,51 @@
+/** A header block: for each header its name's length and its value's (-1 for null) as int32, then both. */
+
+export interface Header {
+  key: string;
+  value: Buffer | null;
+}
+
+export type HeaderValue = string | Uint8Array | null;
+export type HeadersInput = readonly { key: string; value: HeaderValue }[] | Record<string, HeaderValue | undefined>;
+
+export function decodeHeaders(block: Buffer): Header[] {
+  const headers: Header[] = [];
+  for (let at = 0; at < block.length;) {
+    const valueAt = at + 8 + block.readInt32LE(at);
+    const valueBytes = block.readInt32LE(at + 4);
+    headers.push({
+      key: block.toString('utf8', at + 8, valueAt),
+      value: valueBytes < 0 ? null : block.subarray(valueAt, valueAt + valueBytes),
+    });
+    at = valueAt + Math.max(0, valueBytes);
+  }
+  return headers;
+}
+
+export function encodeHeaders(input: HeadersInput = []): Buffer {
+  const headers = isList(input) ? input : Object.entries(input).map(([key, value]) => ({ key, value }));
+  const parts: Uint8Array[] = [];
+  for (const { key, value } of headers) {
+    if (value === undefined) continue;
+    const name = Buffer.from(key);
+    const bytes = toBytes(value, `header ${JSON.stringify(key)}`);
+    const lengths = Buffer.allocUnsafe(8);
+    lengths.writeInt32LE(name.length, 0);
+    lengths.writeInt32LE(bytes?.length ?? -1, 4);
+    parts.push(lengths, name);
+    if (bytes) parts.push(bytes);
+  }
+  return Buffer.concat(parts);
+}
+
+/** `what` names the field in the error for anything that is not text, bytes or null. */
+export function toBytes(value: unknown, what: string): Uint8Array | null {
+  if (value === null || value === undefined) return null;
+  if (typeof value === 'string') return Buffer.from(value);
+  if (value instanceof Uint8Array) return value;
+  throw new TypeError(`${what} must be a string, a Buffer or null, not ${typeof value}: serialise it first`);
+}
+
+function isList(input: HeadersInput): input is readonly { key: string; value: HeaderValue }[] {
+  return Array.isArray(input);
+}
