@@ -1,0 +1,140 @@
+import type { Board } from '../protocol/board.js';
+import type { Failure, TopicPartition } from '../protocol/messages.js';
+import { Committer } from './committer.js';
+import type { Trigger } from './events.js';
+import { Intake } from './intake.js';
+import { LogWatch } from './log-watch.js';
+import { Ownership } from './ownership.js';
+import type { CoreSettings, Ports } from './ports.js';
+import { RecordBuffer } from './record-buffer.js';
+import { countRunning, describePartition, type Snapshot } from './snapshot.js';
+import { Starter } from './starter.js';
+import { Timers } from './timers.js';
+import type { TopicStats } from './topic-stats.js';
+import { Work } from './work.js';
+
+const IDLE_TICK_MS = 100;
+/** A thread that computes cannot say that it has finished something, so its ring is read this often. */
+const BUSY_TICK_MS = 10;
+const CHANGING_TICK_MS = 2;
+
+/** One member's decisions. Tell it what happens, and call `tick` soon after that and whenever it asks. */
+export class Engine {
+  readonly #settings: CoreSettings;
+  readonly #ports: Ports;
+  readonly #timers: Timers;
+  readonly #buffer = new RecordBuffer();
+  readonly #work: Work;
+  readonly #committer: Committer;
+  readonly #ownership: Ownership;
+  readonly #intake: Intake;
+  readonly #logWatch: LogWatch;
+
+  constructor(settings: CoreSettings, ports: Ports) {
+    this.#settings = settings;
+    this.#ports = ports;
+    const timers = (this.#timers = new Timers(() => ports.nowMs()));
+    const work = (this.#work = new Work(settings, ports, timers, this.#buffer));
+    const committer = (this.#committer = new Committer(settings, ports, () => this.lose('session_timeout')));
+    const starter = new Starter(settings, ports, timers, committer);
+    const parts = { table: this.#buffer.table, work, committer, starter };
+    const ownership = (this.#ownership = new Ownership(settings, ports, parts));
+    this.#logWatch = new LogWatch(ports.kafka, (partition, reset) => ownership.reset(partition, reset));
+    this.#intake = new Intake(settings.bufferBytes, ports, this.#buffer, (partition, { message, truncatedAt }) =>
+      ownership.reset(partition, { reason: message, from: partition.tracker.next, to: truncatedAt }),
+    );
+  }
+
+  /** By topic. */
+  get stats(): ReadonlyMap<string, Readonly<TopicStats>> {
+    return this.#ownership.stats;
+  }
+
+  /** Makes a topic's counts exist, at zero, before any of it is assigned. */
+  expectTopic(topic: string): void {
+    this.#ownership.statsOf(topic);
+  }
+
+  assigned(partitions: readonly TopicPartition[]): void {
+    this.#ownership.assigned(partitions);
+  }
+
+  revoked(partitions: readonly TopicPartition[], lost: boolean): void {
+    this.#ownership.revoked(partitions, lost);
+  }
+
+  /** For a loss that brings no event. */
+  lose(trigger: Trigger): void {
+    this.#ownership.lose(trigger);
+  }
+
+  /** These partitions' queues have turned non-empty. */
+  readable(ids: readonly number[]): void {
+    for (const id of ids) {
+      const partition = this.#ownership.byId(id);
+      if (partition) partition.fetch.readable = true;
+    }
+  }
+
+  threadUp(thread: number, board: Board): void {
+    this.#work.threadUp(thread, board);
+  }
+
+  /** `failure` is charged to the record that caused it, once that is known. */
+  threadDown(thread: number, failure: Failure): void {
+    this.#work.threadDown(thread, failure);
+  }
+
+  /** Hands over every partition. Keep ticking until `done`, which says whether the final commit was accepted. */
+  stop(drainTimeoutMs: number, done: (clean: boolean) => void): void {
+    this.#ownership.stop(drainTimeoutMs, done);
+  }
+
+  /** Returns how many records it drained, and how long the next tick can wait if nothing happens. */
+  tick(): { records: number; waitMs: number } {
+    const nowMs = this.#ports.nowMs();
+    const ownership = this.#ownership;
+    const committer = this.#committer;
+    const work = this.#work;
+
+    work.collect(nowMs);
+    this.#timers.run(nowMs);
+    ownership.tick(nowMs);
+    const commitAtMs = committer.tick(ownership.owned, nowMs);
+    // Threads are fed before the drain, which takes a while, and after it, for what it brought.
+    this.#dispatch();
+    const records = this.#intake.poll(ownership.active, nowMs);
+    if (records > 0) this.#dispatch();
+    this.#buffer.flush(this.#ports.kafka);
+    this.#logWatch.tick(ownership.active, nowMs);
+
+    const tickMs = ownership.changing ? CHANGING_TICK_MS : work.busy ? BUSY_TICK_MS : IDLE_TICK_MS;
+    const dueAtMs = Math.min(nowMs + tickMs, commitAtMs, this.#timers.nextDueMs, this.#intake.dueAtMs);
+    return { records, waitMs: Math.max(0, dueAtMs - nowMs) };
+  }
+
+  snapshot(): Snapshot {
+    const nowMs = this.#ports.nowMs();
+    const { owned, changing, report } = this.#ownership;
+    return {
+      partitions: owned
+        .filter(({ state }) => state !== 'gone')
+        .map((partition) => describePartition(partition, this.#buffer.table, this.#work, nowMs)),
+      running: countRunning(this.#work),
+      concurrency: this.#settings.concurrency,
+      bufferedRecords: this.#buffer.records,
+      bufferedBytes: this.#buffer.bytes,
+      outage: this.#work.outage.active,
+      leaseHeld: nowMs < this.#committer.leaseUntilMs,
+      rebalancing: changing,
+      brokerSilentMs: this.#logWatch.silentMs(nowMs),
+      generation: report.generation,
+      memberId: report.memberId,
+    };
+  }
+
+  #dispatch(): void {
+    this.#work.dispatch(this.#ownership.active, this.#committer.leaseUntilMs, this.#committer.metadataBytes);
+    this.#work.flush();
+  }
+}

@@ -1,0 +1,146 @@
+import { createBatch } from '../protocol/batch.js';
+import { Budget } from './budget.js';
+import type { Partition } from './partition.js';
+import type { FetchError, Ports } from './ports.js';
+import { chargeFor, type RecordBuffer } from './record-buffer.js';
+import { Throttle } from './throttle.js';
+
+/** One poll drains no more, so that threads are fed and events answered in between. */
+const POLL_RECORDS = 4096;
+const PLAN_INTERVAL_MS = 10;
+const SEEK_AGAIN_MS = 5;
+const ERROR_BACKOFF_MS = 1000;
+
+/** Moves records from librdkafka's queues into the buffer, and holds a partition for which there is no room. */
+export class Intake {
+  /** When it next has something to do without news from outside. */
+  dueAtMs = 0;
+
+  readonly #ports: Ports;
+  readonly #buffer: RecordBuffer;
+  readonly #budget: Budget;
+  readonly #throttle: Throttle;
+  readonly #onReset: (partition: Partition, error: FetchError) => void;
+  readonly #batch;
+  #turn = 0;
+  #plannedAtMs = -Infinity;
+
+  constructor(
+    bufferBytes: number,
+    ports: Ports,
+    buffer: RecordBuffer,
+    onReset: (partition: Partition, error: FetchError) => void,
+  ) {
+    this.#ports = ports;
+    this.#buffer = buffer;
+    this.#budget = new Budget(bufferBytes);
+    this.#throttle = new Throttle(bufferBytes, ports.kafka, this.#budget);
+    this.#onReset = onReset;
+    this.#batch = createBatch(Math.ceil(Math.min(POLL_RECORDS, bufferBytes / chargeFor(0))));
+  }
+
+  /** Returns how many records it drained. */
+  poll(partitions: readonly Partition[], nowMs: number): number {
+    this.dueAtMs = Infinity;
+    this.#budget.recount(partitions, this.#buffer.bytes);
+    let records = 0;
+    for (let left = partitions.length; left > 0 && records < POLL_RECORDS; left--) {
+      this.#turn = (this.#turn + 1) % partitions.length;
+      const partition = partitions[this.#turn];
+      const { fetch } = partition;
+      if (!fetch.readable || fetch.paused || partition.state !== 'active') continue;
+      const room = this.#budget.room(partition);
+      fetch.held = room === 0;
+      if (room > 0) records += this.#drain(partition, room, nowMs);
+    }
+    if (records >= POLL_RECORDS) this.dueAtMs = nowMs;
+
+    const unplaced = partitions.filter(({ fetch, state }) => fetch.seekAtMs <= nowMs && state === 'active');
+    if (unplaced.length > 0) this.#seek(unplaced, nowMs);
+    if (unplaced.length > 0 || nowMs - this.#plannedAtMs >= PLAN_INTERVAL_MS) this.#plan(partitions, nowMs);
+    else if (partitions.some(({ fetch }) => fetch.paused)) this.#dueBy(this.#plannedAtMs + PLAN_INTERVAL_MS);
+    return records;
+  }
+
+  #drain(partition: Partition, room: number, nowMs: number): number {
+    const { fetch, tracker } = partition;
+    const maxBytes = Math.ceil((room * fetch.recordBytes) / chargeFor(fetch.recordBytes));
+    const drained = this.#ports.kafka.drain(partition, maxBytes, this.#batch);
+    const { count, error } = drained;
+    const bytesBefore = partition.bytes;
+    this.#buffer.take(partition, this.#batch, count);
+    this.#budget.spend(partition, partition.bytes - bytesBefore);
+    if (error) tracker.advance(tracker.next, -1);
+    else tracker.advance(drained.position, drained.leaderEpoch);
+    partition.logEnd = Math.max(partition.logEnd, drained.logEnd, tracker.next);
+    fetch.readable = !drained.empty;
+    if (count > 0) {
+      let bytes = 0;
+      for (let i = 0; i < count; i++) bytes += this.#batch.sizes[i];
+      fetch.recordBytes = bytes / count;
+      fetch.drainedAtMs = nowMs;
+      this.#throttle.observe(partition, count + (drained.empty ? 0 : this.#ports.kafka.queued(partition)));
+    }
+    if (error) this.#recover(partition, error, nowMs);
+    else if (fetch.readable) this.dueAtMs = nowMs;
+    return count;
+  }
+
+  /** After any error librdkafka's own position may be past records that we never saw, so it is set again from ours. */
+  #recover(partition: Partition, error: FetchError, nowMs: number): void {
+    if (error.kind === 'reset') {
+      this.#onReset(partition, error);
+      return;
+    }
+    const { topic, tracker, fetch } = partition;
+    this.#ports.emit({ type: 'fetch-error', topic, partition: partition.partition, offset: tracker.next, error });
+    fetch.seekAtMs = nowMs + ERROR_BACKOFF_MS;
+    if (!fetch.paused) this.#pause([partition], nowMs);
+  }
+
+  #seek(partitions: readonly Partition[], nowMs: number): void {
+    const moved = this.#ports.kafka.seek(
+      partitions.map(({ topic, partition, tracker }) => ({
+        topic,
+        partition,
+        offset: tracker.next,
+        leaderEpoch: tracker.leaderEpochAt(tracker.next),
+      })),
+    );
+    partitions.forEach(({ fetch }, i) => {
+      fetch.seekAtMs = moved[i] ? Infinity : nowMs + SEEK_AGAIN_MS;
+      this.#dueBy(fetch.seekAtMs);
+    });
+  }
+
+  #plan(partitions: readonly Partition[], nowMs: number): void {
+    this.#plannedAtMs = nowMs;
+    const active = partitions.filter(({ state }) => state === 'active');
+    const { pause, resume } = this.#throttle.plan(active, nowMs);
+    if (pause.length > 0) this.#pause(pause, nowMs);
+    // A paused queue gives up its memory only when it is polled.
+    for (const partition of pause) this.#drain(partition, 1, nowMs);
+    if (resume.length > 0) this.#ports.kafka.resume(resume);
+    for (const { fetch } of resume) {
+      fetch.paused = false;
+      fetch.readable = true;
+      fetch.changedAtMs = nowMs;
+      // The guess fades, so that one outsized fetch is not charged for ever.
+      fetch.prefetchBytes *= 0.75;
+      this.dueAtMs = nowMs;
+    }
+  }
+
+  #pause(partitions: readonly Partition[], nowMs: number): void {
+    this.#ports.kafka.pause(partitions);
+    for (const { fetch } of partitions) {
+      fetch.paused = true;
+      fetch.held = false;
+      fetch.changedAtMs = nowMs;
+    }
+  }
+
+  #dueBy(atMs: number): void {
+    this.dueAtMs = Math.min(this.dueAtMs, atMs);
+  }
+}

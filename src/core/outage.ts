@@ -1,0 +1,79 @@
+import { NONE } from '../protocol/slab.js';
+import { backoffMs } from './backoff.js';
+import type { CoreSettings } from './ports.js';
+
+/** So many lanes failing, with at most one success beside them, point at a dependency. */
+export const OUTAGE_LANES = 8;
+const SLOWEST_PROBE_MS = 5000;
+/** A probe that hangs does not hold up the next for longer. */
+const PROBE_PATIENCE_MS = 30_000;
+
+/** Tells a dependency that is down from records that are bad, and paces the probes while it is. */
+export class Outage {
+  active = false;
+  /** Records that have finished since the start. */
+  successes = 0;
+
+  readonly #settings: CoreSettings;
+  readonly #random: () => number;
+  /** Records whose failure counts, each the head of its own lane. */
+  readonly #failing = new Set<number>();
+  #successesBefore = 0;
+  #probe = NONE;
+  #probes = 0;
+  #nextProbeMs = 0;
+
+  constructor(settings: CoreSettings, random: () => number) {
+    this.#settings = settings;
+    this.#random = random;
+  }
+
+  /** Counts a failure that may be the dependency's. True when an outage begins with it. */
+  suspect(id: number, nowMs: number): boolean {
+    if (this.active || !this.#settings.outageDetection) return false;
+    if (this.successes - this.#successesBefore > 1) this.#failing.clear();
+    if (this.#failing.size === 0) this.#successesBefore = this.successes;
+    if (this.#failing.add(id).size < OUTAGE_LANES) return false;
+    this.active = true;
+    this.#failing.clear();
+    this.#probes = 0;
+    this.#wait(nowMs);
+    return true;
+  }
+
+  /** Only a probe ends an outage: a record that started before it proves nothing. True when it ends. */
+  succeeded(id: number): boolean {
+    this.successes++;
+    if (id !== this.#probe) return false;
+    this.#probe = NONE;
+    this.active = false;
+    return true;
+  }
+
+  /** The record came back unfinished, or has left. */
+  ended(id: number, nowMs: number): void {
+    if (id !== this.#probe) return;
+    this.#probe = NONE;
+    this.#wait(nowMs);
+  }
+
+  forget(id: number): void {
+    this.#failing.delete(id);
+  }
+
+  /** `send` returns the record that it sent, or NONE. Fresh keys and failed ones take turns. */
+  probe(nowMs: number, send: (preferFresh: boolean) => number): void {
+    if (nowMs < this.#nextProbeMs) return;
+    const id = send(this.#probes % 2 === 0);
+    if (id === NONE) return;
+    this.#probe = id;
+    this.#probes++;
+    this.#nextProbeMs = nowMs + PROBE_PATIENCE_MS;
+  }
+
+  #wait(nowMs: number): void {
+    const { retryBackoffMs, retryBackoffMaxMs } = this.#settings;
+    const mostMs = Math.min(retryBackoffMaxMs, SLOWEST_PROBE_MS);
+    this.#nextProbeMs = nowMs + backoffMs(this.#probes + 1, retryBackoffMs, mostMs, this.#random());
+  }
+}

@@ -1,0 +1,202 @@
+import type { TopicPartition } from '../protocol/messages.js';
+import type { Committer } from './committer.js';
+import type { Trigger } from './events.js';
+import { Handover } from './handover.js';
+import { nameOf, Partition } from './partition.js';
+import type { CoreSettings, PartitionRef, Ports } from './ports.js';
+import { RebalanceReport } from './rebalance-report.js';
+import type { RecordTable } from './record-table.js';
+import type { Reset, Starter } from './starter.js';
+import { TopicStats } from './topic-stats.js';
+import type { Work } from './work.js';
+
+export interface OwnershipParts {
+  table: RecordTable;
+  work: Work;
+  committer: Committer;
+  starter: Starter;
+}
+
+/** Follows the group's events, and takes each partition through assigning, active, draining and gone. */
+export class Ownership {
+  /** What librdkafka takes to be ours. A partition that is gone stays until its revoke event is answered. */
+  owned: readonly Partition[] = [];
+  readonly stats = new Map<string, TopicStats>();
+  readonly report: RebalanceReport;
+  stopping = false;
+
+  readonly #settings: CoreSettings;
+  readonly #ports: Ports;
+  readonly #parts: OwnershipParts;
+  readonly #ids = new Map<string, number>();
+  readonly #byId = new Map<number, Partition>();
+  #active: readonly Partition[] | undefined;
+  #epochs = 0;
+  #handovers: Handover[] = [];
+  /** What to do once a condition holds. They are checked in order. */
+  #pending: { when: () => boolean; then: () => void }[] = [];
+  #clean = true;
+
+  constructor(settings: CoreSettings, ports: Ports, parts: OwnershipParts) {
+    this.#settings = settings;
+    this.#ports = ports;
+    this.#parts = parts;
+    this.report = new RebalanceReport(ports);
+  }
+
+  get active(): readonly Partition[] {
+    return (this.#active ??= this.owned.filter(({ state }) => state === 'active'));
+  }
+
+  get changing(): boolean {
+    return this.#pending.length > 0 || this.#handovers.length > 0;
+  }
+
+  byId(id: number): Partition | undefined {
+    return this.#byId.get(id);
+  }
+
+  statsOf(topic: string): TopicStats {
+    const stats = this.stats.get(topic) ?? new TopicStats();
+    this.stats.set(topic, stats);
+    return stats;
+  }
+
+  assigned(partitions: readonly TopicPartition[]): void {
+    // A new member id means that the old one was thrown out, whether or not an event said so.
+    if (this.#ports.kafka.identity().memberId !== this.report.memberId) this.lose('session_timeout');
+    const added = partitions.map((partition) => this.#refOf(partition));
+    this.#ports.kafka.assign(added);
+    const kept = this.#live();
+    // What we gave up as lost, but librdkafka kept through the rejoin, is ours again.
+    const revived = this.owned.filter((old) => old.state === 'gone' && !added.some(({ id }) => id === old.id));
+    const fresh = this.#adopt([...added, ...revived]);
+    const reported = this.report.begin('assigned', fresh, kept);
+    this.#once(() => fresh.every(({ state }) => state !== 'assigning'), reported);
+    if (this.stopping) {
+      for (const partition of fresh) partition.state = 'gone';
+      return;
+    }
+    // The hooks of an earlier assignment end before those of the next begin.
+    const earlier = this.#handovers.filter((each) => each.partitions.some(({ id }) => fresh.some((p) => p.id === id)));
+    this.#once(
+      () => earlier.every(({ over }) => over),
+      () =>
+        this.#parts.starter.start(fresh, (partition) => {
+          partition.state = 'active';
+          this.#active = undefined;
+        }),
+    );
+  }
+
+  revoked(partitions: readonly TopicPartition[], lost: boolean): void {
+    if (lost) this.lose('session_timeout');
+    const refs = partitions.map((partition) => this.#refOf(partition));
+    const ids = new Set(refs.map(({ id }) => id));
+    const leaving = this.#live().filter(({ id }) => ids.has(id));
+    if (leaving.length > 0) this.#handOver(leaving, 'revoked');
+    this.#once(
+      () => !this.#handovers.some((handover) => handover.partitions.some(({ id }) => ids.has(id))),
+      () => {
+        for (const id of ids) this.#byId.delete(id);
+        this.#refresh();
+        this.#ports.kafka.unassign(refs);
+      },
+    );
+  }
+
+  /** The member is out of the group: nothing more starts, and nothing is committed. */
+  lose(trigger: Trigger): void {
+    const live = this.#live();
+    this.#parts.committer.dropLease();
+    this.#parts.work.setLease(0);
+    if (live.length > 0) {
+      this.report.trigger = trigger;
+      this.#handOver(live, 'lost');
+    }
+    for (const handover of this.#handovers) handover.lose();
+  }
+
+  /** The partition's offsets no longer mean what they did. Its fetcher has stopped, and only a rejoin restarts it. */
+  reset(old: Partition, reset: Reset): void {
+    if (old.state !== 'active') return;
+    const handover = this.#release([old]);
+    handover.lose();
+    const [fresh] = this.#adopt([old]);
+    this.#once(
+      () => handover.over,
+      () =>
+        this.#parts.starter.reset(fresh, reset, () => {
+          this.report.trigger = 'offset_reset';
+          this.#ports.kafka.rejoin();
+        }),
+    );
+  }
+
+  /** Hands over everything. `clean` says whether all that had finished was committed. */
+  stop(drainTimeoutMs: number, done: (clean: boolean) => void): void {
+    this.stopping = true;
+    if (this.report.trigger !== 'fatal') this.report.trigger = 'shutdown';
+    this.#clean = true;
+    if (this.#live().length > 0) this.#handOver(this.#live(), 'revoked', drainTimeoutMs);
+    this.#once(
+      () => this.#handovers.length === 0,
+      () => done(this.#clean),
+    );
+  }
+
+  tick(nowMs: number): void {
+    // A loss during a drain brings no event of its own.
+    if (this.owned.some(({ state }) => state !== 'gone') && this.#ports.kafka.isLost()) this.lose('session_timeout');
+    if (!this.changing) return;
+    for (const handover of this.#handovers) handover.tick(nowMs);
+    if (this.#handovers.some(({ over, clean }) => over && !clean)) this.#clean = false;
+    this.#handovers = this.#handovers.filter(({ over }) => !over);
+    for (const entry of [...this.#pending]) {
+      if (!entry.when()) continue;
+      this.#pending = this.#pending.filter((other) => other !== entry);
+      entry.then();
+    }
+  }
+
+  #handOver(partitions: readonly Partition[], kind: 'revoked' | 'lost', drainTimeoutMs?: number): void {
+    const handover = this.#release(partitions, drainTimeoutMs);
+    this.#once(() => handover.over, this.report.begin(kind, partitions, this.#live()));
+  }
+
+  #release(partitions: readonly Partition[], drainTimeoutMs = this.#settings.drainTimeoutMs): Handover {
+    const { work, committer } = this.#parts;
+    const handover = new Handover(partitions, drainTimeoutMs, this.#ports, work, committer);
+    this.#handovers.push(handover);
+    this.#active = undefined;
+    this.#ports.kafka.pause(partitions);
+    return handover;
+  }
+
+  #adopt(refs: readonly PartitionRef[]): Partition[] {
+    const fresh = refs.map((ref) => new Partition(ref, ++this.#epochs, this.#parts.table, this.statsOf(ref.topic)));
+    for (const partition of fresh) this.#byId.set(partition.id, partition);
+    this.#refresh();
+    return fresh;
+  }
+
+  #refresh(): void {
+    this.owned = [...this.#byId.values()];
+    this.#active = undefined;
+  }
+
+  #live(): Partition[] {
+    return this.owned.filter(({ state }) => state === 'assigning' || state === 'active');
+  }
+
+  #once(when: () => boolean, then: () => void): void {
+    this.#pending.push({ when, then });
+  }
+
+  #refOf({ topic, partition }: TopicPartition): PartitionRef {
+    const name = nameOf({ topic, partition });
+    const id = this.#ids.get(name) ?? this.#ids.size;
+    this.#ids.set(name, id);
+    return { topic, partition, id };
+  }
+}

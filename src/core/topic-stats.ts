@@ -1,0 +1,24 @@
+export const DURATION_BOUNDS_SECONDS = [
+  0.0001, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300,
+];
+
+const BOUNDS_MS = Float64Array.from(DURATION_BOUNDS_SECONDS, (seconds) => 1000 * seconds);
+
+/** A topic's counts since the start. Plain numbers, because a metrics call for each record would cost too much. */
+export class TopicStats {
+  processed = 0;
+  duplicate = 0;
+  deadLettered = 0;
+  finishedEarlier = 0;
+  retries = 0;
+  /** Attempts by duration: one count for each bound, and one for the rest. */
+  readonly durations = new Float64Array(BOUNDS_MS.length + 1);
+  durationSumMs = 0;
+
+  observe(durationMs: number): void {
+    let bucket = 0;
+    while (bucket < BOUNDS_MS.length && durationMs > BOUNDS_MS[bucket]) bucket++;
+    this.durations[bucket]++;
+    this.durationSumMs += durationMs;
+  }
+}
