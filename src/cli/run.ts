@@ -1,0 +1,15 @@
+import type { Command } from 'commander';
+
+export function addRun(program: Command): void {
+  program
+    .command('run')
+    .description('run a worker process, configured by environment variables alone')
+    .addHelpText(
+      'after',
+      '\nRequired: KAFKA_BOOTSTRAP_SERVERS, KAFKA_GROUP_ID, KEYLANE_TOPICS, KEYLANE_HANDLER. See docs/settings.md.',
+    )
+    .action(async () => {
+      const { runWorkerProcess } = await import('../runtime/worker-process.js');
+      await runWorkerProcess(process.env);
+    });
+}

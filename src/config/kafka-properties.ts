@@ -1,0 +1,112 @@
+import { isSecret, readFiles, variablesOf, type Env, type Findings } from './environment.js';
+import { duration, oneOf, size, splitList, toggle, type Value } from './values.js';
+
+export type Properties = Record<string, string>;
+
+/** Asks librdkafka about a property. */
+export type CheckProperty = (name: string, value: string) => { known: boolean; problem?: string };
+
+const isOn = (value: string): boolean => toggle.safeParse(value).data !== false;
+
+const REFUSED: Record<string, [refuses: (value: string) => boolean, reason: string]> = {
+  'enable.auto.commit': [
+    isOn,
+    'it would commit records that have not finished. Keylane commits by itself: see KEYLANE_COMMIT_INTERVAL',
+  ],
+  'auto.commit.enable': [isOn, 'it would commit records that have not finished'],
+  'enable.auto.offset.store': [isOn, 'it would mark records as done when they are fetched'],
+  'enable.partition.eof': [isOn, 'with it, librdkafka skips a record after a pause at the end of a partition'],
+  'enable.idempotence': [(value) => !isOn(value), 'produced records and dead letters could be reordered'],
+  acks: [(value) => !/^(all|-1)$/i.test(value), 'a record would finish before what it produced is safe'],
+  'request.required.acks': [
+    (value) => !/^(all|-1)$/i.test(value),
+    'a record would finish before what it produced is safe',
+  ],
+  'delivery.report.only.error': [isOn, 'Keylane must hear of every acknowledgement'],
+  'transactional.id': [() => true, 'Keylane does not produce in transactions'],
+};
+
+const LOWER_CASE: Record<string, Value<string>> = {
+  'auto.offset.reset': oneOf('earliest', 'latest', 'error', 'none', 'smallest', 'beginning', 'largest', 'end'),
+  'group.protocol': oneOf('classic', 'consumer'),
+  'isolation.level': oneOf('read_committed', 'read_uncommitted'),
+};
+
+const EAGER_STRATEGIES = ['range', 'roundrobin'];
+
+/** KAFKA_A_B__C___D is a.b_c-d, as in Apache's image. */
+function propertyOf(variable: string): string {
+  const separators: Record<string, string> = { _: '.', __: '_', ___: '-' };
+  return variable
+    .slice('KAFKA_'.length)
+    .toLowerCase()
+    .replace(/_{1,3}/g, (run) => separators[run]);
+}
+
+/** The librdkafka properties that the KAFKA_* variables set, and no defaults. */
+export function readKafkaProperties(env: Env, check: CheckProperty, findings: Findings): Properties {
+  const variables = variablesOf(env, 'KAFKA_');
+  const isKnown = (variable: string): boolean => check(propertyOf(variable), '').known;
+  readFiles(variables, isKnown, findings);
+  const properties: Properties = {};
+  const unknown: string[] = [];
+  for (const [variable, typed] of variables) {
+    const name = propertyOf(variable);
+    if (name === 'max.poll.records') {
+      findings.warnings.push(
+        `${variable} belongs to the Java client and is ignored: KEYLANE_CONCURRENCY bounds running records, and KEYLANE_BUFFER_BYTES fetched ones`,
+      );
+    } else if (!isKnown(variable)) {
+      unknown.push(variable);
+    } else {
+      const value = normalise(name, typed);
+      const complaint = value instanceof Error ? value.message : complaintOf(name, value, isSecret(variable), check);
+      if (complaint) findings.reject(variable, typed, complaint);
+      else properties[name] = value as string;
+    }
+  }
+  if (unknown.length > 0)
+    findings.warnings.push(`Ignored, because librdkafka has no such property: ${unknown.join(', ')}`);
+  if (!variables.has('KAFKA_BOOTSTRAP_SERVERS')) {
+    findings.problems.push(
+      'KAFKA_BOOTSTRAP_SERVERS is not set: name one or more brokers, like kafka-1:9092,kafka-2:9092',
+    );
+  }
+  return properties;
+}
+
+function complaintOf(name: string, value: string, secret: boolean, check: CheckProperty): string | undefined {
+  if (name in REFUSED && REFUSED[name][0](value)) return `is refused: ${REFUSED[name][1]}`;
+  if (name === 'group.instance.id' && /\$\{.*\}|\$\(.*\)/.test(value)) {
+    return 'has a placeholder that was not expanded, so all members would share this id and fence each other';
+  }
+  const { problem } = check(name, value);
+  return problem && (secret ? 'is not valid' : `is not valid: ${problem}`);
+}
+
+function normalise(name: string, typed: string): string | Error {
+  const parsed = (value: Value<string | number>): string | Error => {
+    const result = value.safeParse(typed);
+    return result.success ? String(result.data) : new Error(result.error.issues[0].message);
+  };
+  if (name in LOWER_CASE) return parsed(LOWER_CASE[name]);
+  if (name === 'bootstrap.servers') return splitList(typed).join(',') || new Error('names no broker');
+  if (name === 'sasl.mechanism' || name === 'sasl.mechanisms') return typed.toUpperCase();
+  if (name === 'partition.assignment.strategy') return strategiesOf(typed);
+  // librdkafka reads a number up to its first other character, so 45s would silently be 45 ms.
+  if (/^-?\d+$/.test(typed)) return typed;
+  if (name.endsWith('.ms')) return parsed(duration(0));
+  if (name.endsWith('.bytes')) return parsed(size(0));
+  if (/\.(kbytes|messages|seconds)$/.test(name)) return new Error('is not a whole number');
+  return typed;
+}
+
+function strategiesOf(typed: string): string | Error {
+  const strategies = splitList(typed.toLowerCase());
+  const valid =
+    strategies.join() === 'cooperative-sticky' ||
+    (strategies.length > 0 && strategies.every((each) => EAGER_STRATEGIES.includes(each)));
+  return valid
+    ? strategies.join(',')
+    : new Error('must be cooperative-sticky, or range and/or roundrobin: librdkafka cannot offer both kinds at once');
+}

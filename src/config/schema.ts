@@ -1,0 +1,107 @@
+import { address, count, duration, oneOf, size, text, toggle, topic, topics, type Value } from './values.js';
+
+export interface Variable<T> {
+  value: Value<T>;
+  /** Read as if it had been typed. */
+  fallback?: string;
+  required?: true;
+  /** The default in words, where it is worked out. */
+  shownDefault?: string;
+  meaning: string;
+}
+
+const KIB = 1024;
+const MIB = 1024 * KIB;
+
+/** Every KEYLANE_* variable. docs/settings.md is made from this. */
+export const VARIABLES = {
+  KEYLANE_HANDLER: {
+    value: text,
+    required: true,
+    meaning: 'The handler module, relative to the working directory: ESM, CommonJS or TypeScript, bundled or not.',
+  },
+  KEYLANE_TOPICS: {
+    value: topics,
+    required: true,
+    meaning: 'Comma-separated. An entry that starts with `^` is a pattern.',
+  },
+  KEYLANE_WORKERS: {
+    value: count(1, 256),
+    shownDefault: 'cores, at most 4',
+    meaning: "Worker threads. The default respects a container's CPU quota.",
+  },
+  KEYLANE_WORKER_HEAP_BYTES: { value: size(16 * MIB), shownDefault: "Node's", meaning: 'Heap limit of each thread.' },
+  KEYLANE_CONCURRENCY: {
+    value: count(1, 100_000),
+    fallback: '256',
+    meaning: 'Most records running at once in the process, whatever the thread count.',
+  },
+  KEYLANE_ORDERING: {
+    value: oneOf('key', 'partition', 'none'),
+    fallback: 'key',
+    meaning: '`key`, `partition` or `none`. Under `key`, records with no key are unordered.',
+  },
+  KEYLANE_BUFFER_BYTES: {
+    value: size(16 * KIB),
+    fallback: '128MiB',
+    meaning: "Memory for fetched, unfinished records, librdkafka's prefetch included.",
+  },
+  KEYLANE_COMMIT_INTERVAL: {
+    value: duration(1),
+    fallback: '1s',
+    meaning: 'How often progress is committed. A crash repeats what finished since.',
+  },
+  KEYLANE_DRAIN_TIMEOUT: {
+    value: duration(0),
+    fallback: '10s',
+    meaning: 'How long a revoke waits for running records.',
+  },
+  KEYLANE_SHUTDOWN_TIMEOUT: { value: duration(500), fallback: '25s', meaning: 'From SIGTERM to exit, at most.' },
+  KEYLANE_OWNERSHIP_LEASE: {
+    value: duration(100),
+    shownDefault: '⅔ of `session.timeout.ms`; `30s` under KIP-848',
+    meaning: 'How long records may start with no word from the coordinator.',
+  },
+  KEYLANE_HANDLER_TIMEOUT: { value: duration(0), fallback: '5m', meaning: 'For each attempt; `0` for none.' },
+  KEYLANE_RETRY_BACKOFF: {
+    value: duration(0),
+    fallback: '200ms',
+    meaning: 'The wait after a first failure. It doubles with each, and jitter takes off up to half.',
+  },
+  KEYLANE_RETRY_BACKOFF_MAX: { value: duration(0), fallback: '30s', meaning: 'The longest wait between attempts.' },
+  KEYLANE_DEAD_LETTER_TOPIC: {
+    value: topic,
+    meaning: 'Unset, a failing record is retried for ever. It blocks its lane, and in the end its partition.',
+  },
+  KEYLANE_MAX_ATTEMPTS: {
+    value: count(1, 1_000_000),
+    fallback: '10',
+    meaning: 'Attempts before the dead-letter topic. Refused without one.',
+  },
+  KEYLANE_OUTAGE_DETECTION: {
+    value: toggle,
+    fallback: 'on',
+    meaning: 'Hold work and charge no attempts while nearly all keys fail. `off` for none.',
+  },
+  KEYLANE_HTTP_ADDRESS: {
+    value: address,
+    fallback: '127.0.0.1:9464',
+    meaning: 'Where metrics, probes and status are served; `off` for nowhere. With port 0 the log names a free one.',
+  },
+  KEYLANE_LOG_LEVEL: {
+    value: oneOf('trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'),
+    fallback: 'info',
+    meaning: '`trace`, `debug`, `info`, `warn`, `error`, `fatal` or `silent`.',
+  },
+  KEYLANE_RELEASE: { value: text, meaning: "Your deployment's version, for logs and `keylane_info`." },
+} as const satisfies Record<string, Variable<unknown>>;
+
+export type VariableName = keyof typeof VARIABLES;
+
+type Parsed<V> = V extends { value: Value<infer T> }
+  ? V extends { fallback: string } | { required: true }
+    ? T
+    : T | undefined
+  : never;
+
+export type Variables = { [Name in VariableName]: Parsed<(typeof VARIABLES)[Name]> };

@@ -1,0 +1,130 @@
+import { statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { closest } from 'fastest-levenshtein';
+import { usableCores } from './cores.js';
+import { Findings, readFiles, variablesOf, type Env } from './environment.js';
+import { readKafkaProperties, type CheckProperty, type Properties } from './kafka-properties.js';
+import { VARIABLES, type Variable, type Variables } from './schema.js';
+import { reconcileTimeouts, type Timeouts } from './timeouts.js';
+
+const MOST_DEFAULT_THREADS = 4;
+const BROKER_SIDE_UNDER_KIP_848 = ['session.timeout.ms', 'heartbeat.interval.ms', 'partition.assignment.strategy'];
+
+export interface Settings {
+  variables: Variables;
+  /** What the KAFKA_* variables set, and no defaults. */
+  kafka: Properties;
+  handlerPath: string;
+  threads: number;
+  protocol: 'cooperative' | 'eager' | 'consumer';
+  offsetReset: 'earliest' | 'latest' | 'error';
+  timeouts: Timeouts;
+  warnings: string[];
+}
+
+export class SettingsError extends Error {
+  override readonly name = 'SettingsError';
+  readonly problems: readonly string[];
+
+  constructor(problems: readonly string[]) {
+    super(problems.join('\n'));
+    this.problems = problems;
+  }
+}
+
+/** Throws a SettingsError that lists every problem. */
+export function readSettings(env: Env, check: CheckProperty): Settings {
+  const findings = new Findings();
+  const typed = variablesOf(env, 'KEYLANE_');
+  readFiles(typed, (name) => name in VARIABLES, findings);
+  const variables = parseVariables(typed, findings);
+  const kafka = readKafkaProperties(env, check, findings);
+  if (!kafka['group.id']) findings.problems.push('KAFKA_GROUP_ID is not set: name the consumer group');
+
+  const handlerPath = resolve(variables.KEYLANE_HANDLER ?? '');
+  if (typed.has('KEYLANE_HANDLER') && !statSync(handlerPath, { throwIfNoEntry: false })?.isFile()) {
+    findings.reject('KEYLANE_HANDLER', variables.KEYLANE_HANDLER, `is not a file: looked for ${handlerPath}`);
+  }
+  checkDeadLetters(variables, typed, findings);
+  if (variables.KEYLANE_RETRY_BACKOFF > variables.KEYLANE_RETRY_BACKOFF_MAX) {
+    if (typed.has('KEYLANE_RETRY_BACKOFF') && typed.has('KEYLANE_RETRY_BACKOFF_MAX')) {
+      findings.problems.push(
+        'KEYLANE_RETRY_BACKOFF is longer than KEYLANE_RETRY_BACKOFF_MAX: swap them, or raise the most',
+      );
+    } else if (typed.has('KEYLANE_RETRY_BACKOFF')) {
+      variables.KEYLANE_RETRY_BACKOFF_MAX = variables.KEYLANE_RETRY_BACKOFF;
+    }
+  }
+  const protocol = protocolOf(kafka, findings);
+  const timeouts = reconcileTimeouts(variables, (name) => typed.has(name), kafka, findings);
+  if (findings.problems.length > 0) throw new SettingsError(findings.problems);
+
+  const reset = kafka['auto.offset.reset'] ?? 'earliest';
+  return {
+    variables,
+    kafka,
+    handlerPath,
+    threads: variables.KEYLANE_WORKERS ?? Math.min(MOST_DEFAULT_THREADS, usableCores()),
+    protocol,
+    offsetReset: /^(latest|largest|end)$/.test(reset) ? 'latest' : /^(error|none)$/.test(reset) ? 'error' : 'earliest',
+    timeouts,
+    warnings: findings.warnings,
+  };
+}
+
+/** A variable that is missing or wrong is reported, and takes its default so that the other checks can go on. */
+function parseVariables(typed: Map<string, string>, findings: Findings): Variables {
+  const names = Object.keys(VARIABLES);
+  for (const name of typed.keys()) {
+    if (!names.includes(name))
+      findings.problems.push(`${name} is not a setting: did you mean ${closest(name, names)}?`);
+  }
+  const entries = Object.entries<Variable<unknown>>(VARIABLES).map(([name, { value, fallback, required, meaning }]) => {
+    const text = typed.get(name);
+    const result = text === undefined ? undefined : value.safeParse(text);
+    if (text === undefined && required) findings.problems.push(`${name} is not set. ${meaning}`);
+    if (text !== undefined && result?.error) findings.reject(name, text, result.error.issues[0].message);
+    return [name, result?.data ?? (fallback === undefined ? undefined : value.parse(fallback))];
+  });
+  return Object.fromEntries(entries) as Variables;
+}
+
+function checkDeadLetters(variables: Variables, typed: Map<string, string>, findings: Findings): void {
+  const topic = variables.KEYLANE_DEAD_LETTER_TOPIC;
+  const attempts = typed.get('KEYLANE_MAX_ATTEMPTS');
+  if (attempts !== undefined && !typed.has('KEYLANE_DEAD_LETTER_TOPIC')) {
+    findings.reject(
+      'KEYLANE_MAX_ATTEMPTS',
+      attempts,
+      'needs KEYLANE_DEAD_LETTER_TOPIC: with none, a record is retried for ever, never dropped',
+    );
+  }
+  if (topic === undefined) return;
+  const match = variables.KEYLANE_TOPICS?.find((entry) =>
+    entry.startsWith('^') ? new RegExp(entry).test(topic) : entry === topic,
+  );
+  if (match) {
+    findings.reject(
+      'KEYLANE_DEAD_LETTER_TOPIC',
+      topic,
+      `is also read, through "${match}" in KEYLANE_TOPICS: its dead letters would go round for ever`,
+    );
+  }
+}
+
+function protocolOf(kafka: Properties, findings: Findings): Settings['protocol'] {
+  if (kafka['group.protocol'] !== 'consumer') {
+    return (kafka['partition.assignment.strategy'] ?? 'cooperative-sticky') === 'cooperative-sticky'
+      ? 'cooperative'
+      : 'eager';
+  }
+  for (const name of BROKER_SIDE_UNDER_KIP_848.filter((each) => each in kafka)) {
+    const variable = `KAFKA_${name.replaceAll('.', '_').toUpperCase()}`;
+    findings.reject(
+      variable,
+      kafka[name],
+      'cannot be set with KAFKA_GROUP_PROTOCOL=consumer, where the broker decides it: remove it',
+    );
+  }
+  return 'consumer';
+}

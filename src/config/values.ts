@@ -1,0 +1,95 @@
+/** The kinds of value that settings take, read as people type them. Each message says what is expected. */
+import bytes from 'bytes';
+import ms, { type StringValue } from 'ms';
+import { z } from 'zod';
+
+export type Value<T> = z.ZodType<T, string>;
+
+/** Node's timers take no more. */
+const LONGEST_MS = 2 ** 31 - 1;
+
+function reading<T>(read: (text: string) => T | Error): Value<T> {
+  return z.string().transform((text, context) => {
+    const value = read(text);
+    if (!(value instanceof Error)) return value;
+    context.addIssue(value.message);
+    return z.NEVER;
+  });
+}
+
+export const text: Value<string> = z.string();
+
+export function duration(leastMs: number): Value<number> {
+  return reading((typed) => {
+    if (/^[\d.]+$/.test(typed) && Number(typed) !== 0) return new Error(`has no unit: write ${typed}s or ${typed}ms`);
+    const value = (ms as (text: StringValue) => number | undefined)(typed as StringValue);
+    if (value === undefined) return new Error('is not a duration: write it like 500ms, 30s or 5m');
+    if (value > LONGEST_MS) return new Error('is too long: the most is 24 days');
+    return value >= leastMs ? value : new Error(`is too short: the least is ${leastMs}ms`);
+  });
+}
+
+/** K, KB, Ki and KiB all mean 1024, and so on. */
+export function size(leastBytes: number): Value<number> {
+  return reading((typed) => {
+    const [, amount, prefix = ''] = /^(\d+(?:\.\d+)?) *(?:([kmgt])i?)?b?$/i.exec(typed) ?? [];
+    const value = amount ? bytes.parse(prefix ? `${amount}${prefix}b` : amount) : null;
+    if (value === null) return new Error('is not a size: write it like 512KiB or 64MiB');
+    return value >= leastBytes ? value : new Error(`is too small: the least is ${bytes.format(leastBytes)}`);
+  });
+}
+
+export function count(least: number, most: number): Value<number> {
+  return reading((typed) => {
+    const value = /^(\d+|\d{1,3}([,_ ]\d{3})+)$/.test(typed) ? Number(typed.replace(/\D/g, '')) : NaN;
+    return value >= least && value <= most ? value : new Error(`is not a whole number from ${least} to ${most}`);
+  });
+}
+
+export function oneOf<const T extends string>(...choices: T[]): Value<T> {
+  return z
+    .string()
+    .toLowerCase()
+    .pipe(z.enum(choices, `is not one of ${choices.join(', ')}`));
+}
+
+export const toggle: Value<boolean> = z.stringbool({ error: 'is neither on nor off' });
+
+export function splitList(typed: string): string[] {
+  // A comma inside a pattern's braces, as in {1,3}, separates nothing.
+  const entries = typed.split(/,(?![^{]*\})/).map((entry) => entry.trim());
+  return [...new Set(entries.filter(Boolean))];
+}
+
+const NOT_A_TOPIC = 'is not a topic name, which takes up to 249 letters, digits, ".", "_" and "-"';
+const isTopic = (name: string): boolean => /^[\w.-]{1,249}$/.test(name);
+
+export const topic: Value<string> = z.string().refine(isTopic, NOT_A_TOPIC);
+
+export const topics: Value<string[]> = reading((typed) => {
+  const entries = splitList(typed);
+  for (const entry of entries) {
+    if (!entry.startsWith('^') && !isTopic(entry)) {
+      return new Error(`has "${entry}", which ${NOT_A_TOPIC}. Commas separate topics, and a pattern starts with ^`);
+    }
+    try {
+      new RegExp(entry);
+    } catch (error) {
+      return new Error(`has a pattern that is not valid (${(error as Error).message})`);
+    }
+  }
+  return entries.length > 0 ? entries : new Error('names no topic');
+});
+
+export interface Address {
+  host: string;
+  port: number;
+}
+
+export const address: Value<Address | 'off'> = reading((typed) => {
+  if (toggle.safeParse(typed).data === false && typed !== '0') return 'off';
+  const [, host, port] = /^(?:http:\/\/)?(?:\[?([\w.:-]*?)\]?:)?(\d{1,5})\/?$/i.exec(typed) ?? [];
+  if (!port || Number(port) > 65_535) return new Error('is not an address: write it like 0.0.0.0:9464, or off');
+  // As elsewhere, ":9464" is every interface. A bare port stays on loopback.
+  return { host: host === '' ? '0.0.0.0' : (host ?? '127.0.0.1'), port: Number(port) };
+});

@@ -1,0 +1,28 @@
+/** Errors are known by this mark and not by their class, which a bundler may have copied. */
+export const KIND = Symbol.for('keylane.error');
+
+/** The record can never succeed: it goes to the dead-letter topic at once. */
+export class PermanentError extends Error {
+  constructor(message?: string, options?: ErrorOptions) {
+    super(message, options);
+    this.name = 'PermanentError';
+    Object.defineProperty(this, KIND, { value: 'permanent' });
+  }
+}
+
+export interface RetryLaterOptions extends ErrorOptions {
+  /** How long to wait, in place of the usual backoff. */
+  delayMs?: number;
+}
+
+/** A dependency is down: the record runs again later, and uses up no attempt. */
+export class RetryLaterError extends Error {
+  readonly delayMs: number | undefined;
+
+  constructor(message?: string, options: RetryLaterOptions = {}) {
+    super(message, options);
+    this.name = 'RetryLaterError';
+    this.delayMs = options.delayMs;
+    Object.defineProperty(this, KIND, { value: 'retry-later' });
+  }
+}

@@ -1,0 +1,13 @@
+export type { Header } from '../protocol/headers.js';
+export type { TopicPartition } from '../protocol/messages.js';
+export { PermanentError, RetryLaterError } from './errors.js';
+export { defineHandler } from './types.js';
+export type {
+  Context,
+  Handler,
+  HandlerFunction,
+  HookContext,
+  KafkaRecord,
+  ProducedRecord,
+  SetupContext,
+} from './types.js';

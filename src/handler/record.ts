@@ -1,0 +1,90 @@
+import { isUtf8 } from 'node:buffer';
+import { decodeHeaders, type Header } from '../protocol/headers.js';
+import type { TopicPartition } from '../protocol/messages.js';
+import type { Slab } from '../protocol/slab.js';
+import { PermanentError } from './errors.js';
+import { GROUP_MARK, type Marked } from './marks.js';
+import type { KafkaRecord } from './types.js';
+
+const utf8 = new TextDecoder('utf-8', { fatal: true });
+
+export interface Source extends TopicPartition {
+  group: string;
+}
+
+/** A view of one record in a slab. It builds its buffers only when they are asked for. */
+export class SlabRecord implements KafkaRecord, Marked {
+  readonly topic: string;
+  readonly partition: number;
+  readonly offset: number;
+  readonly timestamp: number;
+
+  readonly #source: Source;
+  readonly #slab: Slab;
+  readonly #at: number;
+  #key: Buffer | null | undefined;
+  #value: Buffer | null | undefined;
+  #headers: Header[] | undefined;
+
+  constructor(source: Source, slab: Slab, at: number) {
+    this.topic = source.topic;
+    this.partition = source.partition;
+    this.offset = slab.offset(at);
+    this.timestamp = slab.timestamp(at);
+    this.#source = source;
+    this.#slab = slab;
+    this.#at = at;
+  }
+
+  get [GROUP_MARK](): string {
+    return this.#source.group;
+  }
+
+  get key(): Buffer | null {
+    return (this.#key ??= this.#slab.key(this.#at));
+  }
+
+  get value(): Buffer | null {
+    return (this.#value ??= this.#slab.value(this.#at));
+  }
+
+  get headers(): readonly Header[] {
+    return (this.#headers ??= decodeHeaders(this.#slab.headerBlock(this.#at)));
+  }
+
+  get id(): string {
+    const given = [this.header('keylane-id'), this.header('event-id')].find((value) => value?.length);
+    if (!given) return `${this.topic}:${this.partition}:${this.offset}:${this.timestamp}`;
+    // Decoded as text, two binary ids could come out the same.
+    return isUtf8(given) && !given.includes(0) ? given.toString() : `0x${given.toString('hex')}`;
+  }
+
+  header(name: string): Buffer | null | undefined {
+    return this.headers.findLast(({ key }) => key === name)?.value;
+  }
+
+  headerText(name: string): string | null | undefined {
+    const value = this.header(name);
+    return value && value.toString();
+  }
+
+  text(): string {
+    const { value } = this;
+    if (value === null) throw new PermanentError('the record is a tombstone: it has no value');
+    try {
+      return utf8.decode(value);
+    } catch {
+      throw new PermanentError("the record's value is not UTF-8 text");
+    }
+  }
+
+  json<T = unknown>(): T {
+    const text = this.text();
+    try {
+      return JSON.parse(text) as T;
+    } catch {
+      // The parser's own message quotes the record, and would carry it into the logs.
+      throw new PermanentError("the record's value is not valid JSON");
+    }
+  }
+}

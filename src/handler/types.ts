@@ -1,0 +1,85 @@
+import type { Logger } from 'pino';
+import type { Header, HeadersInput } from '../protocol/headers.js';
+import type { TopicPartition } from '../protocol/messages.js';
+
+export interface KafkaRecord {
+  readonly topic: string;
+  readonly partition: number;
+  readonly offset: number;
+  readonly timestamp: number;
+  /** Null is not the same as empty. */
+  readonly key: Buffer | null;
+  /** Null for a tombstone. */
+  readonly value: Buffer | null;
+  /** In order, with repeats. */
+  readonly headers: readonly Header[];
+  /** The same on every delivery: a dead letter's `keylane-id`, else an `event-id` header, else the record's place. */
+  readonly id: string;
+  /** The value of the last header of that name. */
+  header(name: string): Buffer | null | undefined;
+  headerText(name: string): string | null | undefined;
+  /** Throws a PermanentError for a tombstone, or for bytes that are not UTF-8. */
+  text(): string;
+  /** Throws a PermanentError for a tombstone, or for anything that is not JSON. It does not check the type. */
+  json<T = unknown>(): T;
+}
+
+export interface ProducedRecord {
+  topic: string;
+  key?: string | Uint8Array | null;
+  value: string | Uint8Array | null;
+  headers?: HeadersInput;
+}
+
+export interface HookContext<State = undefined> {
+  /** What `setup` returned in this thread. It belongs to the thread, never to a key: keys move between threads. */
+  readonly state: State;
+  readonly log: Logger;
+}
+
+export interface Context<State = undefined> extends HookContext<State> {
+  /** From 1. */
+  readonly attempt: number;
+  /** Aborted on timeout, on lost ownership and when a drain runs out. The attempt then counts as unfinished. */
+  readonly signal: AbortSignal;
+  /** Resolves when Kafka has acknowledged it. Awaited or not, the record is not finished before that. */
+  readonly produce: (record: ProducedRecord) => Promise<void>;
+}
+
+export interface SetupContext {
+  readonly log: Logger;
+  readonly workerIndex: number;
+  readonly workerCount: number;
+}
+
+type Awaitable<T> = T | PromiseLike<T>;
+
+/** Returning finishes the record and lets it be committed. Throwing runs it again. */
+export type HandlerFunction<State = undefined> = (record: KafkaRecord, context: Context<State>) => unknown;
+
+export interface Handler<State = undefined> {
+  /** Once in each thread, before the group is joined. */
+  setup?(context: SetupContext): Awaitable<State>;
+  handle: HandlerFunction<State>;
+  teardown?(context: HookContext<State>): unknown;
+  /** In every thread, before the partitions' first record. */
+  onAssigned?(partitions: TopicPartition[], context: HookContext<State>): unknown;
+  /** In every thread, after the partitions' last record and before the final commit. */
+  onRevoked?(partitions: TopicPartition[], context: HookContext<State>): unknown;
+  /** In every thread, when the partitions are gone and no commit is possible. */
+  onLost?(partitions: TopicPartition[], context: HookContext<State>): unknown;
+  /** Once for each assignment. It may return the next offset to read, which discards the gap map. */
+  startOffset?(
+    partition: TopicPartition & { committed: number | undefined },
+    context: HookContext<State>,
+  ): Awaitable<number | undefined>;
+  /** A prom-client registry. It is summed over the threads and served at /metrics. */
+  registry?: { getMetricsAsJSON(): Promise<object[]> };
+}
+
+/** Only adds types. */
+export function defineHandler<State = undefined>(handler: Handler<State>): Handler<State>;
+export function defineHandler(handler: HandlerFunction): HandlerFunction;
+export function defineHandler(handler: unknown): unknown {
+  return handler;
+}

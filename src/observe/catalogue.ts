@@ -1,0 +1,118 @@
+import { COMMIT_RESULTS, THREAD_DEATHS, TRIGGERS } from '../core/events.js';
+import { DURATION_BOUNDS_SECONDS } from '../core/topic-stats.js';
+
+export const PREFIX = 'keylane_';
+
+export interface Entry {
+  type: 'counter' | 'gauge' | 'histogram';
+  help: string;
+  /** Each label's closed list of values; an empty list where they are open. */
+  labels?: Record<string, readonly string[]>;
+  buckets?: readonly number[];
+}
+
+const BY_PARTITION = { topic: [], partition: [] };
+const GROUP_SECONDS = [0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
+
+/** Every series that Keylane serves. docs/metrics.md is made from this. */
+export const CATALOGUE = {
+  poll_interval_seconds: {
+    type: 'histogram',
+    help: 'Time between two polls of librdkafka.',
+    buckets: [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 5, 30, 120, 300],
+  },
+  poll_records: { type: 'histogram', help: 'Records drained in one poll.', buckets: [0, 1, 10, 100, 1000, 10_000] },
+  last_poll_timestamp_seconds: { type: 'gauge', help: 'When librdkafka was last polled.' },
+  poll_interval_limit_seconds: { type: 'gauge', help: 'The max.poll.interval.ms in force.' },
+
+  rebalances_total: {
+    type: 'counter',
+    help: 'Rounds of rebalancing that this member took part in.',
+    labels: { trigger: TRIGGERS },
+  },
+  rebalance_duration_seconds: {
+    type: 'histogram',
+    help: 'From an assign, revoke or loss until its partitions could start or were given up.',
+    buckets: GROUP_SECONDS,
+  },
+  assignment_latency_seconds: {
+    type: 'histogram',
+    help: 'From the start, a revoke or a loss until the next assignment arrived.',
+    buckets: GROUP_SECONDS,
+  },
+  drain_duration_seconds: {
+    type: 'histogram',
+    help: 'How long a revoke waited for running records.',
+    buckets: GROUP_SECONDS,
+  },
+  partition_changes_total: {
+    type: 'counter',
+    help: 'Partitions by what became of them; retained ones are counted at each assignment.',
+    labels: { change: ['assigned', 'revoked', 'lost', 'retained'] },
+  },
+  assigned_partitions: { type: 'gauge', help: 'Partitions that this member owns.' },
+  group_generation: {
+    type: 'gauge',
+    help: 'The generation, or under KIP-848 the member epoch, at the last ownership change.',
+  },
+  group_events_total: {
+    type: 'counter',
+    help: "Events in this member's membership.",
+    labels: { event: ['join', 'leave', 'timeout', 'fenced', 'assignment_error'] },
+  },
+
+  lag_records: { type: 'gauge', help: 'The log end minus the commit point.', labels: BY_PARTITION },
+  backlog_records: {
+    type: 'gauge',
+    help: 'The lag without what has finished beyond the commit point.',
+    labels: BY_PARTITION,
+  },
+  oldest_unfinished_timestamp_seconds: {
+    type: 'gauge',
+    help: 'The timestamp of the record at the commit point. Absent while none is fetched.',
+    labels: BY_PARTITION,
+  },
+
+  records_total: {
+    type: 'counter',
+    help: 'Records that have finished, by how.',
+    labels: { topic: [], outcome: ['processed', 'dead_lettered', 'finished_earlier', 'duplicate'] },
+  },
+  retries_total: { type: 'counter', help: 'Times that a record was run again after a failure.', labels: { topic: [] } },
+  outage: { type: 'gauge', help: '1 while work is held because nearly every key fails.' },
+  handler_duration_seconds: {
+    type: 'histogram',
+    help: 'How long attempts took, failed ones included.',
+    labels: { topic: [] },
+    buckets: DURATION_BOUNDS_SECONDS,
+  },
+  running_records: { type: 'gauge', help: 'Records whose handler is running.' },
+  buffered_records: { type: 'gauge', help: 'Drained records that have not finished.' },
+  buffered_bytes: {
+    type: 'gauge',
+    help: 'What those count for. They get half of KEYLANE_BUFFER_BYTES, and prefetch the rest.',
+  },
+  paused_partitions: { type: 'gauge', help: 'Partitions that backpressure holds or has paused.' },
+  commits_total: { type: 'counter', help: 'Commit requests, by their answer.', labels: { result: COMMIT_RESULTS } },
+  worker_restarts_total: {
+    type: 'counter',
+    help: 'Worker threads that were replaced, by why.',
+    labels: { cause: THREAD_DEATHS },
+  },
+
+  worker_heap_bytes: { type: 'gauge', help: "A thread's used heap.", labels: { worker: [] } },
+  worker_gc_seconds_total: { type: 'counter', help: "A thread's time in garbage collection.", labels: { worker: [] } },
+  worker_busy_ratio: {
+    type: 'gauge',
+    help: "How much of the last seconds a thread's event loop was busy.",
+    labels: { worker: [] },
+  },
+
+  info: {
+    type: 'gauge',
+    help: 'Always 1. Its labels identify the worker.',
+    labels: { version: [], release: [], group: [], instance_id: [], protocol: ['cooperative', 'eager', 'consumer'] },
+  },
+} as const satisfies Record<string, Entry>;
+
+export type MetricName = keyof typeof CATALOGUE;

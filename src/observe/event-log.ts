@@ -1,0 +1,161 @@
+import type { Level, Logger } from 'pino';
+import type { CoreEvent, OwnershipChange } from '../core/events.js';
+import type { Failure, TopicPartition } from '../protocol/messages.js';
+import { LogLimiter } from './log-limiter.js';
+
+/** How many lines about single records a topic gets in each quiet period. */
+const RECORD_LINES = 10;
+const CODEC_REMEDY =
+  'A batch uses a compression codec that this build lacks, and its partition waits there. Install the headers ' +
+  '(libzstd-dev and zlib1g-dev on Debian), then run "npm rebuild node-rdkafka && npm rebuild keylane"';
+
+/** What librdkafka logs under these also arrives as an error, or concerns the other kind of client. */
+const ECHOES = ['FAIL', 'MAXPOLL', 'FATAL', 'CONFWARN'];
+
+function names(partitions: readonly TopicPartition[]): string[] {
+  return partitions.map(({ topic, partition }) => `${topic}:${partition}`);
+}
+
+/** In the shape of pino's own error serializer. */
+export function errorFields({ name, message, stack }: Failure): object {
+  return { error: { type: name, message, stack } };
+}
+
+/** Says in the log what the runtime decided. No line holds a key, a value or a header. */
+export class EventLog {
+  readonly #log: Logger;
+  readonly #limiter = new LogLimiter();
+
+  constructor(log: Logger) {
+    this.#log = log;
+  }
+
+  problem({ cause, advice, detail }: { cause: string; advice: string; detail: string }): void {
+    const level = cause === 'unreachable' || cause === 'missing_topic' ? 'warn' : 'error';
+    this.#limited(
+      level,
+      cause === 'missing_topic' ? detail : advice,
+      1,
+      { event: 'kafka-problem', cause, detail },
+      advice,
+    );
+  }
+
+  librdkafka(level: number, facility: string, message: string): void {
+    const fields = { event: 'librdkafka', facility };
+    if (level > 4 || ECHOES.includes(facility)) this.#log.debug(fields, message);
+    else this.#limited('warn', facility, 1, fields, message);
+  }
+
+  event(event: CoreEvent): void {
+    const log = this.#log;
+    const { type, ...rest } = event;
+    const fields = { event: type, ...rest };
+    switch (event.type) {
+      case 'ownership':
+        return this.#ownership(event.change);
+      case 'drained':
+        if (event.abandoned > 0)
+          log.warn(fields, 'KEYLANE_DRAIN_TIMEOUT ran out: the records still running were aborted, and will run again');
+        return;
+      case 'commit':
+        if (event.result === 'unreachable' || event.result === 'refused') {
+          this.#limited('warn', `commit ${event.result}`, 1, fields, 'A commit failed; trying again');
+        } else {
+          log.debug(fields, 'Commit answered');
+        }
+        return;
+      case 'final-commit-failed':
+        return log.error(
+          { ...fields, partitions: names(event.partitions) },
+          'The final commit failed: the next owner repeats what finished since the last one',
+        );
+      case 'lease':
+        if (event.held) return log.info(fields, 'The coordinator answers again: records start');
+        return log.warn(
+          fields,
+          'No word from the coordinator within KEYLANE_OWNERSHIP_LEASE: no record starts until it answers',
+        );
+      case 'gap-map-limit':
+        return log.warn(fields, "The broker's offset.metadata.max.bytes refused a gap map: using shorter ones");
+      case 'gap-map-ignored':
+        return log.warn(fields, `The commit's metadata is ignored, because ${event.reason}: replaying from its offset`);
+      case 'offset-reset':
+        return log.warn(fields, `The position was reset: ${event.reason}`);
+      case 'fetch-error': {
+        const advice = event.error.kind === 'codec' ? CODEC_REMEDY : 'A fetch failed, and its partition waits there';
+        return this.#limited('error', `fetch ${event.topic}`, 1, fields, advice);
+      }
+      case 'start-delayed':
+        return this.#limited(
+          'warn',
+          type,
+          1,
+          { ...fields, partitions: names(event.partitions) },
+          `Partitions cannot start yet: ${event.reason}`,
+        );
+      case 'hook-failed': {
+        const hookFields = {
+          event: type,
+          hook: event.hook,
+          partitions: names(event.partitions),
+          ...errorFields(event.failure),
+        };
+        return this.#limited('error', event.hook, RECORD_LINES, hookFields, `${event.hook} failed`);
+      }
+      case 'record-failed': {
+        const message =
+          event.retryInMs === undefined
+            ? 'A record failed its last attempt'
+            : 'A record failed, and its lane waits for the retry';
+        const retryInMs = event.retryInMs && Math.round(event.retryInMs);
+        return this.#aboutRecord('warn', event, { ...fields, retryInMs }, message);
+      }
+      case 'dead-lettered':
+        return this.#aboutRecord('error', event, fields, 'A record went to the dead-letter topic');
+      case 'dead-letter-failed':
+        return this.#limited(
+          'error',
+          type,
+          RECORD_LINES,
+          { ...fields, error: { type: event.error.name, message: event.error.message } },
+          'A dead letter was not accepted, so its record stays uncommitted; trying again. Check that KEYLANE_DEAD_LETTER_TOPIC exists, may be written, and takes records of this size',
+        );
+      case 'outage':
+        if (!event.active) return log.info(fields, 'The outage is over: a probe worked, and work resumes');
+        return log.error(
+          fields,
+          'Outage: nearly every key fails, so work is held, no attempts are charged, and single records probe',
+        );
+      case 'fatal':
+        return log.fatal({ event: type }, event.message);
+      case 'rebalance':
+      case 'assignment':
+        return log.debug(fields, 'Group event');
+    }
+  }
+
+  #ownership({ kind, partitions, kept, durationMs, ...rest }: OwnershipChange): void {
+    const moved = { assigned: [], revoked: [], lost: [], [kind]: names(partitions), kept: names(kept) };
+    const fields = { event: 'ownership', change: kind, ...rest, ...moved, durationMs: Math.round(durationMs) };
+    this.#log[kind === 'lost' ? 'warn' : 'info'](
+      fields,
+      `Partitions ${kind}: ${partitions.length}, kept: ${kept.length}`,
+    );
+  }
+
+  #aboutRecord(
+    level: Level,
+    event: { type: string; topic: string; failure: Failure },
+    fields: object,
+    message: string,
+  ): void {
+    const all = { ...fields, failure: undefined, ...errorFields(event.failure) };
+    this.#limited(level, `${event.type} ${event.topic}`, RECORD_LINES, all, message);
+  }
+
+  #limited(level: Level, kind: string, most: number, fields: object, message: string): void {
+    const passed = this.#limiter.pass(kind, most);
+    if (passed) this.#log[level]({ ...fields, ...passed }, message);
+  }
+}

@@ -1,0 +1,135 @@
+import { collectDefaultMetrics, Registry } from 'prom-client';
+import type { CoreEvent, ThreadDeath } from '../core/events.js';
+import type { Snapshot } from '../core/snapshot.js';
+import type { TopicStats } from '../core/topic-stats.js';
+import type { ThreadStats } from '../protocol/messages.js';
+import { PREFIX, type CATALOGUE } from './catalogue.js';
+import { durationHistogram } from './duration-histogram.js';
+import { createInstruments, type Instruments } from './instruments.js';
+
+type GroupEvent = (typeof CATALOGUE.group_events_total.labels.event)[number];
+export type Identity = Record<keyof typeof CATALOGUE.info.labels, string>;
+
+/** What is read at each scrape. None of it waits for a thread or the broker. */
+export interface Readings {
+  snapshot(): Snapshot;
+  stats(): ReadonlyMap<string, Readonly<TopicStats>>;
+  threads(): (ThreadStats & { busyRatio: number })[];
+}
+
+export class Metrics {
+  readonly #registry = new Registry();
+  readonly #series: Instruments;
+  readonly #readings: Readings;
+  /** By thread: the collection time of its earlier lives. */
+  readonly #pastGcSeconds: number[] = [];
+  #polledAtMs: number | undefined;
+
+  constructor(identity: Identity, maxPollMs: number, readings: Readings) {
+    this.#readings = readings;
+    this.#series = createInstruments(this.#registry);
+    this.#registry.removeSingleMetric(`${PREFIX}handler_duration_seconds`);
+    this.#registry.registerMetric(durationHistogram(() => readings.stats()));
+    // At its default precision, the event-loop monitor alone would keep an idle process awake.
+    collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 });
+    // These are gauges with a counter's name, and only sums of other series.
+    for (const kind of ['handles', 'requests', 'resources'])
+      this.#registry.removeSingleMetric(`nodejs_active_${kind}_total`);
+    this.#series.info.set(identity, 1);
+    this.#series.poll_interval_limit_seconds.set(maxPollMs / 1000);
+  }
+
+  get contentType(): string {
+    return this.#registry.contentType;
+  }
+
+  polled(nowMs: number, records: number): void {
+    if (this.#polledAtMs !== undefined) this.#series.poll_interval_seconds.observe((nowMs - this.#polledAtMs) / 1000);
+    this.#polledAtMs = nowMs;
+    this.#series.poll_records.observe(records);
+    this.#series.last_poll_timestamp_seconds.setToCurrentTime();
+  }
+
+  groupEvent(event: GroupEvent): void {
+    this.#series.group_events_total.inc({ event });
+  }
+
+  threadDied(thread: number, cause: ThreadDeath, last: ThreadStats): void {
+    this.#series.worker_restarts_total.inc({ cause });
+    this.#pastGcSeconds[thread] = (this.#pastGcSeconds[thread] ?? 0) + last.gcSeconds;
+  }
+
+  event(event: CoreEvent): void {
+    const series = this.#series;
+    if (event.type === 'commit') {
+      series.commits_total.inc({ result: event.result });
+    } else if (event.type === 'rebalance') {
+      series.rebalances_total.inc({ trigger: event.trigger });
+    } else if (event.type === 'drained') {
+      series.drain_duration_seconds.observe(event.durationMs / 1000);
+    } else if (event.type === 'assignment') {
+      series.assignment_latency_seconds.observe(event.latencyMs / 1000);
+      if (event.joined) this.groupEvent('join');
+    } else if (event.type === 'ownership') {
+      const { kind, trigger, partitions, kept, durationMs } = event.change;
+      series.rebalance_duration_seconds.observe(durationMs / 1000);
+      series.partition_changes_total.inc({ change: kind }, partitions.length);
+      if (kind === 'assigned') series.partition_changes_total.inc({ change: 'retained' }, kept.length);
+      if (kind === 'lost' && trigger !== 'fatal') this.groupEvent('timeout');
+    }
+  }
+
+  render(): Promise<string> {
+    this.#readPartitions(this.#readings.snapshot());
+    this.#readTopics();
+    this.#readThreads();
+    return this.#registry.metrics();
+  }
+
+  #readPartitions(snapshot: Snapshot): void {
+    const series = this.#series;
+    const { partitions } = snapshot;
+    series.assigned_partitions.set(partitions.length);
+    series.paused_partitions.set(
+      partitions.filter(({ state, flow }) => state === 'active' && flow !== 'fetching').length,
+    );
+    series.group_generation.set(snapshot.generation);
+    series.outage.set(Number(snapshot.outage));
+    series.running_records.set(snapshot.running);
+    series.buffered_records.set(snapshot.bufferedRecords);
+    series.buffered_bytes.set(snapshot.bufferedBytes);
+    // A partition's series leave with it.
+    for (const gauge of [series.lag_records, series.backlog_records, series.oldest_unfinished_timestamp_seconds])
+      gauge.reset();
+    for (const { topic, partition, lag, backlog, blocker } of partitions) {
+      if (lag !== undefined) series.lag_records.set({ topic, partition }, lag);
+      if (backlog !== undefined) series.backlog_records.set({ topic, partition }, backlog);
+      if (blocker && blocker.timestampMs >= 0) {
+        series.oldest_unfinished_timestamp_seconds.set({ topic, partition }, blocker.timestampMs / 1000);
+      }
+    }
+  }
+
+  #readTopics(): void {
+    const { records_total: records, retries_total: retries } = this.#series;
+    records.reset();
+    retries.reset();
+    for (const [topic, stats] of this.#readings.stats()) {
+      records.inc({ topic, outcome: 'processed' }, stats.processed);
+      records.inc({ topic, outcome: 'dead_lettered' }, stats.deadLettered);
+      records.inc({ topic, outcome: 'finished_earlier' }, stats.finishedEarlier);
+      records.inc({ topic, outcome: 'duplicate' }, stats.duplicate);
+      retries.inc({ topic }, stats.retries);
+    }
+  }
+
+  #readThreads(): void {
+    const series = this.#series;
+    series.worker_gc_seconds_total.reset();
+    this.#readings.threads().forEach(({ heapBytes, gcSeconds, busyRatio }, worker) => {
+      series.worker_heap_bytes.set({ worker }, heapBytes);
+      series.worker_busy_ratio.set({ worker }, busyRatio);
+      series.worker_gc_seconds_total.inc({ worker }, gcSeconds + (this.#pastGcSeconds[worker] ?? 0));
+    });
+  }
+}

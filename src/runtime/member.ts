@@ -1,0 +1,157 @@
+import type { Logger } from 'pino';
+import type { Settings } from '../config/settings.js';
+import { Engine } from '../core/engine.js';
+import type { CoreEvent } from '../core/events.js';
+import type { Consumer, ConsumerListener } from '../kafka/consumer.js';
+import type { Diagnosis } from '../kafka/errors.js';
+import { errorFields, EventLog } from '../observe/event-log.js';
+import { Metrics } from '../observe/metrics.js';
+import { Pool } from '../pool/pool.js';
+import { monotonicMs } from '../protocol/clock.js';
+import type { TopicPartition } from '../protocol/messages.js';
+import { ENTRY_RECORD, ENTRY_WORDS, Slab } from '../protocol/slab.js';
+import { coreSettingsOf } from './client-options.js';
+import { PollLoop } from './poll-loop.js';
+import { Publisher } from './publisher.js';
+import { version } from './version.js';
+
+export type ExitStatus = 0 | 1 | 2;
+
+export function logBindingsOf({ kafka, variables }: Settings): Record<string, string | undefined> {
+  return { group: kafka['group.id'], instanceId: kafka['group.instance.id'], release: variables.KEYLANE_RELEASE };
+}
+
+/** Wires the core to librdkafka, the threads and the observers. */
+export class Member implements ConsumerListener {
+  readonly consumer: Consumer;
+  readonly pool: Pool;
+  readonly engine: Engine;
+  readonly publisher: Publisher;
+  readonly metrics: Metrics;
+  readonly loop = new PollLoop(() => this.#poll());
+  /** It has been given an assignment, perhaps an empty one. */
+  joined = false;
+
+  readonly #log: Logger;
+  readonly #events: EventLog;
+  readonly #giveUp: (status: ExitStatus) => void;
+
+  /** `giveUp` is called when the worker cannot go on. */
+  constructor(settings: Settings, log: Logger, consumer: Consumer, giveUp: (status: ExitStatus) => void) {
+    const { variables, kafka } = settings;
+    this.consumer = consumer;
+    this.#log = log;
+    this.#events = new EventLog(log);
+    this.#giveUp = giveUp;
+    this.publisher = new Publisher(kafka, this);
+    this.pool = this.#createPool(settings);
+    this.engine = new Engine(coreSettingsOf(settings), {
+      kafka: consumer,
+      threads: this.pool,
+      deadLetter: (letter, done) => {
+        const entry = new Int32Array(ENTRY_WORDS);
+        entry[ENTRY_RECORD] = letter.id;
+        const slab = new Slab(consumer.pack(entry));
+        this.publisher.deadLetter(variables.KEYLANE_DEAD_LETTER_TOPIC ?? '', letter, slab, (error) => {
+          done(error);
+          this.wake();
+        });
+      },
+      nowMs: monotonicMs,
+      random: Math.random,
+      emit: (event) => this.#emit(event),
+    });
+    for (const topic of variables.KEYLANE_TOPICS) if (!topic.startsWith('^')) this.engine.expectTopic(topic);
+    const identity = {
+      version,
+      release: variables.KEYLANE_RELEASE ?? '',
+      group: kafka['group.id'],
+      instance_id: kafka['group.instance.id'] ?? '',
+      protocol: settings.protocol,
+    };
+    this.metrics = new Metrics(identity, settings.timeouts.maxPollMs, {
+      snapshot: () => this.engine.snapshot(),
+      stats: () => this.engine.stats,
+      threads: () => this.pool.reports(),
+    });
+  }
+
+  wake(): void {
+    this.loop.wake();
+  }
+
+  assigned(partitions: TopicPartition[]): void {
+    this.joined = true;
+    this.engine.assigned(partitions);
+  }
+
+  revoked(partitions: TopicPartition[], lost: boolean): void {
+    this.engine.revoked(partitions, lost);
+  }
+
+  readable(ids: number[]): void {
+    this.engine.readable(ids);
+  }
+
+  log(level: number, facility: string, message: string): void {
+    this.#events.librdkafka(level, facility, message);
+  }
+
+  problem(diagnosis: Diagnosis): void {
+    if (diagnosis.cause === 'session_timeout') return this.fatal(diagnosis);
+    this.#events.problem(diagnosis);
+    if (diagnosis.cause === 'strategy') this.metrics.groupEvent('assignment_error');
+    if (diagnosis.cause === 'max_poll') this.engine.lose('max_poll');
+  }
+
+  fatal({ cause, advice, detail }: Diagnosis): void {
+    this.#log.fatal({ event: 'fatal', cause, detail }, advice);
+    if (cause === 'fenced') this.metrics.groupEvent('fenced');
+    this.engine.lose('fatal');
+    this.#giveUp(cause === 'session_timeout' ? 2 : 1);
+  }
+
+  #poll(): number {
+    const nowMs = monotonicMs();
+    this.consumer.poll();
+    const { records, waitMs } = this.engine.tick();
+    this.metrics.polled(nowMs, records);
+    return waitMs;
+  }
+
+  #emit(event: CoreEvent): void {
+    this.#events.event(event);
+    this.metrics.event(event);
+    // Not from inside the core's own call.
+    if (event.type === 'fatal') queueMicrotask(() => this.#giveUp(1));
+  }
+
+  #createPool(settings: Settings): Pool {
+    const { variables, threads, handlerPath } = settings;
+    const options = {
+      threads,
+      handlerPath,
+      concurrency: variables.KEYLANE_CONCURRENCY,
+      heapBytes: variables.KEYLANE_WORKER_HEAP_BYTES,
+      group: settings.kafka['group.id'],
+      logLevel: variables.KEYLANE_LOG_LEVEL,
+      logBindings: logBindingsOf(settings),
+    };
+    return new Pool(options, {
+      up: (thread, board) => {
+        this.engine.threadUp(thread, board);
+        this.wake();
+      },
+      down: (thread, { cause, failure }, stats) => {
+        const fields = { event: 'thread-died', worker: thread, cause, ...errorFields(failure) };
+        this.#log.error(fields, 'A worker thread died and is being replaced; its unfinished records run again');
+        this.metrics.threadDied(thread, cause, stats);
+        this.engine.threadDown(thread, failure);
+        this.wake();
+      },
+      wake: () => this.wake(),
+      pack: (entries) => this.consumer.pack(entries),
+      produce: (record, done) => this.publisher.produce(record, done),
+    });
+  }
+}

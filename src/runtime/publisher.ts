@@ -1,0 +1,70 @@
+import type { Properties } from '../config/kafka-properties.js';
+import type { DeadLetter } from '../core/ports.js';
+import { SlabRecord } from '../handler/record.js';
+import { isPassing, isTooLarge, KafkaError } from '../kafka/errors.js';
+import type { ClientListener } from '../kafka/listener.js';
+import { Producer } from '../kafka/producer.js';
+import { encodeHeaders } from '../protocol/headers.js';
+import type { Failure, OutgoingRecord } from '../protocol/messages.js';
+import { ENTRY_RECORD, type Slab } from '../protocol/slab.js';
+
+const ERROR_HEADER_CHARS = 1024;
+
+/** Writes what handlers produce, and dead letters. A worker that writes nothing opens no producer. */
+export class Publisher {
+  readonly #properties: Properties;
+  readonly #listener: ClientListener;
+  #producer: Producer | undefined;
+
+  constructor(properties: Properties, listener: ClientListener) {
+    this.#properties = { 'client.id': 'keylane', ...properties };
+    this.#listener = listener;
+  }
+
+  /** Opens the producer now, so that settings which it refuses are known at the start. */
+  open(): Producer {
+    return (this.#producer ??= new Producer(this.#properties, this.#listener));
+  }
+
+  produce(record: OutgoingRecord, done: (failure?: Failure) => void): void {
+    const fail = (error: Error): void => {
+      const kind = error instanceof KafkaError && isPassing(error) ? 'retry-later' : 'error';
+      done({ kind, name: error.name, message: `producing to ${record.topic} failed: ${error.message}` });
+    };
+    try {
+      this.open().send(record, (error) => (error ? fail(error) : done()));
+    } catch (error) {
+      fail(error as Error);
+    }
+  }
+
+  /** `slab` holds the one record. docs/formats.md specifies the headers. */
+  deadLetter(topic: string, letter: DeadLetter, slab: Slab, done: (error?: Error) => void): void {
+    const at = slab.words[slab.entry(0) + ENTRY_RECORD];
+    const group = this.#properties['group.id'];
+    const record = new SlabRecord({ topic: letter.topic, partition: letter.partition, group }, slab, at);
+    const send = (errorText: string, sent: (error?: KafkaError) => void): void => {
+      const added = encodeHeaders({
+        'keylane-id': record.id,
+        'keylane-topic': record.topic,
+        'keylane-partition': String(record.partition),
+        'keylane-offset': String(record.offset),
+        'keylane-group': group,
+        'keylane-attempts': String(letter.attempts),
+        'keylane-error': errorText,
+      });
+      const headerBlock = Buffer.concat([slab.headerBlock(at), added]);
+      this.open().send({ topic, key: record.key, value: record.value, timestamp: record.timestamp, headerBlock }, sent);
+    };
+    const { name, message } = letter.failure;
+    send(`${name}: ${message}`.slice(0, ERROR_HEADER_CHARS), (error) => {
+      // Near the size limit, the record matters more than the reason.
+      if (error && isTooLarge(error)) send(name, done);
+      else done(error);
+    });
+  }
+
+  close(): void {
+    this.#producer?.close();
+  }
+}
