@@ -1,0 +1,75 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { onTestFinished } from 'vitest';
+
+export const API = { fetch: 1, metadata: 3, offsetCommit: 8, findCoordinator: 10 };
+
+function eachFrame(socket, onFrame) {
+  let pending = Buffer.alloc(0);
+  socket.on('data', (chunk) => {
+    pending = Buffer.concat([pending, chunk]);
+    while (pending.length >= 4 && pending.length >= 4 + pending.readInt32BE(0)) {
+      const end = 4 + pending.readInt32BE(0);
+      onFrame(pending.subarray(0, end));
+      pending = pending.subarray(end);
+    }
+  });
+}
+
+function endpoint(port) {
+  const bytes = Buffer.concat([Buffer.from('127.0.0.1'), Buffer.alloc(4)]);
+  bytes.writeInt32BE(port, bytes.length - 4);
+  return bytes;
+}
+
+/**
+ * Stands between one client and a single plaintext broker on loopback, and puts itself in the broker's answers. Set
+ * `onResponse(api, frame)` to change or delay one. While `down` is set, connections are dropped.
+ */
+export async function kafkaProxy(servers) {
+  const brokerPort = Number(servers.split(':')[1]);
+  const sockets = new Set();
+  const proxy = {
+    servers: '',
+    down: false,
+    onResponse: undefined,
+    cut() {
+      proxy.down = true;
+      for (const socket of sockets) socket.destroy();
+    },
+    mend() {
+      proxy.down = false;
+    },
+  };
+  const server = createServer({ noDelay: true }, (client) => {
+    if (proxy.down) return void client.destroy();
+    const broker = connect({ port: brokerPort, host: '127.0.0.1', noDelay: true });
+    for (const [one, other] of [
+      [client, broker],
+      [broker, client],
+    ]) {
+      sockets.add(one);
+      one.on('error', () => undefined).on('close', () => sockets.delete(one) && other.destroy());
+    }
+    const apis = new Map();
+    let inOrder = Promise.resolve();
+    eachFrame(client, (frame) => {
+      apis.set(frame.readInt32BE(8), frame.readInt16BE(4));
+      broker.write(frame);
+    });
+    eachFrame(broker, (frame) => {
+      const api = apis.get(frame.readInt32BE(4));
+      apis.delete(frame.readInt32BE(4));
+      const at = api === API.metadata || api === API.findCoordinator ? frame.indexOf(endpoint(brokerPort)) : -1;
+      if (at >= 0) endpoint(server.address().port).copy(frame, at);
+      inOrder = inOrder.then(() => proxy.onResponse?.(api, frame)).then(() => void client.write(frame));
+    });
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  proxy.servers = `127.0.0.1:${server.address().port}`;
+  onTestFinished(() => {
+    proxy.cut();
+    server.close();
+  });
+  return proxy;
+}
