@@ -19,7 +19,7 @@ export const CATALOGUE = {
   poll_interval_seconds: {
     type: 'histogram',
     help: 'Time between two polls of librdkafka.',
-    buckets: [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 5, 30, 120, 300],
+    buckets: [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 180, 300],
   },
   poll_records: { type: 'histogram', help: 'Records drained in one poll.', buckets: [0, 1, 10, 100, 1000, 10_000] },
   last_poll_timestamp_seconds: { type: 'gauge', help: 'When librdkafka was last polled.' },

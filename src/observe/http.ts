@@ -4,6 +4,7 @@ import { createServer, type Server } from 'node:http';
 export interface Page {
   status?: number;
   type?: string;
+  headers?: Record<string, string>;
   body: string;
 }
 
@@ -29,14 +30,17 @@ export async function serve(
     }
   };
   const server = createServer((request, response) => {
-    void answer(request.method, request.url).then(({ status = 200, type = 'text/plain; charset=utf-8', body }) => {
-      response.writeHead(status, {
-        'content-type': type,
-        'cache-control': 'no-store',
-        'x-content-type-options': 'nosniff',
-      });
-      response.end(body);
-    });
+    void answer(request.method, request.url).then(
+      ({ status = 200, type = 'text/plain; charset=utf-8', headers, body }) => {
+        response.writeHead(status, {
+          'content-type': type,
+          'cache-control': 'no-store',
+          'x-content-type-options': 'nosniff',
+          ...headers,
+        });
+        response.end(body);
+      },
+    );
   });
   await once(server.listen(port, host), 'listening');
   return server;

@@ -5,6 +5,7 @@ import type { TopicStats } from '../core/topic-stats.js';
 import type { ThreadStats } from '../protocol/messages.js';
 import { PREFIX, type CATALOGUE } from './catalogue.js';
 import { durationHistogram } from './duration-histogram.js';
+import { HandlerMetrics } from './handler-metrics.js';
 import { createInstruments, type Instruments } from './instruments.js';
 
 type GroupEvent = (typeof CATALOGUE.group_events_total.labels.event)[number];
@@ -21,17 +22,25 @@ export class Metrics {
   readonly #registry = new Registry();
   readonly #series: Instruments;
   readonly #readings: Readings;
+  readonly #handlerMetrics: HandlerMetrics;
   /** By thread: the collection time of its earlier lives. */
   readonly #pastGcSeconds: number[] = [];
   #polledAtMs: number | undefined;
 
-  constructor(identity: Identity, maxPollMs: number, readings: Readings) {
+  constructor(
+    identity: Identity,
+    maxPollMs: number,
+    readings: Readings,
+    warn: (message: string) => void = () => undefined,
+  ) {
     this.#readings = readings;
     this.#series = createInstruments(this.#registry);
     this.#registry.removeSingleMetric(`${PREFIX}handler_duration_seconds`);
     this.#registry.registerMetric(durationHistogram(() => readings.stats()));
     // At its default precision, the event-loop monitor alone would keep an idle process awake.
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 });
+    const taken = this.#registry.getMetricsAsArray().map(({ name }) => name);
+    this.#handlerMetrics = new HandlerMetrics(taken, warn);
     // These are gauges with a counter's name, and only sums of other series.
     for (const kind of ['handles', 'requests', 'resources'])
       this.#registry.removeSingleMetric(`nodejs_active_${kind}_total`);
@@ -57,6 +66,7 @@ export class Metrics {
   threadDied(thread: number, cause: ThreadDeath, last: ThreadStats): void {
     this.#series.worker_restarts_total.inc({ cause });
     this.#pastGcSeconds[thread] = (this.#pastGcSeconds[thread] ?? 0) + last.gcSeconds;
+    this.#handlerMetrics.threadDied(thread, last.metrics);
   }
 
   event(event: CoreEvent): void {
@@ -79,11 +89,13 @@ export class Metrics {
     }
   }
 
-  render(): Promise<string> {
+  async render(): Promise<string> {
+    const threads = this.#readings.threads();
     this.#readPartitions(this.#readings.snapshot());
     this.#readTopics();
-    this.#readThreads();
-    return this.#registry.metrics();
+    this.#readThreads(threads);
+    const own = this.#handlerMetrics.sum(threads.map(({ metrics }) => metrics));
+    return (await Promise.all([this.#registry.metrics(), own.metrics()])).join('\n');
   }
 
   #readPartitions(snapshot: Snapshot): void {
@@ -123,10 +135,10 @@ export class Metrics {
     }
   }
 
-  #readThreads(): void {
+  #readThreads(threads: ReturnType<Readings['threads']>): void {
     const series = this.#series;
     series.worker_gc_seconds_total.reset();
-    this.#readings.threads().forEach(({ heapBytes, gcSeconds, busyRatio }, worker) => {
+    threads.forEach(({ heapBytes, gcSeconds, busyRatio }, worker) => {
       series.worker_heap_bytes.set({ worker }, heapBytes);
       series.worker_busy_ratio.set({ worker }, busyRatio);
       series.worker_gc_seconds_total.inc({ worker }, gcSeconds + (this.#pastGcSeconds[worker] ?? 0));

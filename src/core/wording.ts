@@ -1,0 +1,15 @@
+// The status page runs these too, from their source text: they may use nothing but each other.
+
+export function figure(value: number): string {
+  return value.toLocaleString('en', { maximumFractionDigits: value < 10 ? 1 : 0 });
+}
+
+export function counted(count: number, noun: string): string {
+  return `${figure(count)} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+export function span(ms: number): string {
+  const units = { d: 86_400_000, h: 3_600_000, min: 60_000, s: 1000 };
+  const [unit, unitMs] = Object.entries(units).find(([, each]) => ms >= each) ?? ['ms', 1];
+  return `${figure(ms / unitMs)} ${unit}`;
+}

@@ -1,0 +1,104 @@
+import { createHash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import type { Page } from './http.js';
+import { PAGE_SCRIPT } from './page-script.js';
+
+const STYLE = `
+body {
+  --page: #f5f6f8; --card: #fff; --text: #1b2230; --faint: #5f6b7e; --line: #e4e7ec;
+  --good: #15803d; --warn: #b45309; --bad: #c62828;
+  --recordsPerSecond: #2563eb; --lag: #d97706; --pollIntervalMs: #0d9488;
+  --tone: var(--warn);
+  margin: 0 auto; padding: 24px; max-width: 1180px; background: var(--page); color: var(--text);
+  font: 14px/1.45 system-ui, sans-serif; font-variant-numeric: tabular-nums;
+}
+@media (prefers-color-scheme: dark) {
+  body {
+    --page: #10141b; --card: #191f2a; --text: #e5e9f0; --faint: #94a0b4; --line: #2a3342;
+    --good: #4ade80; --warn: #fbbf24; --bad: #f87171;
+    --recordsPerSecond: #60a5fa; --lag: #fbbf24; --pollIntervalMs: #2dd4bf;
+  }
+}
+body[data-reason=none] { --tone: var(--good); }
+body:is([data-reason=stuck_record], [data-reason=outage], [data-reason=unreachable_broker], [data-reason=rejected]) {
+  --tone: var(--bad);
+}
+header { display: flex; flex-wrap: wrap; gap: 4px 16px; align-items: baseline; }
+h1 { margin: 0; font-size: 20px; }
+h2, dt { margin: 0 0 4px; font-size: 13px; font-weight: 600; color: var(--faint); }
+dd { margin: 0; font-size: 22px; font-weight: 600; }
+.faint { color: var(--faint); }
+.card { padding: 12px 16px; min-width: 0; background: var(--card); border: 1px solid var(--line); border-radius: 8px; }
+.row { display: grid; gap: 12px; margin: 12px 0; }
+#identity, #sentence { overflow-wrap: anywhere; }
+#sentence { margin: 16px 0 0; padding: 16px 20px; font-size: 19px; border-left: 6px solid var(--tone); }
+#silent { color: var(--bad); font-weight: 600; }
+#figures { grid-template-columns: repeat(auto-fit, minmax(160px, 1fr)); }
+#plots { grid-template-columns: repeat(auto-fit, minmax(300px, 1fr)); }
+#tables .card { overflow-x: auto; }
+#tables table { width: 100%; border-collapse: collapse; }
+#tables :is(th, td) { padding: 6px 24px 6px 0; text-align: left; white-space: nowrap; }
+#tables th { font-size: 12px; font-weight: 500; color: var(--faint); }
+#tables td { border-top: 1px solid var(--line); }
+#tables .number { text-align: right; }
+#tables section:first-child td:last-child { color: var(--bad); }
+.u-legend { font-size: 12px; visibility: hidden; }
+#plots:hover .u-legend { visibility: visible; }
+`;
+
+const BODY = `
+<header><h1>Keylane</h1><span id="identity" class="faint"></span></header>
+<p id="silent" role="alert" hidden>The worker does not answer. This is the last that it said.</p>
+<noscript><p>This page needs JavaScript. <a href="status">The same as JSON</a> does not.</p></noscript>
+<p id="sentence" class="card">Asking the worker…</p>
+<dl id="figures" class="row"></dl>
+<div id="plots" class="row">
+  <section class="card"><h2>Throughput, records a second</h2>
+    <div role="img" data-plot="recordsPerSecond" data-unit="records/s"></div></section>
+  <section class="card"><h2>Lag, records</h2>
+    <div role="img" data-plot="lag" data-unit="records"></div></section>
+  <section class="card"><h2>Longest poll interval, ms</h2>
+    <div role="img" data-plot="pollIntervalMs" data-unit="ms"></div></section>
+</div>
+<div id="tables" class="row"><section class="card"></section><section class="card"></section></div>
+`;
+
+/** The same for every worker: its script asks /status for the rest. */
+export function statusPage(): Page {
+  const style = uplotFile('uPlot.min.css') + STYLE;
+  const script = `${uplotFile('uPlot.iife.min.js')};${PAGE_SCRIPT}`;
+  const policy = [
+    "default-src 'none'",
+    `script-src '${hashOf(script)}'`,
+    `style-src '${hashOf(style)}'`,
+    "connect-src 'self'",
+    'img-src data:',
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+  ];
+  return {
+    type: 'text/html; charset=utf-8',
+    headers: { 'content-security-policy': policy.join('; ') },
+    body: `<!doctype html>
+<html lang="en">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>Keylane</title>
+<link rel="icon" href="data:,">
+<style>${style}</style>
+<body>${BODY}<script>${script}</script></body>
+</html>
+`,
+  };
+}
+
+/** A browser hashes the text after it has changed line ends to LF. */
+function uplotFile(name: string): string {
+  return readFileSync(createRequire(import.meta.url).resolve(`uplot/dist/${name}`), 'utf8').replaceAll('\r\n', '\n');
+}
+
+function hashOf(text: string): string {
+  return `sha256-${createHash('sha256').update(text).digest('base64')}`;
+}

@@ -1,0 +1,70 @@
+// The status page runs these too, from their source text: they may use nothing but each other and the wording.
+import { counted, figure, span } from '../core/wording.js';
+import type { Status } from './status.js';
+
+export interface TableView {
+  title: string;
+  /** Shown in place of no rows. */
+  empty: string;
+  head: string[];
+  /** The columns that hold numbers. */
+  numeric: number[];
+  rows: string[][];
+}
+
+export function identityOf({ group, instanceId, protocol, release, version }: Status): string {
+  const parts = [`group ${group}`, instanceId && `instance ${instanceId}`, release && `release ${release}`];
+  return [...parts, `${protocol} protocol`, `Keylane ${version}`].filter(Boolean).join(' · ');
+}
+
+export function figuresOf(status: Status): [label: string, value: string][] {
+  return [
+    ['Lag', figure(status.lag)],
+    ['Left to do', figure(status.backlog)],
+    ['Records a second', figure(status.recordsPerSecond)],
+    ['Running', `${figure(status.running)} of ${figure(status.concurrency)}`],
+    ['Threads busy', status.threads.map(({ busyRatio }) => `${Math.round(100 * busyRatio)}%`).join(' ')],
+  ];
+}
+
+export function tablesOf({ partitions, changes, timestampMs }: Status): TableView[] {
+  const shown = <T>(value: T | undefined, show: (value: T) => string = String): string =>
+    value === undefined ? '' : show(value);
+  const mostNames = 6;
+  return [
+    {
+      title: 'Partitions',
+      empty: 'This worker owns none.',
+      head: ['Partition', 'State', 'Lag', 'Left to do', 'Commit point', 'Record there', 'Age', 'Attempts', 'Error'],
+      numeric: [2, 3, 4, 6, 7],
+      rows: partitions.map(({ topic, partition, state, flow, lag, backlog, commitPoint, blocker }) => [
+        `${topic}:${partition}`,
+        state === 'active' ? flow : state,
+        shown(lag, figure),
+        shown(backlog, figure),
+        shown(commitPoint),
+        shown(blocker?.runningMs, (ms) => `running for ${span(ms)}`) || shown(blocker?.state),
+        shown(blocker?.ageMs, span),
+        shown(blocker?.attempts),
+        shown(blocker?.errorClass),
+      ]),
+    },
+    {
+      title: 'Ownership changes',
+      empty: 'None yet.',
+      head: ['When', 'Change', 'Partitions', 'Kept', 'Trigger', 'Generation', 'Took'],
+      numeric: [3, 5, 6],
+      rows: changes.map((change) => [
+        `${span(Math.max(0, timestampMs - change.timestampMs))} ago`,
+        change.kind,
+        change.partitions.length === 0 || change.partitions.length > mostNames
+          ? counted(change.partitions.length, 'partition')
+          : change.partitions.map(({ topic, partition }) => `${topic}:${partition}`).join(' '),
+        figure(change.kept),
+        change.trigger,
+        String(change.generation),
+        span(change.durationMs),
+      ]),
+    },
+  ];
+}
