@@ -10,19 +10,22 @@ constexpr size_t kMostPerCall = 256;
 
 // The columns of src/protocol/batch.ts.
 struct Batch {
-  Napi::Int32Array ids, sizes;
-  Napi::Float64Array offsets, timestamps, hashes;
+  size_t capacity = SIZE_MAX;
+  int32_t *ids, *sizes;
+  double *offsets, *timestamps, *hashes;
 
   explicit Batch(Napi::Object columns)
-      : ids(columns.Get("ids").As<Napi::Int32Array>()),
-        sizes(columns.Get("sizes").As<Napi::Int32Array>()),
-        offsets(columns.Get("offsets").As<Napi::Float64Array>()),
-        timestamps(columns.Get("timestamps").As<Napi::Float64Array>()),
-        hashes(columns.Get("hashes").As<Napi::Float64Array>()) {}
+      : ids(Column<int32_t>(columns, "ids")),
+        sizes(Column<int32_t>(columns, "sizes")),
+        offsets(Column<double>(columns, "offsets")),
+        timestamps(Column<double>(columns, "timestamps")),
+        hashes(Column<double>(columns, "hashes")) {}
 
-  size_t Capacity() const {
-    return std::min({ids.ElementLength(), sizes.ElementLength(), offsets.ElementLength(), timestamps.ElementLength(),
-                     hashes.ElementLength()});
+  template <typename T>
+  T* Column(Napi::Object columns, const char* name) {
+    auto column = columns.Get(name).As<Napi::TypedArrayOf<T>>();
+    capacity = std::min(capacity, column.ByteLength() / sizeof(T));
+    return column.Data();
   }
 };
 
@@ -52,7 +55,7 @@ Napi::Value Client::Drain(Info info) {
   PartitionQueue& source = FindQueue(info[0]);
   size_t max_bytes = info[1].As<Napi::Number>().Int64Value();
   Batch batch(info[2].As<Napi::Object>());
-  const size_t capacity = batch.Capacity();
+  const size_t capacity = batch.capacity;
   auto result = Napi::Object::New(info.Env());
   size_t count = 0, bytes = 0;
   bool empty = false, failed = false;
@@ -132,4 +135,5 @@ void Client::Release(Info info) {
     FindRecord(info.Env(), ids[i]);
     store_.Release(ids[i]);
   }
+  store_.Compact();
 }

@@ -1,9 +1,16 @@
 #include "record-store.h"
 
+#include <algorithm>
 #include <cstring>
 #include <new>
 
 namespace {
+
+constexpr size_t kChunkBytes = 64 * 1024;
+// A larger record gets a chunk of its own, so that the end of a shared one wastes little.
+constexpr size_t kLargestShared = kChunkBytes / 8;
+constexpr size_t kMostSpares = 32;
+constexpr size_t kToleratedWaste = 2 * 1024 * 1024;
 
 char* Append(char* cursor, const void* bytes, size_t size) {
   if (size > 0) std::memcpy(cursor, bytes, size);
@@ -31,14 +38,15 @@ int32_t RecordStore::Add(const rd_kafka_message_t* message, const rd_kafka_heade
   size_t value_bytes = message->payload ? message->len : 0;
   size_t total_bytes = (sizeof(StoredRecord) + key_bytes + value_bytes + header_bytes + 7) & ~size_t{7};
 
-  char* block = static_cast<char*>(::operator new(total_bytes));
+  Slot slot = Allocate(total_bytes);
+  char* block = reinterpret_cast<char*>(slot.record);
   std::memset(block + total_bytes - 8, 0, 8);  // The padding reaches handlers with the slab.
-  auto* record = new (block) StoredRecord{static_cast<double>(message->offset),
-                                          static_cast<double>(rd_kafka_message_timestamp(message, nullptr)),
-                                          message->key ? static_cast<int32_t>(key_bytes) : -1,
-                                          message->payload ? static_cast<int32_t>(value_bytes) : -1,
-                                          static_cast<int32_t>(header_bytes),
-                                          static_cast<int32_t>(total_bytes)};
+  *slot.record = {static_cast<double>(message->offset),
+                  static_cast<double>(rd_kafka_message_timestamp(message, nullptr)),
+                  message->key ? static_cast<int32_t>(key_bytes) : -1,
+                  message->payload ? static_cast<int32_t>(value_bytes) : -1,
+                  static_cast<int32_t>(header_bytes),
+                  static_cast<int32_t>(total_bytes)};
   char* cursor = Append(block + sizeof(StoredRecord), message->key, key_bytes);
   cursor = Append(cursor, message->payload, value_bytes);
   EachHeader(headers, [&](const char* name, size_t name_size, const void* value, size_t size) {
@@ -46,24 +54,87 @@ int32_t RecordStore::Add(const rd_kafka_message_t* message, const rd_kafka_heade
     cursor = Append(Append(Append(cursor, sizes, sizeof sizes), name, name_size), value, size);
   });
 
-  if (free_ids_.empty()) {
-    records_.push_back(record);
-    return static_cast<int32_t>(records_.size() - 1);
-  }
-  int32_t id = free_ids_.back();
-  free_ids_.pop_back();
-  records_[id] = record;
+  int32_t id = NextId();
+  slots_[id] = slot;
+  count_++;
   return id;
 }
 
 void RecordStore::Release(int32_t id) {
-  ::operator delete(records_[id]);
-  records_[id] = nullptr;
-  free_ids_.push_back(id);
+  Free(slots_[id]);
+  slots_[id] = {};
+  count_--;
+}
+
+void RecordStore::Compact() {
+  if (chunk_bytes_ <= live_bytes_ + live_bytes_ / 2 + kToleratedWaste) return;
+  for (Slot& slot : slots_) {
+    if (!slot.record || slot.chunk == open_ || 4 * slot.chunk->live >= 3 * slot.chunk->capacity) continue;
+    Slot moved = Allocate(slot.bytes);
+    std::memcpy(moved.record, slot.record, slot.bytes);
+    Free(slot);
+    slot = moved;
+  }
 }
 
 void RecordStore::Clear() {
-  for (auto* record : records_) ::operator delete(record);
-  records_.clear();
-  free_ids_.clear();
+  for (const Slot& slot : slots_) {
+    if (slot.record) Free(slot);
+  }
+  if (open_) Retire(open_);
+  for (Chunk* chunk : spares_) ::operator delete(chunk);
+  open_ = nullptr;
+  spares_.clear();
+  slots_.clear();
+  count_ = cursor_ = 0;
+}
+
+RecordStore::Slot RecordStore::Allocate(size_t bytes) {
+  Chunk* chunk = open_;
+  bool shared = bytes <= kLargestShared;
+  if (!shared || !chunk || chunk->used + bytes > chunk->capacity) {
+    size_t capacity = shared ? kChunkBytes : bytes;
+    if (shared && !spares_.empty()) {
+      chunk = spares_.back();
+      spares_.pop_back();
+    } else {
+      chunk = static_cast<Chunk*>(::operator new(sizeof(Chunk) + capacity));
+    }
+    *chunk = {capacity, 0, 0};
+    chunk_bytes_ += capacity;
+    if (shared && open_ && open_->live == 0) Retire(open_);
+    if (shared) open_ = chunk;
+  }
+  Slot slot{reinterpret_cast<StoredRecord*>(reinterpret_cast<char*>(chunk + 1) + chunk->used), chunk, bytes};
+  chunk->used += bytes;
+  chunk->live += bytes;
+  live_bytes_ += bytes;
+  return slot;
+}
+
+void RecordStore::Free(const Slot& slot) {
+  live_bytes_ -= slot.bytes;
+  slot.chunk->live -= slot.bytes;
+  if (slot.chunk->live == 0 && slot.chunk != open_) Retire(slot.chunk);
+}
+
+void RecordStore::Retire(Chunk* chunk) {
+  chunk_bytes_ -= chunk->capacity;
+  if (chunk->capacity == kChunkBytes && spares_.size() < kMostSpares) {
+    spares_.push_back(chunk);
+  } else {
+    ::operator delete(chunk);
+  }
+}
+
+// The next free id after the last one given. A fifth is kept free, so the search is short.
+int32_t RecordStore::NextId() {
+  if (5 * count_ >= 4 * slots_.size()) {
+    cursor_ = slots_.size();
+    slots_.resize(std::max<size_t>(1024, slots_.size() + slots_.size() / 4));
+  }
+  for (;; cursor_++) {
+    if (cursor_ >= slots_.size()) cursor_ = 0;
+    if (!slots_[cursor_].record) return static_cast<int32_t>(cursor_++);
+  }
 }

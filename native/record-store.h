@@ -15,21 +15,40 @@ struct StoredRecord {
   int32_t total_bytes;  // With this struct, rounded up to 8.
 };
 
-// Holds unfinished records by small, reused ids. Each has its own allocation, so that one stuck record pins
-// neither its neighbours nor the fetch response that it came in.
+// Holds unfinished records by small, reused ids. Records that arrive together get neighbouring ids and neighbouring
+// memory, because every later step walks them in that order and is bound by cache misses.
 class RecordStore {
  public:
   ~RecordStore() { Clear(); }
 
   int32_t Add(const rd_kafka_message_t* message, const rd_kafka_headers_t* headers);
-  // Null for an id that is not in use.
+  // Null for an id that is not in use. Valid until the next Compact().
   const StoredRecord* Find(int32_t id) const {
-    return static_cast<size_t>(id) < records_.size() ? records_[id] : nullptr;
+    return static_cast<size_t>(id) < slots_.size() ? slots_[id].record : nullptr;
   }
   void Release(int32_t id);
+  // Moves the last records out of nearly empty chunks, so that a stuck record pins no more than itself.
+  void Compact();
   void Clear();
 
  private:
-  std::vector<StoredRecord*> records_;
-  std::vector<int32_t> free_ids_;
+  struct Chunk {
+    size_t capacity, used, live;
+  };
+  struct Slot {
+    StoredRecord* record = nullptr;
+    Chunk* chunk = nullptr;
+    size_t bytes = 0;
+  };
+
+  Slot Allocate(size_t bytes);
+  void Free(const Slot& slot);
+  void Retire(Chunk* chunk);
+  int32_t NextId();
+
+  std::vector<Slot> slots_;
+  size_t count_ = 0, cursor_ = 0;
+  Chunk* open_ = nullptr;
+  std::vector<Chunk*> spares_;
+  size_t chunk_bytes_ = 0, live_bytes_ = 0;
 };

@@ -25,10 +25,10 @@ export class LaneTable {
   #tail = new Int32Array(0);
   #key = new Float64Array(0);
   #scope = new Int32Array(0);
-  /** The next lane in the same bucket, or in the free list. */
+  /** The next lane in the same bucket. */
   #chain = new Int32Array(0);
   #buckets = new Int32Array(0);
-  #free = NONE;
+  #cursor = 0;
 
   constructor(records: RecordTable) {
     this.#records = records;
@@ -86,9 +86,12 @@ export class LaneTable {
   }
 
   #create(scope: number, key: number): number {
-    if (this.#free === NONE) this.#grow();
-    const lane = this.#free;
-    this.#free = this.#chain[lane];
+    if (2 * this.count >= this.depth.length) this.#grow();
+    // Numbers go round in order, so that lanes which start together share cache lines.
+    const { depth } = this;
+    let lane = this.#cursor;
+    while (depth[lane] > 0) lane = (lane + 1) & (depth.length - 1);
+    this.#cursor = (lane + 1) & (depth.length - 1);
     this.#key[lane] = key;
     this.#scope[lane] = scope;
     this.thread[lane] = NONE;
@@ -119,12 +122,9 @@ export class LaneTable {
       }
     }
     this.thread[lane] = NONE;
-    chain[lane] = this.#free;
-    this.#free = lane;
     this.count--;
   }
 
-  /** Only when every lane is in use. */
   #grow(): void {
     const used = this.head.length;
     const length = Math.max(16, 2 * used);
@@ -139,10 +139,6 @@ export class LaneTable {
     this.#scope = grown(this.#scope, length);
     this.#chain = grown(this.#chain, length);
     this.#buckets = new Int32Array(2 * length).fill(NONE);
-    for (let lane = 0; lane < used; lane++) this.#link(lane);
-    for (let lane = length - 1; lane >= used; lane--) {
-      this.#chain[lane] = this.#free;
-      this.#free = lane;
-    }
+    for (let lane = 0; lane < used; lane++) if (this.depth[lane] > 0) this.#link(lane);
   }
 }

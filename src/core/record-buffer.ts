@@ -5,7 +5,7 @@ import type { Partition } from './partition.js';
 import type { KafkaPort } from './ports.js';
 import { RecordTable } from './record-table.js';
 
-/** A record's row in the tables, and its allocation's header. */
+/** A record's row in the tables, here and in the addon. */
 const BOOKKEEPING_BYTES = 96;
 
 /** A record is stored once, and copied once more while a thread has it. */

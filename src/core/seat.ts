@@ -46,8 +46,8 @@ export class Seat {
   reserved: 'condemned' | 'quarantine' | undefined;
 
   readonly #threads: ThreadsPort;
-  readonly #freeTickets: Int32Array;
-  #freeCount = 0;
+  readonly #isOut: Uint8Array;
+  #cursor = 0;
   #read = 0;
   readonly #outbox: Int32Array;
   #outboxWords = 0;
@@ -63,7 +63,7 @@ export class Seat {
     this.appetite = slots;
     this.#threads = threads;
     this.recordOf = new Int32Array(board.states.length).fill(NONE);
-    this.#freeTickets = new Int32Array(board.states.length);
+    this.#isOut = new Uint8Array(board.states.length);
     this.#outbox = new Int32Array(Math.min(SLAB_RECORDS, board.states.length) * ENTRY_WORDS);
   }
 
@@ -82,8 +82,7 @@ export class Seat {
 
   /** Puts a record in the next slab, and returns its ticket. */
   send(id: number, after: number, attempt: number, epoch: number, charge: number, nowMs: number): number {
-    const ticket = this.#freeCount > 0 ? this.#freeTickets[--this.#freeCount] : this.ticketEnd++;
-    this.ticketsOut++;
+    const ticket = this.#nextTicket();
     this.recordOf[ticket] = id;
     this.board.states[ticket] = QUEUED;
     this.board.sinceMs[ticket] = nowMs;
@@ -132,8 +131,8 @@ export class Seat {
     const id = this.recordOf[ticket];
     if (id === NONE) this.orphans--;
     this.recordOf[ticket] = NONE;
-    this.#freeTickets[this.#freeCount++] = ticket;
-    if (--this.ticketsOut === 0) this.ticketEnd = this.#freeCount = 0;
+    this.#isOut[ticket] = 0;
+    if (--this.ticketsOut === 0) this.ticketEnd = 0;
     return id;
   }
 
@@ -157,5 +156,20 @@ export class Seat {
       this.#readAtMeasure = this.#read;
     }
     this.appetite = this.slots === 0 ? 0 : this.slots + Math.min(MOST_LOOKAHEAD, Math.round(this.#lookahead));
+  }
+
+  /** Tickets go round in order, so that the two threads do not fight over the board's cache lines. */
+  #nextTicket(): number {
+    const isOut = this.#isOut;
+    let ticket = this.#cursor;
+    while (ticket < this.ticketEnd && isOut[ticket] === 1) ticket++;
+    if (ticket >= this.ticketEnd) {
+      const crowded = 2 * this.ticketsOut >= this.ticketEnd && this.ticketEnd < isOut.length;
+      ticket = crowded ? this.ticketEnd++ : isOut.indexOf(0);
+    }
+    isOut[ticket] = 1;
+    this.#cursor = ticket + 1;
+    this.ticketsOut++;
+    return ticket;
   }
 }
