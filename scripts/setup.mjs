@@ -18,9 +18,7 @@ await main(() => {
   const jobs = String(availableParallelism());
 
   unlessDone(join(root, 'node_modules/.keylane-installed'), [read('package-lock.json')], 'Installing packages', () => {
-    const built = existsSync(join(root, 'node_modules/node-rdkafka/build'));
-    // "npm ci" would throw away a librdkafka that took minutes to compile.
-    run('npm', [...(built ? ['install', '--no-save'] : ['ci']), '--ignore-scripts', '--include=dev']);
+    run('npm', ['ci', '--ignore-scripts', '--include=dev']);
   });
 
   const rdkafka = join(root, 'node_modules/node-rdkafka');

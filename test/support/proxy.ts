@@ -32,6 +32,7 @@ export async function kafkaProxy(servers) {
   const proxy = {
     servers: '',
     down: false,
+    refused: 0,
     onResponse: undefined,
     cut() {
       proxy.down = true;
@@ -42,7 +43,11 @@ export async function kafkaProxy(servers) {
     },
   };
   const server = createServer({ noDelay: true }, (client) => {
-    if (proxy.down) return void client.destroy();
+    if (proxy.down) {
+      proxy.refused++;
+      client.destroy();
+      return;
+    }
     const broker = connect({ port: brokerPort, host: '127.0.0.1', noDelay: true });
     for (const [one, other] of [
       [client, broker],
