@@ -27,6 +27,17 @@ export default defineConfig({
           sequence: { groupOrder: 2 },
         },
       },
+      {
+        test: {
+          ...onKafka,
+          name: 'package',
+          include: ['test/package/**/*.test.ts'],
+          // An install compiles librdkafka, from a git URL twice.
+          hookTimeout: 3_600_000,
+          testTimeout: 1_800_000,
+          sequence: { groupOrder: 3 },
+        },
+      },
     ],
   },
 });
