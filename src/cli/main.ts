@@ -3,6 +3,7 @@ import { Command } from 'commander';
 import { version } from '../runtime/version.js';
 import { addDemo } from './demo.js';
 import { addRun } from './run.js';
+import { addStatus } from './status.js';
 
 // Each command imports its code when it runs, so that help needs no native code and a worker loads no tools.
 const program = new Command('keylane')
@@ -11,6 +12,7 @@ const program = new Command('keylane')
   .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2));
 addRun(program);
 addDemo(program);
+addStatus(program);
 
 try {
   await program.parseAsync();

@@ -5,12 +5,13 @@ import type { CoreEvent } from '../core/events.js';
 import type { Consumer, ConsumerListener } from '../kafka/consumer.js';
 import type { Diagnosis } from '../kafka/errors.js';
 import { errorFields, EventLog } from '../observe/event-log.js';
-import { Metrics } from '../observe/metrics.js';
+import { Metrics, type Readings } from '../observe/metrics.js';
 import { Pool } from '../pool/pool.js';
 import { monotonicMs } from '../protocol/clock.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { ENTRY_RECORD, ENTRY_WORDS, Slab } from '../protocol/slab.js';
 import { coreSettingsOf } from './client-options.js';
+import { Monitor } from './monitor.js';
 import { PollLoop } from './poll-loop.js';
 import { Publisher } from './publisher.js';
 import { version } from './version.js';
@@ -28,6 +29,7 @@ export class Member implements ConsumerListener {
   readonly engine: Engine;
   readonly publisher: Publisher;
   readonly metrics: Metrics;
+  readonly monitor: Monitor;
   readonly loop = new PollLoop(() => this.#poll());
   /** It has been given an assignment, perhaps an empty one. */
   joined = false;
@@ -69,11 +71,15 @@ export class Member implements ConsumerListener {
       instance_id: kafka['group.instance.id'] ?? '',
       protocol: settings.protocol,
     };
-    this.metrics = new Metrics(identity, settings.timeouts.maxPollMs, {
+    const readings: Readings = {
       snapshot: () => this.engine.snapshot(),
       stats: () => this.engine.stats,
       threads: () => this.pool.reports(),
-    });
+    };
+    this.metrics = new Metrics(identity, settings.timeouts.maxPollMs, readings, (message) =>
+      log.warn({ event: 'handler-metrics' }, message),
+    );
+    this.monitor = new Monitor(identity, variables.KEYLANE_ORDERING, readings);
   }
 
   wake(): void {
@@ -100,6 +106,7 @@ export class Member implements ConsumerListener {
   problem(diagnosis: Diagnosis): void {
     if (diagnosis.cause === 'session_timeout') return this.fatal(diagnosis);
     this.#events.problem(diagnosis);
+    this.monitor.problem(diagnosis.cause);
     if (diagnosis.cause === 'strategy') this.metrics.groupEvent('assignment_error');
     if (diagnosis.cause === 'max_poll') this.engine.lose('max_poll');
   }
@@ -116,12 +123,14 @@ export class Member implements ConsumerListener {
     this.consumer.poll();
     const { records, waitMs } = this.engine.tick();
     this.metrics.polled(nowMs, records);
+    this.monitor.polled(nowMs);
     return waitMs;
   }
 
   #emit(event: CoreEvent): void {
     this.#events.event(event);
     this.metrics.event(event);
+    this.monitor.event(event);
     // Not from inside the core's own call.
     if (event.type === 'fatal') queueMicrotask(() => this.#giveUp(1));
   }

@@ -1,14 +1,19 @@
+import type { Phase } from '../core/lag-reason.js';
 import type { Page, Routes } from '../observe/http.js';
+import { statusPage } from '../observe/page.js';
 import type { Member } from './member.js';
 
-export type Phase = 'starting' | 'running' | 'stopping' | 'failed';
+export type { Phase };
 
 function probe(problem: string | undefined): Page {
   return problem ? { status: 503, body: `${problem}\n` } : { body: 'ok\n' };
 }
 
 export function routesOf(member: Member, phase: () => Phase): Routes {
+  let page: Page | undefined;
   return {
+    '/': () => (page ??= statusPage()),
+    '/status': () => ({ type: 'application/json', body: `${JSON.stringify(member.monitor.status(phase()))}\n` }),
     '/metrics': async () => ({ type: member.metrics.contentType, body: await member.metrics.render() }),
     '/readyz': () => probe(phase() !== 'running' ? phase() : member.joined ? undefined : 'joining the group'),
     '/livez': () => probe(phase() === 'failed' ? 'failed' : undefined),
