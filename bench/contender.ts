@@ -1,0 +1,96 @@
+import { spawn, type ChildProcess } from 'node:child_process';
+import { createInterface } from 'node:readline';
+import type { Readable } from 'node:stream';
+import { TALLY_FD, type Tally } from './job.js';
+
+/** A contender that makes no progress for this long, or takes this long to stop, has failed. */
+const PATIENCE_MS = 60_000;
+
+/** A contender's process, and what it has reported. */
+export class Contender {
+  readonly latenciesMs: number[] = [];
+  readonly #tallies = new Map<number, Tally>();
+  readonly #child: ChildProcess;
+  readonly #exited: Promise<void>;
+  #status: number | string | undefined;
+  #output = '';
+  #onNews: (() => void) | undefined;
+
+  /** It inherits no KAFKA_* or KEYLANE_* variable. */
+  constructor(nodeArgs: readonly string[], env: Record<string, string>) {
+    const inherited = Object.entries(process.env).filter(([name]) => !/^(KAFKA|KEYLANE)_/.test(name));
+    const child = spawn(process.execPath, nodeArgs, {
+      env: { ...Object.fromEntries(inherited), ...env },
+      stdio: ['ignore', 'pipe', 'pipe', 'pipe'],
+    });
+    this.#child = child;
+    for (const stream of [child.stdout, child.stderr]) {
+      stream?.on('data', (chunk: Buffer) => (this.#output = (this.#output + chunk.toString()).slice(-2000)));
+    }
+    createInterface({ input: child.stdio[TALLY_FD] as Readable }).on('line', (line) => {
+      const tally = JSON.parse(line) as Tally;
+      this.#tallies.set(tally.thread, tally);
+      for (const latencyMs of tally.latenciesMs) this.latenciesMs.push(latencyMs);
+      this.#onNews?.();
+    });
+    this.#exited = new Promise((resolve) =>
+      child.on('close', (code, signal) => {
+        this.#status = code ?? signal ?? 'unknown';
+        this.#onNews?.();
+        resolve();
+      }),
+    );
+  }
+
+  get pid(): number {
+    return this.#child.pid ?? NaN;
+  }
+
+  get tallies(): Tally[] {
+    return [...this.#tallies.values()];
+  }
+
+  get count(): number {
+    return this.tallies.reduce((sum, { count }) => sum + count, 0);
+  }
+
+  /** Resolves when its first record has started. */
+  started(): Promise<void> {
+    return this.#until(() => this.#tallies.size > 0, 'it started no record');
+  }
+
+  handled(count: number): Promise<void> {
+    return this.#until(() => this.count >= count, `it did not get to ${count} records`);
+  }
+
+  /** Throws unless it stops cleanly. */
+  async stop(): Promise<void> {
+    await this.end();
+    if (this.#status !== 0) throw this.#failure('it did not stop cleanly');
+  }
+
+  async end(): Promise<void> {
+    this.#child.kill('SIGTERM');
+    const timer = setTimeout(() => this.#child.kill('SIGKILL'), PATIENCE_MS);
+    await this.#exited;
+    clearTimeout(timer);
+  }
+
+  async #until(condition: () => boolean, otherwise: string): Promise<void> {
+    while (!condition()) {
+      if (this.#status !== undefined) throw this.#failure(otherwise);
+      await new Promise<void>((resolve, reject) => {
+        const timer = setTimeout(() => reject(this.#failure(otherwise)), PATIENCE_MS);
+        this.#onNews = () => {
+          clearTimeout(timer);
+          resolve();
+        };
+      });
+    }
+  }
+
+  #failure(what: string): Error {
+    const state = this.#status === undefined ? 'still running' : `exit status ${this.#status}`;
+    return new Error(`${what} (${this.count} handled, ${state})\n${this.#output}`.trim());
+  }
+}

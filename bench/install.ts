@@ -1,0 +1,74 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { build } from 'esbuild';
+import { root, run, unlessDone } from '../scripts/lib/shell.mjs';
+import { CLIENTS } from './rows.js';
+
+const BENCH = join(root, 'bench');
+const MODULES = join(BENCH, 'node_modules');
+const CONFLUENT = join(MODULES, '@confluentinc/kafka-javascript');
+/** From here the programs find both the peers and the root's packages. */
+const PROGRAMS = join(MODULES, '.programs');
+
+export function installPeers(): void {
+  const lock = readFileSync(join(BENCH, 'package-lock.json'));
+  unlessDone(join(MODULES, '.keylane-installed'), [lock], 'Installing the peers', () => {
+    run('npm', ['ci', '--ignore-scripts'], { cwd: BENCH });
+  });
+}
+
+export function hasConfluent(): boolean {
+  return existsSync(join(CONFLUENT, 'build/.keylane-built'));
+}
+
+/** Compiles its binding against the librdkafka that node-rdkafka built. */
+export function buildConfluent(): void {
+  const deps = join(root, 'node_modules/node-rdkafka/build/deps');
+  const nodeDir = resolve(process.execPath, '../..');
+  const env = {
+    ...process.env,
+    ...(existsSync(join(nodeDir, 'include/node/node_api.h')) && { npm_config_nodedir: nodeDir }),
+    BUILD_LIBRDKAFKA: '0',
+    CKJS_LINKING: 'dynamic',
+    CPLUS_INCLUDE_PATH: join(deps, 'include/librdkafka'),
+    LDFLAGS: `-L'${deps}' -Wl,-rpath,'${deps}'`,
+  };
+  unlessDone(join(CONFLUENT, 'build/.keylane-built'), [process.versions.modules], 'Compiling Confluent', () => {
+    const jobs = String(availableParallelism());
+    run('npm', ['exec', '--call', `node-gyp rebuild --jobs ${jobs}`], { cwd: CONFLUENT, env });
+  });
+}
+
+/** Contenders run as plain JavaScript, because a TypeScript loader would add to their memory. */
+export async function buildPrograms(): Promise<void> {
+  const sources = [
+    ...['keylane', 'drain', 'bare'].map((name) => `programs/${name}`),
+    ...CLIENTS.map((name) => `peers/${name}`),
+  ];
+  await build({
+    entryPoints: sources.map((source) => join(BENCH, `${source}.ts`)),
+    entryNames: '[name]',
+    outdir: PROGRAMS,
+    outExtension: { '.js': '.mjs' },
+    bundle: true,
+    packages: 'external',
+    platform: 'node',
+    format: 'esm',
+    plugins: [
+      {
+        name: 'keylane-from-dist',
+        setup: (bundler) =>
+          bundler.onResolve({ filter: /^(\.\.\/)+src\// }, ({ path }) => ({
+            path: pathToFileURL(join(root, 'dist', path.replace(/^(\.\.\/)+/, ''))).href,
+            external: true,
+          })),
+      },
+    ],
+  });
+}
+
+export function programOf(name: string): string {
+  return join(PROGRAMS, `${name}.mjs`);
+}

@@ -1,0 +1,52 @@
+/** What passes between the harness and a contender's process. */
+
+export type Work =
+  | { kind: 'read' | 'json' | 'latency' | 'stall' }
+  | { kind: 'wait'; waitMs: number; slow?: { oneIn: number; waitMs: number } }
+  | { kind: 'cpu'; micros: number };
+
+export interface Job {
+  bootstrap: string;
+  topic: string;
+  group: string;
+  /** For each partition, the first offset to handle and the one after the last. */
+  ranges: Range[];
+  valueBytes: number;
+  work: Work;
+  /** How many steps of `compute` take a microsecond on this machine. */
+  stepsPerMicro: number;
+  threads: number;
+  concurrency: number;
+  /** A peer runs its records through a promise chain per key. */
+  chained: boolean;
+}
+
+export interface Range {
+  from: number;
+  to: number;
+}
+
+/** One thread's totals so far. Times are on the machine's monotonic clock, and CPU is the whole process's. */
+export interface Tally {
+  thread: number;
+  count: number;
+  checksum: number;
+  firstAtMs: number;
+  lastAtMs: number;
+  firstCpuMicros: number;
+  lastCpuMicros: number;
+  /** Only those since the thread's previous tally. */
+  latenciesMs: number[];
+}
+
+/** The file descriptor to which a contender writes tallies, one JSON line each. */
+export const TALLY_FD = 3;
+
+export function readJob(): Job {
+  if (!process.env.BENCH_JOB) throw new Error('BENCH_JOB is not set: this program is started by "npm run bench"');
+  return JSON.parse(process.env.BENCH_JOB) as Job;
+}
+
+export function countOf(ranges: readonly Range[]): number {
+  return ranges.reduce((sum, { from, to }) => sum + to - from, 0);
+}

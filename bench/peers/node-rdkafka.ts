@@ -1,0 +1,50 @@
+import { promisify } from 'node:util';
+import rdkafka, { type Message } from 'node-rdkafka';
+import { COMMIT_INTERVAL_MS, FETCH_WAIT_MS, runPeer } from '../programs/peer.js';
+
+await runPeer(async (job, handle) => {
+  const consumer = new rdkafka.KafkaConsumer(
+    {
+      'bootstrap.servers': job.bootstrap,
+      'group.id': job.group,
+      'auto.commit.interval.ms': COMMIT_INTERVAL_MS,
+      'fetch.wait.max.ms': FETCH_WAIT_MS,
+      'fetch.queue.backoff.ms': 10,
+      'socket.nagle.disable': true,
+    },
+    { 'auto.offset.reset': 'earliest' },
+  );
+  await promisify(consumer.connect.bind(consumer))({});
+  consumer.subscribe([job.topic]);
+  const take = ({ partition, offset, key, value }: Message): Promise<void> | void =>
+    handle(partition, offset, key as Buffer, value as Buffer);
+  const disconnect = (): Promise<unknown> => new Promise((resolve) => consumer.disconnect(resolve));
+
+  if (job.work.kind === 'latency') {
+    // consume(1000) would hold records back until it has them all.
+    consumer.setDefaultConsumeTimeout(FETCH_WAIT_MS);
+    consumer.setDefaultConsumeLoopTimeoutDelay(0);
+    consumer.on('data', take).consume();
+    return disconnect;
+  }
+
+  // The last batch is not full, and waits this long.
+  consumer.setDefaultConsumeTimeout(5);
+  const consume = (): Promise<Message[]> =>
+    new Promise((resolve, reject) =>
+      consumer.consume(1000, (error, messages) => (error ? reject(error) : resolve(messages))),
+    );
+  let stopping = false;
+  const loop = (async () => {
+    while (!stopping) {
+      for (const message of await consume()) {
+        const running = take(message);
+        if (running) await running;
+      }
+    }
+  })();
+  return () => {
+    stopping = true;
+    return loop.then(disconnect);
+  };
+});

@@ -1,0 +1,23 @@
+import { Consumer } from '@platformatic/kafka';
+import { COMMIT_INTERVAL_MS, FETCH_WAIT_MS, runPeer } from '../programs/peer.js';
+
+await runPeer(async (job, handle) => {
+  const consumer = new Consumer({
+    clientId: 'bench',
+    groupId: job.group,
+    bootstrapBrokers: job.bootstrap.split(','),
+    autocommit: COMMIT_INTERVAL_MS,
+    maxWaitTime: FETCH_WAIT_MS,
+  });
+  const stream = await consumer.consume({ topics: [job.topic], mode: 'committed', fallbackMode: 'earliest' });
+  stream.on('data', ({ partition, offset, key, value }) => {
+    const running = handle(partition, Number(offset), key, value);
+    if (!running) return;
+    stream.pause();
+    void running.then(() => stream.resume());
+  });
+  return async () => {
+    await stream.close();
+    await consumer.close();
+  };
+});

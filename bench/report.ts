@@ -1,0 +1,106 @@
+/** The results as Markdown. */
+import { labelOf, type Figures, type Metric, type Run, type Summary } from './results.js';
+import { ROWS, type Load } from './rows.js';
+import type { Spread } from './statistics.js';
+import type { Unit, Verdict } from './targets.js';
+
+export interface Results {
+  command: string;
+  machine: string;
+  versions: Record<string, string>;
+  rounds: number;
+  scale: number;
+  targets: Verdict[];
+  summaries: Summary[];
+  runs: Run[];
+}
+
+const HEADINGS: Record<Metric, string> = {
+  records: 'Records',
+  seconds: 'Seconds',
+  recordsPerSecond: 'Records/s',
+  cpuMicrosPerRecord: 'CPU µs/record',
+  cpuPercent: 'CPU, % of a core',
+  brokerCpuPercent: 'Broker, % of all CPU',
+  peakMiB: 'Peak MiB',
+  latencyP50Ms: 'Median latency, ms',
+  latencyP99Ms: 'p99 latency, ms',
+  pollIntervalP99Ms: 'p99 poll interval at most, ms',
+};
+
+const TABLES: { title: string; loads: Load['kind'][]; metrics: Metric[] }[] = [
+  {
+    title: 'Throughput',
+    loads: ['backlog'],
+    metrics: ['recordsPerSecond', 'cpuMicrosPerRecord', 'peakMiB', 'brokerCpuPercent', 'records'],
+  },
+  {
+    title: 'Latency from produce to handler',
+    loads: ['live'],
+    metrics: ['latencyP50Ms', 'latencyP99Ms', 'cpuPercent', 'peakMiB', 'brokerCpuPercent', 'records'],
+  },
+  { title: 'Idle and stalled', loads: ['idle', 'stalled'], metrics: ['cpuPercent', 'peakMiB', 'pollIntervalP99Ms'] },
+];
+
+const number = (value: number): string => value.toLocaleString('en-US', { maximumSignificantDigits: 3 });
+const amount = (value: number, unit: Unit): string => `${number(value)}${unit === '%' ? '' : ' '}${unit}`;
+
+export function titleOf(row: string): string {
+  return ROWS.find(({ name }) => name === row)?.title ?? row;
+}
+
+/** One run, on one line. */
+export function describe(figures: Figures): string {
+  return (Object.entries(figures) as [Metric, number | undefined][])
+    .flatMap(([metric, value]) => (value === undefined ? [] : `${HEADINGS[metric]} ${number(value)}`))
+    .join('; ');
+}
+
+export function toMarkdown({ command, machine, versions, rounds, targets, summaries }: Results): string {
+  const sections = [
+    `\`${command}\` on ${machine}.`,
+    `${Object.entries(versions)
+      .map((pair) => pair.join(' '))
+      .join(', ')}.`,
+    `Figures are medians of ${rounds} ${rounds === 1 ? 'round' : 'rounds'}, with the lowest and the highest in brackets.`,
+    '## Targets',
+    table(
+      ['Workload', 'Target', 'Wanted', 'Measured', 'Outcome'],
+      targets.map(({ row, what, against, relation, wanted, measured, unit, outcome }) => [
+        titleOf(row),
+        against ? `${what} (${against})` : what,
+        `${relation} ${amount(wanted, unit)}`,
+        measured === undefined ? '' : amount(measured, unit),
+        outcome === 'missed' ? '**missed**' : outcome,
+      ]),
+    ),
+  ];
+  for (const { title, loads, metrics } of TABLES) {
+    const lines = ROWS.filter(({ load }) => loads.includes(load.kind)).flatMap((row) =>
+      summaries
+        .filter((summary) => summary.row === row.name)
+        .map((summary, i) => [
+          i === 0 ? row.title : '',
+          labelOf(summary),
+          ...metrics.map((metric) => (summary.refused.length > 0 ? 'refused' : cell(summary.figures[metric]))),
+        ]),
+    );
+    const headings = ['Workload', 'Contender', ...metrics.map((metric) => HEADINGS[metric])];
+    if (lines.length > 0) sections.push(`## ${title}`, table(headings, lines));
+  }
+  const refusals = summaries.flatMap((summary) =>
+    summary.refused.map((reason) => `- ${titleOf(summary.row)}, ${labelOf(summary)}: ${reason.split('\n')[0]}`),
+  );
+  if (refusals.length > 0) sections.push('## Refused runs', refusals.join('\n'));
+  return `${sections.join('\n\n')}\n`;
+}
+
+function cell(spread: Spread | undefined): string {
+  if (!spread) return '';
+  const [median, min, max] = [spread.median, spread.min, spread.max].map(number);
+  return min === max ? median : `${median} (${min}–${max})`;
+}
+
+function table(headings: string[], lines: string[][]): string {
+  return [headings, headings.map(() => '---'), ...lines].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
+}

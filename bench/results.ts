@@ -1,0 +1,74 @@
+import type { ContenderName } from './rows.js';
+import { spreadOf, type Spread } from './statistics.js';
+
+/** What one run measured. Which of these there are depends on the row. */
+export interface Figures {
+  records?: number;
+  seconds?: number;
+  recordsPerSecond?: number;
+  cpuMicrosPerRecord?: number;
+  /** Of one core. */
+  cpuPercent?: number;
+  /** Of the whole machine. */
+  brokerCpuPercent?: number;
+  peakMiB?: number;
+  latencyP50Ms?: number;
+  latencyP99Ms?: number;
+  /** The upper bound of its histogram bucket. */
+  pollIntervalP99Ms?: number;
+}
+
+export type Metric = keyof Figures;
+
+export interface Run {
+  row: string;
+  contender: ContenderName;
+  round: number;
+  /** The client under the promise chain. */
+  over?: ContenderName;
+  figures?: Figures;
+  /** Why it has no figures. */
+  refused?: string;
+}
+
+export interface Summary {
+  row: string;
+  contender: ContenderName;
+  over?: ContenderName;
+  /** Empty when any round was refused: the others alone would flatter it. */
+  figures: Partial<Record<Metric, Spread>>;
+  refused: string[];
+}
+
+export function summarise(runs: readonly Run[]): Summary[] {
+  const groups = new Map<string, Run[]>();
+  for (const run of runs) {
+    const name = `${run.row} ${run.contender}`;
+    groups.set(name, [...(groups.get(name) ?? []), run]);
+  }
+  return [...groups.values()].map((rounds) => {
+    const { row, contender, over } = rounds[0];
+    const refused = rounds.flatMap((run) => run.refused ?? []);
+    const figures: Summary['figures'] = {};
+    for (const metric of Object.keys(rounds[0].figures ?? {}) as Metric[]) {
+      const values = rounds.flatMap((run) => run.figures?.[metric] ?? []);
+      if (values.length === rounds.length) figures[metric] = spreadOf(values);
+    }
+    return { row, contender, over, figures, refused };
+  });
+}
+
+export function labelOf({ contender, over, row }: Pick<Summary, 'contender' | 'over' | 'row'>): string {
+  const labels: Record<ContenderName, string> = {
+    keylane: 'Keylane',
+    other: 'Keylane, other checkout',
+    drain: 'Limit: drain alone',
+    bare: row === 'hot' ? 'Limit: that key alone' : 'Limit: bare loops',
+    kafkajs: 'KafkaJS',
+    'node-rdkafka': 'node-rdkafka',
+    platformatic: 'Platformatic',
+    confluent: 'Confluent',
+    chain: 'Promise chain',
+  };
+  return over ? `${labels[contender]} over ${labels[over]}` : labels[contender];
+}

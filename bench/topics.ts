@@ -1,0 +1,117 @@
+import { randomUUID } from 'node:crypto';
+import { promisify } from 'node:util';
+import { until } from '../src/drill/until.js';
+import { rdkafka } from '../src/kafka/addon.js';
+import { Cluster, partitionsOf } from '../src/kafka/cluster.js';
+import type { OutgoingRecord } from '../src/protocol/messages.js';
+import type { Range } from './job.js';
+import { recordsOf } from './records.js';
+import type { TopicShape } from './rows.js';
+
+const PREFIX = 'keylane-bench';
+const BATCH_BYTES = 64 * 1024;
+const WINDOW_RECORDS = 20_000;
+
+/** The benchmark's topics and groups on one broker. */
+export class Topics {
+  readonly bootstrap: string;
+  /** It sends at once, for the rows that measure latency. */
+  readonly cluster: Cluster;
+  readonly #keep: boolean;
+  readonly #id = randomUUID().slice(0, 8);
+  readonly #names = new Map<string, string>();
+  readonly #toDelete = new Set<string>();
+  readonly #groups: string[] = [];
+
+  /** With `keep`, seeded topics stay, and those that an earlier run kept are used again. */
+  constructor(bootstrap: string, keep: boolean) {
+    this.bootstrap = bootstrap;
+    this.#keep = keep;
+    this.cluster = new Cluster({ 'bootstrap.servers': bootstrap, 'linger.ms': '0', 'socket.nagle.disable': 'true' });
+  }
+
+  async seed(shape: TopicShape, perPartition: number): Promise<void> {
+    const keep = this.#keep && perPartition > 0;
+    const stem = `${PREFIX}-${keep ? 'kept' : this.#id}-${shape.name}-`;
+    const kept = keep ? [...(await this.cluster.topics()).keys()].filter((name) => name.startsWith(stem)) : [];
+    for (const name of kept) {
+      const seeded = Number(name.slice(stem.length));
+      const ends = await this.cluster.offsets(partitionsOf(name, shape.partitions));
+      if (ends.reduce((sum, end) => sum + end, 0) !== seeded * shape.partitions) {
+        throw new Error(`The kept topic ${name} was not seeded to its end: delete it, or run without --keep-topics`);
+      }
+      // A run reads the end of a longer topic, but the hot key's share holds only for the whole.
+      if (shape.hotOneIn ? seeded === perPartition : seeded >= perPartition) this.#names.set(shape.name, name);
+    }
+    if (this.#names.has(shape.name)) return;
+
+    const name = `${stem}${perPartition}`;
+    this.#names.set(shape.name, name);
+    this.#toDelete.add(name);
+    await this.cluster.createTopic(name, shape.partitions);
+    const producer = new Cluster({
+      'bootstrap.servers': this.bootstrap,
+      'compression.type': shape.compression,
+      'batch.size': String(BATCH_BYTES),
+      'linger.ms': '10',
+    });
+    await sendAll(producer, recordsOf(name, shape, perPartition)).finally(() => producer.close());
+    if (keep) this.#toDelete.delete(name);
+  }
+
+  nameOf(shape: TopicShape): string {
+    const name = this.#names.get(shape.name);
+    if (!name) throw new Error(`the topic "${shape.name}" was not seeded`);
+    return name;
+  }
+
+  ends(shape: TopicShape): Promise<number[]> {
+    return this.cluster.offsets(partitionsOf(this.nameOf(shape), shape.partitions));
+  }
+
+  /** A new group that starts at these ranges. That is how one topic serves runs of any length. */
+  async groupAt(topic: string, ranges: readonly Range[]): Promise<string> {
+    const group = `${PREFIX}-${this.#id}-${this.#groups.length}`;
+    this.#groups.push(group);
+    const consumer = new rdkafka.KafkaConsumer({ 'bootstrap.servers': this.bootstrap, 'group.id': group }, {});
+    await promisify(consumer.connect.bind(consumer))({ topic });
+    try {
+      // It waits for the coordinator, which a new broker first has to set up.
+      consumer.commitSync(ranges.map(({ from }, partition) => ({ topic, partition, offset: from })));
+    } finally {
+      await new Promise((resolve) => consumer.disconnect(resolve));
+    }
+    return group;
+  }
+
+  async committed(group: string, shape: TopicShape): Promise<number[]> {
+    const commits = await this.cluster.committed(group, partitionsOf(this.nameOf(shape), shape.partitions));
+    return commits.map(({ offset }) => offset);
+  }
+
+  /** Removes the groups, and the topics that are not kept. */
+  async close(): Promise<void> {
+    const warn = (what: string) => (error: Error) => console.error(`Could not delete ${what}: ${error.message}`);
+    await Promise.all(this.#groups.map((group) => this.cluster.deleteGroup(group).catch(warn(`group ${group}`))));
+    for (const topic of this.#toDelete) await this.cluster.deleteTopic(topic).catch(warn(`topic ${topic}`));
+    this.cluster.close();
+  }
+}
+
+/** Like `produceAll`, but for records that are bytes already, and of which there are millions. */
+export async function sendAll(cluster: Cluster, records: Iterable<OutgoingRecord>): Promise<void> {
+  let pending = 0;
+  let failure: Error | undefined;
+  let wake: (() => void) | undefined;
+  const done = (error?: Error): void => {
+    failure ??= error;
+    if (--pending === WINDOW_RECORDS / 2) wake?.();
+  };
+  for (const record of records) {
+    if (failure) break;
+    cluster.send(record, done);
+    if (++pending >= WINDOW_RECORDS) await new Promise<void>((resolve) => (wake = resolve));
+  }
+  await until('the broker to acknowledge the records', () => pending === 0);
+  if (failure) throw failure;
+}

@@ -1,0 +1,25 @@
+/** What a process has used, from Linux's /proc. */
+import { readFileSync } from 'node:fs';
+
+/** USER_HZ is 100 on every platform that Node runs on. */
+const TICK_MICROS = 10_000;
+
+export function cpuMicrosOf(pid: number): number {
+  const stat = readFileSync(`/proc/${pid}/stat`, 'utf8');
+  const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+  return (Number(fields[11]) + Number(fields[12])) * TICK_MICROS;
+}
+
+/** getrusage's peak will not do: a process inherits it from its parent. */
+export function peakMiBOf(pid: number): number {
+  const peak = /^VmHWM:\s*(\d+) kB/m.exec(readFileSync(`/proc/${pid}/status`, 'utf8'));
+  if (!peak) throw new Error(`/proc/${pid}/status gives no peak memory`);
+  return Number(peak[1]) / 1024;
+}
+
+/** Returns a function that gives the process's CPU since this call, as a percentage of one core. */
+export function watchCpu(pid: number): () => number {
+  const startMs = performance.now();
+  const startMicros = cpuMicrosOf(pid);
+  return () => (cpuMicrosOf(pid) - startMicros) / (10 * (performance.now() - startMs));
+}
