@@ -20,6 +20,16 @@ Napi::Value CheckProperty(const Napi::CallbackInfo& info) {
   return result;
 }
 
+// checkConsumer(properties): throws if no consumer can be made from them. With a plugin loaded, librdkafka frees its
+// interceptors twice when that happens, so it must be known beforehand.
+void CheckConsumer(const Napi::CallbackInfo& info) {
+  Conf conf = ToConf(info[0].As<Napi::Object>());
+  rd_kafka_conf_set(conf.get(), "bootstrap.servers", "", nullptr, 0);
+  rd_kafka_conf_set_log_cb(conf.get(), [](const rd_kafka_t*, int, const char*, const char*) {});
+  rd_kafka_t* rk = NewClient(info.Env(), RD_KAFKA_CONSUMER, std::move(conf));
+  rd_kafka_destroy_flags(rk, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+}
+
 // exitAfter(ms, status): process.exit() waits for threads, and one in a blocking call never comes back.
 void ExitAfter(const Napi::CallbackInfo& info) {
   auto delay = std::chrono::milliseconds(info[0].As<Napi::Number>().Int64Value());
@@ -33,6 +43,7 @@ void ExitAfter(const Napi::CallbackInfo& info) {
 Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports["Client"] = Client::Define(env);
   exports["checkProperty"] = Napi::Function::New(env, CheckProperty);
+  exports["checkConsumer"] = Napi::Function::New(env, CheckConsumer);
   exports["exitAfter"] = Napi::Function::New(env, ExitAfter);
   return exports;
 }

@@ -9,6 +9,7 @@
       "sources": [
         "addon.cc",
         "client.cc",
+        "commit-reader.cc",
         "convert.cc",
         "drain.cc",
         "group.cc",

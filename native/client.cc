@@ -78,6 +78,7 @@ void Client::Detach(Info) {
 // librdkafka cannot be destroyed while anyone holds one of its queues.
 void Client::DetachAll() {
   if (!rk_) return;
+  commit_reader_.reset();
   auto release = [](Queue& queue) {
     if (queue) rd_kafka_queue_cb_event_enable(queue.get(), nullptr, nullptr);
     queue.reset();

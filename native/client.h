@@ -7,6 +7,7 @@
 #include <atomic>
 #include <unordered_map>
 
+#include "commit-reader.h"
 #include "convert.h"
 #include "record-store.h"
 
@@ -80,6 +81,7 @@ class Client : public Napi::ObjectWrap<Client> {
   Queue replies_;
   Queue closing_;
   std::unordered_map<int32_t, std::unique_ptr<PartitionQueue>> queues_;
+  std::unique_ptr<CommitReader> commit_reader_;
   RecordStore store_;
   Napi::ThreadSafeFunction wake_;
   // True from a wake-up until the next poll, so that a burst costs one call into JavaScript.

@@ -3,6 +3,26 @@
 #include <cstdlib>
 #include <cstring>
 
+Conf ToConf(Napi::Object properties) {
+  char reason[512];
+  Conf conf(rd_kafka_conf_new());
+  for (const auto& [key, property] : properties) {
+    std::string name = key.As<Napi::String>(), value = static_cast<Napi::Value>(property).As<Napi::String>();
+    if (rd_kafka_conf_set(conf.get(), name.c_str(), value.c_str(), reason, sizeof reason)) {
+      throw Napi::Error::New(properties.Env(), reason);
+    }
+  }
+  return conf;
+}
+
+rd_kafka_t* NewClient(Napi::Env env, rd_kafka_type_t type, Conf conf) {
+  char reason[512];
+  rd_kafka_t* rk = rd_kafka_new(type, conf.get(), reason, sizeof reason);
+  if (!rk) throw Napi::Error::New(env, reason);
+  conf.release();
+  return rk;
+}
+
 PartitionList ToPartitionList(Napi::Value value) {
   auto array = value.As<Napi::Array>();
   PartitionList list(rd_kafka_topic_partition_list_new(array.Length()));

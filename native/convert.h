@@ -15,6 +15,12 @@ using Owned = std::unique_ptr<T, Deleter<T, Destroy>>;
 using PartitionList = Owned<rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy>;
 using Queue = Owned<rd_kafka_queue_t, rd_kafka_queue_destroy>;
 
+using Conf = Owned<rd_kafka_conf_t, rd_kafka_conf_destroy>;
+
+// Both throw what librdkafka says when it refuses.
+Conf ToConf(Napi::Object properties);
+rd_kafka_t* NewClient(Napi::Env env, rd_kafka_type_t type, Conf conf);
+
 // From [{ topic, partition, offset?, leaderEpoch?, metadata? }].
 PartitionList ToPartitionList(Napi::Value array);
 // To the same shape, with each partition's error code.

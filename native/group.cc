@@ -34,5 +34,6 @@ Napi::Value Client::Leave(Info info) {
 }
 
 Napi::Value Client::HasLeft(Info info) {
-  return Napi::Boolean::New(info.Env(), rd_kafka_consumer_closed(Handle(info.Env())));
+  bool reading = commit_reader_ && !commit_reader_->Cancel();
+  return Napi::Boolean::New(info.Env(), !reading && rd_kafka_consumer_closed(Handle(info.Env())));
 }

@@ -3,7 +3,6 @@
 namespace {
 
 using Event = Owned<rd_kafka_event_t, rd_kafka_event_destroy>;
-using Message = Owned<rd_kafka_message_t, rd_kafka_message_destroy>;
 
 Napi::Object Add(Napi::Array events, const char* type, rd_kafka_resp_err_t code, const char* message) {
   auto event = Napi::Object::New(events.Env());
@@ -51,13 +50,10 @@ void AddReply(Napi::Array events, rd_kafka_event_t* event) {
     reply["partitions"] = ListedOffsets(env, event);
   } else if (rd_kafka_event_DescribeTopics_result(event)) {
     reply["topics"] = DescribedTopics(env, event);
-  } else if (auto* offsets = rd_kafka_event_ListConsumerGroupOffsets_result(event)) {
-    groups = rd_kafka_ListConsumerGroupOffsets_result_groups(offsets, &count);
   } else if (auto* deleted = rd_kafka_event_DeleteGroups_result(event)) {
     groups = rd_kafka_DeleteGroups_result_groups(deleted, &count);
   }
   if (count == 0) return;
-  reply["partitions"] = FromPartitionList(env, rd_kafka_group_result_partitions(groups[0]));
   if (auto* error = rd_kafka_group_result_error(groups[0])) {
     reply["code"] = static_cast<int>(rd_kafka_error_code(error));
     reply["message"] = rd_kafka_error_string(error);
@@ -82,19 +78,15 @@ void AddLog(Napi::Array events, rd_kafka_event_t* event) {
   log["level"] = level;
 }
 
-}  // namespace
-
-Napi::Value Client::Poll(Info info) {
-  rd_kafka_t* rk = Handle(info.Env());
-  auto events = Napi::Array::New(info.Env());
-  woken_ = false;
-
-  // This also runs node-rdkafka's callbacks, the one for rebalances among them.
-  while (Message message{is_consumer_ ? rd_kafka_consumer_poll(rk, 0) : nullptr}) {
-    Add(events, "error", message->err, rd_kafka_message_errstr(message.get()));
-  }
-  while (Event event{rd_kafka_queue_poll(replies_.get(), 0)}) {
+// Events, not node-rdkafka's callbacks: those drop an error's code and text.
+void AddQueued(Napi::Array events, rd_kafka_queue_t* queue) {
+  while (Event event{rd_kafka_queue_poll(queue, 0)}) {
+    auto code = rd_kafka_event_error(event.get());
     switch (rd_kafka_event_type(event.get())) {
+      case RD_KAFKA_EVENT_REBALANCE:
+        Add(events, "rebalance", code, nullptr)["partitions"] =
+            FromPartitionList(events.Env(), rd_kafka_event_topic_partition_list(event.get()));
+        break;
       case RD_KAFKA_EVENT_DR:
         AddDelivery(events, event.get());
         break;
@@ -102,12 +94,31 @@ Napi::Value Client::Poll(Info info) {
         AddLog(events, event.get());
         break;
       case RD_KAFKA_EVENT_ERROR:
-        Add(events, "error", rd_kafka_event_error(event.get()), rd_kafka_event_error_string(event.get()));
+        Add(events, "error", code, rd_kafka_event_error_string(event.get()));
         break;
-      case RD_KAFKA_EVENT_STATS:
-        break;
+      case RD_KAFKA_EVENT_FETCH:
+        throw Napi::Error::New(events.Env(), "a record arrived outside its partition's queue");
       default:
-        AddReply(events, event.get());
+        if (rd_kafka_event_opaque(event.get())) AddReply(events, event.get());
+    }
+  }
+}
+
+}  // namespace
+
+Napi::Value Client::Poll(Info info) {
+  Handle(info.Env());
+  auto events = Napi::Array::New(info.Env());
+  woken_ = false;
+
+  // Replies first: a commit that was accepted before a loss still counts.
+  AddQueued(events, replies_.get());
+  if (group_events_) AddQueued(events, group_events_.get());
+  if (commit_reader_) {
+    for (const auto& answer : commit_reader_->TakeAnswers()) {
+      auto reply = Add(events, "reply", answer.code, rd_kafka_err2str(answer.code));
+      reply["id"] = FromOpaque(answer.id);
+      reply["partitions"] = FromPartitionList(info.Env(), answer.partitions.get());
     }
   }
 

@@ -37,19 +37,10 @@ Headers ParseHeaders(Napi::Value value) {
 }  // namespace
 
 void Client::CreateProducer(Napi::Object properties) {
-  char reason[512];
-  Owned<rd_kafka_conf_t, rd_kafka_conf_destroy> conf(rd_kafka_conf_new());
-  for (const auto& [key, property] : properties) {
-    std::string name = key.As<Napi::String>(), value = static_cast<Napi::Value>(property).As<Napi::String>();
-    if (rd_kafka_conf_set(conf.get(), name.c_str(), value.c_str(), reason, sizeof reason)) {
-      throw Napi::Error::New(properties.Env(), reason);
-    }
-  }
+  Conf conf = ToConf(properties);
   rd_kafka_conf_set(conf.get(), "log.queue", "true", nullptr, 0);
   rd_kafka_conf_set_events(conf.get(), RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR | RD_KAFKA_EVENT_LOG);
-  rk_ = rd_kafka_new(RD_KAFKA_PRODUCER, conf.get(), reason, sizeof reason);
-  if (!rk_) throw Napi::Error::New(properties.Env(), reason);
-  conf.release();
+  rk_ = NewClient(properties.Env(), RD_KAFKA_PRODUCER, std::move(conf));
 }
 
 // produce(id, topic, partition, key, value, headerBlock, timestamp): an error code, or 0 and later a delivery event.

@@ -24,12 +24,8 @@ Napi::Value Client::Commit(Info info) {
 
 void Client::Committed(Info info) {
   rd_kafka_t* rk = Handle(info.Env());
-  std::string group = info[1].As<Napi::String>();
-  auto options = OptionsFor(rk, RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS, info[0]);
-  rd_kafka_AdminOptions_set_require_stable_offsets(options.get(), 1);
-  auto* request = rd_kafka_ListConsumerGroupOffsets_new(group.c_str(), ToPartitionList(info[2]).get());
-  rd_kafka_ListConsumerGroupOffsets(rk, &request, 1, options.get(), replies_.get());
-  rd_kafka_ListConsumerGroupOffsets_destroy(request);
+  if (!commit_reader_) commit_reader_ = std::make_unique<CommitReader>(rk, [this] { Wake(); });
+  commit_reader_->Ask({ToOpaque(info[0]), ToPartitionList(info[1])});
 }
 
 void Client::ListOffsets(Info info) {

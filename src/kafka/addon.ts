@@ -24,6 +24,7 @@ export interface NativeReply extends NativeError {
 export type NativeEvent =
   | ({ type: 'error' } & NativeError)
   | ({ type: 'reply'; id: number } & NativeReply)
+  | { type: 'rebalance'; code: number; partitions: NativePartition[] }
   | { type: 'delivery'; code: number; ids: Float64Array }
   | { type: 'log'; level: number; facility: string; message: string }
   | { type: 'readable'; ids: number[] };
@@ -57,7 +58,7 @@ export interface NativeClient {
   pack(entries: Int32Array, stride: number): ArrayBuffer;
   release(ids: Int32Array): void;
   commit(request: number, commits: Offsets): number;
-  committed(request: number, group: string, partitions: readonly TopicPartition[]): void;
+  committed(request: number, partitions: readonly TopicPartition[]): void;
   listOffsets(request: number, queries: Offsets, stable: boolean): void;
   describeTopics(request: number, topics: readonly string[]): void;
   deleteGroup(request: number, group: string): void;
@@ -77,6 +78,7 @@ interface Addon {
   /** With properties it creates a producer. Without, it adopts the consumer that node-rdkafka has just connected. */
   Client: new (wake: () => void, properties?: Record<string, string>) => NativeClient;
   checkProperty(name: string, value: string): { known: boolean; problem?: string };
+  checkConsumer(properties: Record<string, string>): void;
   exitAfter(delayMs: number, status: number): void;
 }
 

@@ -5,6 +5,7 @@ import { encodeHeaders, toBytes, type HeadersInput, type HeaderValue } from '../
 import type { TopicPartition } from '../protocol/messages.js';
 import { rdkafka } from './addon.js';
 import { KafkaError } from './errors.js';
+import { GroupReader } from './group-reader.js';
 import type { ClientListener } from './listener.js';
 import { Producer } from './producer.js';
 
@@ -28,10 +29,17 @@ export function partitionsOf(topic: string, count: number): TopicPartition[] {
 /** A cluster as the demo, the drill and the tuner see it: they fill topics and watch groups from outside. */
 export class Cluster extends Producer {
   readonly #properties: Record<string, string>;
+  readonly #groups: GroupReader;
 
   constructor(properties: Record<string, string>, listener?: ClientListener) {
     super({ 'allow.auto.create.topics': 'false', ...properties }, listener);
     this.#properties = properties;
+    this.#groups = new GroupReader(properties);
+  }
+
+  override close(): void {
+    this.#groups.close();
+    super.close();
   }
 
   /** Starts librdkafka's mock broker, which lives until `close`, and returns its address. */
@@ -64,7 +72,7 @@ export class Cluster extends Producer {
   }
 
   committed(group: string, partitions: readonly TopicPartition[]): Promise<Commit[]> {
-    return promised((reply) => this.requests.committed(group, partitions, reply));
+    return promised((reply) => this.#groups.committed(group, partitions, reply));
   }
 
   offsets(partitions: readonly TopicPartition[], which: 'start' | 'end' = 'end'): Promise<number[]> {

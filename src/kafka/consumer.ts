@@ -33,6 +33,9 @@ class PatientConsumer extends rdkafka.KafkaConsumer {
   }
 }
 
+/** The plugin hands over one client at a time. */
+let lastCreation: Promise<unknown> = Promise.resolve();
+
 /** The group's consumer. node-rdkafka holds the membership, and the addon does all that is done per record or commit. */
 export class Consumer implements KafkaPort {
   readonly #options: ConsumerOptions;
@@ -45,13 +48,20 @@ export class Consumer implements KafkaPort {
   #failed = false;
 
   /** Creates the client, but joins nothing. It throws when librdkafka refuses the properties. */
-  static async create(options: ConsumerOptions): Promise<Consumer> {
+  static create(options: ConsumerOptions): Promise<Consumer> {
+    const created = lastCreation.then(() => Consumer.#create(options));
+    lastCreation = created.catch(() => undefined);
+    return created;
+  }
+
+  static async #create(options: ConsumerOptions): Promise<Consumer> {
+    addon.checkConsumer(options.properties);
     const properties = {
       ...options.properties,
       'enable.auto.commit': false,
       'enable.auto.offset.store': false,
       'plugin.library.paths': [addonPath, options.properties['plugin.library.paths']].filter(Boolean).join(';'),
-      // Giving a function stops node-rdkafka from answering the event itself.
+      // With a callback, librdkafka leaves rebalances to us. They come out of the addon's poll, so it is never called.
       rebalance_cb: () => undefined,
     };
     // The user's policy is applied by the core, which must know of every reset.
@@ -73,17 +83,10 @@ export class Consumer implements KafkaPort {
 
   /** Before the first poll. */
   listen(listener: ConsumerListener): void {
-    const member = this.#member;
     this.#listener = listener;
-    member.on('event.error', (error) => this.#onError(error));
-    member.on('event.log', ({ severity, fac, message }: { severity: number; fac: string; message: string }) =>
+    this.#member.on('event.log', ({ severity, fac, message }: { severity: number; fac: string; message: string }) =>
       listener.log(severity, fac, message),
     );
-    member.on('rebalance', (event, partitions) => {
-      if (event.code === CODES.ERR__ASSIGN_PARTITIONS) listener.assigned(plain(partitions));
-      else listener.revoked(plain(partitions), this.#client.isLost());
-      listener.wake();
-    });
   }
 
   join(): void {
@@ -95,6 +98,7 @@ export class Consumer implements KafkaPort {
       if (event.type === 'readable') this.#listener?.readable(event.ids);
       else if (event.type === 'reply') this.#requests.deliver(event.id, event);
       else if (event.type === 'error') this.#onError(event);
+      else if (event.type === 'rebalance') this.#onRebalance(event.code, plain(event.partitions));
     }
     if (this.#onLeft && this.#client.hasLeft()) this.#onLeft();
   }
@@ -109,7 +113,6 @@ export class Consumer implements KafkaPort {
 
   /** Nothing may be called afterwards. */
   close(): Promise<void> {
-    this.#member.removeAllListeners('rebalance').removeAllListeners('event.error');
     this.#client.detach();
     return new Promise((resolve) => this.#member.disconnect(() => resolve()));
   }
@@ -185,8 +188,8 @@ export class Consumer implements KafkaPort {
     if (code) queueMicrotask(() => this.#requests.deliver(id, { code, message: '', partitions: [] }));
   }
 
-  committed(partitions: readonly PartitionRef[], done: Reply<Commit[]>): void {
-    this.#requests.committed(this.#options.properties['group.id'], partitions, done);
+  committed(partitions: readonly TopicPartition[], done: Reply<Commit[]>): void {
+    this.#requests.committed(partitions, done);
   }
 
   offsets(partitions: readonly PartitionRef[], which: 'start' | 'end' | 'readable', done: Reply<number[]>): void {
@@ -196,6 +199,11 @@ export class Consumer implements KafkaPort {
 
   topicIds(topics: readonly string[], done: Reply<Map<string, string>>): void {
     this.#requests.topicIds(topics, done);
+  }
+
+  #onRebalance(code: number, partitions: TopicPartition[]): void {
+    if (code === CODES.ERR__ASSIGN_PARTITIONS) this.#listener?.assigned(partitions);
+    else this.#listener?.revoked(partitions, this.#client.isLost());
   }
 
   #onError(error: NativeError): void {

@@ -29,9 +29,9 @@ export class Requests {
     done?.(reply);
   }
 
-  committed(group: string, partitions: readonly TopicPartition[], done: Reply<Commit[]>): void {
+  committed(partitions: readonly TopicPartition[], done: Reply<Commit[]>): void {
     const id = this.expect((reply) => done(inOrder(partitions, reply)));
-    this.#client.committed(id, group, partitions);
+    this.#client.committed(id, partitions);
   }
 
   offsets(partitions: readonly TopicPartition[], which: 'start' | 'end', stable: boolean, done: Reply<number[]>): void {

@@ -1,0 +1,44 @@
+import type { Commit, Reply } from '../core/ports.js';
+import type { TopicPartition } from '../protocol/messages.js';
+import { Consumer } from './consumer.js';
+
+const ignore = (): void => undefined;
+
+/** Reads groups' commits from outside, each through a consumer that never joins. */
+export class GroupReader {
+  readonly #properties: Record<string, string>;
+  readonly #consumers = new Map<string, Promise<Consumer>>();
+  #closed = false;
+
+  constructor(properties: Record<string, string>) {
+    this.#properties = properties;
+  }
+
+  committed(group: string, partitions: readonly TopicPartition[], done: Reply<Commit[]>): void {
+    const consumer = this.#consumers.get(group) ?? this.#connect(group);
+    this.#consumers.set(group, consumer);
+    consumer.then((connected) => connected.committed(partitions, done)).catch(done);
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const consumer of this.#consumers.values()) consumer.then((connected) => connected.close()).catch(ignore);
+  }
+
+  async #connect(group: string): Promise<Consumer> {
+    const properties = { ...this.#properties, 'group.id': group };
+    const consumer = await Consumer.create({ properties, topics: [], eager: false });
+    const wake = (): void => (this.#closed ? undefined : consumer.poll());
+    consumer.listen({
+      wake,
+      assigned: ignore,
+      revoked: ignore,
+      readable: ignore,
+      fatal: ignore,
+      problem: ignore,
+      log: ignore,
+    });
+    wake();
+    return consumer;
+  }
+}
