@@ -104,7 +104,8 @@ export class Executor implements RunnerHost {
   }
 
   afterMicrotasks(callback: () => void): void {
-    void resolved.then(callback);
+    // A tick that is queued from inside a microtask waits until there are no more of those.
+    void resolved.then(() => process.nextTick(callback));
   }
 
   afterTurn(callback: () => void): void {

@@ -18,7 +18,7 @@ export interface RunnerHost {
   discard(ticket: number): void;
   /** Tells the main thread to read the ring. */
   notify(): void;
-  /** Calls back after the promise reactions that are already due. */
+  /** Calls back once no promise reaction is left to run. */
   afterMicrotasks(callback: () => void): void;
   /** Calls back after the event loop has had a turn. */
   afterTurn(callback: () => void): void;
@@ -42,7 +42,7 @@ export class LaneRunner {
   #written = 0;
   #notified = 0;
   #starting = false;
-  #resumesDue = 0;
+  #resumeDue = false;
   #sliceEndMs = Infinity;
   #settledAtMs = 0;
 
@@ -107,8 +107,8 @@ export class LaneRunner {
       this.#starting = false;
       if (this.#status[ticket] === PENDING) {
         // An async handler that only computed has finished already. Learn that before the next one can kill the thread.
-        this.#resumesDue++;
-        this.#host.afterMicrotasks(this.#resume);
+        if (!this.#resumeDue) this.#host.afterMicrotasks(this.#resume);
+        this.#resumeDue = true;
         return;
       }
       nowMs = this.#settledAtMs;
@@ -116,7 +116,8 @@ export class LaneRunner {
   }
 
   readonly #resume = (): void => {
-    if (--this.#resumesDue === 0 && this.#hasWaiting()) this.run();
+    this.#resumeDue = false;
+    if (this.#hasWaiting()) this.run();
   };
 
   readonly #endSlice = (): void => {
