@@ -49,9 +49,12 @@ export class Producer {
   }
 
   #connect(): NativeClient {
-    const client: NativeClient = new addon.Client(() => {
+    const wake = (): void => {
       if (!this.#closed && client === this.client) this.#poll();
-    }, this.#properties);
+    };
+    const client: NativeClient = new addon.Client(wake, this.#properties);
+    // Only a queue that was empty wakes us, and librdkafka may have logged to it before it was watched.
+    setImmediate(wake);
     return client;
   }
 
