@@ -2,6 +2,10 @@ import { readFileSync } from 'node:fs';
 
 export type Env = Record<string, string | undefined>;
 
+/** A key in PEM, or the password in a URL. */
+const HOLDS_SECRET = /-----BEGIN|:[^\s,]*@/;
+const ASSIGNMENT = /^\s*(?:export\s+)?((?:KAFKA|KEYLANE)_\w+)\s*=/m;
+
 /** What was wrong with the settings, and what was merely odd. */
 export class Findings {
   readonly problems: string[] = [];
@@ -9,7 +13,8 @@ export class Findings {
 
   /** `complaint` goes on from the variable and its value: "is not a number". */
   reject(name: string, value: string, complaint: string): void {
-    this.problems.push(`${name}=${isSecret(name) ? '***' : value} ${complaint}`);
+    const hidden = isSecret(name) || HOLDS_SECRET.test(value);
+    this.problems.push(`${name}=${hidden ? '***' : value} ${complaint}`);
   }
 }
 
@@ -26,18 +31,30 @@ function isServiceLink(name: string, value: string): boolean {
 }
 
 /** The variables with this prefix that are set, without the spaces, quotes and line ends that files leave around them. */
-export function variablesOf(env: Env, prefix: string): Map<string, string> {
+export function variablesOf(env: Env, prefix: string, findings: Findings): Map<string, string> {
   const found = new Map<string, string>();
   for (const [typedName, typed = ''] of Object.entries(env)) {
-    const name = typedName.trim().replace(/^export\s+/, '');
+    // Node 20's --env-file puts a comment into the next name when a byte order mark or a blank line with spaces leads.
+    const name = typedName
+      .trim()
+      .replace(/^.*\n\s*/s, '')
+      .replace(/^export\s+/, '');
+    if (!name.startsWith(prefix)) continue;
+    const swallowed = ASSIGNMENT.exec(typed)?.[1];
+    if (swallowed) {
+      findings.problems.push(
+        `${name} has run on into the line of ${swallowed}: close its quote, or if it is empty remove the space after its =`,
+      );
+      continue;
+    }
     // Spaces and quotes may be part of a secret.
     const value = isSecret(name)
       ? typed.replace(/[\r\n]+$/, '')
       : typed
           .trim()
-          .replace(/^(["'])(.*)\1$/s, '$2')
+          .replace(/^(["'])(.*)\1$|^[“‘](.*)[”’]$/s, '$2$3')
           .trim();
-    if (name.startsWith(prefix) && value !== '' && !isServiceLink(name, value)) found.set(name, value);
+    if (value !== '' && !isServiceLink(name, value)) found.set(name, value);
   }
   return found;
 }
@@ -52,8 +69,10 @@ export function readFiles(
     const name = fileName.replace(/_FILE$/, '');
     if (name === fileName || isKnown(fileName) || !isKnown(name)) continue;
     variables.delete(fileName);
+    // The secret itself may have been put where its path belongs.
+    const shown = isSecret(name) && !/^\.{0,2}\//.test(path) ? '***' : path;
     if (variables.has(name)) {
-      findings.reject(fileName, path, `is set beside ${name}: keep one`);
+      findings.reject(fileName, shown, `is set beside ${name}: keep one`);
       continue;
     }
     try {
@@ -61,7 +80,7 @@ export function readFiles(
       const value = isSecret(name) ? content.replace(/\r?\n$/, '') : content.trim();
       if (value !== '') variables.set(name, value);
     } catch (error) {
-      findings.reject(fileName, path, `cannot be read (${(error as NodeJS.ErrnoException).code})`);
+      findings.reject(fileName, shown, `cannot be read (${(error as NodeJS.ErrnoException).code})`);
     }
   }
 }

@@ -23,6 +23,10 @@ const REFUSED: Record<string, [refuses: (value: string) => boolean, reason: stri
     'a record would finish before what it produced is safe',
   ],
   'delivery.report.only.error': [isOn, 'Keylane must hear of every acknowledgement'],
+  'sasl.jaas.config': [
+    () => true,
+    'it belongs to the Java client. Set KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD instead',
+  ],
   'transactional.id': [() => true, 'Keylane does not produce in transactions'],
 };
 
@@ -45,7 +49,7 @@ function propertyOf(variable: string): string {
 
 /** The librdkafka properties that the KAFKA_* variables set, and no defaults. */
 export function readKafkaProperties(env: Env, check: CheckProperty, findings: Findings): Properties {
-  const variables = variablesOf(env, 'KAFKA_');
+  const variables = variablesOf(env, 'KAFKA_', findings);
   const isKnown = (variable: string): boolean => check(propertyOf(variable), '').known;
   readFiles(variables, isKnown, findings);
   const properties: Properties = {};
@@ -79,6 +83,13 @@ function complaintOf(name: string, value: string, secret: boolean, check: CheckP
   if (name in REFUSED && REFUSED[name][0](value)) return `is refused: ${REFUSED[name][1]}`;
   if (name === 'group.instance.id' && /\$\{.*\}|\$\(.*\)/.test(value)) {
     return 'has a placeholder that was not expanded, so all members would share this id and fence each other';
+  }
+  // librdkafka would quote either in its errors.
+  if (name === 'bootstrap.servers' && value.includes('@')) {
+    return 'holds a login, which belongs in KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD';
+  }
+  if (name.endsWith('.location') && value.includes('-----BEGIN')) {
+    return 'must be the path of a file. For the text itself, end the name in _PEM';
   }
   const { problem } = check(name, value);
   return problem && (secret ? 'is not valid' : `is not valid: ${problem}`);

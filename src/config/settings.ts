@@ -35,11 +35,16 @@ export class SettingsError extends Error {
 /** Throws a SettingsError that lists every problem. */
 export function readSettings(env: Env, check: CheckProperty): Settings {
   const findings = new Findings();
-  const typed = variablesOf(env, 'KEYLANE_');
+  const typed = variablesOf(env, 'KEYLANE_', findings);
   readFiles(typed, (name) => name in VARIABLES, findings);
   const variables = parseVariables(typed, findings);
   const kafka = readKafkaProperties(env, check, findings);
   if (!kafka['group.id']) findings.problems.push('KAFKA_GROUP_ID is not set: name the consumer group');
+  if (!kafka['group.id'] && !kafka['bootstrap.servers'] && !typed.has('KEYLANE_TOPICS')) {
+    findings.problems.push(
+      'If the settings are in a file, load it with node --env-file, and save it as UTF-8, with LF or CRLF',
+    );
+  }
 
   const handlerPath = resolve(variables.KEYLANE_HANDLER ?? '');
   if (typed.has('KEYLANE_HANDLER') && !statSync(handlerPath, { throwIfNoEntry: false })?.isFile()) {
