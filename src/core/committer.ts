@@ -14,6 +14,13 @@ interface Waiter {
   refused: Set<Partition>;
 }
 
+export interface Membership {
+  /** Called before each commit. It may find that the partitions are lost. */
+  confirm(): void;
+  /** The coordinator does not know this member. */
+  unknown(): void;
+}
+
 /** Commits, one request at a time, and keeps the lease that the coordinator's answers earn. */
 export class Committer {
   /** Records may start until then. It runs from when a commit was sent, because its answer may have been held up. */
@@ -23,17 +30,17 @@ export class Committer {
 
   readonly #settings: CoreSettings;
   readonly #ports: Ports;
-  readonly #onUnknownMember: () => void;
+  readonly #membership: Membership;
   #waiters: Waiter[] = [];
   #inFlight = false;
   #sentAtMs = -Infinity;
   #notBeforeMs = 0;
   #leaseHeld: boolean | undefined;
 
-  constructor(settings: CoreSettings, ports: Ports, onUnknownMember: () => void) {
+  constructor(settings: CoreSettings, ports: Ports, membership: Membership) {
     this.#settings = settings;
     this.#ports = ports;
-    this.#onUnknownMember = onUnknownMember;
+    this.#membership = membership;
   }
 
   /** Commits these partitions at once, and again until it is accepted, refused for good, or the deadline has passed. */
@@ -61,7 +68,8 @@ export class Committer {
 
     const renewing = nowMs >= renewAtMs;
     const due = owned.filter((each) => isDirty(each) || (renewing && each.state !== 'gone' && each.tracker.started));
-    if (due.length > 0) this.#send(due, nowMs);
+    if (due.length > 0) this.#membership.confirm();
+    if (due.some(({ state }) => state !== 'gone')) this.#send(due, nowMs);
     return Infinity;
   }
 
@@ -83,7 +91,7 @@ export class Committer {
         if (result === 'refused') for (const { refused } of this.#waiters) refused.add(partitions[i]);
       });
       if (failure) this.#notBeforeMs = this.#ports.nowMs() + (failure === 'refused' ? REFUSED_RETRY_MS : RETRY_MS);
-      if (live.includes('unknown_member')) this.#onUnknownMember();
+      if (live.includes('unknown_member')) this.#membership.unknown();
     });
   }
 

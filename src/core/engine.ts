@@ -35,7 +35,10 @@ export class Engine {
     this.#ports = ports;
     const timers = (this.#timers = new Timers(() => ports.nowMs()));
     const work = (this.#work = new Work(settings, ports, timers, this.#buffer));
-    const committer = (this.#committer = new Committer(settings, ports, () => this.lose('session_timeout')));
+    const committer = (this.#committer = new Committer(settings, ports, {
+      confirm: () => this.#ownership.confirmMember(),
+      unknown: () => this.lose('session_timeout'),
+    }));
     const starter = new Starter(settings, ports, timers, committer);
     const parts = { table: this.#buffer.table, work, committer, starter };
     const ownership = (this.#ownership = new Ownership(settings, ports, parts));

@@ -91,6 +91,7 @@ export class Ownership {
 
   revoked(partitions: readonly TopicPartition[], lost: boolean): void {
     if (lost) this.lose('session_timeout');
+    else this.confirmMember();
     const refs = partitions.map((partition) => this.#refOf(partition));
     const ids = new Set(refs.map(({ id }) => id));
     const leaving = this.#live().filter(({ id }) => ids.has(id));
@@ -103,6 +104,16 @@ export class Ownership {
         this.#ports.kafka.unassign(refs);
       },
     );
+  }
+
+  /**
+   * A member that is thrown out during a rebalance gets neither an event nor the lost flag: librdkafka only drops its id.
+   * A static member then joins again with its old partitions, and Kafka would accept their commits under the new id.
+   */
+  confirmMember(): void {
+    if (this.owned.every(({ state }) => state === 'gone')) return;
+    const { memberId } = this.#ports.kafka.identity();
+    if (memberId === '' || memberId !== this.report.memberId) this.lose('session_timeout');
   }
 
   /** The member is out of the group: nothing more starts, and nothing is committed. */
@@ -135,6 +146,7 @@ export class Ownership {
 
   /** Hands over everything. `clean` says whether all that had finished was committed. */
   stop(drainTimeoutMs: number, done: (clean: boolean) => void): void {
+    this.confirmMember();
     this.stopping = true;
     if (this.report.trigger !== 'fatal') this.report.trigger = 'shutdown';
     this.#clean = true;
@@ -146,7 +158,7 @@ export class Ownership {
   }
 
   tick(nowMs: number): void {
-    // A loss during a drain brings no event of its own.
+    // The flag is set before its event is polled.
     if (this.owned.some(({ state }) => state !== 'gone') && this.#ports.kafka.isLost()) this.lose('session_timeout');
     if (!this.changing) return;
     for (const handover of this.#handovers) handover.tick(nowMs);

@@ -1,0 +1,83 @@
+import { describe, expect, test } from 'vitest';
+import { Engine } from '../../src/core/engine.js';
+import type { CoreSettings, Ports } from '../../src/core/ports.js';
+
+const PARTITION = { topic: 't', partition: 0 };
+const SETTINGS = {
+  bufferBytes: 65_536,
+  commitIntervalMs: 100,
+  drainTimeoutMs: 1000,
+  leaseMs: 400,
+  offsetReset: 'earliest',
+};
+
+/** An engine that has owned one idle partition as "old", and whose lease has run out. */
+function ownerWithLapsedLease() {
+  const state = { memberId: 'old', nowMs: 1000, committers: [] as string[], hooks: [] as string[] };
+  const replies: (() => void)[] = [];
+  const reply =
+    (answer: unknown) =>
+    (...args: unknown[]) =>
+      replies.push(() => (args.at(-1) as (a: unknown) => void)(answer));
+  const nothing = () => undefined;
+  const ports = {
+    kafka: {
+      ...{ assign: nothing, unassign: nothing, pause: nothing, resume: nothing },
+      isLost: () => false,
+      identity: () => ({ memberId: state.memberId, generation: 1 }),
+      seek: () => [true],
+      drain: () => ({ count: 0, empty: true, position: -1, leaderEpoch: -1, logEnd: 0 }),
+      committed: reply([{ ...PARTITION, offset: 0, leaderEpoch: -1, metadata: '' }]),
+      offsets: reply([0]),
+      topicIds: reply(new Map()),
+      commit: (...args: unknown[]) => state.committers.push(state.memberId) && reply(['ok'])(...args),
+    },
+    threads: {
+      hook: (name: string, ...args: unknown[]) => state.hooks.push(name) && reply(undefined)(...args),
+      startOffset: reply(undefined),
+    },
+    nowMs: () => state.nowMs,
+    random: () => 0,
+    emit: nothing,
+  };
+  const engine = new Engine(SETTINGS as CoreSettings, ports as unknown as Ports);
+  const settle = () => {
+    for (let round = 0; round < 10; round++) {
+      engine.tick();
+      for (const each of replies.splice(0)) each();
+    }
+  };
+  engine.assigned([PARTITION]);
+  settle();
+  state.nowMs += 1000;
+  return { engine, state, settle };
+}
+
+describe.each([
+  ['has forgotten its id', ''],
+  ['has joined again under a new id', 'new'],
+])('a member that %s, with no event and no lost flag,', (_, memberId) => {
+  test.each<[string, (engine: Engine) => void]>([
+    ['when its lease is due', () => undefined],
+    ['when the partition is revoked', (engine) => engine.revoked([PARTITION], false)],
+    ['when it stops', (engine) => engine.stop(1000, () => undefined)],
+  ])('takes its partition as lost and commits nothing %s', (_, act) => {
+    const { engine, state, settle } = ownerWithLapsedLease();
+    state.memberId = memberId;
+    act(engine);
+    settle();
+    expect(state.committers).toEqual(['old']);
+    expect(state.hooks).toEqual(['onAssigned', 'onLost']);
+    expect(engine.snapshot()).toMatchObject({ leaseHeld: false, partitions: [] });
+  });
+});
+
+test('a partition that the group gives back after such a loss is taken on afresh', () => {
+  const { engine, state, settle } = ownerWithLapsedLease();
+  state.memberId = 'new';
+  settle();
+  engine.assigned([]);
+  settle();
+  expect(state.hooks).toEqual(['onAssigned', 'onLost', 'onAssigned']);
+  expect(engine.snapshot()).toMatchObject({ leaseHeld: true, partitions: [{ state: 'active' }] });
+});
