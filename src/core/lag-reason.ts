@@ -17,6 +17,8 @@ const FULL_RATIO = 0.85;
 /** A record hangs when it has run for this many times the usual. */
 const HANG_FACTOR = 10;
 const HOT_SHARE = 0.8;
+/** A lane with less work than this is only what is sent ahead to a fast thread. */
+const HOT_LANE_MS = 100;
 
 export type Reason =
   | 'none'
@@ -185,14 +187,15 @@ function aboutCapacity(evidence: Evidence, behind: readonly Behind[]): Verdict {
     const waiting = `${counted(now.running, 'record')} wait in their handlers`;
     return verdict('slow_dependency', `A slow dependency: ${waiting}, and ${pace}, with ${left}.`);
   }
-  if (queued) return hotLane(evidence, deepest, depthOf(deepest));
+  if (queued && depthOf(deepest) * (attemptMs ?? Infinity) >= HOT_LANE_MS)
+    return hotLane(evidence, deepest, depthOf(deepest));
   if (backlog <= now.running) return verdict('none', 'Not lagging: every unfinished record is running.');
   const [worst] = behind;
   if (now.partitions.length > 1 && finished > 0 && worst.backlog >= HOT_SHARE * backlog) {
     const share = `${nameOf(worst)} has ${figure(worst.backlog)} of the ${left}`;
     return verdict('hot_partition', `A hot partition: ${share}, while slots and threads are free.`);
   }
-  const suspects = 'look at the network, KEYLANE_BUFFER_BYTES, fetch errors and open transactions';
+  const suspects = 'look at the CPU, the network, KEYLANE_BUFFER_BYTES, fetch errors and open transactions';
   return verdict('slow_fetch', `Records arrive too slowly to fill the free slots, with ${left}: ${suspects}.`);
 }
 

@@ -27,12 +27,7 @@ export class Metrics {
   readonly #pastGcSeconds: number[] = [];
   #polledAtMs: number | undefined;
 
-  constructor(
-    identity: Identity,
-    maxPollMs: number,
-    readings: Readings,
-    warn: (message: string) => void = () => undefined,
-  ) {
+  constructor(identity: Identity, maxPollMs: number, readings: Readings, warn: (message: string) => void) {
     this.#readings = readings;
     this.#series = createInstruments(this.#registry);
     this.#registry.removeSingleMetric(`${PREFIX}handler_duration_seconds`);

@@ -30,6 +30,7 @@ const plots = [...document.querySelectorAll('[data-plot]')].map((holder) => {
   const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString('en-GB');
   const plot = new uPlot({
     ...size(),
+    padding: [12, 8, 0, 0],
     cursor: { y: false, drag: { x: false }, sync: { key: 'time' } },
     scales: { y: { range: (_, least, most) => [0, Math.max(1, 1.1 * most)] } },
     axes: [
@@ -66,7 +67,8 @@ async function refresh() {
     const response = await fetch('status', { signal: AbortSignal.timeout(10 * REFRESH_MS) });
     const status = await response.json();
     // Drawing anew would take away what the reader is about to copy.
-    if (getSelection().isCollapsed) show(status);
+    byId('frozen').hidden = getSelection().isCollapsed;
+    if (byId('frozen').hidden) show(status);
     byId('silent').hidden = true;
   } catch {
     byId('silent').hidden = false;

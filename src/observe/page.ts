@@ -32,7 +32,7 @@ dd { margin: 0; font-size: 22px; font-weight: 600; }
 .card { padding: 12px 16px; min-width: 0; background: var(--card); border: 1px solid var(--line); border-radius: 8px; }
 .row { display: grid; gap: 12px; margin: 12px 0; }
 #identity, #sentence { overflow-wrap: anywhere; }
-#sentence { margin: 16px 0 0; padding: 16px 20px; font-size: 19px; border-left: 6px solid var(--tone); }
+#sentence { margin: 16px 0 0; padding: 16px 20px; font-size: 18px; border-left: 6px solid var(--tone); }
 #silent { color: var(--bad); font-weight: 600; }
 #figures { grid-template-columns: repeat(auto-fit, minmax(160px, 1fr)); }
 #plots { grid-template-columns: repeat(auto-fit, minmax(300px, 1fr)); }
@@ -43,12 +43,14 @@ dd { margin: 0; font-size: 22px; font-weight: 600; }
 #tables td { border-top: 1px solid var(--line); }
 #tables .number { text-align: right; }
 #tables section:first-child td:last-child { color: var(--bad); }
-.u-legend { font-size: 12px; visibility: hidden; }
+.uplot { position: relative; }
+.u-legend { position: absolute; top: -28px; right: 0; font-size: 12px; background: var(--card); visibility: hidden; }
 #plots:hover .u-legend { visibility: visible; }
 `;
 
 const BODY = `
-<header><h1>Keylane</h1><span id="identity" class="faint"></span></header>
+<header><h1>Keylane</h1><span id="identity" class="faint"></span>
+  <strong id="frozen" hidden>Paused while text is selected</strong></header>
 <p id="silent" role="alert" hidden>The worker does not answer. This is the last that it said.</p>
 <noscript><p>This page needs JavaScript. <a href="status">The same as JSON</a> does not.</p></noscript>
 <p id="sentence" class="card">Asking the worker…</p>

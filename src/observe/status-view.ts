@@ -1,6 +1,6 @@
 // The status page runs these too, from their source text: they may use nothing but each other and the wording.
 import { counted, figure, span } from '../core/wording.js';
-import type { Status } from './status.js';
+import type { ChangeStatus, Status } from './status.js';
 
 export interface TableView {
   title: string;
@@ -30,7 +30,12 @@ export function figuresOf(status: Status): [label: string, value: string][] {
 export function tablesOf({ partitions, changes, timestampMs }: Status): TableView[] {
   const shown = <T>(value: T | undefined, show: (value: T) => string = String): string =>
     value === undefined ? '' : show(value);
-  const mostNames = 6;
+  const named = (moved: ChangeStatus['partitions']): string => {
+    const topics = [...new Set(moved.map(({ topic }) => topic))];
+    if (topics.length !== 1 || moved.length > 12) return counted(moved.length, 'partition');
+    const numbers = moved.map(({ partition }) => partition).sort((a, b) => a - b);
+    return `${topics[0]}:${numbers.join(',')}`;
+  };
   return [
     {
       title: 'Partitions',
@@ -57,9 +62,7 @@ export function tablesOf({ partitions, changes, timestampMs }: Status): TableVie
       rows: changes.map((change) => [
         `${span(Math.max(0, timestampMs - change.timestampMs))} ago`,
         change.kind,
-        change.partitions.length === 0 || change.partitions.length > mostNames
-          ? counted(change.partitions.length, 'partition')
-          : change.partitions.map(({ topic, partition }) => `${topic}:${partition}`).join(' '),
+        named(change.partitions),
         figure(change.kept),
         change.trigger,
         String(change.generation),

@@ -1,0 +1,158 @@
+# promtool test rules alerts.test.yml
+# Each test asks for all that fires, so it also shows that nothing else does.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: one rebalance in a rollout fires nothing, although lag rises and a static id moves to a new pod
+    interval: 1m
+    input_series:
+      - { series: 'up{job="keylane",instance="old"}', values: '1x9 0 stale' }
+      - { series: 'up{job="keylane",instance="new"}', values: '_x10 0 1x40' }
+      - { series: 'keylane_info{job="keylane",instance="old",instance_id="w-0"}', values: '1x9 stale' }
+      - { series: 'keylane_info{job="keylane",instance="new",instance_id="w-0"}', values: '_x11 1x40' }
+      - { series: 'process_start_time_seconds{job="keylane",instance="old"}', values: '1x9 stale' }
+      - { series: 'process_start_time_seconds{job="keylane",instance="new"}', values: '_x11 600x40' }
+      - { series: 'keylane_info{job="keylane",instance="b",instance_id="w-1",release="1"}', values: '1x11 stale' }
+      - { series: 'keylane_info{job="keylane",instance="b",instance_id="w-1",release="2"}', values: '_x12 1x40' }
+      - { series: 'process_start_time_seconds{job="keylane",instance="b"}', values: '1x11 700x40' }
+      - { series: 'keylane_rebalances_total{job="keylane",instance="b",trigger="unknown"}', values: '0x9 1x40' }
+      - { series: 'keylane_lag_records{job="keylane",instance="b",topic="t",partition="0"}', values: '0+1000x50' }
+      - { series: 'keylane_commits_total{job="keylane",instance="b",result="ok"}', values: '0+60x11 0+60x40' }
+    promql_expr_test:
+      - { expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 45m, exp_samples: [] }
+
+  - name: a long rollout with level lag fires nothing
+    interval: 1m
+    input_series:
+      - { series: 'keylane_rebalances_total{job="keylane",instance="a",trigger="unknown"}', values: '0+2x40' }
+      - { series: 'keylane_lag_records{job="keylane",instance="a",topic="t",partition="0"}', values: '5000x40' }
+    promql_expr_test:
+      - { expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 40m, exp_samples: [] }
+
+  - name: repeated rebalances with rising lag fire, although the partition keeps moving
+    interval: 1m
+    input_series:
+      - { series: 'keylane_rebalances_total{job="keylane",instance="a",trigger="unknown"}', values: '0+1x30' }
+      - series: 'keylane_lag_records{job="keylane",instance="a",topic="t",partition="0"}'
+        values: '0+1000x6 stale _x6 14000+1000x10'
+      - series: 'keylane_lag_records{job="keylane",instance="b",topic="t",partition="0"}'
+        values: '_x8 8000+1000x4 stale'
+    promql_expr_test:
+      - { expr: &firing 'count by (alertname) (ALERTS{alertstate="firing"})', eval_time: 8m, exp_samples: [] }
+      - { expr: *firing, eval_time: 15m, exp_samples: [{ labels: '{alertname="KeylaneRebalanceStorm"}', value: 1 }] }
+
+  - name: a record that stays unfinished fires, and one that is replaced in time does not
+    interval: 1m
+    input_series:
+      - series: 'keylane_oldest_unfinished_timestamp_seconds{job="keylane",instance="a",topic="t",partition="0"}'
+        values: '0x20'
+      - series: 'keylane_oldest_unfinished_timestamp_seconds{job="keylane",instance="a",topic="t",partition="1"}'
+        values: '0x8 500+60x12'
+    alert_rule_test:
+      - { alertname: KeylaneOldRecord, eval_time: 9m, exp_alerts: [] }
+      - alertname: KeylaneOldRecord
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { job: keylane, topic: t, partition: '0', severity: critical }
+            exp_annotations: { summary: 'The oldest unfinished record of t:0 is over 5 minutes old.' }
+
+  - name: one poll interval near the limit fires among thousands of short ones, and a stall of seconds does not
+    interval: 1m
+    input_series:
+      - { series: 'keylane_poll_interval_limit_seconds{job="keylane",instance="a"}', values: '300x40' }
+      - series: 'keylane_poll_interval_seconds_bucket{job="keylane",instance="a",le="1"}'
+        values: '0+600x40'
+      - series: 'keylane_poll_interval_seconds_bucket{job="keylane",instance="a",le="120"}'
+        values: '0+600x4 3001+600x35'
+      - series: 'keylane_poll_interval_seconds_bucket{job="keylane",instance="a",le="180"}'
+        values: '0+600x4 3001+600x14 12002+600x20'
+      - series: 'keylane_poll_interval_seconds_bucket{job="keylane",instance="a",le="+Inf"}'
+        values: '0+600x4 3001+600x14 12002+600x20'
+    promql_expr_test:
+      - { expr: *firing, eval_time: 10m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 22m
+        exp_samples: [{ labels: '{alertname="KeylanePollIntervalNearLimit"}', value: 1 }]
+      - { expr: *firing, eval_time: 38m, exp_samples: [] }
+
+  - name: two workers that fence each other in turn fire, although no scrape sees the counter
+    interval: 1m
+    input_series:
+      - { series: 'keylane_info{job="keylane",instance="a",instance_id="w"}', values: '1 1 stale 1 stale 1 stale' }
+      - { series: 'keylane_info{job="keylane",instance="b",instance_id="w"}', values: '_ _ 1 stale 1 stale 1' }
+      - { series: 'process_start_time_seconds{job="keylane",instance="a"}', values: '1 1 stale 170 stale 290 stale' }
+      - { series: 'process_start_time_seconds{job="keylane",instance="b"}', values: '_ _ 110 stale 230 stale 350' }
+    alert_rule_test:
+      - { alertname: KeylaneFenced, eval_time: 2m, exp_alerts: [] }
+      - alertname: KeylaneFenced
+        eval_time: 6m
+        exp_alerts: &fenced
+          - exp_labels: { job: keylane, instance_id: w, severity: critical }
+            exp_annotations: { summary: 'Two workers of keylane use the instance id w.' }
+
+  - name: one scrape that sees the fencing fires after the worker has gone
+    interval: 1m
+    input_series:
+      - { series: 'keylane_info{job="keylane",instance="a",instance_id="w"}', values: '1x3 stale' }
+      - { series: 'keylane_group_events_total{job="keylane",instance="a",event="fenced"}', values: '0x2 1 stale' }
+    alert_rule_test:
+      - { alertname: KeylaneFenced, eval_time: 2m, exp_alerts: [] }
+      - { alertname: KeylaneFenced, eval_time: 10m, exp_alerts: *fenced }
+
+  - name: a worker that keeps exiting fires, although it is up now and then
+    interval: 1m
+    input_series:
+      - { series: 'up{job="keylane",instance="a"}', values: '1x4 0 0 0 1 0 0 0 1 0 0 0 1 0 0 0 1' }
+      - { series: 'up{job="another",instance="b"}', values: '0x20' }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 8m, exp_samples: [] }
+      - { expr: *firing, eval_time: 20m, exp_samples: [{ labels: '{alertname="KeylaneWorkerDown"}', value: 1 }] }
+
+  - name: a group that stops committing fires, and a spare member in one that commits does not
+    interval: 1m
+    input_series:
+      - { series: 'keylane_commits_total{job="keylane",instance="a",result="ok"}', values: '0+6x20 120x20' }
+      - { series: 'keylane_commits_total{job="keylane",instance="spare",result="ok"}', values: '0x40' }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 20m, exp_samples: [] }
+      - { expr: *firing, eval_time: 32m, exp_samples: [{ labels: '{alertname="KeylaneNotCommitting"}', value: 1 }] }
+
+  - name: an outage that lasts fires, and a short one does not
+    interval: 1m
+    input_series:
+      - { series: 'keylane_outage{job="keylane",instance="a"}', values: '0 1 1 1 0x6 1x15' }
+    promql_expr_test:
+      - { expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 12m, exp_samples: [] }
+      - { expr: *firing, eval_time: 20m, exp_samples: [{ labels: '{alertname="KeylaneOutage"}', value: 1 }] }
+
+  - name: one dead letter fires
+    interval: 1m
+    input_series:
+      - series: 'keylane_records_total{job="keylane",instance="a",topic="t",outcome="dead_lettered"}'
+        values: '0x5 1x30'
+    promql_expr_test:
+      - { expr: *firing, eval_time: 5m, exp_samples: [] }
+      - { expr: *firing, eval_time: 7m, exp_samples: [{ labels: '{alertname="KeylaneDeadLetters"}', value: 1 }] }
+      - { expr: *firing, eval_time: 25m, exp_samples: [] }
+
+  - name: duplicates that go on fire, and the burst after one crash does not
+    interval: 1m
+    input_series:
+      - series: 'keylane_records_total{job="keylane",instance="a",topic="t",outcome="processed"}'
+        values: '0+1000x60'
+      - series: 'keylane_records_total{job="keylane",instance="a",topic="t",outcome="duplicate"}'
+        values: '0x4 5000x24 5050+50x30'
+    promql_expr_test:
+      - { expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 30m, exp_samples: [] }
+      - { expr: *firing, eval_time: 50m, exp_samples: [{ labels: '{alertname="KeylaneDuplicatesRising"}', value: 1 }] }
+
+  - name: a thread that mostly collects garbage fires
+    interval: 1m
+    input_series:
+      - { series: 'keylane_worker_gc_seconds_total{job="keylane",instance="a",worker="0"}', values: '0+3x20 90+30x20' }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 20m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 36m
+        exp_samples: [{ labels: '{alertname="KeylaneLongGarbageCollections"}', value: 1 }]

@@ -1,0 +1,101 @@
+# Each job is taken to be one consumer group. docs/runbook.md has a section for each alert.
+groups:
+  - name: keylane
+    rules:
+      # A partition that is moving has no lag series, or two. This counts it once, as last seen.
+      - record: job:keylane_lag_records:sum
+        expr: sum by (job) (max by (job, topic, partition) (last_over_time(keylane_lag_records[2m])))
+
+      # A rollout rebalances often too, but lag does not go on rising under it.
+      - alert: KeylaneRebalanceStorm
+        expr: |
+          max by (job) (sum by (job, instance) (increase(keylane_rebalances_total[5m]))) >= 2
+          and job:keylane_lag_records:sum > 1000
+          and deriv(job:keylane_lag_records:sum[5m]) > 0
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.job }} keeps rebalancing while its lag rises.'
+
+      - alert: KeylaneOldRecord
+        expr: max by (job, topic, partition) (time() - keylane_oldest_unfinished_timestamp_seconds) > 300
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: 'The oldest unfinished record of {{ $labels.topic }}:{{ $labels.partition }} is over 5 minutes old.'
+
+      # A main thread that is blocked answers no scrape, so a long interval shows only afterwards, in the histogram.
+      - alert: KeylanePollIntervalNearLimit
+        expr: |
+          histogram_quantile(1, sum by (job, instance, le) (increase(keylane_poll_interval_seconds_bucket[15m])))
+          > on (job, instance) keylane_poll_interval_limit_seconds / 2
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} went about half of max.poll.interval.ms or more without a poll.'
+
+      # A fenced worker exits within moments, so its counter is seldom scraped. What lasts is two targets under one
+      # instance id that keep restarting. In a rollout the id moves to a new target, or its target restarts once.
+      - alert: KeylaneFenced
+        expr: |
+          count by (job, instance_id) (
+            max by (job, instance_id, instance) (max_over_time(keylane_info{instance_id!=""}[15m]))
+          ) > 1
+          and sum by (job, instance_id) (
+            max by (job, instance_id, instance) (max_over_time(keylane_info{instance_id!=""}[15m]))
+            * on (job, instance) group_left changes(process_start_time_seconds[15m])
+          ) >= 2
+          or max by (job, instance_id) (
+            max by (job, instance_id, instance) (max_over_time(keylane_info[15m]))
+            * on (job, instance) group_left max_over_time(keylane_group_events_total{event="fenced"}[15m])
+          ) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: 'Two workers of {{ $labels.job }} use the instance id {{ $labels.instance_id }}.'
+
+      # This also catches a worker that is fenced before any scrape, as a newcomer is under KIP-848.
+      - alert: KeylaneWorkerDown
+        expr: avg_over_time(up{job=~".*keylane.*"}[5m]) < 0.5 and up
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.instance }} is down, or keeps exiting.'
+
+      # Even an idle owner commits, to keep its lease. A group that is cut off has no lag series to alert on.
+      - alert: KeylaneNotCommitting
+        expr: sum by (job) (increase(keylane_commits_total{result="ok"}[5m])) == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: 'Kafka accepts no commit from {{ $labels.job }}.'
+
+      - alert: KeylaneOutage
+        expr: max by (job) (avg_over_time(keylane_outage[2m])) > 0.5
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.job }} holds its work, because nearly every key fails.'
+
+      # One is enough: it stays undone until somebody replays it.
+      - alert: KeylaneDeadLetters
+        expr: sum by (job, topic) (increase(keylane_records_total{outcome="dead_lettered"}[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: 'Records of {{ $labels.topic }} went to the dead-letter topic.'
+
+      # The repeats after one crash have left the window long before this fires.
+      - alert: KeylaneDuplicatesRising
+        expr: |
+          sum by (job, topic) (rate(keylane_records_total{outcome="duplicate"}[5m]))
+          / sum by (job, topic) (rate(keylane_records_total{outcome=~"processed|duplicate"}[5m])) > 0.01
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Over 1% of the records of {{ $labels.topic }} are duplicates.'
+
+      - alert: KeylaneLongGarbageCollections
+        expr: max by (job, instance) (rate(keylane_worker_gc_seconds_total[5m])) > 0.25
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'A thread of {{ $labels.instance }} spends over a quarter of its time collecting garbage.'

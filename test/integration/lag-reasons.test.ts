@@ -1,0 +1,143 @@
+import { expect, test } from 'vitest';
+import { API, kafkaProxy } from '../support/proxy.js';
+import { scenario, until } from '../support/scenario.js';
+import { explained, statusOf } from '../support/status.js';
+
+test('a record that hangs is named as stuck, and records with old timestamps are no lag', async () => {
+  const s = await scenario({ partitions: 2 });
+  const make = (i) => ({ partition: 1, key: i % 10 === 7 ? 'same' : `k${i}`, timestamp: Date.now() - 3_600_000 });
+  await s.produce(100, { make });
+  const worker = s.worker({ handle: ({ offset }, _, { gate }) => offset === 7 && gate('release') });
+  const status = await explained(worker, 'stuck_record');
+  expect(status.sentence).toMatch(`offset 7 of ${s.topic}:1 has run for`);
+  expect(status).toMatchObject({ lag: 93, backlog: 10, running: 1 });
+  expect(status.partitions[1].blocker).toMatchObject({ offset: 7, state: 'running', failures: 0, laneDepth: 10 });
+  expect(status.partitions[1].blocker.ageMs).toBeGreaterThanOrEqual(3_600_000);
+
+  s.traffic(100, { make });
+  s.open('release');
+  await explained(worker, 'none', ({ partitions }) => partitions[1].commitPoint > 150);
+});
+
+test('one key with most of the records is a hot key, and under partition order a hot partition', async () => {
+  const s = await scenario({ partitions: 2 });
+  await s.produce(5000, { make: (i) => (i % 10 ? { partition: 1, key: 'hot' } : { partition: 0 }) });
+  const handle = ({ partition }, _, { sleep }) => partition === 1 && sleep(50);
+  const byKey = s.worker({ handle });
+  const byPartition = s.worker({ handle, env: { KAFKA_GROUP_ID: `${s.group}-2`, KEYLANE_ORDERING: 'partition' } });
+  expect((await explained(byKey, 'hot_key')).sentence).toMatch(`in ${s.topic}:1 has 4,`);
+  expect((await explained(byPartition, 'hot_partition')).sentence).toMatch(`${s.topic}:1 has at least 4,`);
+});
+
+test('handlers that wait in every slot are a slow dependency, also when all of them hang', async () => {
+  const s = await scenario({ partitions: 2 });
+  await s.produce(20_000, { keys: 1000 });
+  const worker = s.worker({
+    env: { KEYLANE_CONCURRENCY: '4' },
+    handle: (_record, _, { gate, sleep }) => Promise.all([gate('answer'), sleep(100)]),
+  });
+  expect((await explained(worker, 'slow_dependency')).sentence).toMatch(/CONCURRENCY \(4\).*none has finished/);
+  s.open('answer');
+  await explained(worker, 'slow_dependency', ({ sentence }) => /each takes \d/.test(sentence));
+});
+
+test('handlers that keep their thread are busy threads, although every slot is taken', async () => {
+  const s = await scenario({ partitions: 2 });
+  await s.produce(20_000, { keys: 1000 });
+  const worker = s.worker({
+    env: { KEYLANE_CONCURRENCY: '1' },
+    handle: () => {
+      for (const end = performance.now() + 20; performance.now() < end;);
+    },
+  });
+  expect((await explained(worker, 'busy_threads')).threads[0].busyRatio).toBeGreaterThan(0.8);
+});
+
+test('every key failing is an outage, and not many stuck records', async () => {
+  const s = await scenario({ partitions: 2 });
+  await s.produce(200);
+  const worker = s.worker({
+    handle: (_record, _, { isOpen }) => {
+      if (!isOpen('mended')) throw new RangeError('down');
+    },
+  });
+  expect((await explained(worker, 'outage')).sentence).toMatch('RangeError');
+  expect((await worker.scrape()).values('keylane_outage')).toEqual([1]);
+  s.open('mended');
+  await explained(worker, 'none');
+  expect((await worker.scrape()).values('keylane_outage')).toEqual([0]);
+});
+
+test('a rebalance is named on both sides of it, and is listed afterwards', async () => {
+  const s = await scenario({ partitions: 2, protocol: 'eager' });
+  const first = s.worker({
+    env: { KEYLANE_DRAIN_TIMEOUT: '20s' },
+    onRevoked: (_partitions, _, { gate }) => gate('hand-over'),
+  });
+  await s.settled(first);
+  await explained(first, 'none');
+  const second = s.worker();
+  await explained(first, 'rebalance', ({ sentence }) => /2 partitions can be handed over/.test(sentence));
+  await explained(second, 'rebalance', ({ sentence }) => /has waited .* for partitions/.test(sentence));
+  s.open('hand-over');
+  const { changes, partitions } = await explained(first, 'none', (status) => status.changes.length === 3);
+  expect(changes).toMatchObject([
+    { kind: 'assigned', partitions: [{ topic: s.topic, partition: partitions[0].partition }] },
+    { kind: 'revoked', partitions: expect.arrayContaining(s.partitions) },
+    { kind: 'assigned', trigger: 'startup', partitions: expect.arrayContaining(s.partitions) },
+  ]);
+});
+
+test('a broker that cannot be reached is named, before the first assignment and after it', async () => {
+  const s = await scenario();
+  const proxy = await kafkaProxy(s.servers);
+  proxy.cut();
+  const worker = s.worker({ env: { KAFKA_BOOTSTRAP_SERVERS: proxy.servers } });
+  expect(await explained(worker, 'unreachable_broker')).toMatchObject({ partitions: [] });
+  proxy.mend();
+  await explained(worker, 'none', ({ partitions }) => partitions.length === 1);
+
+  proxy.cut();
+  expect((await explained(worker, 'unreachable_broker')).sentence).toMatch('has not answered for');
+  expect((await worker.scrape()).values('keylane_assigned_partitions')).toEqual([1]);
+  expect((await worker.get('/livez')).status).toBe(200);
+  proxy.mend();
+  await explained(worker, 'none');
+});
+
+test('credentials that the broker rejects are not taken for a broker that is down', async () => {
+  const s = await scenario();
+  const worker = s.worker({
+    env: {
+      KAFKA_SECURITY_PROTOCOL: 'sasl_plaintext',
+      KAFKA_SASL_MECHANISM: 'PLAIN',
+      KAFKA_SASL_USERNAME: 'nobody',
+      KAFKA_SASL_PASSWORD: 'password-marker',
+    },
+  });
+  await until('both errors', () => new Set(worker.events('kafka-problem').map(({ cause }) => cause)).size > 1);
+  const status = await explained(worker, 'rejected');
+  expect(status.sentence).toMatch('credentials');
+  expect(JSON.stringify(status)).not.toMatch('password-marker');
+});
+
+test('a topic that does not exist is named until it does', async () => {
+  const s = await scenario({ create: false });
+  const worker = s.worker({ env: { KAFKA_TOPIC_METADATA_REFRESH_INTERVAL_MS: '500' } });
+  await explained(worker, 'missing_topic');
+  await s.createTopic(s.topic);
+  await explained(worker, 'none', ({ partitions }) => partitions.length === 1);
+});
+
+test('a backlog that does not arrive is blamed on fetching, and not on the handler', async () => {
+  const s = await scenario();
+  await s.produce(10);
+  const proxy = await kafkaProxy(s.servers);
+  // Each batch's checksum stops matching, so the broker answers everything and no record is delivered.
+  proxy.onResponse = (api, frame) => {
+    if (api === API.fetch && frame.includes('xxxx')) frame.write('y', frame.indexOf('xxxx'));
+  };
+  const worker = s.worker({ env: { KAFKA_BOOTSTRAP_SERVERS: proxy.servers, KAFKA_CHECK_CRCS: 'true' } });
+  await explained(worker, 'slow_fetch');
+  expect(await statusOf(worker)).toMatchObject({ lag: 10, running: 0 });
+});

@@ -1,0 +1,182 @@
+import type { Reason } from '../../src/core/lag-reason.js';
+import { LAG_WINDOW_MS } from '../../src/core/lag-reason.js';
+import { CATALOGUE, PREFIX, type Entry } from '../../src/observe/catalogue.js';
+
+const LABEL_VALUES = {
+  trigger: {
+    startup: 'This member joined for the first time.',
+    shutdown: 'This member is stopping.',
+    session_timeout: 'The group dropped this member, because its heartbeats did not arrive in time.',
+    max_poll: 'The main thread did not poll within `max.poll.interval.ms`.',
+    offset_reset:
+      "A partition's position was no longer in its log, and this member rejoined to fetch from the new one.",
+    fatal: 'The client failed for good, as it does when it is fenced.',
+    unknown: 'Kafka did not say. Most often another member came or went, or partitions were added.',
+  },
+  change: {
+    assigned: 'It was given to this member.',
+    revoked: 'It was handed over, with a drain and a final commit.',
+    lost: 'It was taken with no chance to commit, so what finished since the last commit runs again.',
+    retained: 'It stayed through an assignment.',
+  },
+  event: {
+    join: 'The member got its first assignment, or its first after a loss.',
+    leave: 'It left the group in order to stop.',
+    timeout: 'It lost its partitions to the session timeout or the poll interval.',
+    fenced: 'Another process has its instance id. The worker then exits, so a scrape seldom sees this.',
+    assignment_error: 'The group does not share its assignment strategy.',
+  },
+  outcome: {
+    processed: 'The handler returned.',
+    dead_lettered: 'Kafka acknowledged its dead letter.',
+    finished_earlier: 'The gap map says that an earlier owner finished it, so it did not run.',
+    duplicate: 'It ran, and `keylane/postgres` found its effects already there. No other repeat can be seen.',
+  },
+  result: {
+    ok: 'Accepted.',
+    rebalancing: 'The coordinator knows the member, but the group is moving. It is sent again.',
+    stale: 'The generation or member epoch changed under the request. It is sent again.',
+    unknown_member: 'The member is no longer in the group. Its partitions are lost.',
+    metadata_too_large: "The gap map passed the broker's `offset.metadata.max.bytes`. A shorter one is sent.",
+    unreachable: 'No coordinator answered, or it gave another error. It is sent again.',
+    refused: 'The topic is gone, an ACL is missing, or the member is fenced.',
+  },
+  cause: {
+    exit: 'Code in the thread called `process.exit`.',
+    uncaught_error: 'An exception or a rejection was not handled.',
+    out_of_memory: 'The thread reached its heap limit, `KEYLANE_WORKER_HEAP_BYTES`.',
+    timeout: 'A handler ran past `KEYLANE_HANDLER_TIMEOUT` and did not stop.',
+    setup: 'In a replacement thread the handler did not load, or `setup` or `onAssigned` threw.',
+  },
+  protocol: {
+    cooperative: 'The classic protocol with `cooperative-sticky`.',
+    eager: 'The classic protocol with `range` or `roundrobin`.',
+    consumer: 'KIP-848.',
+  },
+};
+
+const REASONS: Record<Reason, string> = {
+  starting: 'The threads are loading the handler and running `setup`.',
+  stopping: 'The worker is shutting down.',
+  rejected: 'Kafka refuses the credentials, the TLS handshake, an ACL or the assignment strategy.',
+  unreachable_broker: 'No broker can be reached, none has answered for 4 seconds, or the ownership lease has run out.',
+  missing_topic: 'The worker has no partition, and a topic of its own does not exist.',
+  rebalance: 'Partitions are being handed over or awaited, or have just arrived with a backlog.',
+  outage: 'Nearly every key fails, so work is held.',
+  stuck_record: 'A commit point stands still at a record that has failed, or has run ten times as long as is usual.',
+  hot_key: 'Records queue behind one key, and more slots or threads would not help.',
+  hot_partition:
+    'The same under `KEYLANE_ORDERING=partition`; or one partition has most of the backlog while slots are free.',
+  busy_threads: "The threads' event loops are busy for 85% of the time or more, or no thread is up.",
+  slow_dependency:
+    'The threads have time, but 85% of the slots or more are taken; or many records run and none finishes.',
+  slow_fetch: 'Slots and threads are free, and the backlog does not arrive.',
+  none: 'No partition lags, or every unfinished record is running.',
+};
+
+function table(head, rows) {
+  return [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
+}
+
+const code = (text) => `\`${text}\``;
+
+/** docs/metrics.md, before prettier. It throws for a label value that is not described. */
+export function metricsPage() {
+  const entries = Object.entries<Entry>(CATALOGUE);
+  const series = entries.map(([name, { type, help, labels = {} }]) => [
+    code(PREFIX + name),
+    type,
+    Object.keys(labels).map(code).join(', '),
+    help.replace(/KEYLANE_\w+|max\.poll\.interval\.ms/g, code),
+  ]);
+  const labelSections = entries.flatMap(([name, { labels = {} }]) =>
+    Object.entries(labels)
+      .filter(([, values]) => values.length > 0)
+      .map(([label, values]) => {
+        const rows = values.map((value) => {
+          if (!LABEL_VALUES[label]?.[value]) throw new Error(`describe ${label}="${value}" in ${import.meta.url}`);
+          return [code(value), LABEL_VALUES[label][value]];
+        });
+        return `### ${code(label)} of ${code(PREFIX + name)}\n\n${table(['Value', 'Meaning'], rows)}`;
+      }),
+  );
+  const reasons = Object.entries(REASONS).map(([reason, meaning]) => [code(reason), meaning]);
+  return `<!-- Made from src/observe/catalogue.ts and test/support/metrics-page.ts: npx vitest run test/unit/metrics-page.test.ts -u -->
+
+# Metrics and status
+
+A worker serves these routes at \`KEYLANE_HTTP_ADDRESS\`, by default \`127.0.0.1:9464\`. They are read-only and need no
+login, and none of them waits for a worker thread or a broker. None shows a key, a value or an error message.
+
+| Route | Answer |
+| --- | --- |
+| \`/metrics\` | The [series](#series) below, as Prometheus text. |
+| \`/readyz\` | 200 when the threads are set up and the member has joined, even with no partition. 503 before that and while stopping. |
+| \`/livez\` | 200 unless only a restart can help. Slow handlers, backpressure and an unreachable broker stay 200. |
+| \`/status\` | What the worker owns and why it lags, as JSON. |
+| \`/\` | The same as a page, with plots of the last five minutes. It loads nothing from elsewhere. |
+
+\`deploy/prometheus\` has alerts, and \`deploy/grafana\` a dashboard. The [runbook](runbook.md) goes from each alert to its remedy.
+
+## Why am I lagging?
+
+![The status page of a worker with a stuck record](images/status.png)
+
+\`keylane status [URL]\` prints the same in a terminal. It takes a URL, a host or a port, and otherwise asks
+\`KEYLANE_HTTP_ADDRESS\`. It exits 0 when the worker answered, lagging or not, 1 when it did not, and 2 for a bad address.
+
+A partition lags when its commit point is short of where its log ended ${LAG_WINDOW_MS / 1000} seconds ago. Record timestamps play no part in
+that. The answer is about this worker alone, and when several reasons hold it gives the one to mend first.
+
+${table(['`reason`', 'Meaning'], reasons)}
+
+| Field of \`/status\` | Meaning |
+| --- | --- |
+| \`reason\`, \`sentence\` | The answer. Scripts should read \`reason\`, because the wording may change. |
+| \`timestampMs\`, \`phase\` | The worker's clock, and \`starting\`, \`running\`, \`stopping\` or \`failed\`. |
+| \`version\`, \`release\`, \`group\`, \`instanceId\`, \`protocol\`, \`memberId\`, \`generation\` | Who the worker is. |
+| \`lag\`, \`backlog\`, \`recordsPerSecond\`, \`running\`, \`concurrency\`, \`bufferedBytes\` | Totals over its partitions. |
+| \`threads[]\` | \`busyRatio\` and \`heapBytes\`. |
+| \`partitions[]\` | \`topic\`, \`partition\`, \`state\` (\`assigning\`, \`active\`, \`draining\`), \`flow\` (\`fetching\`, \`held\`, \`paused\`), \`bufferedRecords\`, \`bufferedBytes\`; and, once its start is known, \`commitPoint\`, \`logEnd\`, \`lag\`, \`backlog\`. |
+| \`partitions[].blocker\` | The record that holds the commit point, if it is fetched: \`offset\`, \`ageMs\` by its timestamp, \`state\` (\`queued\`, \`running\`, \`failed\`), \`runningMs\`, \`attempts\` that were charged, \`failures\` charged or not, \`errorClass\`, and \`laneDepth\`, the records in its lane. |
+| \`changes[]\` | The last 20 ownership changes, newest first: \`timestampMs\`, \`kind\`, \`trigger\`, \`generation\`, \`partitions\`, how many were \`kept\`, \`durationMs\`. |
+| \`history[]\` | A point a second, oldest first: \`timestampMs\`, \`recordsPerSecond\`, \`lag\`, and the longest \`pollIntervalMs\`. |
+
+## Series
+
+${table(['Name', 'Type', 'Labels', 'Meaning'], series)}
+
+prom-client's \`process_*\` and \`nodejs_*\` series are served too. Those about the heap and the event loop describe the main thread.
+
+Counters start at zero; those of a topic that a pattern matches, when it is first assigned. A partition's series leave with the
+partition. The log end of a partition that is held or paused is asked for every 2 seconds, so its lag stays true. While no
+broker answers, lag is counted from the last log end that was seen.
+
+${labelSections.join('\n\n')}
+
+## Your own metrics
+
+Put a prom-client registry on the handler object. Each thread has its own copy, and \`/metrics\` serves their sum.
+
+\`\`\`ts
+import { defineHandler } from 'keylane';
+import { Counter, Registry } from 'prom-client';
+
+const registry = new Registry();
+const orders = new Counter({ name: 'orders_total', help: 'Orders seen.', labelNames: ['country'], registers: [registry] });
+
+export default defineHandler({
+  registry,
+  handle(record) {
+    orders.inc({ country: record.json<{ country: string }>().country });
+  },
+});
+\`\`\`
+
+- A thread reports once a second. While it computes, its last report is served.
+- Counters and histograms keep what a thread had reported before it died. Its gauges go with it.
+- A gauge's \`aggregator\` option is honoured, so it can be the threads' \`max\`, \`min\`, \`average\` or \`first\` in place of their sum.
+- A summary is served as its \`_sum\` and \`_count\`, because quantiles cannot be added up. Prefer a histogram.
+- A name that starts with \`${PREFIX}\` is left out, with one warning. prom-client's default metrics are left out in silence.
+`;
+}
