@@ -117,7 +117,9 @@ function retentionMsOf(retention: unknown): number {
   if (text === 'forever') return Infinity;
   const retentionMs = /[a-z]$/.test(text) ? ms(text as ms.StringValue) : undefined;
   if (retentionMs !== undefined && retentionMs > 0) return retentionMs;
-  throw new TypeError(`retention: ${inspect(retention)} is not a duration with a unit: write '14d', '36h' or 'forever'`);
+  throw new TypeError(
+    `retention: ${inspect(retention)} is not a duration with a unit: write '14d', '36h' or 'forever'`,
+  );
 }
 
 function check(options: IdempotentOptions, handle: unknown): void {
