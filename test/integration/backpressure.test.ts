@@ -58,3 +58,26 @@ test('each record runs once through a thousand pauses, while rebalances pause th
   await s.caughtUp();
   expect(await s.faults()).toEqual(noFaults());
 });
+
+test('records that wait among many that finished pin no memory of theirs, and keep their bytes', async () => {
+  const s = await scenario();
+  // One in eight waits, so every stretch of the addon's store has a survivor. All of it would be 140 MB.
+  const make = (i) => ({ key: i % 8 === 0 ? 'stuck' : `k${i}`, value: Buffer.alloc(i % 8 === 0 ? 50 : 8000, `${i},`) });
+  await s.produce(20_000, { make });
+  const worker = s.worker({
+    env: { KEYLANE_BUFFER_BYTES: '8MiB' },
+    handle: async ({ offset, value }, _, { gate, note }) => {
+      if (offset % 8 === 0) await gate('go');
+      if (!value.equals(Buffer.alloc(value.length, `${offset},`))) note(offset);
+    },
+  });
+  const resident = async () => (await worker.scrape()).sum('process_resident_memory_bytes');
+  await until('the first to finish', () => s.events('finish').length > 0);
+  const before = await resident();
+  await until('all the others to finish', () => s.events('finish').length === 17_500, 120_000);
+  expect((await resident()) - before).toBeLessThan(100e6);
+  s.open('go');
+  await s.caughtUp();
+  expect(s.notes()).toEqual([]);
+  expect(await s.faults()).toEqual(noFaults());
+});

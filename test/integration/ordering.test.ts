@@ -31,14 +31,14 @@ test.for([
   { ordering: 'key', keys: 5, concurrency: 256, threads: 2, atOnce: 15 },
   { ordering: 'partition', keys: 100, concurrency: 256, threads: 2, atOnce: 3 },
   { ordering: 'none', keys: 1, concurrency: 256, threads: 2, atOnce: 60 },
-  { ordering: 'key', keys: 0, concurrency: 256, threads: 1, atOnce: 60 },
+  { ordering: 'key', keys: 'no', concurrency: 256, threads: 1, atOnce: 60 },
   { ordering: 'key', keys: 100, concurrency: 7, threads: 2, atOnce: 7 },
   { ordering: 'key', keys: 100, concurrency: 1, threads: 3, atOnce: 1 },
 ])(
   '$ordering order over $keys keys, with concurrency $concurrency on $threads threads, runs $atOnce records at once',
   async ({ ordering, keys, concurrency, threads, atOnce }) => {
     const s = await scenario({ partitions: 3 });
-    await s.produce(60, { make: (i) => ({ partition: i % 3, key: keys === 0 ? null : `k${i % keys}` }) });
+    await s.produce(60, { make: (i) => ({ partition: i % 3, key: keys === 'no' ? null : `k${i % keys}` }) });
     const worker = s.worker({
       env: { KEYLANE_ORDERING: ordering, KEYLANE_CONCURRENCY: String(concurrency), KEYLANE_WORKERS: String(threads) },
       handle: async (_, __, { gate, sleep }) => {
