@@ -66,6 +66,11 @@ export class Engine {
     this.#ownership.revoked(partitions, lost);
   }
 
+  /** The group has not waited for a revoke. */
+  overtaken(): void {
+    this.#ownership.overtaken();
+  }
+
   /** For a loss that brings no event. */
   lose(trigger: Trigger): void {
     this.#ownership.lose(trigger);

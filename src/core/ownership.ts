@@ -2,7 +2,7 @@ import type { TopicPartition } from '../protocol/messages.js';
 import type { Committer } from './committer.js';
 import type { Trigger } from './events.js';
 import { Handover } from './handover.js';
-import { nameOf, Partition } from './partition.js';
+import { nameOf, Partition, plain } from './partition.js';
 import type { CoreSettings, PartitionRef, Ports } from './ports.js';
 import { RebalanceReport } from './rebalance-report.js';
 import type { RecordTable } from './record-table.js';
@@ -126,6 +126,13 @@ export class Ownership {
       this.#handOver(live, 'lost');
     }
     for (const handover of this.#handovers) handover.lose();
+  }
+
+  /** What is being handed over may have another owner already, so a commit for it could undo theirs. */
+  overtaken(): void {
+    const draining = this.owned.filter(({ state }) => state === 'draining');
+    for (const handover of this.#handovers) handover.lose();
+    if (draining.length > 0) this.#ports.emit({ type: 'final-commit-failed', partitions: plain(draining) });
   }
 
   /** The partition's offsets no longer mean what they did. Its fetcher has stopped, and only a rejoin restarts it. */

@@ -6,6 +6,7 @@ import type { TopicPartition } from '../protocol/messages.js';
 import { ENTRY_WORDS } from '../protocol/slab.js';
 import { addon, addonPath, CODES, rdkafka, type NativeClient, type NativeError, type NativeReply } from './addon.js';
 import { commitResultOf, diagnose, fetchErrorOf, KafkaError, type Diagnosis } from './errors.js';
+import { GroupEvents } from './group-events.js';
 import type { ClientListener } from './listener.js';
 import { byName, Requests } from './requests.js';
 
@@ -14,6 +15,8 @@ export interface ConsumerListener extends ClientListener {
   wake(): void;
   assigned(partitions: TopicPartition[]): void;
   revoked(partitions: TopicPartition[], lost: boolean): void;
+  /** The group has gone on without waiting for a revoke, whose partitions may have another owner by now. */
+  overtaken?(): void;
   readable(ids: number[]): void;
   /** The client is finished, and will bring no more events. */
   fatal(diagnosis: Diagnosis): void;
@@ -44,6 +47,8 @@ export class Consumer implements KafkaPort {
   readonly #client: NativeClient;
   readonly #requests: Requests;
   readonly #open = new Map<number, PartitionRef>();
+  readonly #events = new GroupEvents();
+  #rejoining = false;
   #onLeft: (() => void) | undefined;
   #failed = false;
 
@@ -94,6 +99,7 @@ export class Consumer implements KafkaPort {
   }
 
   poll(): void {
+    this.#deliverEvents();
     for (const event of this.#client.poll()) {
       if (event.type === 'readable') this.#listener?.readable(event.ids);
       else if (event.type === 'reply') this.#requests.deliver(event.id, event);
@@ -137,12 +143,18 @@ export class Consumer implements KafkaPort {
   unassign(partitions: readonly PartitionRef[]): void {
     for (const { id } of partitions) if (this.#open.delete(id)) this.#client.close(id);
     if (this.#options.eager) this.#member.unassign();
-    else this.#member.incrementalUnassign(plain(partitions));
+    else if (!this.#events.answeredEarly) this.#member.incrementalUnassign(plain(partitions));
+    this.#events.answeredEarly = false;
+    this.#listener?.wake();
+    if (!this.#rejoining || this.#open.size > 0) return;
+    this.#rejoining = false;
+    if (!this.#onLeft) this.join();
   }
 
+  /** During a rebalance a subscribe would cancel the unsubscribe, so it waits until everything has been revoked. */
   rejoin(): void {
+    this.#rejoining = true;
     this.#member.unsubscribe();
-    this.join();
   }
 
   isLost(): boolean {
@@ -202,8 +214,24 @@ export class Consumer implements KafkaPort {
   }
 
   #onRebalance(code: number, partitions: TopicPartition[]): void {
-    if (code === CODES.ERR__ASSIGN_PARTITIONS) this.#listener?.assigned(partitions);
-    else this.#listener?.revoked(partitions, this.#client.isLost());
+    const type = code === CODES.ERR__ASSIGN_PARTITIONS ? 'assign' : 'revoke';
+    if (this.#events.add({ type, partitions, lost: this.#client.isLost() })) this.#listener?.overtaken?.();
+    this.#deliverEvents();
+  }
+
+  #deliverEvents(): void {
+    const { eager, properties } = this.#options;
+    const cooperative = !eager && properties['group.protocol'] !== 'consumer';
+    for (let event = this.#events.next(); event; event = this.#events.next()) {
+      if (event.type === 'assign') {
+        this.#listener?.assigned(event.partitions);
+        continue;
+      }
+      // No assign follows a loss, or the revoke of everything that comes with leaving.
+      this.#events.answeredEarly = cooperative && !event.lost && event.partitions.length < this.#open.size;
+      this.#listener?.revoked(event.partitions, event.lost);
+      if (this.#events.answeredEarly) this.#member.incrementalUnassign(event.partitions);
+    }
   }
 
   #onError(error: NativeError): void {

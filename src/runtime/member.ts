@@ -95,6 +95,10 @@ export class Member implements ConsumerListener {
     this.engine.revoked(partitions, lost);
   }
 
+  overtaken(): void {
+    this.engine.overtaken();
+  }
+
   readable(ids: number[]): void {
     this.engine.readable(ids);
   }

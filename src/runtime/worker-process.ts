@@ -14,6 +14,10 @@ import { shutDown } from './shutdown.js';
 import { version } from './version.js';
 
 const EXIT_PATIENCE_MS = 5000;
+const JOIN_PATIENCE_MS = 10_000;
+/** librdkafka tries again in silence when the broker will not convert a classic group. */
+const NOT_JOINED_ADVICE =
+  'Not in the group yet. If its members use cooperative-sticky, the broker cannot convert it to KAFKA_GROUP_PROTOCOL=consumer while they run: this member joins when the last has stopped';
 
 /** The life of `keylane run`, from the environment to the exit. */
 export async function runWorkerProcess(env: Env): Promise<void> {
@@ -80,6 +84,9 @@ class WorkerProcess {
     if (failure) return this.#refuse(`The worker cannot start: ${failure.message}`, errorFields(failure));
     this.#phase = 'running';
     member.consumer.join();
+    if (settings.protocol === 'consumer') {
+      setTimeout(() => member.joined || log.warn({ event: 'not-joined' }, NOT_JOINED_ADVICE), JOIN_PATIENCE_MS);
+    }
     const { threads, protocol, variables } = settings;
     const { KEYLANE_TOPICS: topics, KEYLANE_CONCURRENCY: concurrency, KEYLANE_ORDERING: ordering } = variables;
     log.info(
