@@ -6,13 +6,14 @@ const STEP_MS = 10;
 /** Produces at a steady rate until it is stopped, or `mostRecords` have been sent. */
 export class Traffic {
   sent = 0;
+  /** Why it ended by itself, which `stop` also throws. */
+  failure: Error | undefined;
   readonly #done: Promise<void>;
   #stopped = false;
 
   constructor(cluster: Cluster, perSecond: number, mostRecords: number, make: (index: number) => NewRecord) {
     this.#done = this.#run(cluster, perSecond, mostRecords, make);
-    // A failure is reported by `stop`.
-    this.#done.catch(() => undefined);
+    this.#done.catch((error: Error) => (this.failure = error));
   }
 
   /** Resolves when all that was sent is acknowledged. */

@@ -103,10 +103,10 @@ export class Cluster extends Producer {
   }
 
   /** The topics that exist, with their partition counts. */
-  topics(): Promise<Map<string, number>> {
+  topics(timeoutMs = ADMIN_TIMEOUT_MS): Promise<Map<string, number>> {
     const client = new rdkafka.Producer({ ...this.#properties, log_level: 0 });
     return new Promise((resolve, reject) =>
-      client.connect({ allTopics: true, timeout: ADMIN_TIMEOUT_MS }, (error: LibrdKafkaError | null, metadata) => {
+      client.connect({ allTopics: true, timeout: timeoutMs }, (error: LibrdKafkaError | null, metadata) => {
         if (error) reject(new KafkaError(error.code, error.message));
         else client.disconnect(() => resolve(new Map(metadata.topics.map((t) => [t.name, t.partitions.length]))));
       }),
