@@ -22,7 +22,9 @@ export function addDrill(program: Command): void {
     .addOption(flag('--max-lag-age <duration>', 'from sending a record until it finishes', duration(0)))
     .addOption(flag('--max-recovery <duration>', 'from a fault until the group has settled and caught up', duration(0)))
     .addOption(flag('--max-pause <duration>', 'of a partition that did not move', duration(0)))
-    .addOption(flag('--max-repeats <count>', 'after kill, freeze and duplicate-id; the others allow none', count(0, 1e9)))
+    .addOption(
+      flag('--max-repeats <count>', 'after kill, freeze and duplicate-id; the others allow none', count(0, 1e9)),
+    )
     .optionsGroup('The rehearsal:')
     .addOption(flag('--members <count>', 'worker processes', count(2, 32), '3'))
     .addOption(flag('--partitions <count>', 'of the scratch topic', count(2, 1000), '6'))

@@ -9,7 +9,9 @@ function describe({ msg, detail, error }: LogLine): string {
 
 /** The gravest and latest thing that these workers have logged, as the end of a sentence. */
 export function complaintOf(...workers: WorkerHandle[]): string {
-  const lines = workers.flatMap(({ logs }) => logs).filter(({ level, event }) => level >= WARN && event !== 'odd-settings');
+  const lines = workers
+    .flatMap(({ logs }) => logs)
+    .filter(({ level, event }) => level >= WARN && event !== 'odd-settings');
   const gravest = lines.sort((a, b) => a.level - b.level).at(-1);
   if (gravest) return `: ${describe(gravest)}`;
   const plain = workers.flatMap(({ output }) => output).filter((line) => !line.startsWith('{'));

@@ -34,7 +34,15 @@ export async function runDrill(flags: DrillFlags, userEnv: Env): Promise<number>
       const topic = await scratch.topic(name, plan.partitions);
       say(`[${outcomes.length + 1}/${plan.scenarios.length}] ${name}, on topic and group ${topic}`);
       const patienceMs = Math.max(limits.recoveryMs, plan.sessionMs) + PATIENCE_MS;
-      const outcome = await rehearse(scenario, { scratch, plan, env, dir, topic, group: scratch.group(name), patienceMs });
+      const outcome = await rehearse(scenario, {
+        scratch,
+        plan,
+        env,
+        dir,
+        topic,
+        group: scratch.group(name),
+        patienceMs,
+      });
       say(outcome.ok ? '  ok' : `  MISS: ${missesOf(outcome).join('; ')}`);
       outcomes.push(outcome);
     }
@@ -48,7 +56,9 @@ export async function runDrill(flags: DrillFlags, userEnv: Env): Promise<number>
 function checkFlags({ members, partitions, rate, brokerSession }: DrillFlags, { protocol }: Settings): void {
   const problems: string[] = [];
   if (partitions < members)
-    problems.push(`--partitions ${partitions} would leave some of ${members} workers idle: raise it, or lower --members`);
+    problems.push(
+      `--partitions ${partitions} would leave some of ${members} workers idle: raise it, or lower --members`,
+    );
   if (rate < partitions) problems.push(`--rate ${rate} is less than a record a second for each partition: raise it`);
   if (brokerSession !== undefined && protocol !== 'consumer')
     problems.push('--broker-session is for KAFKA_GROUP_PROTOCOL=consumer: set KAFKA_SESSION_TIMEOUT_MS instead');

@@ -72,7 +72,9 @@ export class Fleet {
     const shares = this.members.filter(({ counted }) => counted).map(({ owned }) => [...owned]);
     const sizes = shares.map(({ length }) => length);
     const all = shares.flat();
-    return all.length === partitions && new Set(all).size === partitions && Math.max(...sizes) - Math.min(...sizes) <= 1;
+    return (
+      all.length === partitions && new Set(all).size === partitions && Math.max(...sizes) - Math.min(...sizes) <= 1
+    );
   }
 
   /** Whether all records below these offsets have finished. */

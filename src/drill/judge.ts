@@ -42,7 +42,14 @@ export function judge(name: ScenarioName, evidence: Evidence, limits: Limits): C
   };
   const counted = (check: string, found: string[], allowed = 0): Check => {
     const ok = found.length <= allowed;
-    return { name: check, unit: 'count', measured: found.length, allowed, ok, ...(!ok && { examples: found.slice(0, 3) }) };
+    return {
+      name: check,
+      unit: 'count',
+      measured: found.length,
+      allowed,
+      ok,
+      ...(!ok && { examples: found.slice(0, 3) }),
+    };
   };
 
   const unwarned = unwarnedStarts(evidence);

@@ -70,7 +70,8 @@ export function planDrill(flags: DrillFlags, settings: Settings, staticMembers: 
   const discoveryMs = Number(kafka['topic.metadata.refresh.interval.ms'] ?? 5000);
 
   const limitsOf = (name: ScenarioName): Limits => {
-    const unnoticedMs = name === 'kill' || name === 'freeze' ? sessionMs : name === 'added-partitions' ? discoveryMs : 0;
+    const unnoticedMs =
+      name === 'kill' || name === 'freeze' ? sessionMs : name === 'added-partitions' ? discoveryMs : 0;
     // A restart is two rebalances of two rounds each, and members hear of a round at their next heartbeat.
     const outageMs = Math.max(0, unnoticedMs) + 4 * heartbeatMs + drainMs + START_MS;
     const uncommittedMs = variables.KEYLANE_COMMIT_INTERVAL + heartbeatMs + SLACK_MS;
@@ -79,7 +80,9 @@ export function planDrill(flags: DrillFlags, settings: Settings, staticMembers: 
       lagAgeMs: flags.maxLagAge ?? outageMs,
       recoveryMs: flags.maxRecovery ?? outageMs,
       pauseMs: flags.maxPause ?? SLACK_MS + flags.handlerTime + drainMs + (protocol === 'eager' ? 2 * heartbeatMs : 0),
-      repeats: UNPLANNED.includes(name) ? (flags.maxRepeats ?? Math.ceil((flags.rate * share * uncommittedMs) / 1000)) : 0,
+      repeats: UNPLANNED.includes(name)
+        ? (flags.maxRepeats ?? Math.ceil((flags.rate * share * uncommittedMs) / 1000))
+        : 0,
       fencingMs: heartbeatMs + SLACK_MS,
     };
   };

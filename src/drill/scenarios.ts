@@ -70,7 +70,9 @@ export const PLAYS: Record<ScenarioName, (stage: Stage, first: Member) => Promis
       for (const member of pair) member.counted = member !== fenced;
       const { name, worker } = fenced;
       if (worker.status !== 1 || !hasLogged(fenced, 'fenced'))
-        stage.problems.push(`${name} should exit with 1 as fenced, but did with ${worker.status}${complaintOf(worker)}`);
+        stage.problems.push(
+          `${name} should exit with 1 as fenced, but did with ${worker.status}${complaintOf(worker)}`,
+        );
     }),
 
   async 'rolling-restart'(stage) {
@@ -90,6 +92,7 @@ export const PLAYS: Record<ScenarioName, (stage: Stage, first: Member) => Promis
       const { name, worker } = stranger;
       await stage.until(`${name} to be refused`, () => hasLogged(stranger, 'strategy') || worker.status !== undefined);
       await stage.fleet.stop(stranger);
-      if (!hasLogged(stranger, 'strategy')) stage.problems.push(`${name} did not name the strategy${complaintOf(worker)}`);
+      if (!hasLogged(stranger, 'strategy'))
+        stage.problems.push(`${name} did not name the strategy${complaintOf(worker)}`);
     }),
 };

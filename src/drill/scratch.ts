@@ -132,7 +132,10 @@ export class Scratch {
  * Runs a job and removes what it made, also when it fails or is interrupted. A second interrupt gives up on that.
  * Resolves to the exit status: the job's own, unless it was interrupted or something is left.
  */
-export async function withScratch(options: ScratchOptions, job: (scratch: Scratch) => Promise<number>): Promise<number> {
+export async function withScratch(
+  options: ScratchOptions,
+  job: (scratch: Scratch) => Promise<number>,
+): Promise<number> {
   const { say } = options;
   const interruption = new AbortController();
   const scratch = new Scratch(options, interruption.signal);

@@ -196,7 +196,9 @@ export class Stage {
     const seen = new Map<number, string>();
     while (!this.#closing) {
       const partitions = partitionsOf(topic, this.#sentAtMs.length);
-      for (const { partition, offset, metadata } of await scratch.cluster.committed(group, partitions).catch(() => [])) {
+      for (const { partition, offset, metadata } of await scratch.cluster
+        .committed(group, partitions)
+        .catch(() => [])) {
         if (offset < 0 || seen.get(partition) === `${offset} ${metadata}`) continue;
         seen.set(partition, `${offset} ${metadata}`);
         this.history.append({ type: 'commit', topic, partition, offset, metadata });

@@ -15,7 +15,9 @@ const canonical = (name: string): string =>
  * or not they came from a file. Other files stay files, so their secrets reach no environment.
  */
 export function overriding(env: Env, changes: Env): Env {
-  const kept = Object.entries(env).map(([name, value]) => [name, canonical(name) in changes ? undefined : value] as const);
+  const kept = Object.entries(env).map(
+    ([name, value]) => [name, canonical(name) in changes ? undefined : value] as const,
+  );
   return { ...Object.fromEntries(kept), ...changes };
 }
 
