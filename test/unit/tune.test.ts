@@ -79,14 +79,19 @@ describe("the tuner's search", () => {
         return perSecond && trialOf(setting, { perSecond, meanMs: 1 });
       });
       expect(new Set(asked).size).toBe(asked.length);
-      if (trials.length > 0) expect(recommend(trials).sustained).toBeGreaterThanOrEqual(0.95 * bestOf(trials).sustained);
+      if (trials.length > 0)
+        expect(recommend(trials).sustained).toBeGreaterThanOrEqual(0.95 * bestOf(trials).sustained);
     });
     await fc.assert(property, { seed: 1, numRuns: 300 });
   });
 
   test('ends its report with lines for a .env file', async () => {
     const report = describeTrials(await search(MOST, model({ dependency: 3000 })), CORES);
-    expect(report.split('\n').slice(-3)).toEqual(['KEYLANE_WORKERS=1', 'KEYLANE_CONCURRENCY=32', 'KEYLANE_BUFFER_BYTES=8MiB']);
+    expect(report.split('\n').slice(-3)).toEqual([
+      'KEYLANE_WORKERS=1',
+      'KEYLANE_CONCURRENCY=32',
+      'KEYLANE_BUFFER_BYTES=8MiB',
+    ]);
   });
 });
 
