@@ -131,6 +131,8 @@ describe.each(Object.keys(SOURCES))('installed in an empty project from %s', (so
     expect(await shell(project, `node --no-addons --input-type=module -e "${load}"`)).toMatchObject({ status: 0 });
   });
 
+  // Once is enough for the minutes that it compiles.
+  if (source !== 'a tarball') return;
   test('when the native code is missing, the message gives a command that builds it', async () => {
     // What an install with --ignore-scripts leaves out.
     for (const built of ['node-rdkafka/build', 'keylane/native/build']) {

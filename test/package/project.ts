@@ -16,7 +16,7 @@ export function userEnv(more = {}) {
   return {
     ...Object.fromEntries(kept),
     ...headers,
-    PATH: [dirname(process.execPath), ...path].join(delimiter),
+    PATH: path.join(delimiter),
     ...more,
   };
 }
