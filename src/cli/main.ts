@@ -2,8 +2,10 @@
 import { Command } from 'commander';
 import { version } from '../runtime/version.js';
 import { addDemo } from './demo.js';
+import { addDrill } from './drill.js';
 import { addRun } from './run.js';
 import { addStatus } from './status.js';
+import { addTune } from './tune.js';
 
 // Each command imports its code when it runs, so that help needs no native code and a worker loads no tools.
 const program = new Command('keylane')
@@ -13,6 +15,8 @@ const program = new Command('keylane')
 addRun(program);
 addDemo(program);
 addStatus(program);
+addDrill(program);
+addTune(program);
 
 try {
   await program.parseAsync();
