@@ -1,0 +1,47 @@
+import type { Failure } from '../../src/protocol/messages.js';
+import type { Entry } from './log.js';
+import type { World } from './world.js';
+
+/** What one attempt will do. */
+export interface Conduct {
+  /** `return` ends inside the call, `compute` holds the thread, and `exit` ends the thread. */
+  style: 'return' | 'wait' | 'compute' | 'exit';
+  forMs: number;
+  failure?: Failure;
+  heedsSignal: boolean;
+}
+
+export function failureOf(kind: Failure['kind'], name: string, delayMs?: number): Failure {
+  return { kind, name, message: name, delayMs };
+}
+
+export function conductOf(world: World, { poison }: Entry): Conduct {
+  const { random, plan, clock } = world;
+  const { maxAttempts, outageDetection, handlerTimeoutMs } = plan.settings;
+  const conduct: Conduct = {
+    style: random.pick(['wait', 'wait', 'wait', 'wait', 'compute', 'return'] as const),
+    forMs: random.between(0, plan.handlerMs),
+    heedsSignal: random.chance(0.6),
+  };
+  // Poison wears off unless it is sure to be dead-lettered: with nothing else left to run, it looks like an outage.
+  const lasts = maxAttempts !== undefined && (poison === 'permanent' || (poison !== 'spin' && !outageDetection));
+  const endlessMs =
+    handlerTimeoutMs > 0 && random.chance(0.1) ? Infinity : random.between(100, random.pick([300, 1500]));
+
+  if (poison && (lasts || !world.calm)) {
+    if (poison === 'exit') return { ...conduct, style: 'exit' };
+    if (poison === 'spin') return { ...conduct, style: 'compute', forMs: endlessMs };
+    conduct.failure = failureOf(poison, 'Poison');
+  } else if (clock.nowMs < world.outageUntilMs || world.strikes('failure')) {
+    const later = random.chance(0.2);
+    conduct.failure = failureOf(
+      later ? 'retry-later' : 'error',
+      'Down',
+      later ? random.pick([undefined, 30]) : undefined,
+    );
+  } else if (world.strikes('slow')) {
+    return { ...conduct, style: 'wait', forMs: endlessMs };
+  }
+  // A retry with no backoff, of a handler that takes no time, would only make the run long.
+  return conduct.failure ? { ...conduct, forMs: conduct.forMs + 2 } : conduct;
+}

@@ -1,0 +1,148 @@
+import assert from 'node:assert/strict';
+import { Engine } from '../../src/core/engine.js';
+import type { CoreEvent } from '../../src/core/events.js';
+import type { DeadLetter } from '../../src/core/ports.js';
+import { chargeFor } from '../../src/core/record-buffer.js';
+import { Loop } from './clock.js';
+import { Kafka } from './kafka.js';
+import { TOPIC, type Entry } from './log.js';
+import { Threads } from './threads.js';
+import type { World } from './world.js';
+
+/** One worker process: the real engine, and models of all that it talks to. */
+export class Member {
+  readonly name: string;
+  /** The main thread. */
+  readonly loop: Loop;
+  readonly engine: Engine;
+  readonly kafka: Kafka;
+  readonly threads: Threads;
+  /** How often each record has failed here. */
+  readonly failures = new Map<Entry, number>();
+  stopping = false;
+  /** Known once it has stopped. */
+  clean: boolean | undefined;
+
+  readonly #world: World;
+  readonly #mostBytes: number;
+  #tickAtMs = Infinity;
+
+  constructor(world: World, name: string) {
+    const { clock, random, plan, logs } = world;
+    this.#world = world;
+    this.name = name;
+    this.loop = new Loop(clock);
+    this.kafka = new Kafka(world, this);
+    this.threads = new Threads(world, this);
+    this.engine = new Engine(plan.settings, {
+      kafka: this.kafka,
+      threads: this.threads,
+      deadLetter: (letter, done) => this.#deadLetter(letter, done),
+      nowMs: () => clock.nowMs,
+      random: () => random.next(),
+      emit: (event) => this.#emit(event),
+    });
+    // Half of the buffer is the aim. A drain is sized by a guess at the records' size, and passes it by one record.
+    const largest = Math.max(0, ...logs.flatMap(({ entries }) => entries.map(({ bytes }) => bytes)));
+    this.#mostBytes = 0.8 * plan.settings.bufferBytes + chargeFor(largest);
+    for (let index = 0; index < plan.settings.threads; index++) this.threads.spawn(index);
+  }
+
+  get alive(): boolean {
+    return !this.loop.dead;
+  }
+
+  /** Something reaches the main thread, which then polls. */
+  tell(news: () => void, delayMs = 0): void {
+    this.loop.after(delayMs, () => {
+      news();
+      this.wake();
+    });
+  }
+
+  wake(): void {
+    this.#tickIn(this.#world.random.between(0.01, this.#world.plan.messageMs));
+  }
+
+  stop(): void {
+    const world = this.#world;
+    if (this.stopping) return;
+    this.stopping = true;
+    this.tell(() => {
+      this.engine.stop(world.plan.settings.drainTimeoutMs, (clean) => this.tell(() => this.#exit(clean)));
+      world.recordOwner('revoked', this.name, this.kafka.group.assignment);
+    });
+  }
+
+  crash(): void {
+    this.loop.dead = this.kafka.group.loop.dead = true;
+    for (const thread of this.threads.all) thread.halt();
+    this.#world.record({ type: 'died', member: this.name });
+  }
+
+  freeze(forMs: number): void {
+    for (const { loop } of [this, this.kafka.group, ...this.threads.all]) loop.block(forMs);
+  }
+
+  /** Between ticks, the engine's account of the buffer is the store's. */
+  audit(): void {
+    const { bufferedBytes, bufferedRecords, partitions } = this.engine.snapshot();
+    const { chargedBytes, count } = this.kafka.store;
+    assert.equal(bufferedBytes, chargedBytes, 'buffered bytes');
+    assert.equal(bufferedRecords, count, 'buffered records');
+    for (const { flow } of partitions) this.#world.reached.add(flow);
+  }
+
+  #exit(clean: boolean): void {
+    this.#world.note('exit', this.name, { clean });
+    this.clean = clean;
+    if (this.#world.plan.planned) {
+      assert(clean, 'a planned stop was not clean');
+      assert.equal(this.kafka.store.count, 0, 'records were left in the store after a planned stop');
+    }
+    this.kafka.group.leave();
+    this.crash();
+  }
+
+  #tickIn(delayMs: number): void {
+    const atMs = this.#world.clock.nowMs + delayMs;
+    if (atMs >= this.#tickAtMs) return;
+    this.#tickAtMs = atMs;
+    this.loop.after(delayMs, () => this.#tickAtMs === atMs && this.#tick());
+  }
+
+  #tick(): void {
+    this.#tickAtMs = Infinity;
+    const { waitMs } = this.engine.tick();
+    const { chargedBytes } = this.kafka.store;
+    if (chargedBytes > this.#mostBytes) assert.fail(`the buffer holds ${chargedBytes} bytes`);
+    if (this.#world.random.chance(0.03)) this.audit();
+    this.#tickIn(waitMs > 0 ? Math.ceil(waitMs) : 0.05);
+  }
+
+  #deadLetter({ id, partition, offset, failure }: DeadLetter, done: (error?: Error) => void): void {
+    const world = this.#world;
+    const entry = this.kafka.store.get(id, 'dead-lettered');
+    const failures = this.failures.get(entry) ?? 0;
+    assert(entry.partition === partition && entry.offset === offset, 'a dead letter named the wrong record');
+    if (failures < (failure.kind === 'permanent' ? 1 : (world.plan.settings.maxAttempts ?? Infinity))) {
+      assert.fail(`offset ${offset} was dead-lettered after ${failures} failures`);
+    }
+    const error = world.strikes('deadLetter') ? new Error('the topic refused it') : undefined;
+    this.tell(
+      () => {
+        // It is no attempt, so it ends none that runs under its key.
+        const at = { topic: TOPIC, partition, offset, key: null, attempt: 0 };
+        if (!error) world.record({ type: 'finish', member: this.name, thread: -1, ...at });
+        done(error);
+      },
+      world.random.between(1, 5 * world.plan.networkMs),
+    );
+  }
+
+  #emit(event: CoreEvent): void {
+    const world = this.#world;
+    world.note(event.type === 'commit' ? `commit:${event.result}` : event.type, this.name, event);
+    if (['fatal', 'offset-reset', 'gap-map-ignored'].includes(event.type)) assert.fail(JSON.stringify(event));
+  }
+}

@@ -1,0 +1,73 @@
+import type { CoreSettings } from '../../src/core/ports.js';
+import type { Random } from './random.js';
+
+export const SESSION_MS = 600;
+export const HEARTBEAT_MS = 150;
+
+const PLANNED = ['join', 'stop', 'restart', 'restart', 'rebalance', 'outage', 'thread-death', 'hiccup'] as const;
+const UNPLANNED = ['crash', 'freeze', 'stall', 'cut', 'late-replies', 'coordinator-away'] as const;
+export type Incident = (typeof PLANNED)[number] | (typeof UNPLANNED)[number];
+
+export type Plan = ReturnType<typeof planOf>;
+
+/** What a seed is about. Each kind of trouble is off in most seeds, so that the rare ones are not drowned. */
+export function planOf(random: Random) {
+  const sometimes = (...rates: number[]) => (random.chance(0.3) ? random.pick(rates) : 0);
+  /** Nothing happens that would excuse a repeat. */
+  const planned = random.chance(0.4);
+  const settings: CoreSettings = {
+    threads: random.int(1, 3),
+    concurrency: random.pick([1, 2, 3, 8, 32]),
+    ordering: random.pick(['key', 'key', 'key', 'partition', 'none'] as const),
+    bufferBytes: 1024 * random.pick([16, 16, 64, 256]),
+    commitIntervalMs: random.pick([10, 100, 1000]),
+    drainTimeoutMs: planned ? 30_000 : random.pick([0, 20, 300, 5000]),
+    leaseMs: (2 * SESSION_MS) / 3,
+    handlerTimeoutMs: random.pick([0, 0, 100, 400]),
+    retryBackoffMs: random.pick([0, 5, 50]),
+    retryBackoffMaxMs: random.pick([50, 300]),
+    maxAttempts: random.pick([undefined, undefined, 1, 3]),
+    outageDetection: random.chance(0.6),
+    offsetReset: random.chance(0.15) ? 'latest' : 'earliest',
+  };
+  const troubleMs = random.pick([150, 400, 1200]);
+  const kinds: readonly Incident[] = planned ? PLANNED : [...PLANNED, ...UNPLANNED, ...UNPLANNED];
+  return {
+    planned,
+    settings,
+    /** After this long no new trouble begins. */
+    troubleMs,
+    incidents: Array.from({ length: random.int(1, 6) }, () => ({
+      atMs: random.between(0, troubleMs),
+      kind: random.pick(kinds),
+      /** It strikes the next member to be given a group event, if one comes soon. */
+      ambush: random.chance(0.4),
+    })),
+    members: random.int(1, 3),
+    eager: random.chance(0.35),
+    /** A static member that was thrown out can join again with no event that says so. */
+    static: random.chance(0.5),
+    metadataBytes: planned ? 4096 : random.pick([4096, 4096, 4096, 40, 20, 0]),
+    partitions: random.int(1, 4),
+    records: random.pick([10, 40, 40, 120]),
+    keys: random.pick([1, 3, 12, 100]),
+    recordBytes: random.pick([40, 200, 2000]),
+    handlerMs: random.pick([0, 2, 10, 30, 60]),
+    networkMs: random.pick([1, 5, 20]),
+    messageMs: random.pick([0.1, 1, 8]),
+    spareTickets: random.pick([1, 8, 64]),
+    rates: {
+      hole: sometimes(0.1, 0.5),
+      outsized: sometimes(0.02),
+      poison: sometimes(0.03, 0.15),
+      failure: sometimes(0.05, 0.3),
+      slow: random.pick([0, 0, 0.05, 0.3]),
+      duplicate: sometimes(0.5),
+      fetchError: random.chance(0.05) ? 0.1 : 0,
+      request: sometimes(0.1),
+      commit: sometimes(0.1, 0.4),
+      hook: sometimes(0.1),
+      deadLetter: sometimes(0.4),
+    },
+  };
+}

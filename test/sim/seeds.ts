@@ -1,0 +1,26 @@
+import { Simulation } from './simulation.js';
+
+/** The seeds that TEST_SIM_SEEDS names, as `7` or `1-500`. */
+export function seedsFromEnv(fallback: string): { first: number; last: number } {
+  const text = process.env.TEST_SIM_SEEDS?.trim() || fallback;
+  const [, first, last = first] = /^(\d+)(?:\s*-\s*(\d+))?$/.exec(text) ?? [];
+  if (!(Number(first) <= Number(last))) {
+    throw new Error(`TEST_SIM_SEEDS=${text} is not a seed or a rising range: write 7 or 1-500`);
+  }
+  return { first: Number(first), last: Number(last) };
+}
+
+/** Returns the kinds of thing that happened. With TEST_SIM_TRACE set, it prints every step. */
+export function runSeed(seed: number): Set<string> {
+  const lines: string[] = [];
+  const simulation = new Simulation(seed, process.env.TEST_SIM_TRACE ? (line) => lines.push(line) : undefined);
+  try {
+    simulation.run();
+    return simulation.world.reached;
+  } catch (cause) {
+    const replay = `TEST_SIM_SEEDS=${seed} TEST_SIM_TRACE=1 npx vitest run test/unit/simulation.test.ts -t guarantees`;
+    throw new Error(`Seed ${seed} failed: ${(cause as Error).message}\nReplay it with: ${replay}`, { cause });
+  } finally {
+    if (lines.length > 0) console.log(lines.join('\n'));
+  }
+}

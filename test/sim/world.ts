@@ -1,0 +1,71 @@
+import type { Happening } from '../../src/drill/history.js';
+import { NO_KEY } from '../../src/protocol/batch.js';
+import { Clock, Loop } from './clock.js';
+import { Coordinator } from './coordinator.js';
+import { Log, TOPIC, type Entry } from './log.js';
+import { planOf, type Plan } from './plan.js';
+import { Random } from './random.js';
+
+/** What all members of one run share. */
+export class World {
+  readonly clock = new Clock();
+  /** For what happens outside any member. */
+  readonly loop = new Loop(this.clock);
+  readonly random: Random;
+  readonly plan: Plan;
+  readonly logs: Log[];
+  readonly coordinator: Coordinator;
+  readonly history: Happening[] = [];
+  /** The kinds of thing that happened, so that a test can tell that the seeds reach them. */
+  readonly reached = new Set<string>();
+  readonly calmAtMs: number;
+  /** Until then every handler fails. */
+  outageUntilMs = 0;
+  /** Each waits for the name of the next member to be given a group event. */
+  readonly ambushes: ((member: string) => void)[] = [];
+  readonly #trace: ((line: string) => void) | undefined;
+
+  constructor(seed: number, trace?: (line: string) => void) {
+    const random = (this.random = new Random(seed));
+    const plan = (this.plan = planOf(random));
+    this.logs = Array.from({ length: plan.partitions }, (_, index) => new Log(index, plan, random, this.clock.nowMs));
+    this.coordinator = new Coordinator(this);
+    this.calmAtMs = this.clock.nowMs + plan.troubleMs;
+    this.#trace = trace;
+    trace?.(JSON.stringify(plan));
+  }
+
+  get calm(): boolean {
+    return this.clock.nowMs > this.calmAtMs;
+  }
+
+  /** Whether trouble of this kind strikes now. */
+  strikes(kind: keyof Plan['rates']): boolean {
+    return !this.calm && this.random.chance(this.plan.rates[kind]);
+  }
+
+  note(what: string, who: string, detail?: unknown): void {
+    this.reached.add(what);
+    this.#trace?.(`${this.clock.nowMs.toFixed(2)} ${who} ${what} ${JSON.stringify(detail) ?? ''}`);
+  }
+
+  record(happening: Happening): void {
+    this.history.push(happening);
+    this.#trace?.(`${this.clock.nowMs.toFixed(2)} ${JSON.stringify(happening)}`);
+  }
+
+  recordRun(type: 'start' | 'finish' | 'fail', member: string, thread: number, entry: Entry, attempt: number): void {
+    const { ordering } = this.plan.settings;
+    const { partition, offset, hash } = entry;
+    const key = ordering === 'partition' ? '' : ordering === 'none' || hash === NO_KEY ? null : String(hash);
+    this.record({ type, member, thread, topic: TOPIC, partition, offset, key, attempt });
+  }
+
+  recordOwner(type: 'assigned' | 'revoked' | 'lost', member: string, partitions: readonly number[]): void {
+    if (partitions.length > 0) this.record({ type, member, partitions: named(partitions) });
+  }
+}
+
+export function named(partitions: readonly number[]) {
+  return partitions.map((partition) => ({ topic: TOPIC, partition }));
+}
