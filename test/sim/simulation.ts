@@ -98,11 +98,12 @@ export class Simulation {
 
   #judge(): void {
     const { plan, logs, coordinator, history, reached } = this.world;
+    const latest = plan.settings.offsetReset === 'latest';
     const expected = logs.map(({ entries }, partition) => {
-      const from = plan.settings.offsetReset === 'latest' ? coordinator.firstOffsets.get(partition)! : 0;
+      const from = latest ? coordinator.firstOffsets.get(partition)! : 0;
       const offsets = entries.filter(({ hidden, offset }) => !hidden && offset >= from).map(({ offset }) => offset);
-      const early = history.find((each) => each.type === 'start' && each.partition === partition && each.offset < from);
-      assert.equal(early, undefined, 'a record started before its partition had a commit');
+      const first = history.find((each) => 'partition' in each && each.partition === partition);
+      if (latest) assert.equal(first?.type, 'commit', 'a record started before "latest" was committed');
       return { topic: TOPIC, partition, offsets };
     });
     const faults = checkHistory(history, expected);
