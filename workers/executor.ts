@@ -120,7 +120,10 @@ export class Executor implements RunnerHost {
     if (thrown === undefined && spoiled === undefined) {
       this.#runner.settle(ticket, record[DUPLICATE_MARK] ? DUPLICATE : FINISHED);
     } else {
-      this.#post({ type: 'failure', ticket, failure: toFailure(thrown ? thrown.error : spoiled) });
+      let failure = toFailure(thrown ? thrown.error : spoiled);
+      // Node's own calls answer a signal with "The operation was aborted", which hides why it fired.
+      if (spoiled && failure.name === 'AbortError') failure = toFailure(spoiled);
+      this.#post({ type: 'failure', ticket, failure });
       this.#runner.settle(ticket, FAILED);
     }
   }
