@@ -31,9 +31,9 @@ export class Member implements ConsumerListener {
   readonly metrics: Metrics;
   readonly monitor: Monitor;
   readonly loop = new PollLoop(() => this.#poll());
-  /** It has been given an assignment, perhaps an empty one. */
-  joined = false;
 
+  readonly #protocol: Settings['protocol'];
+  #assigned = false;
   readonly #log: Logger;
   readonly #events: EventLog;
   readonly #giveUp: (status: ExitStatus) => void;
@@ -42,6 +42,7 @@ export class Member implements ConsumerListener {
   constructor(settings: Settings, log: Logger, consumer: Consumer, giveUp: (status: ExitStatus) => void) {
     const { variables, kafka } = settings;
     this.consumer = consumer;
+    this.#protocol = settings.protocol;
     this.#log = log;
     this.#events = new EventLog(log);
     this.#giveUp = giveUp;
@@ -82,12 +83,22 @@ export class Member implements ConsumerListener {
     this.monitor = new Monitor(identity, variables.KEYLANE_ORDERING, readings);
   }
 
+  /** It has been given an assignment, perhaps an empty one. Ask only while the worker is running. */
+  get joined(): boolean {
+    return this.#assigned || this.hasEpoch;
+  }
+
+  /** Under KIP-848 an empty assignment brings no event, so only the member epoch tells of it. */
+  get hasEpoch(): boolean {
+    return this.#protocol === 'consumer' && this.consumer.identity().generation > 0;
+  }
+
   wake(): void {
     this.loop.wake();
   }
 
   assigned(partitions: TopicPartition[]): void {
-    this.joined = true;
+    this.#assigned = true;
     this.engine.assigned(partitions);
   }
 

@@ -75,7 +75,9 @@ export class Monitor {
     }
   }
 
-  status(phase: Phase): Status {
+  /** `hasEpoch`: the member is known to have an assignment, although no event may have said so. */
+  status(phase: Phase, hasEpoch: boolean): Status {
+    if (hasEpoch) this.#unassignedSinceMs = undefined;
     const now = this.#readings.snapshot();
     const timestampMs = Date.now();
     const { instance_id: instanceId, ...identity } = this.#identity;

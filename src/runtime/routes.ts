@@ -13,7 +13,10 @@ export function routesOf(member: Member, phase: () => Phase): Routes {
   let page: Page | undefined;
   return {
     '/': () => (page ??= statusPage()),
-    '/status': () => ({ type: 'application/json', body: `${JSON.stringify(member.monitor.status(phase()))}\n` }),
+    '/status': () => {
+      const status = member.monitor.status(phase(), phase() === 'running' && member.hasEpoch);
+      return { type: 'application/json', body: `${JSON.stringify(status)}\n` };
+    },
     '/metrics': async () => ({ type: member.metrics.contentType, body: await member.metrics.render() }),
     '/readyz': () => probe(phase() !== 'running' ? phase() : member.joined ? undefined : 'joining the group'),
     '/livez': () => probe(phase() === 'failed' ? 'failed' : undefined),

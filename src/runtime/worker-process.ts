@@ -85,7 +85,10 @@ class WorkerProcess {
     this.#phase = 'running';
     member.consumer.join();
     if (settings.protocol === 'consumer') {
-      setTimeout(() => member.joined || log.warn({ event: 'not-joined' }, NOT_JOINED_ADVICE), JOIN_PATIENCE_MS);
+      setTimeout(
+        () => this.#ending || member.joined || log.warn({ event: 'not-joined' }, NOT_JOINED_ADVICE),
+        JOIN_PATIENCE_MS,
+      );
     }
     const { threads, protocol, variables } = settings;
     const { KEYLANE_TOPICS: topics, KEYLANE_CONCURRENCY: concurrency, KEYLANE_ORDERING: ordering } = variables;

@@ -88,6 +88,15 @@ test('a rebalance is named on both sides of it, and is listed afterwards', async
   ]);
 });
 
+test('a spare member under KIP-848, which gets no assign event, is ready and is not rebalancing', async () => {
+  const s = await scenario();
+  const env = { KAFKA_GROUP_PROTOCOL: 'consumer' };
+  await s.settled(s.worker({ env }));
+  const spare = s.worker({ env });
+  expect((await explained(spare, 'none')).sentence).toMatch('no partition');
+  expect((await spare.get('/readyz')).status).toBe(200);
+});
+
 test('a broker that cannot be reached is named, before the first assignment and after it', async () => {
   const s = await scenario();
   const proxy = await kafkaProxy(s.servers);
