@@ -57,6 +57,11 @@ export class Outage {
     this.#wait(nowMs);
   }
 
+  /** A probe that was recalled before it started will never come back. */
+  checkProbe(tickets: Int32Array, nowMs: number): void {
+    if (this.#probe !== NONE && tickets[this.#probe] === NONE) this.ended(this.#probe, nowMs);
+  }
+
   forget(id: number): void {
     this.#failing.delete(id);
   }

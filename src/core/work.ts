@@ -103,6 +103,7 @@ export class Work {
     if (nowMs >= leaseUntilMs) return;
     this.#quarantine.step();
     if (this.outage.active) {
+      this.outage.checkProbe(this.#buffer.table.ticket, nowMs);
       this.outage.probe(nowMs, (preferFresh) => dispatcher.dispatchOne(active, metadataBytes, preferFresh));
       return;
     }

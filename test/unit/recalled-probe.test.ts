@@ -1,0 +1,40 @@
+import { expect, test } from 'vitest';
+import { OUTAGE_LANES } from '../../src/core/outage.js';
+import { Partition } from '../../src/core/partition.js';
+import type { CoreSettings, Ports } from '../../src/core/ports.js';
+import { RecordBuffer } from '../../src/core/record-buffer.js';
+import { Timers } from '../../src/core/timers.js';
+import { TopicStats } from '../../src/core/topic-stats.js';
+import { Work } from '../../src/core/work.js';
+import { createBatch } from '../../src/protocol/batch.js';
+import { createBoard } from '../../src/protocol/board.js';
+
+test('when a thread dies before it starts the probe of an outage, the next probe waits only for its backoff', () => {
+  let nowMs = 0;
+  let probes = 0;
+  const limits = { threads: 1, concurrency: 1, handlerTimeoutMs: 0, retryBackoffMs: 100, retryBackoffMaxMs: 100 };
+  const settings = { ...limits, ordering: 'key', outageDetection: true } as CoreSettings;
+  const ports = { threads: { send: () => probes++ }, nowMs: () => nowMs, random: () => 0 } as unknown as Ports;
+  const buffer = new RecordBuffer();
+  const work = new Work(settings, ports, new Timers(() => nowMs), buffer);
+  const partition = new Partition({ topic: 't', partition: 0, id: 0 }, 1, buffer.table, new TopicStats());
+  const runFor = (ms: number) => {
+    for (const endMs = nowMs + ms; nowMs < endMs; nowMs += 10) {
+      work.collect(nowMs);
+      work.dispatch([partition], Infinity, 4096);
+      work.flush();
+    }
+  };
+  partition.state = 'active';
+  partition.tracker.start(0, 0, []);
+  buffer.take(partition, createBatch(1), 1);
+  for (let id = 1; id <= OUTAGE_LANES; id++) work.outage.suspect(id, nowMs);
+  work.threadUp(0, createBoard(4));
+  runFor(200);
+  expect([work.outage.active, probes]).toEqual([true, 1]);
+
+  work.threadDown(0, { kind: 'error', name: 'ThreadDied', message: 'it exited' });
+  work.threadUp(0, createBoard(4));
+  runFor(200);
+  expect(probes).toBe(2);
+});
