@@ -87,6 +87,7 @@ export class Committer {
       if (live.some((result) => AS_TO_A_MEMBER.includes(result))) this.#renew(sentAtMs);
       results.forEach((result, i) => {
         if (result === 'ok') partitions[i].committedVersion = versions[i];
+        if (result === 'ok') partitions[i].committedOffset = commits[i].offset;
         if (result === 'metadata_too_large') this.#shrinkBelow(commits[i].metadata.length);
         if (result === 'refused') for (const { refused } of this.#waiters) refused.add(partitions[i]);
       });

@@ -42,7 +42,7 @@ export class Engine {
     const starter = new Starter(settings, ports, timers, committer);
     const parts = { table: this.#buffer.table, work, committer, starter };
     const ownership = (this.#ownership = new Ownership(settings, ports, parts));
-    this.#logWatch = new LogWatch(ports.kafka, (partition, reset) => ownership.reset(partition, reset));
+    this.#logWatch = new LogWatch(ports, (partition, reset) => ownership.reset(partition, reset));
     this.#intake = new Intake(settings.bufferBytes, ports, this.#buffer, (partition, { message, truncatedAt }) =>
       ownership.reset(partition, { reason: message, from: partition.tracker.next, to: truncatedAt }),
     );

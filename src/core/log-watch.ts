@@ -1,8 +1,9 @@
 import type { Partition } from './partition.js';
-import type { KafkaPort } from './ports.js';
+import type { KafkaPort, Ports } from './ports.js';
 import type { Reset } from './starter.js';
 
 const INTERVAL_MS = 2000;
+const RECREATED = 'the topic was deleted and created again';
 
 /**
  * Asks the broker what fetching does not tell: the log end of a partition that is held or paused, and whether a topic
@@ -12,13 +13,17 @@ export class LogWatch {
   /** When the broker last answered, or when the first question that it has not answered was asked. */
   #silentSinceMs: number | undefined;
   readonly #kafka: KafkaPort;
+  readonly #ports: Ports;
+  /** By id, each partition's latest assignment whose topic id is known. */
+  readonly #latest = new Map<number, Partition>();
   readonly #onReset: (partition: Partition, reset: Reset) => void;
   #askedAtMs = -Infinity;
   #questions = 0;
   #known: readonly Partition[] = [];
 
-  constructor(kafka: KafkaPort, onReset: (partition: Partition, reset: Reset) => void) {
-    this.#kafka = kafka;
+  constructor(ports: Ports, onReset: (partition: Partition, reset: Reset) => void) {
+    this.#kafka = ports.kafka;
+    this.#ports = ports;
     this.#onReset = onReset;
   }
 
@@ -45,12 +50,28 @@ export class LogWatch {
       if (ids instanceof Error) return;
       for (const partition of active) {
         const id = ids.get(partition.topic);
-        partition.topicId ??= id;
-        if (id === undefined || id === partition.topicId) continue;
+        if (id === undefined || id === (partition.topicId ??= this.#firstTopicId(partition, id))) continue;
+        // One that is on its way out cannot be reset, and is dealt with when it comes back.
+        if (partition.state !== 'active') continue;
+        this.#latest.delete(partition.id);
         const from = partition.tracker.commitPoint;
-        this.#onReset(partition, { reason: 'the topic was deleted and created again', from, to: 'start' });
+        this.#onReset(partition, { reason: RECREATED, from, to: 'start' });
       }
     });
+  }
+
+  /**
+   * The id of the topic that a new assignment's position belongs to. Commits name their topic, so the last one of an
+   * earlier assignment can have landed on a new topic of that name.
+   */
+  #firstTopicId(owner: Partition, presentId: string): string {
+    const { id, topic, partition, startOffset } = owner;
+    const earlier = this.#latest.get(id);
+    this.#latest.set(id, owner);
+    if (earlier?.topicId === undefined || earlier.topicId === presentId) return presentId;
+    if (startOffset > 0) return startOffset === earlier.committedOffset ? earlier.topicId : presentId;
+    this.#ports.emit({ type: 'offset-reset', topic, partition, reason: RECREATED, from: earlier.tracker.next, to: 0 });
+    return presentId;
   }
 
   #answered(answer: unknown): void {

@@ -28,6 +28,9 @@ export class Partition implements PartitionRef, Assignment {
 
   /** The tracker's version that the coordinator has accepted. */
   committedVersion = 0;
+  /** Where this assignment began, and its last accepted commit. Negative while there is none. */
+  startOffset = -1;
+  committedOffset = -1;
 
   /** The fetcher's side, which belongs to Intake and Throttle. */
   readonly fetch = {

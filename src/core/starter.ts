@@ -100,6 +100,7 @@ export class Starter {
     if (reset) this.#ports.emit({ type: 'offset-reset', topic, partition, reason: reset, from, to: offset });
     if (ignored) this.#ports.emit({ type: 'gap-map-ignored', topic, partition, offset, reason: ignored });
     owner.logEnd = log.end;
+    owner.startOffset = offset;
     owner.tracker.start(offset, start.leaderEpoch, start.finished);
     return true;
   }

@@ -2,8 +2,9 @@ import type { AddressInfo } from 'node:net';
 import type { Logger } from 'pino';
 import type { Env } from '../config/environment.js';
 import { readSettings, SettingsError, type Settings } from '../config/settings.js';
-import { addon } from '../kafka/addon.js';
+import { addon, CODES } from '../kafka/addon.js';
 import { Consumer } from '../kafka/consumer.js';
+import { diagnose } from '../kafka/errors.js';
 import { errorFields } from '../observe/event-log.js';
 import { serve } from '../observe/http.js';
 import { createLogger } from '../protocol/logger.js';
@@ -85,6 +86,7 @@ class WorkerProcess {
     this.#phase = 'running';
     member.consumer.join();
     if (settings.protocol === 'consumer') {
+      this.#reportMissingTopics(member);
       setTimeout(
         () => this.#ending || member.joined || log.warn({ event: 'not-joined' }, NOT_JOINED_ADVICE),
         JOIN_PATIENCE_MS,
@@ -100,6 +102,19 @@ class WorkerProcess {
 
   get #ending(): boolean {
     return this.#phase === 'stopping' || this.#phase === 'failed';
+  }
+
+  /** Under KIP-848 librdkafka says nothing of a topic that does not exist. */
+  #reportMissingTopics(member: Member): void {
+    const topics = this.#settings.variables.KEYLANE_TOPICS.filter((topic) => !topic.startsWith('^'));
+    if (this.#ending || topics.length === 0) return;
+    member.consumer.topicIds(topics, (ids) => {
+      if (ids instanceof Error) return void setTimeout(() => this.#reportMissingTopics(member), 1000);
+      for (const topic of topics.filter((each) => !ids.has(each))) {
+        const message = `Subscribed topic not available: ${topic}`;
+        member.problem(diagnose({ code: CODES.ERR_UNKNOWN_TOPIC_OR_PART, message }));
+      }
+    });
   }
 
   async #listen(member: Member): Promise<boolean> {
