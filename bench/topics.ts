@@ -11,6 +11,7 @@ import type { TopicShape } from './rows.js';
 const PREFIX = 'keylane-bench';
 const BATCH_BYTES = 64 * 1024;
 const WINDOW_RECORDS = 20_000;
+const CREATE_TIMEOUT_MS = 300_000;
 
 /** The benchmark's topics and groups on one broker. */
 export class Topics {
@@ -48,7 +49,11 @@ export class Topics {
     const name = `${stem}${perPartition}`;
     this.#names.set(shape.name, name);
     this.#toDelete.add(name);
-    await this.cluster.createTopic(name, shape.partitions);
+    await this.cluster.createTopic(name, shape.partitions).catch(async (error: Error) => {
+      // A busy broker takes longer to open a thousand partitions than createTopic waits.
+      if (!error.message.includes('NOT_LEADER')) throw error;
+      await until(`the partitions of ${name}`, () => this.ends(shape).catch(() => undefined), CREATE_TIMEOUT_MS);
+    });
     const producer = new Cluster({
       'bootstrap.servers': this.bootstrap,
       'compression.type': shape.compression,

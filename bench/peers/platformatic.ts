@@ -8,6 +8,7 @@ await runPeer(async (job, handle) => {
     bootstrapBrokers: job.bootstrap.split(','),
     autocommit: COMMIT_INTERVAL_MS,
     maxWaitTime: FETCH_WAIT_MS,
+    maxBytes: 2 ** 20,
   });
   const stream = await consumer.consume({ topics: [job.topic], mode: 'committed', fallbackMode: 'earliest' });
   stream.on('data', ({ partition, offset, key, value }) => {

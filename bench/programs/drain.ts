@@ -23,6 +23,7 @@ const partitions: PartitionRef[] = job.ranges.map((_, id) => ({ id, topic: job.t
 const next = job.ranges.map(({ from }) => from);
 const readable = new Set<number>();
 let unplaced: PartitionRef[] = [];
+let revoked = false;
 
 function place(): void {
   const moved = consumer.seek(unplaced.map((ref) => ({ ...ref, offset: next[ref.id], leaderEpoch: -1 })));
@@ -55,6 +56,7 @@ function drain(id: number): void {
 
 const loop = new PollLoop(() => {
   consumer.poll();
+  if (revoked) return 5;
   if (unplaced.length > 0) place();
   for (const id of readable) drain(id);
   return readable.size > 0 ? 0 : 5;
@@ -64,7 +66,7 @@ consumer.listen({
   wake: () => loop.wake(),
   assigned: (assigned) => consumer.assign((unplaced = assigned.map(({ partition }) => partitions[partition]))),
   revoked: () => {
-    readable.clear();
+    revoked = true;
     consumer.unassign(partitions);
   },
   readable: (ids) => ids.forEach((id) => readable.add(id)),
