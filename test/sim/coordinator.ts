@@ -21,6 +21,8 @@ export class Coordinator {
   readonly commits = new Map<number, Commit>();
   /** By partition. Under "latest", this is where the group began. */
   readonly firstOffsets = new Map<number, number>();
+  /** How many of the logs exist yet. */
+  partitions: number;
   readonly #world: World;
   readonly #sessions = new Map<string, Session>();
   /** Member ids by partition: who has been told that it is theirs, and who is to be in this generation. */
@@ -32,6 +34,7 @@ export class Coordinator {
 
   constructor(world: World) {
     this.#world = world;
+    this.partitions = world.logs.length;
   }
 
   /** Returns the member's id, or nothing if the one given is unknown. A new member's claims count for nothing. */
@@ -93,17 +96,17 @@ export class Coordinator {
   }
 
   rebalance(): void {
-    const { clock, random, logs } = this.#world;
+    const { clock, random } = this.#world;
     this.#state = 'joining';
     const ids = [...this.#sessions.keys()];
     if (ids.length === 0 || [...this.#sessions.values()].some(({ joined }) => !joined)) return;
     this.#state = 'syncing';
     const generation = ++this.#generation;
     // A partition that is to move goes to nobody until its holder has joined without it.
-    const share = Math.ceil(logs.length / ids.length);
+    const share = Math.ceil(this.partitions / ids.length);
     const counts = new Map(ids.map((id) => [id, 0]));
     const give = (id: string) => (counts.set(id, counts.get(id)! + 1), id);
-    const kept = logs.map((_, partition) => {
+    const kept = Array.from({ length: this.partitions }, (_, partition) => {
       const holder = this.#holders.get(partition);
       return holder !== undefined && counts.get(holder)! < share ? give(holder) : undefined;
     });

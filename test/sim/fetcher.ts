@@ -10,7 +10,7 @@ const QUEUE_RECORDS = 30;
 
 /** librdkafka's fetcher and queue for one assigned partition. */
 export class Fetcher {
-  queue: (Entry | 'error')[] = [];
+  queue: (Entry | 'error' | 'reset')[] = [];
   readonly #world: World;
   readonly #log: Log;
   readonly #group: Membership;
@@ -19,6 +19,8 @@ export class Fetcher {
   #paused = true;
   #placed = false;
   #fetching = false;
+  /** After a reset it fetches nothing, for as long as the assignment lasts. */
+  #stopped = false;
   /** As indexes into the log: the next to fetch, and the next after what was drained. */
   #fetched = 0;
   #consumed = 0;
@@ -49,7 +51,7 @@ export class Fetcher {
     const again = this.#position >= 0 && random.chance(plan.rates.duplicate) ? random.int(1, 5) : 0;
     if (again > 0) this.#world.reached.add('redelivery');
     this.queue = [];
-    this.#fetched = Math.max(0, this.#consumed - again);
+    this.#fetched = Math.max(this.#consumed - again, Math.min(this.#consumed, this.#log.indexOf(this.#log.start)));
   }
 
   seek(offset: number): boolean {
@@ -68,6 +70,11 @@ export class Fetcher {
     let count = 0;
     for (let bytes = 0; !error && this.queue.length > 0 && bytes < maxBytes && count < into.ids.length;) {
       let entry = this.queue.shift()!;
+      if (entry === 'reset') {
+        error = { kind: 'reset', message: 'the offset is out of range' };
+        this.#stopped = true;
+        break;
+      }
       if (entry === 'error') {
         // The position moves past a record that is never handed over.
         error = { kind: 'other', message: 'a batch could not be read' };
@@ -107,12 +114,18 @@ export class Fetcher {
       .filter(({ appendedAtMs }) => appendedAtMs <= world.clock.nowMs);
     if (entries.length === 0) return;
     if (this.queue.length === 0) this.#onReadable();
+    if (entries[0].offset < this.#log.start) {
+      if (this.#fetched < this.#consumed) this.#fetched = this.#consumed;
+      else this.queue.push('reset');
+      return;
+    }
     if (world.strikes('fetchError')) this.queue.push('error');
     this.queue.push(...entries);
     this.#fetched += entries.length;
   }
 
   #mayFetch(): boolean {
+    if (this.#stopped || this.queue.at(-1) === 'reset') return false;
     return !this.#paused && !this.#group.awaitsAnswer && this.queue.length < QUEUE_RECORDS;
   }
 }

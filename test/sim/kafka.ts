@@ -49,7 +49,8 @@ export class Kafka implements KafkaPort {
   }
 
   rejoin(): void {
-    assert.fail('the member rejoined for an offset reset, but no log was trimmed or replaced');
+    this.#world.note('rejoin', this.#member.name);
+    this.group.resubscribe();
   }
 
   isLost(): boolean {

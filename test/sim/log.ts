@@ -19,7 +19,8 @@ export interface Entry {
 
 /** One partition, with all that will ever be appended to it. */
 export class Log {
-  readonly start: number;
+  start: number;
+  trimmed = false;
   readonly entries: Entry[] = [];
 
   constructor(partition: number, plan: Plan, random: Random, nowMs: number) {
@@ -45,6 +46,14 @@ export class Log {
 
   endAt(nowMs: number): number {
     return (this.entries.findLast(({ appendedAtMs }) => appendedAtMs <= nowMs)?.offset ?? this.start - 1) + 1;
+  }
+
+  /** Retention deletes what lies before one of the records that are there. */
+  trim(random: Random, nowMs: number): void {
+    const present = this.entries.filter(({ offset, appendedAtMs }) => offset > this.start && appendedAtMs <= nowMs);
+    if (present.length === 0) return;
+    this.start = random.pick(present).offset;
+    this.trimmed = true;
   }
 
   /** Where a fetch from this offset begins in `entries`. */

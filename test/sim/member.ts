@@ -143,6 +143,7 @@ export class Member {
   #emit(event: CoreEvent): void {
     const world = this.#world;
     world.note(event.type === 'commit' ? `commit:${event.result}` : event.type, this.name, event);
-    if (['fatal', 'offset-reset', 'gap-map-ignored'].includes(event.type)) assert.fail(JSON.stringify(event));
+    const groundless = event.type === 'offset-reset' && !world.logs[event.partition].trimmed;
+    if (groundless || event.type === 'fatal' || event.type === 'gap-map-ignored') assert.fail(JSON.stringify(event));
   }
 }

@@ -23,6 +23,7 @@ export class Membership {
   #afterAnswer: (() => void) | undefined;
   #joining = false;
   #mustRejoin = false;
+  #resubscribing = false;
   #heardAtMs = 0;
   /** The id that the coordinator gave last, which Kafka tells a member before its join completes. */
   #grantedId = '';
@@ -59,6 +60,17 @@ export class Membership {
     if (refusal === 'unknown_member') return this.#lose();
     this.#mustRejoin = true;
     if (!this.awaitsAnswer) this.#rejoin();
+  }
+
+  /** Gives up everything, leaves and joins again. During a rebalance that is put off until its end. */
+  resubscribe(): void {
+    this.#resubscribing = this.#joining || this.awaitsAnswer;
+    if (this.#resubscribing || this.assignment.length === 0) return;
+    this.#raise('revoke', this.assignment, () => {
+      this.leave();
+      this.identity = { memberId: '', generation: -1 };
+      this.#join();
+    });
   }
 
   leave(): void {
@@ -136,6 +148,7 @@ export class Membership {
     const assign = () =>
       this.#raise('assign', added, () => {
         if (revoked.length > 0 || this.#mustRejoin) this.#rejoin();
+        else if (this.#resubscribing) this.resubscribe();
       });
     if (revoked.length > 0) this.#raise('revoke', revoked, assign);
     else assign();

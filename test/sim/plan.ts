@@ -5,7 +5,7 @@ export const SESSION_MS = 600;
 export const HEARTBEAT_MS = 150;
 
 const PLANNED = ['join', 'stop', 'restart', 'restart', 'rebalance', 'outage', 'thread-death', 'hiccup'] as const;
-const UNPLANNED = ['crash', 'freeze', 'stall', 'cut', 'late-replies', 'coordinator-away'] as const;
+const UNPLANNED = ['crash', 'freeze', 'stall', 'cut', 'late-replies', 'coordinator-away', 'trim'] as const;
 export type Incident = (typeof PLANNED)[number] | (typeof UNPLANNED)[number];
 
 export type Plan = ReturnType<typeof planOf>;
@@ -28,7 +28,7 @@ export function planOf(random: Random) {
     retryBackoffMaxMs: random.pick([50, 300]),
     maxAttempts: random.pick([undefined, undefined, 1, 3]),
     outageDetection: random.chance(0.6),
-    offsetReset: random.chance(0.15) ? 'latest' : 'earliest',
+    offsetReset: random.chance(0.2) ? 'latest' : 'earliest',
   };
   const troubleMs = random.pick([150, 400, 1200]);
   const kinds: readonly Incident[] = planned ? PLANNED : [...PLANNED, ...UNPLANNED, ...UNPLANNED];
@@ -49,6 +49,8 @@ export function planOf(random: Random) {
     static: random.chance(0.5),
     metadataBytes: planned ? 4096 : random.pick([4096, 4096, 4096, 40, 20, 0]),
     partitions: random.int(1, 4),
+    /** The last partition is added only then. */
+    growsAtMs: random.chance(0.3) ? random.between(0, troubleMs) : undefined,
     records: random.pick([10, 40, 40, 120]),
     keys: random.pick([1, 3, 12, 100]),
     recordBytes: random.pick([40, 200, 2000]),

@@ -25,6 +25,13 @@ export class Simulation {
   run(): void {
     const { plan, loop, logs, coordinator } = this.world;
     for (let i = 0; i < plan.members; i++) this.#join();
+    if (plan.growsAtMs !== undefined) {
+      coordinator.partitions--;
+      loop.after(plan.growsAtMs, () => {
+        coordinator.partitions++;
+        coordinator.rebalance();
+      });
+    }
     for (const { atMs, kind, ambush } of plan.incidents)
       loop.after(atMs, () => (ambush ? this.#ambush(kind) : this.#befall(kind)));
     const atEnd = () => logs.every((log, index) => coordinator.commits.get(index)?.offset === log.endAt(Infinity));
@@ -84,6 +91,8 @@ export class Simulation {
       outage: () => (world.outageUntilMs = clock.nowMs + forMs / 2),
       'thread-death': () => member.threads.die(random.int(0, plan.settings.threads - 1), 'ThreadDied'),
       hiccup: () => member.loop.block(forMs / 10),
+      // Under "latest" a reset skips records by design, and the checker could not tell which.
+      trim: () => plan.settings.offsetReset === 'earliest' && random.pick(world.logs).trim(random, clock.nowMs),
       crash: () => member.crash(),
       freeze: () => member.freeze(forMs),
       stall: () => member.loop.block(forMs),
@@ -99,14 +108,20 @@ export class Simulation {
   #judge(): void {
     const { plan, logs, coordinator, history, reached } = this.world;
     const latest = plan.settings.offsetReset === 'latest';
-    const expected = logs.map(({ entries }, partition) => {
-      const from = latest ? coordinator.firstOffsets.get(partition)! : 0;
+    const expected = logs.map(({ entries, start }, partition) => {
+      const from = latest ? coordinator.firstOffsets.get(partition)! : start;
       const offsets = entries.filter(({ hidden, offset }) => !hidden && offset >= from).map(({ offset }) => offset);
       const first = history.find((each) => 'partition' in each && each.partition === partition);
       if (latest) assert.equal(first?.type, 'commit', 'a record started before "latest" was committed');
       return { topic: TOPIC, partition, offsets };
     });
     const faults = checkHistory(history, expected);
+    // A replay cannot reach a key's latest record once that has been deleted.
+    const deleted = (fault: string) => {
+      const [, partition, offset] = /:(\d+)@\d+ ran last, after (\d+)$/.exec(fault) ?? [];
+      return partition !== undefined && Number(offset) < logs[Number(partition)].start;
+    };
+    faults.reordered = faults.reordered.filter((fault) => !deleted(fault));
     if (faults.repeated.length > 0) reached.add('repeat');
     for (const { engine } of this.#members) if (engine.stats.get(TOPIC)?.finishedEarlier) reached.add('gap-map-used');
     const excused = plan.planned ? {} : { repeated: [], overlappingAcrossMembers: [] };

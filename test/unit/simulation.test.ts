@@ -8,7 +8,7 @@ const TO_REACH = [
   ...['redelivery', 'failed-seek', 'fetch-error', 'start-delayed', 'hook-failed', 'gap-map-used', 'gap-map-limit'],
   ...['commit:rebalancing', 'commit:stale', 'commit:unknown_member', 'commit:unreachable', 'commit:refused'],
   ...['record-failed', 'dead-lettered', 'dead-letter-failed', 'outage', 'death:ThreadDied', 'death:TimeoutError'],
-  ...['abort:timeout', 'abort:drain', 'abort:lost'],
+  ...['abort:timeout', 'abort:drain', 'abort:lost', 'offset-reset', 'rejoin'],
 ];
 
 test('a simulated group keeps its guarantees through every kind of fault', () => {
