@@ -35,11 +35,11 @@ const sasl = (mechanism = 'PLAIN') => ({
   KAFKA_SASL_PASSWORD: PASSWORD,
 });
 const LOUD = { KEYLANE_LOG_LEVEL: 'trace', KAFKA_DEBUG: 'all' };
-const MARKED = { key: 'marker-key', value: 'marker-value', headers: { 'marker-header': 'marker-header-value' } };
+const MARKED = { key: 'canary-key', value: 'canary-value', headers: { 'canary-header': 'canary-header-value' } };
 
-/** Every password and every part of a record holds "marker-". A Buffer may be shown in other spellings. */
+/** Every password and every part of a record holds the marker "canary". A Buffer may be shown in other spellings. */
 function expectNoSecrets(...texts) {
-  const marker = Buffer.from('marker');
+  const marker = Buffer.from('canary');
   const spellings = [marker.toString(), marker.toString('hex'), marker.toString('base64'), marker.join(',')];
   const keyLines = ['app.key', 'locked.key'].flatMap((name) => read(name).match(/^[\w+/]{64}$/gm));
   const secrets = [...spellings, ...keyLines];
@@ -96,7 +96,7 @@ test.each([
 });
 
 describe('the log names the cause, shows no secret, and the worker stays alive', () => {
-  const wrong = { KAFKA_SASL_PASSWORD: 'marker-wrong' };
+  const wrong = { KAFKA_SASL_PASSWORD: 'canary-wrong' };
   test.each([
     ['a wrong PLAIN password', () => ({ ...sasl(), ...wrong }), 'authentication', /KAFKA_SASL_PASSWORD/],
     ['a wrong SCRAM password', () => ({ ...sasl('SCRAM-SHA-512'), ...wrong }), 'authentication', /KAFKA_SASL_PASSWORD/],
@@ -156,7 +156,7 @@ test('with no ACL to write, the log names the topic and the cause, and nothing i
 
 describe('it exits with 2, names the setting and shows no secret', () => {
   test.each([
-    ['a wrong password for the key', () => ({ ...mutual(), KAFKA_SSL_KEY_PASSWORD: 'marker-x' }), /ssl.key.location/i],
+    ['a wrong password for the key', () => ({ ...mutual(), KAFKA_SSL_KEY_PASSWORD: 'canary-x' }), /ssl.key.location/i],
     [
       'a key that is cut short',
       () => ({ ...inline(), KAFKA_SSL_KEY_PEM: read('app.key').slice(0, 120) }),
@@ -179,7 +179,7 @@ describe('it exits with 2, names the setting and shows no secret', () => {
     ],
     [
       'a password in the address',
-      () => ({ KAFKA_BOOTSTRAP_SERVERS: `sasl_ssl://app:marker-x@${broker.addresses.SASL}` }),
+      () => ({ KAFKA_BOOTSTRAP_SERVERS: `sasl_ssl://app:canary-x@${broker.addresses.SASL}` }),
       /KAFKA_BOOTSTRAP_SERVERS.*KAFKA_SASL_PASSWORD/,
     ],
     ['another setting that is wrong', () => ({ ...sasl(), KEYLANE_CONCURRENCY: 'many' }), /KEYLANE_CONCURRENCY/],

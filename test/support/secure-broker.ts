@@ -6,8 +6,8 @@ import { promisify } from 'node:util';
 import { freePort, runTool, startBroker, stopBroker } from '../../scripts/lib/broker.mjs';
 
 /** With the characters that trip up careless quoting. */
-export const PASSWORD = 'marker-password $#!';
-export const KEY_PASSWORD = 'marker-key-password';
+export const PASSWORD = 'canary-password $#!';
+export const KEY_PASSWORD = 'canary-key-password';
 /** Read on topics named t-* and groups named g-*, and Write on topics named out-*. */
 const ALLOWED = 'app';
 
