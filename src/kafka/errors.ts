@@ -95,7 +95,9 @@ const ADVICE: [codes: number[], cause: Cause, advice: string][] = [
   ],
 ];
 
-export function diagnose({ code, message }: NativeError): Diagnosis {
+export function diagnose({ code: given, message }: NativeError): Diagnosis {
+  // Under TLS 1.3 a broker refuses our certificate after the handshake, so librdkafka sees only a read that failed.
+  const code = given === CODES.ERR__TRANSPORT && /SSL alert number/.test(message) ? CODES.ERR__SSL : given;
   const [, cause, advice] = ADVICE.find(([codes]) => codes.includes(code)) ?? [
     [],
     'other',
