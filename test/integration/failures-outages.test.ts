@@ -51,6 +51,7 @@ test('a dependency that hangs is an outage too', async () => {
   const before = s.events('start').length;
   await until('a probe to time out', () => s.events('fail').length > before);
   expect(worker.events('outage')).toMatchObject([{ active: true }]);
+  expect(worker.events('record-failed')[0].error.message).toContain('KEYLANE_HANDLER_TIMEOUT');
   s.open('up');
   await s.caughtUp();
   expect(await dead.read()).toEqual([]);

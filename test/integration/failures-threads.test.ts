@@ -18,7 +18,7 @@ test.each([
     args: { cause, guilty: GUILTY },
     handle: async ({ offset }, _, { args, sleep, isOpen, gate }) => {
       // Bystanders are in the thread when it first dies, some older than the guilty record and some newer.
-      if (offset >= 22 && offset <= 28 && offset !== args.guilty) await gate('died');
+      if (offset >= 21 && offset <= 36 && offset !== args.guilty) await gate('died');
       if (offset !== args.guilty) return;
       if (!isOpen('died')) await sleep(100);
       if (args.cause === 'exit') process.exit(3);

@@ -56,7 +56,7 @@ export async function runOrders({ orders, kills, restarts }) {
     });
   const workers = [start(0), start(1)];
   const working = (worker) =>
-    until(`${worker.name} to have partitions`, () => worker.events('ownership').at(-1)?.assigned.length);
+    until(`${worker.name} to have partitions`, () => worker.events('ownership').some(({ assigned }) => assigned[0]));
   const claimed = () =>
     db.rows('SELECT count(*)::integer FROM keylane_claims').then(
       ([{ count }]) => count,
