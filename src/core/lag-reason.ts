@@ -114,8 +114,8 @@ function aboutGroup({ now, before, unassignedMs }: Evidence): Verdict | undefine
       : verdict('rebalance', `A rebalance is under way: this worker has waited ${span(unassignedMs)} for partitions.`);
   }
   if (!now.leaseHeld && before?.leaseHeld === false && before.partitions.some(({ state }) => state === 'active')) {
-    const lapse = "The group's coordinator has answered no commit within KEYLANE_OWNERSHIP_LEASE";
-    return verdict('unreachable_broker', `${lapse}, so no record may start.`);
+    const lapse = "The group's coordinator has answered no recent commit";
+    return verdict('unreachable_broker', `${lapse}, so the worker has no lease and starts no record.`);
   }
   return undefined;
 }

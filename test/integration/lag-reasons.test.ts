@@ -107,7 +107,7 @@ test('a broker that cannot be reached is named, before the first assignment and 
   await explained(worker, 'none', ({ partitions }) => partitions.length === 1);
 
   proxy.cut();
-  expect((await explained(worker, 'unreachable_broker')).sentence).toMatch('has not answered for');
+  await explained(worker, 'unreachable_broker', ({ sentence }) => sentence.includes('has not answered for'));
   expect((await worker.scrape()).values('keylane_assigned_partitions')).toEqual([1]);
   expect((await worker.get('/livez')).status).toBe(200);
   proxy.mend();

@@ -59,7 +59,8 @@ const REASONS: Record<Reason, string> = {
   starting: 'The threads are loading the handler and running `setup`.',
   stopping: 'The worker is shutting down.',
   rejected: 'Kafka refuses the credentials, the TLS handshake, an ACL or the assignment strategy.',
-  unreachable_broker: 'No broker can be reached, none has answered for 4 seconds, or the ownership lease has run out.',
+  unreachable_broker:
+    'No broker can be reached, none has answered for 4 seconds, or the worker has no ownership lease.',
   missing_topic: 'The worker has no partition, and a topic of its own does not exist.',
   rebalance: 'Partitions are being handed over or awaited, or have just arrived with a backlog.',
   outage: 'Nearly every key fails, so work is held.',
