@@ -30,6 +30,8 @@ export class Ownership {
   readonly #parts: OwnershipParts;
   readonly #ids = new Map<string, number>();
   readonly #byId = new Map<number, Partition>();
+  /** Ids of partitions whose fetcher a reset has stopped, until they are unassigned. */
+  readonly #stopped = new Set<number>();
   #active: readonly Partition[] | undefined;
   #epochs = 0;
   #handovers: Handover[] = [];
@@ -77,6 +79,8 @@ export class Ownership {
       for (const partition of fresh) partition.state = 'gone';
       return;
     }
+    // The loss has cut a reset short, and librdkafka did not assign the partition anew.
+    if (revived.some(({ id }) => this.#stopped.has(id))) this.#rejoin();
     // The hooks of an earlier assignment end before those of the next begin.
     const earlier = this.#handovers.filter((each) => each.partitions.some(({ id }) => fresh.some((p) => p.id === id)));
     this.#once(
@@ -99,7 +103,10 @@ export class Ownership {
     this.#once(
       () => !this.#handovers.some((handover) => handover.partitions.some(({ id }) => ids.has(id))),
       () => {
-        for (const id of ids) this.#byId.delete(id);
+        for (const id of ids) {
+          this.#byId.delete(id);
+          this.#stopped.delete(id);
+        }
         this.#refresh();
         this.#ports.kafka.unassign(refs);
       },
@@ -138,16 +145,13 @@ export class Ownership {
   /** The partition's offsets no longer mean what they did. Its fetcher has stopped, and only a rejoin restarts it. */
   reset(old: Partition, reset: Reset): void {
     if (old.state !== 'active') return;
+    this.#stopped.add(old.id);
     const handover = this.#release([old]);
     handover.lose();
     const [fresh] = this.#adopt([old]);
     this.#once(
       () => handover.over,
-      () =>
-        this.#parts.starter.reset(fresh, reset, () => {
-          this.report.trigger = 'offset_reset';
-          this.#ports.kafka.rejoin();
-        }),
+      () => this.#parts.starter.reset(fresh, reset, () => this.#rejoin()),
     );
   }
 
@@ -176,6 +180,11 @@ export class Ownership {
       this.#pending = this.#pending.filter((other) => other !== entry);
       entry.then();
     }
+  }
+
+  #rejoin(): void {
+    this.report.trigger = 'offset_reset';
+    this.#ports.kafka.rejoin();
   }
 
   #handOver(partitions: readonly Partition[], kind: 'revoked' | 'lost', drainTimeoutMs?: number): void {

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { Engine } from '../../src/core/engine.js';
-import type { CoreSettings, Ports } from '../../src/core/ports.js';
+import type { CoreSettings, FetchError, Ports } from '../../src/core/ports.js';
 
 const PARTITION = { topic: 't', partition: 0 };
 const SETTINGS = {
@@ -13,7 +13,14 @@ const SETTINGS = {
 
 /** An engine that has owned one idle partition as "old", and whose lease has run out. */
 function ownerWithLapsedLease() {
-  const state = { memberId: 'old', nowMs: 1000, committers: [] as string[], hooks: [] as string[] };
+  const state = {
+    memberId: 'old',
+    nowMs: 1000,
+    rejoins: 0,
+    errors: [] as FetchError[],
+    committers: [] as string[],
+    hooks: [] as string[],
+  };
   const replies: (() => void)[] = [];
   const reply =
     (answer: unknown) =>
@@ -23,10 +30,11 @@ function ownerWithLapsedLease() {
   const ports = {
     kafka: {
       ...{ assign: nothing, unassign: nothing, pause: nothing, resume: nothing },
+      rejoin: () => state.rejoins++,
       isLost: () => false,
       identity: () => ({ memberId: state.memberId, generation: 1 }),
       seek: () => [true],
-      drain: () => ({ count: 0, empty: true, position: -1, leaderEpoch: -1, logEnd: 0 }),
+      drain: () => ({ count: 0, empty: true, position: -1, leaderEpoch: -1, logEnd: 0, error: state.errors.pop() }),
       committed: reply([{ ...PARTITION, offset: 0, leaderEpoch: -1, metadata: '' }]),
       offsets: reply([0]),
       topicIds: reply(new Map()),
@@ -80,4 +88,26 @@ test('a partition that the group gives back after such a loss is taken on afresh
   settle();
   expect(state.hooks).toEqual(['onAssigned', 'onLost', 'onAssigned']);
   expect(engine.snapshot()).toMatchObject({ leaseHeld: true, partitions: [{ state: 'active' }] });
+});
+
+test('an offset reset that such a loss cuts short still ends in the rejoin that restarts the fetcher', () => {
+  const { engine, state, settle } = ownerWithLapsedLease();
+  state.errors.push({ kind: 'reset', message: 'the offset is out of range' });
+  engine.readable([0]);
+  engine.tick();
+  state.memberId = 'new';
+  settle();
+  engine.assigned([]);
+  settle();
+  expect(state.rejoins).toBe(1);
+
+  // Once it has been assigned anew, a further loss needs no rejoin.
+  engine.revoked([PARTITION], false);
+  settle();
+  engine.assigned([PARTITION]);
+  settle();
+  state.memberId = 'newer';
+  engine.assigned([]);
+  settle();
+  expect(state.rejoins).toBe(1);
 });
