@@ -2,9 +2,8 @@ import type { AddressInfo } from 'node:net';
 import type { Logger } from 'pino';
 import type { Env } from '../config/environment.js';
 import { readSettings, SettingsError, type Settings } from '../config/settings.js';
-import { addon, CODES } from '../kafka/addon.js';
+import { addon } from '../kafka/addon.js';
 import { Consumer } from '../kafka/consumer.js';
-import { diagnose } from '../kafka/errors.js';
 import { errorFields } from '../observe/event-log.js';
 import { serve } from '../observe/http.js';
 import { createLogger } from '../protocol/logger.js';
@@ -12,13 +11,10 @@ import { consumerOptionsOf } from './client-options.js';
 import { logBindingsOf, Member, type ExitStatus } from './member.js';
 import { routesOf, type Phase } from './routes.js';
 import { shutDown } from './shutdown.js';
+import { reportSilentProblems } from './silent-problems.js';
 import { version } from './version.js';
 
 const EXIT_PATIENCE_MS = 5000;
-const JOIN_PATIENCE_MS = 10_000;
-/** librdkafka tries again in silence when the broker will not convert a classic group. */
-const NOT_JOINED_ADVICE =
-  'Not in the group yet. If its members use cooperative-sticky, the broker cannot convert it to KAFKA_GROUP_PROTOCOL=consumer while they run: this member joins when the last has stopped';
 
 /** The life of `keylane run`, from the environment to the exit. */
 export async function runWorkerProcess(env: Env): Promise<void> {
@@ -85,15 +81,9 @@ class WorkerProcess {
     if (failure) return this.#refuse(`The worker cannot start: ${failure.message}`, errorFields(failure));
     this.#phase = 'running';
     member.consumer.join();
-    if (settings.protocol === 'consumer') {
-      this.#reportMissingTopics(member);
-      setTimeout(
-        () => this.#ending || member.joined || log.warn({ event: 'not-joined' }, NOT_JOINED_ADVICE),
-        JOIN_PATIENCE_MS,
-      );
-    }
     const { threads, protocol, variables } = settings;
     const { KEYLANE_TOPICS: topics, KEYLANE_CONCURRENCY: concurrency, KEYLANE_ORDERING: ordering } = variables;
+    if (protocol === 'consumer') reportSilentProblems(member, topics, log, () => !this.#ending);
     log.info(
       { event: 'started', version, topics, threads, concurrency, ordering, protocol },
       'Threads are set up; joining the group',
@@ -102,19 +92,6 @@ class WorkerProcess {
 
   get #ending(): boolean {
     return this.#phase === 'stopping' || this.#phase === 'failed';
-  }
-
-  /** Under KIP-848 librdkafka says nothing of a topic that does not exist. */
-  #reportMissingTopics(member: Member): void {
-    const topics = this.#settings.variables.KEYLANE_TOPICS.filter((topic) => !topic.startsWith('^'));
-    if (this.#ending || topics.length === 0) return;
-    member.consumer.topicIds(topics, (ids) => {
-      if (ids instanceof Error) return void setTimeout(() => this.#reportMissingTopics(member), 1000);
-      for (const topic of topics.filter((each) => !ids.has(each))) {
-        const message = `Subscribed topic not available: ${topic}`;
-        member.problem(diagnose({ code: CODES.ERR_UNKNOWN_TOPIC_OR_PART, message }));
-      }
-    });
   }
 
   async #listen(member: Member): Promise<boolean> {
