@@ -8,8 +8,11 @@ RUN apt-get update \
       ca-certificates g++ make python3 libcurl4-openssl-dev libsasl2-dev libssl-dev libzstd-dev zlib1g-dev
 WORKDIR /build
 COPY . .
-RUN npm run setup \
- && npm prune --omit=dev --ignore-scripts
+RUN npm run setup
+# npm may unpack node-rdkafka afresh, which would lose its build.
+RUN mv node_modules/node-rdkafka/build /tmp/rdkafka \
+ && npm prune --omit=dev --ignore-scripts \
+ && mv /tmp/rdkafka node_modules/node-rdkafka/build
 # Of the compilers' output, only the shared libraries are needed.
 RUN rm -r node_modules/node-rdkafka/deps \
  && find node_modules/node-rdkafka/build native/build -type f ! -name '*.node' ! -name '*.so.1' -delete \
