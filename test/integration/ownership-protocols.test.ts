@@ -10,7 +10,10 @@ const ENV = {
 async function liveGroup(protocol) {
   const s = await scenario({ partitions: 4 });
   const start = (name) => s.worker({ handle: brief, env: ENV[name] });
-  const members = [start(protocol), start(protocol)];
+  // One after the other, because only a cooperative group that has rebalanced has user data in its assignments.
+  const members = [start(protocol)];
+  await s.settled(...members);
+  members.push(start(protocol));
   const traffic = s.traffic(200);
   await working(s, ...members);
   return { s, start, members, traffic };
