@@ -19,6 +19,8 @@ export interface Evidence {
   stall?: Span;
   /** The member whose instance id another process took. */
   displaced?: string;
+  /** The workers were stopped before they had caught up, so records beyond the commits are not lost, only waiting. */
+  cutShort?: boolean;
 }
 
 export interface Check {
@@ -56,10 +58,7 @@ export function judge(name: ScenarioName, evidence: Evidence, limits: Limits): C
   const partitions = sentAtMs.map((_, partition) => ({ topic, partition }));
   const faults = checkHistory(
     evidence.history.filter((event) => !unwarned.has(event)),
-    wholeLogs(
-      partitions,
-      sentAtMs.map(({ length }) => length),
-    ),
+    wholeLogs(partitions, dueOffsets(evidence)),
   );
   const overlaps = UNPLANNED.includes(name) ? [] : faults.overlappingAcrossMembers;
   return [
@@ -73,6 +72,15 @@ export function judge(name: ScenarioName, evidence: Evidence, limits: Limits): C
     counted('bad commits', [...faults.backwardCommits, ...faults.prematureCommits]),
     ...(evidence.displaced ? [timed('fencing', [{ fromMs: 0, toMs: 0 }, ...unwarned.values()], limits.fencingMs)] : []),
   ];
+}
+
+/** By partition: all below this must have finished. */
+function dueOffsets({ history, sentAtMs, cutShort }: Evidence): number[] {
+  const due = sentAtMs.map(({ length }) => (cutShort ? 0 : length));
+  for (const event of cutShort ? history : []) {
+    if (event.type === 'commit') due[event.partition] = Math.max(due[event.partition], event.offset);
+  }
+  return due;
 }
 
 /**

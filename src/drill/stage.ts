@@ -50,6 +50,7 @@ export class Stage {
   #stall: Span | undefined;
   #watching: Promise<void> | undefined;
   #closing = false;
+  #cutShort = true;
 
   constructor(options: StageOptions) {
     const { plan, env, dir, topic, group } = options;
@@ -134,6 +135,7 @@ export class Stage {
   async finish(): Promise<void> {
     await Promise.all(this.#traffic.map((traffic) => traffic.stop()));
     await this.#catchUp();
+    this.#cutShort = false;
     await Promise.all(this.fleet.members.filter(({ counted }) => counted).map((member) => this.stopCleanly(member)));
     const { scratch, topic, group } = this.#options;
     for (const commit of await scratch.cluster.committed(group, partitionsOf(topic, this.#sentAtMs.length))) {
@@ -155,7 +157,15 @@ export class Stage {
     this.history.close();
     const { topic } = this.#options;
     const displaced = this.displaced?.name;
-    return { topic, history, sentAtMs: this.#sentAtMs, steps: this.#steps, stall: this.#stall, displaced };
+    return {
+      topic,
+      history,
+      sentAtMs: this.#sentAtMs,
+      steps: this.#steps,
+      stall: this.#stall,
+      displaced,
+      cutShort: this.#cutShort,
+    };
   }
 
   /** Sends to so many more partitions, by a new client: one that knows the topic learns late that it has grown. */

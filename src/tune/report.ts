@@ -26,7 +26,7 @@ export function describeTrials(trials: readonly Trial[], cores: number): string 
   const best = bestOf(trials);
   const chosen = recommend(trials);
   const capped = trials.some(({ sustained, perSecond }) => sustained < perSecond);
-  const head = ['threads', 'concurrency', 'buffer', 'records/s', ...(capped ? ['hot key\nallows'] : [])];
+  const head = ['threads', 'concurrency', 'buffer', 'records/s', ...(capped ? ['with the\nhot key'] : [])];
   const rows = [...trials]
     .sort((a, b) => a.concurrency - b.concurrency || a.threads - b.threads || a.bufferBytes - b.bufferBytes)
     .map((trial) => [

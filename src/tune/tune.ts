@@ -49,11 +49,11 @@ export async function runTune(flags: TuneFlags, userEnv: Env): Promise<number> {
     const trials = await search(most, (setting) => runner.run(setting));
     if (trials.length === 0)
       throw new Error(`the backlog ran out before anything could be measured. ${workload.remedy}`);
-    console.log(describeTrials(trials, cores));
     if (runner.unmeasured > 0)
       say(
         `Warning: the backlog was too short to measure ${runner.unmeasured} of the settings, which may be faster. ${workload.remedy}`,
       );
+    console.log(describeTrials(trials, cores));
     return 0;
   });
 }

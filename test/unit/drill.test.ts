@@ -55,6 +55,12 @@ describe("the drill's judge", () => {
     expect(missed).toEqual(['repeats', 'lost', 'reordered', 'stale starts', 'bad commits']);
   });
 
+  test('counts as lost only what a commit passed, when the scenario was cut short', () => {
+    const commit = { type: 'commit', topic: 't', partition: 0, offset: 2, metadata: '', atMs: 5 };
+    const history = [owning('assigned', 'A', 0, 0), run('A', 0, 0, 1), commit];
+    expect(judged({ cutShort: true, sentAtMs: [[0, 0, 0, 0]], history }).measured.lost).toBe(1);
+  });
+
   test('times what a displaced static member starts before it is told, and misses on what it starts after', () => {
     const { measured, missed } = judged(
       {
