@@ -52,7 +52,6 @@ export class Dispatcher {
 
   /** Gives every thread what it wants. `metadataBytes` bounds how far a partition may run ahead of its commit point. */
   dispatch(partitions: readonly Partition[], metadataBytes: number): void {
-    const { lanes } = this;
     while (this.#thirsty.length > 0) this.#feed(this.#thirsty.shift());
     let seat = this.#hungriest();
     for (; seat && this.#ready.length > 0; seat = this.#hungriest()) {
@@ -64,15 +63,8 @@ export class Dispatcher {
       const partition = this.#nextTurn(partitions);
       let left = partition.tracker.admissible(TURN_RECORDS, metadataBytes);
       idle = left === 0 ? idle + 1 : 0;
-      for (; seat && left > 0; left--) {
-        const lane = this.#admit(partition);
-        if (lanes.depth[lane] > 1) {
-          this.#feed(lane);
-          if (!seat.hungry) seat = this.#hungriest();
-        } else {
-          this.place(lane, seat);
-          seat = this.#hungriest();
-        }
+      for (; seat && left > 0; seat = this.#hungriest()) {
+        left -= this.#serve(seat, partition, Math.min(left, seat.helping));
       }
     }
   }
@@ -214,6 +206,17 @@ export class Dispatcher {
   #nextTurn(partitions: readonly Partition[]): Partition {
     this.#turn = (this.#turn + 1) % partitions.length;
     return partitions[this.#turn];
+  }
+
+  /** Admits up to `most` records, and gives their new lanes to this thread. Returns how many it admitted. */
+  #serve(seat: Seat, partition: Partition, most: number): number {
+    let admitted = 0;
+    for (; admitted < most && seat.hungry; admitted++) {
+      const lane = this.#admit(partition);
+      if (this.lanes.depth[lane] > 1) this.#feed(lane);
+      else this.place(lane, seat);
+    }
+    return admitted;
   }
 
   #admit(partition: Partition): number {

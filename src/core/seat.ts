@@ -15,7 +15,8 @@ const SLAB_RECORDS = 1024;
 const SLAB_CHARGE = 256 * 1024;
 /** A thread is sent what it has been getting through in this time, beyond its slots. */
 const LOOKAHEAD_MS = 20;
-const MOST_LOOKAHEAD = 6144;
+/** More would only push the tables out of the processor's cache. */
+const MOST_LOOKAHEAD = 2048;
 
 /** How many records a thread may run at once. */
 export function slotsOf(thread: number, threads: number, concurrency: number): number {
@@ -24,7 +25,7 @@ export function slotsOf(thread: number, threads: number, concurrency: number): n
 
 /** How many tickets a thread's board needs. */
 export function ticketsFor(slots: number): number {
-  return 3 * slots + 2 * MOST_LOOKAHEAD;
+  return 3 * slots + 3 * MOST_LOOKAHEAD;
 }
 
 /** The main thread's account of one living thread: its tickets, and how much more it wants. */
@@ -74,6 +75,11 @@ export class Seat {
   /** Records that are sent ahead leave enough tickets to fill every slot. */
   get takesMoreAhead(): boolean {
     return this.reserved === undefined && this.ticketsOut < this.recordOf.length - this.slots;
+  }
+
+  /** How many new lanes it takes in a row. Only a fast thread takes many: slow records are dealt out one by one. */
+  get helping(): number {
+    return 1 + ((this.appetite - this.slots) >> 5);
   }
 
   get load(): number {
