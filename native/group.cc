@@ -1,4 +1,5 @@
 #include "client.h"
+#include "plugin.h"
 
 Napi::Value Client::IsLost(Info info) {
   return Napi::Boolean::New(info.Env(), rd_kafka_assignment_lost(Handle(info.Env())));
@@ -10,6 +11,7 @@ Napi::Value Client::Identity(Info info) {
   auto identity = Napi::Object::New(info.Env());
   identity["memberId"] = metadata ? rd_kafka_consumer_group_metadata_member_id(metadata.get()) : "";
   identity["generation"] = metadata ? rd_kafka_consumer_group_metadata_generation_id(metadata.get()) : -1;
+  identity["joining"] = IsJoining(rk_);
   return identity;
 }
 

@@ -10,7 +10,26 @@ constexpr const char* kName = "keylane";
 // Written by the libuv thread that connects, taken by the main thread once the connect has called back.
 std::atomic<rd_kafka_t*> created{nullptr};
 
+constexpr int16_t kJoinGroup = 11, kSyncGroup = 14;
+
+// The client that has sent a JoinGroup and has no answer to its SyncGroup yet. Written by its coordinator's thread.
+std::atomic<const rd_kafka_t*> joining{nullptr};
+
+rd_kafka_resp_err_t OnRequestSent(rd_kafka_t* rk, int, const char*, int32_t, int16_t api, int16_t, int32_t, size_t,
+                                  void*) {
+  if (api == kJoinGroup) joining = rk;
+  return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+rd_kafka_resp_err_t OnResponseReceived(rd_kafka_t*, int, const char*, int32_t, int16_t api, int16_t, int32_t, size_t,
+                                       int64_t, rd_kafka_resp_err_t, void*) {
+  if (api == kSyncGroup) joining = nullptr;
+  return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
 rd_kafka_resp_err_t OnNew(rd_kafka_t* rk, const rd_kafka_conf_t*, void*, char*, size_t) {
+  rd_kafka_interceptor_add_on_request_sent(rk, kName, OnRequestSent, nullptr);
+  rd_kafka_interceptor_add_on_response_received(rk, kName, OnResponseReceived, nullptr);
   created = rk;
   return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
@@ -32,6 +51,8 @@ rd_kafka_resp_err_t Register(rd_kafka_conf_t* conf) {
 }  // namespace
 
 rd_kafka_t* TakePluginClient() { return created.exchange(nullptr); }
+
+bool IsJoining(const rd_kafka_t* rk) { return joining == rk; }
 
 extern "C" __attribute__((visibility("default"))) rd_kafka_resp_err_t conf_init(rd_kafka_conf_t* conf, void**, char*,
                                                                                 size_t) {

@@ -4,3 +4,6 @@
 
 // The client that was last created with this addon in plugin.library.paths, handed over once.
 rd_kafka_t* TakePluginClient();
+
+// Whether it is in the middle of joining under the classic protocol. A process has one client that joins.
+bool IsJoining(const rd_kafka_t* rk);

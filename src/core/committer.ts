@@ -68,7 +68,10 @@ export class Committer {
 
     const renewing = nowMs >= renewAtMs;
     const due = owned.filter((each) => isDirty(each) || (renewing && each.state !== 'gone' && each.tracker.started));
-    if (due.length > 0) this.#membership.confirm();
+    if (due.length === 0) return Infinity;
+    this.#membership.confirm();
+    // It would wait behind the join and be refused for its generation, which librdkafka can mistake for a loss.
+    if (this.#ports.kafka.identity().joining) return (this.#notBeforeMs = nowMs + RETRY_MS);
     if (due.some(({ state }) => state !== 'gone')) this.#send(due, nowMs);
     return Infinity;
   }

@@ -69,6 +69,13 @@ export interface Drained {
   error?: FetchError;
 }
 
+export interface GroupIdentity {
+  memberId: string;
+  generation: number;
+  /** A classic join is under way, so this generation is about to end. */
+  joining?: boolean;
+}
+
 export type Reply<T> = (result: T | Error) => void;
 
 export interface KafkaPort {
@@ -79,7 +86,7 @@ export interface KafkaPort {
   /** Gives up every partition, by way of a revoke event, and joins again. */
   rejoin(): void;
   isLost(): boolean;
-  identity(): { memberId: string; generation: number };
+  identity(): GroupIdentity;
 
   /** Throws away the prefetch. The next drain frees it. */
   pause(partitions: readonly PartitionRef[]): void;

@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { dirname, resolve } from 'node:path';
 import type * as RdKafka from 'node-rdkafka';
+import type { GroupIdentity } from '../core/ports.js';
 import type { Batch } from '../protocol/batch.js';
 import type { TopicPartition } from '../protocol/messages.js';
 
@@ -44,7 +45,7 @@ export interface NativeClient {
   poll(): NativeEvent[];
   detach(): void;
   isLost(): boolean;
-  identity(): { memberId: string; generation: number };
+  identity(): GroupIdentity;
   fatalError(): NativeError | undefined;
   leave(): boolean;
   hasLeft(): boolean;

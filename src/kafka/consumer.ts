@@ -1,6 +1,15 @@
 import type { KafkaConsumer, LibrdKafkaError, Metadata } from 'node-rdkafka';
 import { nameOf, plain } from '../core/partition.js';
-import type { Commit, CommitResult, Drained, KafkaPort, PartitionRef, Position, Reply } from '../core/ports.js';
+import type {
+  Commit,
+  CommitResult,
+  Drained,
+  GroupIdentity,
+  KafkaPort,
+  PartitionRef,
+  Position,
+  Reply,
+} from '../core/ports.js';
 import type { Batch } from '../protocol/batch.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { ENTRY_WORDS } from '../protocol/slab.js';
@@ -119,6 +128,7 @@ export class Consumer implements KafkaPort {
 
   /** Nothing may be called afterwards. */
   close(): Promise<void> {
+    this.#listener = undefined;
     this.#client.detach();
     return new Promise((resolve) => this.#member.disconnect(() => resolve()));
   }
@@ -161,7 +171,7 @@ export class Consumer implements KafkaPort {
     return this.#client.isLost();
   }
 
-  identity(): { memberId: string; generation: number } {
+  identity(): GroupIdentity {
     return this.#client.identity();
   }
 

@@ -16,6 +16,7 @@ function ownerWithLapsedLease() {
   const state = {
     memberId: 'old',
     nowMs: 1000,
+    joining: false,
     rejoins: 0,
     errors: [] as FetchError[],
     committers: [] as string[],
@@ -32,7 +33,7 @@ function ownerWithLapsedLease() {
       ...{ assign: nothing, unassign: nothing, pause: nothing, resume: nothing },
       rejoin: () => state.rejoins++,
       isLost: () => false,
-      identity: () => ({ memberId: state.memberId, generation: 1 }),
+      identity: () => ({ memberId: state.memberId, generation: 1, joining: state.joining }),
       seek: () => [true],
       drain: () => ({ count: 0, empty: true, position: -1, leaderEpoch: -1, logEnd: 0, error: state.errors.pop() }),
       committed: reply([{ ...PARTITION, offset: 0, leaderEpoch: -1, metadata: '' }]),
@@ -110,4 +111,15 @@ test('an offset reset that such a loss cuts short still ends in the rejoin that 
   engine.assigned([]);
   settle();
   expect(state.rejoins).toBe(1);
+});
+
+test('no commit is sent while a join is open, where its refusal could pass for a loss', () => {
+  const { state, settle } = ownerWithLapsedLease();
+  state.joining = true;
+  settle();
+  expect(state.committers).toHaveLength(1);
+  state.joining = false;
+  state.nowMs += 100;
+  settle();
+  expect(state.committers).toHaveLength(2);
 });
