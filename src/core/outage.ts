@@ -62,6 +62,12 @@ export class Outage {
     if (this.#probe !== NONE && tickets[this.#probe] === NONE) this.ended(this.#probe, nowMs);
   }
 
+  /** Every record that failed has left with its partition, so nothing is known to be wrong any more. */
+  lapse(): void {
+    this.#probe = NONE;
+    this.active = false;
+  }
+
   forget(id: number): void {
     this.#failing.delete(id);
   }

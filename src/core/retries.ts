@@ -51,6 +51,10 @@ export class Retries {
     this.#actions = actions;
   }
 
+  get troubled(): boolean {
+    return this.#troubles.size > 0;
+  }
+
   troubleOf(id: number): Readonly<Pick<Trouble, 'failure' | 'failures'>> | undefined {
     return this.#troubles.get(id);
   }

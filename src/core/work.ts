@@ -148,7 +148,11 @@ export class Work {
     for (const id of partition.tracker.ids()) {
       this.outage.ended(id, this.dispatcher.nowMs);
       if (this.#buffer.table.ticket[id] === NONE) this.#release(id);
+      else this.retries.forget(id);
     }
+    if (!this.outage.active || this.retries.troubled) return;
+    this.outage.lapse();
+    this.#ports.emit({ type: 'outage', active: false });
   }
 
   #collect(seat: Seat): void {

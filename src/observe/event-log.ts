@@ -122,7 +122,7 @@ export class EventLog {
           'A dead letter was not accepted, so its record stays uncommitted; trying again. Check that KEYLANE_DEAD_LETTER_TOPIC exists, may be written, and takes records of this size',
         );
       case 'outage':
-        if (!event.active) return log.info(fields, 'The outage is over: a probe worked, and work resumes');
+        if (!event.active) return log.info(fields, 'The outage is over, and work resumes');
         return log.error(
           fields,
           'Outage: nearly every key fails, so work is held, no attempts are charged, and single records probe',

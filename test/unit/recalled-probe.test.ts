@@ -14,7 +14,12 @@ test('when a thread dies before it starts the probe of an outage, the next probe
   let probes = 0;
   const limits = { threads: 1, concurrency: 1, handlerTimeoutMs: 0, retryBackoffMs: 100, retryBackoffMaxMs: 100 };
   const settings = { ...limits, ordering: 'key', outageDetection: true } as CoreSettings;
-  const ports = { threads: { send: () => probes++ }, nowMs: () => nowMs, random: () => 0 } as unknown as Ports;
+  const ports = {
+    threads: { send: () => probes++ },
+    emit: () => undefined,
+    nowMs: () => nowMs,
+    random: () => 0,
+  } as unknown as Ports;
   const buffer = new RecordBuffer();
   const work = new Work(settings, ports, new Timers(() => nowMs), buffer);
   const partition = new Partition({ topic: 't', partition: 0, id: 0 }, 1, buffer.table, new TopicStats());
@@ -37,4 +42,9 @@ test('when a thread dies before it starts the probe of an outage, the next probe
   work.threadUp(0, createBoard(4));
   runFor(200);
   expect(probes).toBe(2);
+
+  // With its only partition gone, nothing is left that could end the outage by working.
+  partition.state = 'gone';
+  work.discard(partition);
+  expect(work.outage.active).toBe(false);
 });
