@@ -33,6 +33,8 @@ export interface OwnershipChange {
   generation: number;
   partitions: TopicPartition[];
   kept: TopicPartition[];
+  /** Where each assigned partition starts, by its name. */
+  startOffsets?: Record<string, number>;
   /** From the event until the partitions could start, or were given up. */
   durationMs: number;
 }

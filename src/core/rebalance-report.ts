@@ -1,6 +1,6 @@
 import type { TopicPartition } from '../protocol/messages.js';
 import type { OwnershipChange, Trigger } from './events.js';
-import { plain } from './partition.js';
+import { nameOf, plain, type Partition } from './partition.js';
 import type { Ports } from './ports.js';
 
 /** Tells the story of ownership changes: what moved, why as far as we know, and how long it took. */
@@ -29,11 +29,7 @@ export class RebalanceReport {
   }
 
   /** Reports an event, and returns what to call once it has been carried out. */
-  begin(
-    kind: OwnershipChange['kind'],
-    partitions: readonly TopicPartition[],
-    kept: readonly TopicPartition[],
-  ): () => void {
+  begin(kind: OwnershipChange['kind'], partitions: readonly Partition[], kept: readonly TopicPartition[]): () => void {
     const ports = this.#ports;
     const atMs = ports.nowMs();
     const { trigger } = this;
@@ -53,6 +49,11 @@ export class RebalanceReport {
     }
     this.#member = kind !== 'lost';
     const change = { kind, trigger, memberId, generation, partitions: plain(partitions), kept: plain(kept) };
-    return () => ports.emit({ type: 'ownership', change: { ...change, durationMs: ports.nowMs() - atMs } });
+    return () => {
+      const started = partitions.filter(({ startOffset }) => startOffset >= 0);
+      const startOffsets =
+        kind === 'assigned' ? Object.fromEntries(started.map((each) => [nameOf(each), each.startOffset])) : undefined;
+      ports.emit({ type: 'ownership', change: { ...change, startOffsets, durationMs: ports.nowMs() - atMs } });
+    };
   }
 }

@@ -60,6 +60,7 @@ test("an operator's reset discards the gap map, even when it names the same offs
   const worker = s.worker();
   await s.caughtUp();
   expect(finishedBy(s, worker)).toEqual(range(10, 100));
+  expect(worker.events('ownership')[0].startOffsets).toEqual({ [`${s.topic}:0`]: 10 });
   expect(await faultsSince(s, lastAssignment(s), only(s, range(10, 100)))).toEqual(noFaults());
 });
 
