@@ -8,6 +8,7 @@ import { Throttle } from './throttle.js';
 /** One poll drains no more, so that threads are fed and events answered in between. */
 const POLL_RECORDS = 4096;
 const PLAN_INTERVAL_MS = 10;
+const SMALLEST_RECORD_BYTES = 32;
 const SEEK_AGAIN_MS = 5;
 const ERROR_BACKOFF_MS = 1000;
 
@@ -64,7 +65,9 @@ export class Intake {
 
   #drain(partition: Partition, room: number, nowMs: number): number {
     const { fetch, tracker } = partition;
-    const maxBytes = Math.ceil((room * fetch.recordBytes) / chargeFor(fetch.recordBytes));
+    // Small records cost most for their size, so that is the guess until some have been seen.
+    const recordBytes = fetch.drainedAtMs === 0 ? SMALLEST_RECORD_BYTES : fetch.recordBytes;
+    const maxBytes = Math.ceil((room * recordBytes) / chargeFor(recordBytes));
     const drained = this.#ports.kafka.drain(partition, maxBytes, this.#batch);
     const { count, error } = drained;
     const bytesBefore = partition.bytes;

@@ -1,8 +1,7 @@
 import type { TopicPartition } from '../protocol/messages.js';
 
 export type GroupEvent =
-  | { type: 'assign'; partitions: TopicPartition[] }
-  | { type: 'revoke'; partitions: TopicPartition[]; lost: boolean };
+  { type: 'assign'; partitions: TopicPartition[] } | { type: 'revoke'; partitions: TopicPartition[]; lost: boolean };
 
 /**
  * Lets the core take a cooperative revoke at its own pace, without leaving librdkafka's event unanswered.

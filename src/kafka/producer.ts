@@ -11,6 +11,8 @@ const DEFAULTS = {
   // The Java client's, so that a key lands where other services put it.
   partitioner: 'murmur2_random',
   'linger.ms': '1',
+  // A topic refuses a batch as a whole, so batches stay well under any limit that one is likely to have.
+  'batch.size': '65536',
   'message.timeout.ms': '120000',
   // The broker's limit is the one that counts.
   'message.max.bytes': '100000000',
