@@ -72,7 +72,7 @@ Napi::Value Client::Drain(Info info) {
     for (size_t i = 0; i < taken; i++) {
       Owned<rd_kafka_message_t, rd_kafka_message_destroy> message(messages[i]);
       // librdkafka carries on behind a batch that it cannot read. Those records must not pass it.
-      if (failed) continue;
+      if (failed && message->err != RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) continue;
       rd_kafka_headers_t* headers = nullptr;
       auto code = message->err ? message->err : rd_kafka_message_headers(message.get(), &headers);
       if (message->err || (code && code != RD_KAFKA_RESP_ERR__NOENT)) {

@@ -110,10 +110,19 @@ export class Intake {
         leaderEpoch: tracker.leaderEpochAt(tracker.next),
       })),
     );
-    partitions.forEach(({ fetch }, i) => {
+    partitions.forEach((partition, i) => {
+      const { fetch } = partition;
       fetch.seekAtMs = moved[i] ? Infinity : nowMs + SEEK_AGAIN_MS;
       this.#dueBy(fetch.seekAtMs);
+      if (!moved[i] && fetch.changedAtMs > 0) this.#lookForReset(partition);
     });
+  }
+
+  /** A fetcher that once ran and now refuses a seek was stopped by a reset, whose error lay behind another. */
+  #lookForReset(partition: Partition): void {
+    const { count, error } = this.#ports.kafka.drain(partition, 1, this.#batch);
+    this.#ports.kafka.release(this.#batch.ids.subarray(0, count));
+    if (error?.kind === 'reset') this.#onReset(partition, error);
   }
 
   #plan(partitions: readonly Partition[], nowMs: number): void {

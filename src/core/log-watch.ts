@@ -1,6 +1,6 @@
 import type { Partition } from './partition.js';
 import type { KafkaPort, Ports } from './ports.js';
-import type { Reset } from './starter.js';
+import type { Reset } from './start-position.js';
 
 const INTERVAL_MS = 2000;
 const RECREATED = 'the topic was deleted and created again';

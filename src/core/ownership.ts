@@ -6,7 +6,8 @@ import { nameOf, Partition, plain } from './partition.js';
 import type { CoreSettings, PartitionRef, Ports } from './ports.js';
 import { RebalanceReport } from './rebalance-report.js';
 import type { RecordTable } from './record-table.js';
-import type { Reset, Starter } from './starter.js';
+import type { Reset } from './start-position.js';
+import type { Starter } from './starter.js';
 import { TopicStats } from './topic-stats.js';
 import type { Work } from './work.js';
 
@@ -32,6 +33,7 @@ export class Ownership {
   readonly #byId = new Map<number, Partition>();
   /** Ids of partitions whose fetcher a reset has stopped, until they are unassigned. */
   readonly #stopped = new Set<number>();
+  readonly #resetting = new Set<Partition>();
   #active: readonly Partition[] | undefined;
   #epochs = 0;
   #handovers: Handover[] = [];
@@ -148,10 +150,18 @@ export class Ownership {
     this.#stopped.add(old.id);
     const handover = this.#release([old]);
     handover.lose();
+    const { commitPoint } = old.tracker;
     const [fresh] = this.#adopt([old]);
+    this.#resetting.add(fresh);
     this.#once(
       () => handover.over,
-      () => this.#parts.starter.reset(fresh, reset, () => this.#rejoin()),
+      () =>
+        this.#parts.starter.reset(fresh, reset, commitPoint, () => {
+          // A rejoin would revoke the others before they have committed their new positions.
+          for (const each of this.#resetting)
+            if (each === fresh || each.state !== 'assigning') this.#resetting.delete(each);
+          if (this.#resetting.size === 0) this.#rejoin();
+        }),
     );
   }
 

@@ -43,11 +43,29 @@ export function chooseStart(
   return start instanceof Error ? start : { ...start, finished: finished.filter(([, to]) => to > start.offset) };
 }
 
-export function byPolicy(
-  log: Log,
-  policy: CoreSettings['offsetReset'],
-  reset: string | undefined,
-): StartPosition | Error {
+function byPolicy(log: Log, policy: CoreSettings['offsetReset'], reset: string | undefined): StartPosition | Error {
   if (policy === 'error') return new Error(reset ?? 'the group has no committed offset');
   return { offset: policy === 'earliest' ? log.start : log.readable, leaderEpoch: -1, finished: [], reset };
+}
+
+/** Why the position of a running partition is no longer good. */
+export interface Reset {
+  reason: string;
+  from: number;
+  /** Where to go on, when the cause says so. Otherwise the policy decides. */
+  to?: number | 'start';
+}
+
+/** Where a partition goes on after a reset. It never passes an unfinished record that the log still has. */
+export function afterReset(
+  { reason, to }: Reset,
+  commitPoint: number,
+  log: Log,
+  policy: CoreSettings['offsetReset'],
+): StartPosition | Error {
+  const start = byPolicy(log, policy, reason);
+  if (start instanceof Error) return start;
+  const chosen = to === 'start' ? log.start : (to ?? start.offset);
+  const trimmed = to === undefined && commitPoint < log.start;
+  return { ...start, offset: trimmed ? chosen : Math.max(log.start, Math.min(chosen, commitPoint)) };
 }

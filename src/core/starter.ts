@@ -3,20 +3,12 @@ import { backoffMs } from './backoff.js';
 import type { Committer } from './committer.js';
 import { nameOf, plain, type Partition } from './partition.js';
 import type { Commit, CoreSettings, Ports, Reply } from './ports.js';
-import { byPolicy, chooseStart, type Log, type StartPosition } from './start-position.js';
+import { afterReset, chooseStart, type Log, type Reset, type StartPosition } from './start-position.js';
 import type { Timers } from './timers.js';
 
 const FIRST_RETRY_MS = 100;
 const LAST_RETRY_MS = 5000;
 const SLOW_MS = 10_000;
-
-/** Why the position of a running partition is no longer good. */
-export interface Reset {
-  reason: string;
-  from: number;
-  /** Where to go on, when the cause says so. Otherwise the policy decides. */
-  to?: number | 'start';
-}
 
 /** What has been learnt about a partition so far. */
 interface Inquiry {
@@ -76,15 +68,10 @@ export class Starter {
   }
 
   /** Commits a new position, for whoever has the partition next. */
-  reset(partition: Partition, { reason, from, to }: Reset, done: (partition: Partition) => void): void {
-    const { offsetReset } = this.#settings;
+  reset(partition: Partition, reset: Reset, commitPoint: number, done: (partition: Partition) => void): void {
     this.#run([inquiryOf(partition)], this.#logSteps, 0, ({ log }) => {
-      const offset = to === 'start' ? log.start : to;
-      const known = offset !== undefined && offsetReset !== 'error';
-      const start = known
-        ? { offset, leaderEpoch: -1, finished: [], reset: reason }
-        : byPolicy(log, offsetReset, reason);
-      if (this.#begin(partition, start, from, log)) this.#anchor(partition, done);
+      const start = afterReset(reset, commitPoint, log, this.#settings.offsetReset);
+      if (this.#begin(partition, start, reset.from, log)) this.#anchor(partition, done);
     });
   }
 
