@@ -19,7 +19,8 @@ export class Outage {
   /** Records whose failure counts, each the head of its own lane. */
   readonly #failing = new Set<number>();
   #successesBefore = 0;
-  #probe = NONE;
+  /** One, unless a slow one is still out. */
+  readonly #out = new Set<number>();
   #probes = 0;
   #nextProbeMs = 0;
 
@@ -44,27 +45,23 @@ export class Outage {
   /** Only a probe ends an outage: a record that started before it proves nothing. True when it ends. */
   succeeded(id: number): boolean {
     this.successes++;
-    if (id !== this.#probe) return false;
-    this.#probe = NONE;
-    this.active = false;
+    if (!this.active || !this.#out.has(id)) return false;
+    this.end();
     return true;
   }
 
   /** The record came back unfinished, or has left. */
   ended(id: number, nowMs: number): void {
-    if (id !== this.#probe) return;
-    this.#probe = NONE;
-    this.#wait(nowMs);
+    if (this.#out.delete(id)) this.#wait(nowMs);
   }
 
   /** A probe that was recalled before it started will never come back. */
   checkProbe(tickets: Int32Array, nowMs: number): void {
-    if (this.#probe !== NONE && tickets[this.#probe] === NONE) this.ended(this.#probe, nowMs);
+    for (const id of this.#out) if (tickets[id] === NONE) this.ended(id, nowMs);
   }
 
-  /** Every record that failed has left with its partition, so nothing is known to be wrong any more. */
-  lapse(): void {
-    this.#probe = NONE;
+  end(): void {
+    this.#out.clear();
     this.active = false;
   }
 
@@ -77,7 +74,7 @@ export class Outage {
     if (nowMs < this.#nextProbeMs) return;
     const id = send(this.#probes % 2 === 0);
     if (id === NONE) return;
-    this.#probe = id;
+    this.#out.add(id);
     this.#probes++;
     this.#nextProbeMs = nowMs + PROBE_PATIENCE_MS;
   }

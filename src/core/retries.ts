@@ -6,6 +6,8 @@ import type { CoreSettings, Ports } from './ports.js';
 import type { RecordBuffer } from './record-buffer.js';
 import type { Timers } from './timers.js';
 
+const OUTAGE_SHOWS_MS = 1000;
+
 /** A record that has failed and has not finished since. */
 interface Trouble {
   readonly id: number;
@@ -83,11 +85,7 @@ export class Retries {
     if (maxAttempts !== undefined && permanent) {
       this.#writeDeadLetter(trouble, 0);
     } else if (maxAttempts !== undefined && attempts[id] >= maxAttempts) {
-      // The pause lets an outage that is only beginning show itself, and give the attempts back.
-      this.#wait(trouble, this.#backoffMs(1), () => {
-        if (this.#buffer.table.attempts[id] >= maxAttempts) this.#writeDeadLetter(trouble, 0);
-        else this.#retry(trouble);
-      });
+      this.#wait(trouble, this.#backoffMs(1), () => this.#giveUp(trouble, maxAttempts, true));
     } else {
       retryInMs = failure.delayMs ?? this.#backoffMs(trouble.failures);
       this.#wait(trouble, retryInMs, () => this.#retry(trouble));
@@ -117,6 +115,17 @@ export class Retries {
       if (this.#mayBeInnocent(trouble)) this.#buffer.table.attempts[trouble.id] = 0;
     }
     this.#actions.outageBegan();
+  }
+
+  /** An outage that is only beginning gives the attempts back, so it gets a moment to show itself. */
+  #giveUp(trouble: Trouble, maxAttempts: number, patient: boolean): void {
+    if (this.#buffer.table.attempts[trouble.id] < maxAttempts) {
+      this.#retry(trouble);
+    } else if (patient && this.#settings.outageDetection && this.#mayBeInnocent(trouble)) {
+      this.#wait(trouble, OUTAGE_SHOWS_MS, () => this.#giveUp(trouble, maxAttempts, false));
+    } else {
+      this.#writeDeadLetter(trouble, 0);
+    }
   }
 
   #retry({ id, owner }: Trouble): void {

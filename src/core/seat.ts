@@ -11,8 +11,7 @@ import {
 import type { ThreadsPort } from './ports.js';
 
 const SLAB_RECORDS = 1024;
-/** In charged bytes. A running record pins its slab in the thread, so slabs stay small. */
-const SLAB_CHARGE = 256 * 1024;
+const MOST_SLAB_CHARGE = 256 * 1024;
 /** A thread is sent what it has been getting through in this time, beyond its slots. */
 const LOOKAHEAD_MS = 20;
 /** More would only push the tables out of the processor's cache. */
@@ -51,13 +50,16 @@ export class Seat {
   #cursor = 0;
   #read = 0;
   readonly #outbox: Int32Array;
+  readonly #slabCharge: number;
   #outboxWords = 0;
   #outboxCharge = 0;
   #lookahead = 0;
   #measuredAtMs = 0;
   #readAtMeasure = 0;
 
-  constructor(thread: number, slots: number, board: Board, threads: ThreadsPort) {
+  /** A running record pins its slab in the thread, so `slabCharge` is what each slot may cost, in charged bytes. */
+  constructor(thread: number, slots: number, board: Board, threads: ThreadsPort, slabCharge = MOST_SLAB_CHARGE) {
+    this.#slabCharge = Math.min(slabCharge, MOST_SLAB_CHARGE);
     this.thread = thread;
     this.slots = slots;
     this.board = board;
@@ -101,7 +103,7 @@ export class Seat {
     outbox[at + ENTRY_EPOCH] = epoch;
     this.#outboxWords += ENTRY_WORDS;
     this.#outboxCharge += charge;
-    if (this.#outboxWords === outbox.length || this.#outboxCharge >= SLAB_CHARGE) this.flush();
+    if (this.#outboxWords === outbox.length || this.#outboxCharge >= this.#slabCharge) this.flush();
     return ticket;
   }
 

@@ -55,7 +55,8 @@ export class Work {
 
   threadUp(thread: number, board: Board): void {
     const slots = slotsOf(thread, this.#settings.threads, this.#settings.concurrency);
-    this.dispatcher.setSeat(thread, new Seat(thread, slots, board, this.#ports.threads));
+    const slabCharge = this.#settings.bufferBytes / this.#settings.concurrency;
+    this.dispatcher.setSeat(thread, new Seat(thread, slots, board, this.#ports.threads, slabCharge));
   }
 
   /** The thread must have stopped, not just been told to. */
@@ -151,7 +152,8 @@ export class Work {
       else this.retries.forget(id);
     }
     if (!this.outage.active || this.retries.troubled) return;
-    this.outage.lapse();
+    // Every record that failed has left with its partition, so nothing is known to be wrong any more.
+    this.outage.end();
     this.#ports.emit({ type: 'outage', active: false });
   }
 

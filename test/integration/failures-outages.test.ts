@@ -8,7 +8,8 @@ test('while every key fails, work is held and nothing is dead-lettered; then it 
   await s.produce(200, { keys: 200 });
   const worker = s.worker({
     env: { ...dead.env, KEYLANE_WORKERS: '2', KEYLANE_CONCURRENCY: '16' },
-    handle: async (_, __, { isOpen, sleep }) => {
+    handle: async (_, __, { gate, isOpen, sleep }) => {
+      if (isOpen('down')) await gate('busy');
       await sleep(2);
       if (isOpen('down')) throw new Error('connection refused');
     },
@@ -16,6 +17,9 @@ test('while every key fails, work is held and nothing is dead-lettered; then it 
   await s.caughtUp();
   s.open('down');
   await s.produce(2000, { keys: 200 });
+  // While only the first few have arrived, the topic is a quiet one, where no outage can be seen.
+  await until('many keys to run', () => s.events('start').length === 216);
+  s.open('busy');
   await until('the outage', () => worker.events('outage').length > 0);
   await until('what was running to end', async () => (await worker.scrape()).sum('keylane_running_records') === 0);
   const before = s.events('start').length;
