@@ -17,6 +17,11 @@ import type {
 import { Thread, type Death } from './thread.js';
 
 const BUSY_WINDOW_MS = 2000;
+/**
+ * Node gives a thread that runs out of heap 16 MB more in which to die. One collection of a larger young generation,
+ * such as Node 24's, can need more than that, and then aborts the whole process. V8 uses a third of this at a time.
+ */
+const YOUNG_GENERATION_MB = 24;
 
 export interface PoolOptions extends Pick<ThreadTask, 'handlerPath' | 'group' | 'logLevel' | 'logBindings'> {
   threads: number;
@@ -63,7 +68,10 @@ export class Pool implements ThreadsPort {
       // The default would freeze an idle thread's timers and sockets.
       atomics: 'disabled',
       recordTiming: false,
-      resourceLimits: options.heapBytes ? { maxOldGenerationSizeMb: options.heapBytes / 2 ** 20 } : {},
+      resourceLimits: {
+        maxYoungGenerationSizeMb: YOUNG_GENERATION_MB,
+        ...(options.heapBytes && { maxOldGenerationSizeMb: options.heapBytes / 2 ** 20 }),
+      },
     });
     // A thread with no task has nothing of ours to lose, and Piscina replaces it.
     this.#piscina.on('error', () => undefined);
