@@ -29,9 +29,10 @@ await main(() => {
     'Compiling librdkafka (a few minutes, once)',
     () => {
       run('node-gyp', ['clean', 'configure'], { cwd: rdkafka });
-      // node-rdkafka's makefile does not order configuring before compiling, so a parallel build needs two steps.
+      // node-rdkafka's makefile does not order configuring before compiling, and compiles librdkafka on one core.
       const config = 'deps/librdkafka/config.h';
       run('make', ['-C', 'build', config], { cwd: rdkafka });
+      run('make', ['-C', 'deps/librdkafka', '-j', jobs, 'libs'], { cwd: rdkafka });
       run('make', ['-C', 'build', '-j', jobs, '--assume-old', config, 'BUILDTYPE=Release'], { cwd: rdkafka });
     },
   );
