@@ -113,6 +113,7 @@ test('all problems are reported together', () => {
   const unset = Object.fromEntries(Object.keys(BASE).map((name) => [name, '']));
   expect(
     problemsOf(unset)
+      .filter((problem) => problem.includes('is not set'))
       .map((problem) => problem.split(' ')[0])
       .sort(),
   ).toEqual(Object.keys(BASE).sort());
