@@ -122,8 +122,11 @@ export class LaneRunner {
 
   readonly #endSlice = (): void => {
     this.#sliceEndMs = Infinity;
-    if (this.#notified !== this.#written) this.#host.notify();
-    this.#notified = this.#written;
+    // With more left to start than it has done, it can wait until the main thread reads the ring unasked.
+    if (((this.#written - this.#notified) | 0) > this.#arrived.length + this.#unblocked.length) {
+      this.#host.notify();
+      this.#notified = this.#written;
+    }
     if (this.#hasWaiting()) this.run();
   };
 

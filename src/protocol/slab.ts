@@ -3,6 +3,9 @@
  * record, then the records. The addon packs it (native/drain.cc, native/record-store.h); all of it is little-endian.
  */
 
+// The global is a getter, which costs a call for each record.
+import { Buffer } from 'node:buffer';
+
 /** The words of an entry. The first is the record's id when it is given to the addon, and its position afterwards. */
 export const ENTRY_RECORD = 0;
 export const ENTRY_TICKET = 1;
