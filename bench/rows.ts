@@ -1,4 +1,4 @@
-/** The workloads. Counts are for a scale of 1, at which Keylane takes a few seconds for each on two cores. */
+/** The workloads. Counts are for a scale of 1, at which Keylane takes up to 8 s on two cores, and the JIT's first second weighs little. */
 import type { Work } from './job.js';
 
 export interface TopicShape {
@@ -43,7 +43,7 @@ const SMALL: TopicShape = { name: 'small', partitions: 12, keys: 10_000, valueBy
 const LIVE: TopicShape = { ...SMALL, name: 'live' };
 const WIDE: TopicShape = { ...SMALL, name: 'wide', partitions: 1000 };
 const READ: Work = { kind: 'read' };
-const EMPTY_RECORDS = 3_000_000;
+const EMPTY_RECORDS = 6_000_000;
 /** Their keys and values alone are more than the row's buffer. */
 const BACKLOG_RECORDS = 650_000;
 
@@ -52,7 +52,7 @@ export const ROWS: readonly Row[] = [
     name: 'empty',
     title: 'Empty handler',
     topic: SMALL,
-    load: { kind: 'backlog', records: EMPTY_RECORDS, peerRecords: 600_000 },
+    load: { kind: 'backlog', records: EMPTY_RECORDS, peerRecords: 900_000 },
     work: READ,
     beside: ['drain', ...PEERS],
   },
@@ -76,7 +76,7 @@ export const ROWS: readonly Row[] = [
     name: 'json',
     title: 'JSON.parse of 1 KB records, lz4',
     topic: { ...SMALL, name: 'json', valueBytes: 1024, compression: 'lz4' },
-    load: { kind: 'backlog', records: 480_000, peerRecords: 150_000 },
+    load: { kind: 'backlog', records: 840_000, peerRecords: 240_000 },
     work: { kind: 'json' },
     beside: PEERS,
   },
@@ -84,7 +84,7 @@ export const ROWS: readonly Row[] = [
     name: 'wait',
     title: '10 ms wait, concurrency 1,000',
     topic: SMALL,
-    load: { kind: 'backlog', records: 300_000 },
+    load: { kind: 'backlog', records: 720_000 },
     work: { kind: 'wait', waitMs: 10 },
     concurrency: 1000,
     beside: ['bare'],
@@ -93,7 +93,7 @@ export const ROWS: readonly Row[] = [
     name: 'tail',
     title: '1 ms wait, but 200 ms for one in a hundred',
     topic: SMALL,
-    load: { kind: 'backlog', records: 240_000 },
+    load: { kind: 'backlog', records: 600_000 },
     work: { kind: 'wait', waitMs: 1, slow: { oneIn: 100, waitMs: 200 } },
     concurrency: 256,
     beside: ['bare'],
@@ -102,7 +102,7 @@ export const ROWS: readonly Row[] = [
     name: 'cpu',
     title: '200 µs of CPU, 2 threads',
     topic: SMALL,
-    load: { kind: 'backlog', records: 24_000, peerRecords: 6000 },
+    load: { kind: 'backlog', records: 72_000, peerRecords: 9000 },
     work: { kind: 'cpu', micros: 200 },
     threads: 2,
     beside: ['bare', ...PEERS],
@@ -119,7 +119,7 @@ export const ROWS: readonly Row[] = [
     name: 'steady',
     title: '5,000 records a second',
     topic: LIVE,
-    load: { kind: 'live', perSecond: 5000, seconds: 2 },
+    load: { kind: 'live', perSecond: 5000, seconds: 3 },
     work: { kind: 'latency' },
     beside: CLIENTS,
   },
