@@ -21,6 +21,8 @@ const DEFAULT_CONCURRENCY = 256;
 const DEFAULT_THREADS = Math.min(4, availableParallelism());
 /** Live traffic that is not timed, so that the timed records meet compiled code. */
 const PRIMING = { perSecond: 5000, records: 2500 };
+/** Code that runs once for each fetch is still being compiled after those, which matters when fetches are many. */
+const PRIMING_SECONDS = 4;
 const SETTLE_MS = 1000;
 
 export interface Rig {
@@ -146,7 +148,7 @@ async function backlog({ rig, job, child }: Running): Promise<Figures> {
 
 async function live(running: Running, perSecond: number, seconds: number): Promise<Figures> {
   const { rig, row, child } = running;
-  const primed = await prime(running);
+  const primed = await prime(running, Math.max(PRIMING.records, perSecond * PRIMING_SECONDS));
   const records = Math.ceil(perSecond * seconds);
   const [cpu, brokerShare] = [watchCpu(child.pid), watchBroker(rig)];
   await sendPaced(rig.topics, row.topic, { perSecond, records, timed: true });
@@ -170,13 +172,13 @@ async function idle(running: Running, seconds: number): Promise<Figures> {
 }
 
 /** Resolves, with the number of records sent, when the contender has joined and has caught up with some traffic. */
-async function prime({ rig, row, child }: Running): Promise<number> {
+async function prime({ rig, row, child }: Running, records = PRIMING.records): Promise<number> {
   const { partitions } = row.topic;
   await sendPaced(rig.topics, row.topic, { ...PRIMING, records: partitions, timed: false });
   await child.handled(partitions);
-  await sendPaced(rig.topics, row.topic, { ...PRIMING, timed: false });
-  await child.handled(partitions + PRIMING.records);
-  return partitions + PRIMING.records;
+  await sendPaced(rig.topics, row.topic, { ...PRIMING, records, timed: false });
+  await child.handled(partitions + records);
+  return partitions + records;
 }
 
 async function stalled({ job, child, httpPort }: Running, seconds: number): Promise<Figures> {
