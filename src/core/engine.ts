@@ -39,10 +39,10 @@ export class Engine {
       confirm: () => this.#ownership.confirmMember(),
       unknown: () => this.lose('session_timeout'),
     }));
-    const starter = new Starter(settings, ports, timers, committer);
+    this.#logWatch = new LogWatch(ports, (partition, reset) => this.#ownership.reset(partition, reset));
+    const starter = new Starter(settings, ports, timers, committer, this.#logWatch);
     const parts = { table: this.#buffer.table, work, committer, starter };
     const ownership = (this.#ownership = new Ownership(settings, ports, parts));
-    this.#logWatch = new LogWatch(ports, (partition, reset) => ownership.reset(partition, reset));
     this.#intake = new Intake(settings.bufferBytes, ports, this.#buffer, (partition, { message, truncatedAt }) =>
       ownership.reset(partition, { reason: message, from: partition.tracker.next, to: truncatedAt }),
     );

@@ -32,6 +32,11 @@ export class LogWatch {
     return nowMs - (this.#silentSinceMs ?? nowMs);
   }
 
+  /** The id that a partition's topic had when its start was chosen. A later one could be a new topic's already. */
+  identify(partition: Partition, topicId: string): void {
+    partition.topicId ??= this.#firstTopicId(partition, topicId);
+  }
+
   tick(active: readonly Partition[], nowMs: number): void {
     if (active.length === 0) this.#silentSinceMs = undefined;
     if (this.#questions > 0 || active.length === 0) return;

@@ -1,6 +1,7 @@
 import type { Failure } from '../protocol/messages.js';
 import { backoffMs } from './backoff.js';
 import type { Committer } from './committer.js';
+import type { LogWatch } from './log-watch.js';
 import { nameOf, plain, type Partition } from './partition.js';
 import type { Commit, CoreSettings, Ports, Reply } from './ports.js';
 import { afterReset, chooseStart, type Log, type Reset, type StartPosition } from './start-position.js';
@@ -15,6 +16,7 @@ interface Inquiry {
   partition: Partition;
   commit: Commit;
   fromHook?: number;
+  topicId?: string;
   log: Log;
 }
 
@@ -27,10 +29,12 @@ export class Starter {
   readonly #ports: Ports;
   readonly #timers: Timers;
   readonly #committer: Committer;
+  readonly #logWatch: LogWatch;
   /** In this order, a commit or a hook's offset cannot be newer than the log end that it is compared with. */
   readonly #logSteps: Step[];
 
-  constructor(settings: CoreSettings, ports: Ports, timers: Timers, committer: Committer) {
+  constructor(settings: CoreSettings, ports: Ports, timers: Timers, committer: Committer, logWatch: LogWatch) {
+    this.#logWatch = logWatch;
     this.#settings = settings;
     this.#ports = ports;
     this.#timers = timers;
@@ -49,11 +53,12 @@ export class Starter {
       (group, reply) => this.#ports.kafka.committed(group, reply),
       (inquiry, commit) => (inquiry.commit = commit),
     );
-    const steps = [this.#onAssigned, readCommits, this.#startOffsets, ...this.#logSteps];
-    this.#run(partitions.map(inquiryOf), steps, 0, ({ partition, commit, fromHook, log }) => {
+    const steps = [this.#onAssigned, this.#topicIds, readCommits, this.#startOffsets, ...this.#logSteps];
+    this.#run(partitions.map(inquiryOf), steps, 0, ({ partition, commit, fromHook, topicId, log }) => {
       const start = chooseStart(commit, fromHook, log, this.#settings.offsetReset);
       const from = fromHook ?? (commit.offset >= 0 ? commit.offset : undefined);
       if (!this.#begin(partition, start, from, log)) return;
+      if (topicId !== undefined) this.#logWatch.identify(partition, topicId);
       if (start.offset === commit.offset && start.ignored === undefined && fromHook === undefined) {
         partition.committedVersion = partition.tracker.version;
       }
@@ -128,6 +133,14 @@ export class Starter {
     this.#ports.threads.hook('onAssigned', partitions, (failure) =>
       done(failure && this.#hookFailed('onAssigned', partitions, failure)),
     );
+  };
+
+  /** A partition can start without one: LogWatch asks again. */
+  readonly #topicIds: Step = (group, done) => {
+    this.#ports.kafka.topicIds([...new Set(partitionsOf(group).map(({ topic }) => topic))], (ids) => {
+      if (!(ids instanceof Error)) for (const inquiry of group) inquiry.topicId = ids.get(inquiry.partition.topic);
+      done();
+    });
   };
 
   readonly #startOffsets: Step = (group, done) => {

@@ -34,6 +34,7 @@ export class Member implements ConsumerListener {
 
   readonly #protocol: Settings['protocol'];
   #assigned = false;
+  #failed = false;
   readonly #log: Logger;
   readonly #events: EventLog;
   readonly #giveUp: (status: ExitStatus) => void;
@@ -127,6 +128,9 @@ export class Member implements ConsumerListener {
   }
 
   fatal({ cause, advice, detail }: Diagnosis): void {
+    // librdkafka goes on trying while we stop.
+    if (this.#failed) return;
+    this.#failed = true;
     this.#log.fatal({ event: 'fatal', cause, detail }, advice);
     if (cause === 'fenced') this.metrics.groupEvent('fenced');
     this.engine.lose('fatal');

@@ -17,6 +17,7 @@ function ownerWithLapsedLease() {
     memberId: 'old',
     nowMs: 1000,
     joining: false,
+    topicIds: [] as Map<string, string>[],
     rejoins: 0,
     errors: [] as FetchError[],
     committers: [] as string[],
@@ -38,7 +39,7 @@ function ownerWithLapsedLease() {
       drain: () => ({ count: 0, empty: true, position: -1, leaderEpoch: -1, logEnd: 0, error: state.errors.pop() }),
       committed: reply([{ ...PARTITION, offset: 0, leaderEpoch: -1, metadata: '' }]),
       offsets: reply([0]),
-      topicIds: reply(new Map()),
+      topicIds: (...args: unknown[]) => reply(state.topicIds.shift() ?? new Map())(...args),
       commit: (...args: unknown[]) => state.committers.push(state.memberId) && reply(['ok'])(...args),
     },
     threads: {
@@ -122,4 +123,16 @@ test('no commit is sent while a join is open, where its refusal could pass for a
   state.nowMs += 100;
   settle();
   expect(state.committers).toHaveLength(2);
+});
+
+test('a topic that is recreated just after its partition has started is not taken for the old one', () => {
+  const { engine, state, settle } = ownerWithLapsedLease();
+  engine.revoked([PARTITION], false);
+  settle();
+  const asked = ['old', 'new'].map((id) => new Map([['t', id]]));
+  state.topicIds = asked;
+  engine.assigned([PARTITION]);
+  settle();
+  settle();
+  expect(state.rejoins).toBe(1);
 });
