@@ -57,6 +57,7 @@ export class Committer {
   tick(owned: readonly Partition[], nowMs: number): number {
     if (this.#waiters.length > 0) this.#settleWaiters(nowMs);
     if (owned.length === 0) this.#leaseHeld = undefined;
+    else if (nowMs < this.leaseUntilMs) this.#leaseHeld ??= true;
     if (this.#leaseHeld === true && nowMs >= this.leaseUntilMs) this.#setLeaseHeld(false);
     if (this.#inFlight) return Infinity;
 
