@@ -5,7 +5,7 @@ const onKafka = { globalSetup: 'test/support/global-setup.ts', hookTimeout: 120_
 export default defineConfig({
   test: {
     // Most of an integration test is waiting, so more files run than there may be cores.
-    maxWorkers: 4,
+    maxWorkers: 3,
     projects: [
       { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 120_000 } },
       {

@@ -147,7 +147,8 @@ async function format(dir, configure, formatArgs) {
     'group.min.session.timeout.ms': 1000,
     'group.consumer.min.session.timeout.ms': 1000,
     'group.consumer.min.heartbeat.interval.ms': 100,
-    'group.consumer.heartbeat.interval.ms': 500,
+    // librdkafka gives a heartbeat only one interval to be answered, and then drops the connection.
+    'group.consumer.heartbeat.interval.ms': 1500,
   };
   const properties = join(dir, 'server.properties');
   rmSync(join(dir, 'data'), { recursive: true, force: true });
