@@ -22,6 +22,7 @@ function ownerWithLapsedLease() {
     errors: [] as FetchError[],
     committers: [] as string[],
     hooks: [] as string[],
+    events: [] as unknown[],
   };
   const replies: (() => void)[] = [];
   const reply =
@@ -48,7 +49,7 @@ function ownerWithLapsedLease() {
     },
     nowMs: () => state.nowMs,
     random: () => 0,
-    emit: nothing,
+    emit: (event: unknown) => state.events.push(event),
   };
   const engine = new Engine(SETTINGS as CoreSettings, ports as unknown as Ports);
   const settle = () => {
@@ -135,4 +136,17 @@ test('a topic that is recreated just after its partition has started is not take
   settle();
   settle();
   expect(state.rejoins).toBe(1);
+});
+
+test('a lease that was earned before the last assignment is reported when it lapses', () => {
+  const { engine, state, settle } = ownerWithLapsedLease();
+  settle();
+  engine.revoked([PARTITION], false);
+  settle();
+  engine.assigned([PARTITION]);
+  settle();
+  state.events.length = 0;
+  state.nowMs += 1000;
+  engine.tick();
+  expect(state.events).toEqual([{ type: 'lease', held: false }]);
 });
