@@ -1,6 +1,8 @@
 // The addon is also a librdkafka plugin: that is how it reaches the client that node-rdkafka creates.
 #include "plugin.h"
 
+#include <sys/socket.h>
+
 #include <atomic>
 
 namespace {
@@ -10,20 +12,34 @@ constexpr const char* kName = "keylane";
 // Written by the libuv thread that connects, taken by the main thread once the connect has called back.
 std::atomic<rd_kafka_t*> created{nullptr};
 
-constexpr int16_t kJoinGroup = 11, kSyncGroup = 14;
+constexpr int16_t kJoinGroup = 11, kSyncGroup = 14, kConsumerGroupHeartbeat = 68;
 
 // The client that has sent a JoinGroup and has no answer to its SyncGroup yet. Written by its coordinator's thread.
 std::atomic<const rd_kafka_t*> joining{nullptr};
 
-rd_kafka_resp_err_t OnRequestSent(rd_kafka_t* rk, int, const char*, int32_t, int16_t api, int16_t, int32_t, size_t,
-                                  void*) {
+// The client whose KIP-848 heartbeat timed out. The broker sends an assignment once, and again only in answer to a full
+// heartbeat. librdkafka sends one of those after a heartbeat loses its connection, but not after one times out.
+std::atomic<const rd_kafka_t*> owes_full_heartbeat{nullptr};
+
+// On the socket's own thread, which will find it closed. An answer that has come already must not be read.
+void HangUp(int socket) {
+  shutdown(socket, SHUT_RDWR);
+  char unread[1024];
+  while (recv(socket, unread, sizeof unread, MSG_DONTWAIT) > 0) continue;
+}
+
+rd_kafka_resp_err_t OnRequestSent(rd_kafka_t* rk, int socket, const char*, int32_t, int16_t api, int16_t, int32_t,
+                                  size_t, void*) {
   if (api == kJoinGroup) joining = rk;
+  if (api == kConsumerGroupHeartbeat && owes_full_heartbeat == rk) HangUp(socket);
   return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
-rd_kafka_resp_err_t OnResponseReceived(rd_kafka_t*, int, const char*, int32_t, int16_t api, int16_t, int32_t, size_t,
-                                       int64_t, rd_kafka_resp_err_t, void*) {
+rd_kafka_resp_err_t OnResponseReceived(rd_kafka_t* rk, int, const char*, int32_t, int16_t api, int16_t, int32_t, size_t,
+                                       int64_t, rd_kafka_resp_err_t code, void*) {
   if (api == kSyncGroup) joining = nullptr;
+  if (api == kConsumerGroupHeartbeat && code == RD_KAFKA_RESP_ERR__TIMED_OUT) owes_full_heartbeat = rk;
+  if (api == kConsumerGroupHeartbeat && code == RD_KAFKA_RESP_ERR__TRANSPORT) owes_full_heartbeat = nullptr;
   return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 

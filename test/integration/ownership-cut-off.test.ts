@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { brief, changes, logged, reaches, verdict, working } from '../support/ownership.js';
+import { brief, changes, logged, PROTOCOL_ENV, reaches, verdict, working } from '../support/ownership.js';
 import { API, kafkaProxy } from '../support/proxy.js';
 import { noFaults, PROTOCOLS, scenario, SESSION_MS, until } from '../support/scenario.js';
 
@@ -83,3 +83,31 @@ test('while commit replies take 10 s, work goes on, metrics answer and the newes
   expect(await verdict(s, traffic)).toEqual(noFaults());
   expect(changes(worker, 'lost')).toEqual([]);
 });
+
+test.each(['joins', 'leaves'])(
+  'a KIP-848 member gets the assignment of a heartbeat that timed out, when another %s',
+  async (move) => {
+    const s = await scenario({ partitions: 2 });
+    const proxy = await kafkaProxy(s.servers);
+    const start = (env = {}) => s.worker({ handle: brief, env: { ...PROTOCOL_ENV.consumer, ...env } });
+    const members = [start({ KAFKA_BOOTSTRAP_SERVERS: proxy.servers })];
+    if (move === 'leaves') members.push(start());
+    const traffic = s.traffic(200);
+    await working(s, ...members);
+
+    let withheld = false;
+    proxy.onResponse = (api, frame) => {
+      // The assignment is the last field, before the tags, and -1 when there is none.
+      if (withheld || api !== API.consumerGroupHeartbeat || frame.readInt8(frame.length - 2) === -1) return;
+      withheld = true;
+      return new Promise(() => undefined);
+    };
+    if (move === 'joins') members.push(start());
+    else await members.pop().stop();
+
+    await working(s, ...members);
+    expect(withheld).toBe(true);
+    expect(s.events('lost')).toEqual([]);
+    expect(await verdict(s, traffic)).toEqual(noFaults());
+  },
+);
