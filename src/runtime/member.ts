@@ -4,23 +4,20 @@ import { Engine } from '../core/engine.js';
 import type { CoreEvent } from '../core/events.js';
 import type { Consumer, ConsumerListener } from '../kafka/consumer.js';
 import type { Diagnosis } from '../kafka/errors.js';
-import { errorFields, EventLog } from '../observe/event-log.js';
+import { EventLog } from '../observe/event-log.js';
 import { Metrics, type Readings } from '../observe/metrics.js';
-import { Pool } from '../pool/pool.js';
+import type { Pool } from '../pool/pool.js';
 import { monotonicMs } from '../protocol/clock.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { ENTRY_RECORD, ENTRY_WORDS, Slab } from '../protocol/slab.js';
 import { coreSettingsOf } from './client-options.js';
 import { Monitor } from './monitor.js';
 import { PollLoop } from './poll-loop.js';
+import { createPool } from './pool-wiring.js';
 import { Publisher } from './publisher.js';
 import { version } from './version.js';
 
 export type ExitStatus = 0 | 1 | 2;
-
-export function logBindingsOf({ kafka, variables }: Settings): Record<string, string | undefined> {
-  return { group: kafka['group.id'], instanceId: kafka['group.instance.id'], release: variables.KEYLANE_RELEASE };
-}
 
 /** Wires the core to librdkafka, the threads and the observers. */
 export class Member implements ConsumerListener {
@@ -48,7 +45,7 @@ export class Member implements ConsumerListener {
     this.#events = new EventLog(log);
     this.#giveUp = giveUp;
     this.publisher = new Publisher(kafka, this);
-    this.pool = this.#createPool(settings);
+    this.pool = createPool(settings, log, this);
     this.engine = new Engine(coreSettingsOf(settings), {
       kafka: consumer,
       threads: this.pool,
@@ -152,34 +149,5 @@ export class Member implements ConsumerListener {
     this.monitor.event(event);
     // Not from inside the core's own call.
     if (event.type === 'fatal') queueMicrotask(() => this.#giveUp(1));
-  }
-
-  #createPool(settings: Settings): Pool {
-    const { variables, threads, handlerPath } = settings;
-    const options = {
-      threads,
-      handlerPath,
-      concurrency: variables.KEYLANE_CONCURRENCY,
-      heapBytes: variables.KEYLANE_WORKER_HEAP_BYTES,
-      group: settings.kafka['group.id'],
-      logLevel: variables.KEYLANE_LOG_LEVEL,
-      logBindings: logBindingsOf(settings),
-    };
-    return new Pool(options, {
-      up: (thread, board) => {
-        this.engine.threadUp(thread, board);
-        this.wake();
-      },
-      down: (thread, { cause, failure }, stats) => {
-        const fields = { event: 'thread-died', worker: thread, cause, ...errorFields(failure) };
-        this.#log.error(fields, 'A worker thread died and is being replaced; its unfinished records run again');
-        this.metrics.threadDied(thread, cause, stats);
-        this.engine.threadDown(thread, failure);
-        this.wake();
-      },
-      wake: () => this.wake(),
-      pack: (entries) => this.consumer.pack(entries),
-      produce: (record, done) => this.publisher.produce(record, done),
-    });
   }
 }

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { afterReset } from '../../src/core/start-position.js';
 import { CODES } from '../../src/kafka/addon.js';
-import { fetchErrorOf } from '../../src/kafka/errors.js';
+import { fetchErrorOf } from '../../src/kafka/answers.js';
 
 const LOG = { start: 50, readable: 950, end: 950 };
 

@@ -1,0 +1,50 @@
+import type { Logger } from 'pino';
+import type { Settings } from '../config/settings.js';
+import type { Engine } from '../core/engine.js';
+import type { Consumer } from '../kafka/consumer.js';
+import { errorFields } from '../observe/event-log.js';
+import type { Metrics } from '../observe/metrics.js';
+import { Pool } from '../pool/pool.js';
+import type { Publisher } from './publisher.js';
+
+/** Those who hear from the threads. They need not exist until the pool is started. */
+interface Parts {
+  readonly engine: Engine;
+  readonly metrics: Metrics;
+  readonly consumer: Consumer;
+  readonly publisher: Publisher;
+  wake(): void;
+}
+
+export function logBindingsOf({ kafka, variables }: Settings): Record<string, string | undefined> {
+  return { group: kafka['group.id'], instanceId: kafka['group.instance.id'], release: variables.KEYLANE_RELEASE };
+}
+
+export function createPool(settings: Settings, log: Logger, member: Parts): Pool {
+  const { variables, threads, handlerPath } = settings;
+  const options = {
+    threads,
+    handlerPath,
+    concurrency: variables.KEYLANE_CONCURRENCY,
+    heapBytes: variables.KEYLANE_WORKER_HEAP_BYTES,
+    group: settings.kafka['group.id'],
+    logLevel: variables.KEYLANE_LOG_LEVEL,
+    logBindings: logBindingsOf(settings),
+  };
+  return new Pool(options, {
+    up: (thread, board) => {
+      member.engine.threadUp(thread, board);
+      member.wake();
+    },
+    down: (thread, { cause, failure }, stats) => {
+      const fields = { event: 'thread-died', worker: thread, cause, ...errorFields(failure) };
+      log.error(fields, 'A worker thread died and is being replaced; its unfinished records run again');
+      member.metrics.threadDied(thread, cause, stats);
+      member.engine.threadDown(thread, failure);
+      member.wake();
+    },
+    wake: () => member.wake(),
+    pack: (entries) => member.consumer.pack(entries),
+    produce: (record, done) => member.publisher.produce(record, done),
+  });
+}
