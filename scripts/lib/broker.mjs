@@ -1,4 +1,4 @@
-// A single Apache Kafka node in KRaft mode, on loopback. All its state lies in one folder.
+// One Apache Kafka node in KRaft mode, on loopback. All its state lies in one folder.
 import { execFile, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
@@ -50,6 +50,10 @@ export async function runTool(mainClass, args) {
   return (await promisify(execFile)('java', toolArgs(mainClass, args))).stdout;
 }
 
+export function newClusterId() {
+  return Buffer.from(randomUUID().replaceAll('-', ''), 'hex').toString('base64url');
+}
+
 export async function freePort() {
   const server = createServer().listen(0, '127.0.0.1');
   await once(server, 'listening');
@@ -78,15 +82,18 @@ export function brokerPid(dir) {
  * @param {string} dir
  * @param {(defaults: Record<string, string | number | boolean>) => Record<string, string | number | boolean>} [configure]
  * @param {string[]} [formatArgs] More for `kafka-storage format`, such as SCRAM users.
+ * @param {string} [clusterId] For a node that is one of several.
  */
-export async function startBroker(dir, configure = () => ({}), formatArgs = []) {
+export async function startBroker(dir, configure = () => ({}), formatArgs = [], clusterId) {
   const properties = join(dir, 'server.properties');
   const logFile = join(dir, 'broker.log');
   if (brokerPid(dir) === undefined) {
     ensureJars();
-    if (!existsSync(join(dir, 'address'))) await format(dir, configure, formatArgs);
+    if (!existsSync(join(dir, 'address'))) await format(dir, configure, formatArgs, clusterId);
     const log = openSync(logFile, 'w');
-    const args = ['-Xmx1g', '-XX:+UseSerialGC', ...CLASSPATH, 'kafka.Kafka', properties];
+    // Several nodes share the cores, and the optimising compiler would take most of them.
+    const jvm = clusterId === undefined ? ['-Xmx1g'] : ['-Xmx512m', '-XX:TieredStopAtLevel=1'];
+    const args = [...jvm, '-XX:+UseSerialGC', ...CLASSPATH, 'kafka.Kafka', properties];
     const broker = spawn('java', args, { detached: true, stdio: ['ignore', log, log] });
     await once(broker, 'spawn');
     writeFileSync(join(dir, 'pid'), String(broker.pid));
@@ -121,7 +128,7 @@ export async function stopBroker(dir, { keepData = false } = {}) {
  * @param {NonNullable<Parameters<typeof startBroker>[1]>} configure
  * @param {string[]} formatArgs
  */
-async function format(dir, configure, formatArgs) {
+async function format(dir, configure, formatArgs, clusterId = newClusterId()) {
   const address = `127.0.0.1:${await freePort()}`;
   const controller = `127.0.0.1:${await freePort()}`;
   const defaults = {
@@ -153,9 +160,9 @@ async function format(dir, configure, formatArgs) {
   const properties = join(dir, 'server.properties');
   rmSync(join(dir, 'data'), { recursive: true, force: true });
   mkdirSync(dir, { recursive: true });
-  const lines = Object.entries({ ...defaults, ...configure(defaults) }).map(([name, value]) => `${name}=${value}\n`);
+  const settings = { ...defaults, ...configure(defaults) };
+  const lines = Object.entries(settings).map(([name, value]) => `${name}=${value}\n`);
   writeFileSync(properties, lines.join(''));
-  const clusterId = Buffer.from(randomUUID().replaceAll('-', ''), 'hex').toString('base64url');
   await runTool('kafka.tools.StorageTool', [
     'format',
     `--cluster-id=${clusterId}`,
