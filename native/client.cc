@@ -24,8 +24,12 @@ Napi::Function Client::Define(Napi::Env env) {
                          InstanceMethod("commit", &Client::Commit),
                          InstanceMethod("committed", &Client::Committed),
                          InstanceMethod("listOffsets", &Client::ListOffsets),
-                         InstanceMethod("describeTopics", &Client::DescribeTopics),
                          InstanceMethod("deleteGroup", &Client::DeleteGroup),
+                         InstanceMethod("brokerIds", &Client::BrokerIds),
+                         InstanceMethod("listTopics", &Client::ListTopics),
+                         InstanceMethod("describeTopics", &Client::DescribeTopics),
+                         InstanceMethod("describeConfigs", &Client::DescribeConfigs),
+                         InstanceMethod("forgetLeaders", &Client::ForgetLeaders),
                          InstanceMethod("produce", &Client::Produce),
                          InstanceMethod("startMockCluster", &Client::StartMockCluster),
                      });
@@ -35,6 +39,9 @@ Client::Client(Info info) : Napi::ObjectWrap<Client>(info) {
   Napi::Env env = info.Env();
   is_consumer_ = !info[1].IsObject();
   if (is_consumer_) {
+    if (rd_kafka_version() != RD_KAFKA_VERSION) {
+      throw Napi::Error::New(env, "the addon was built for another librdkafka: run npm rebuild keylane");
+    }
     rk_ = TakePluginClient();
     if (!rk_) throw Napi::Error::New(env, "no consumer was created with this addon as its plugin");
     group_events_.reset(rd_kafka_queue_get_consumer(rk_));
@@ -64,6 +71,11 @@ void Client::Watch(rd_kafka_queue_t* queue) {
   rd_kafka_queue_cb_event_enable(queue, [](rd_kafka_t*, void* self) { static_cast<Client*>(self)->Wake(); }, this);
 }
 
+void Client::Ask(std::unique_ptr<BlockingCalls>& thread, BlockingCalls::Call call) {
+  if (!thread) thread = std::make_unique<BlockingCalls>([this] { Wake(); });
+  thread->Ask(std::move(call));
+}
+
 rd_kafka_t* Client::Handle(Napi::Env env) const {
   if (!rk_) throw Napi::Error::New(env, "the client is detached");
   return rk_;
@@ -79,6 +91,7 @@ void Client::Detach(Info) {
 void Client::DetachAll() {
   if (!rk_) return;
   commit_reader_.reset();
+  topic_lister_.reset();
   auto release = [](Queue& queue) {
     if (queue) rd_kafka_queue_cb_event_enable(queue.get(), nullptr, nullptr);
     queue.reset();

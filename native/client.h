@@ -7,7 +7,7 @@
 #include <atomic>
 #include <unordered_map>
 
-#include "commit-reader.h"
+#include "blocking-calls.h"
 #include "convert.h"
 #include "record-store.h"
 
@@ -40,6 +40,7 @@ class Client : public Napi::ObjectWrap<Client> {
   // client.cc
   rd_kafka_t* Handle(Napi::Env env) const;
   void Watch(rd_kafka_queue_t* queue);
+  void Ask(std::unique_ptr<BlockingCalls>& thread, BlockingCalls::Call call);
   void Detach(Info);
   void DetachAll();
   // poll.cc
@@ -54,8 +55,8 @@ class Client : public Napi::ObjectWrap<Client> {
   PartitionQueue& FindQueue(Napi::Value id);
   void Open(Info);
   void Close(Info);
-  void Pause(Info);
-  void Resume(Info);
+  Napi::Value Pause(Info);
+  Napi::Value Resume(Info);
   Napi::Value Seek(Info);
   Napi::Value Queued(Info);
   // drain.cc
@@ -67,8 +68,13 @@ class Client : public Napi::ObjectWrap<Client> {
   Napi::Value Commit(Info);
   void Committed(Info);
   void ListOffsets(Info);
-  void DescribeTopics(Info);
   void DeleteGroup(Info);
+  // metadata.cc
+  Napi::Value BrokerIds(Info);
+  void ListTopics(Info);
+  void DescribeTopics(Info);
+  void DescribeConfigs(Info);
+  void ForgetLeaders(Info);
   // produce.cc
   void CreateProducer(Napi::Object properties);
   Napi::Value Produce(Info);
@@ -81,7 +87,8 @@ class Client : public Napi::ObjectWrap<Client> {
   Queue replies_;
   Queue closing_;
   std::unordered_map<int32_t, std::unique_ptr<PartitionQueue>> queues_;
-  std::unique_ptr<CommitReader> commit_reader_;
+  // Apart, so that a listing that waits for one broker does not hold up a partition's start.
+  std::unique_ptr<BlockingCalls> commit_reader_, topic_lister_;
   RecordStore store_;
   Napi::ThreadSafeFunction wake_;
   // True from a wake-up until the next poll, so that a burst costs one call into JavaScript.

@@ -1,5 +1,7 @@
 #include "convert.h"
 
+#include <cinttypes>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
@@ -21,6 +23,20 @@ rd_kafka_t* NewClient(Napi::Env env, rd_kafka_type_t type, Conf conf) {
   if (!rk) throw Napi::Error::New(env, reason);
   conf.release();
   return rk;
+}
+
+AdminOptions OptionsFor(rd_kafka_t* rk, rd_kafka_admin_op_t operation, Napi::Value id) {
+  constexpr int kTimeoutMs = 5000;
+  AdminOptions options(rd_kafka_AdminOptions_new(rk, operation));
+  rd_kafka_AdminOptions_set_opaque(options.get(), ToOpaque(id));
+  rd_kafka_AdminOptions_set_request_timeout(options.get(), kTimeoutMs, nullptr, 0);
+  return options;
+}
+
+Napi::String FromTopicId(Napi::Env env, int64_t high, int64_t low) {
+  char text[33] = "";
+  if (high || low) std::snprintf(text, sizeof text, "%016" PRIx64 "%016" PRIx64, high, low);
+  return Napi::String::New(env, text);
 }
 
 PartitionList ToPartitionList(Napi::Value value) {

@@ -21,6 +21,14 @@ using Conf = Owned<rd_kafka_conf_t, rd_kafka_conf_destroy>;
 Conf ToConf(Napi::Object properties);
 rd_kafka_t* NewClient(Napi::Env env, rd_kafka_type_t type, Conf conf);
 
+using AdminOptions = Owned<rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destroy>;
+
+// For a request whose reply comes out of poll() under this id.
+AdminOptions OptionsFor(rd_kafka_t* rk, rd_kafka_admin_op_t operation, Napi::Value id);
+
+// The empty string for the zeros that a broker with no topic ids gives.
+Napi::String FromTopicId(Napi::Env env, int64_t high, int64_t low);
+
 // From [{ topic, partition, offset?, leaderEpoch?, metadata? }].
 PartitionList ToPartitionList(Napi::Value array);
 // To the same shape, with each partition's error code.

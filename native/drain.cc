@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "client.h"
+#include "internals.h"
 
 namespace {
 
@@ -11,12 +12,13 @@ constexpr size_t kMostPerCall = 256;
 // The columns of src/protocol/batch.ts.
 struct Batch {
   size_t capacity = SIZE_MAX;
-  int32_t *ids, *sizes;
+  int32_t *ids, *sizes, *leader_epochs;
   double *offsets, *timestamps, *hashes;
 
   explicit Batch(Napi::Object columns)
       : ids(Column<int32_t>(columns, "ids")),
         sizes(Column<int32_t>(columns, "sizes")),
+        leader_epochs(Column<int32_t>(columns, "leaderEpochs")),
         offsets(Column<double>(columns, "offsets")),
         timestamps(Column<double>(columns, "timestamps")),
         hashes(Column<double>(columns, "hashes")) {}
@@ -59,6 +61,7 @@ Napi::Value Client::Drain(Info info) {
   auto result = Napi::Object::New(info.Env());
   size_t count = 0, bytes = 0;
   bool empty = false, failed = false;
+  int64_t topic_id[2] = {0, 0};
 
   while (!empty && !failed && count < capacity && bytes < max_bytes) {
     // A record cannot be put back, so ask only for as many as are likely to fit.
@@ -68,6 +71,8 @@ Napi::Value Client::Drain(Info info) {
     size_t taken = std::max<ssize_t>(0, rd_kafka_consume_batch_queue(source.queue.get(), 0, messages, wanted));
     size_t bytes_before = bytes;
     empty = taken < wanted;
+    // Read after the records were taken: if any is of a new topic, librdkafka had the new id before it fetched that.
+    if (taken > 0 && messages[0]->rkt && !messages[0]->err) ReadTopicId(messages[0]->rkt, &topic_id[0], &topic_id[1]);
 
     for (size_t i = 0; i < taken; i++) {
       Owned<rd_kafka_message_t, rd_kafka_message_destroy> message(messages[i]);
@@ -85,6 +90,7 @@ Napi::Value Client::Drain(Info info) {
       const StoredRecord* record = store_.Find(id);
       batch.ids[count] = id;
       batch.sizes[count] = record->total_bytes;
+      batch.leader_epochs[count] = rd_kafka_message_leader_epoch(message.get());
       batch.offsets[count] = record->offset;
       batch.timestamps[count] = record->timestamp;
       batch.hashes[count++] = HashKey(message.get());
@@ -95,6 +101,7 @@ Napi::Value Client::Drain(Info info) {
 
   result["count"] = static_cast<double>(count);
   result["empty"] = empty;
+  result["topicId"] = FromTopicId(info.Env(), topic_id[0], topic_id[1]);
   AddPosition(rk, source, result);
   return result;
 }

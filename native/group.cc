@@ -37,5 +37,6 @@ Napi::Value Client::Leave(Info info) {
 
 Napi::Value Client::HasLeft(Info info) {
   bool reading = commit_reader_ && !commit_reader_->Cancel();
-  return Napi::Boolean::New(info.Env(), !reading && rd_kafka_consumer_closed(Handle(info.Env())));
+  bool listing = topic_lister_ && !topic_lister_->Cancel();
+  return Napi::Boolean::New(info.Env(), !reading && !listing && rd_kafka_consumer_closed(Handle(info.Env())));
 }

@@ -35,9 +35,18 @@ void Client::Close(Info info) {
   queues_.erase(info[0].As<Napi::Number>());
 }
 
-void Client::Pause(Info info) { rd_kafka_pause_partitions(Handle(info.Env()), ToPartitionList(info[0]).get()); }
+// Both give each partition's outcome, which is the only place where librdkafka reports a failure.
+Napi::Value Client::Pause(Info info) {
+  auto list = ToPartitionList(info[0]);
+  rd_kafka_pause_partitions(Handle(info.Env()), list.get());
+  return FromPartitionList(info.Env(), list.get());
+}
 
-void Client::Resume(Info info) { rd_kafka_resume_partitions(Handle(info.Env()), ToPartitionList(info[0]).get()); }
+Napi::Value Client::Resume(Info info) {
+  auto list = ToPartitionList(info[0]);
+  rd_kafka_resume_partitions(Handle(info.Env()), list.get());
+  return FromPartitionList(info.Env(), list.get());
+}
 
 // Waits for librdkafka's own main thread, never for a broker.
 Napi::Value Client::Seek(Info info) {

@@ -23,18 +23,53 @@ Napi::Array ListedOffsets(Napi::Env env, rd_kafka_event_t* event) {
   return partitions;
 }
 
+// By partition, with a hole where there is no leader.
+Napi::Array LeadersOf(Napi::Env env, const rd_kafka_TopicDescription_t* description) {
+  size_t count = 0;
+  auto** partitions = rd_kafka_TopicDescription_partitions(description, &count);
+  auto leaders = Napi::Array::New(env);
+  for (size_t i = 0; i < count; i++) {
+    const rd_kafka_Node_t* leader = rd_kafka_TopicPartitionInfo_leader(partitions[i]);
+    if (leader) leaders.Set(rd_kafka_TopicPartitionInfo_partition(partitions[i]), rd_kafka_Node_id(leader));
+  }
+  return leaders;
+}
+
 Napi::Array DescribedTopics(Napi::Env env, rd_kafka_event_t* event) {
   size_t count = 0;
   auto** descriptions = rd_kafka_DescribeTopics_result_topics(rd_kafka_event_DescribeTopics_result(event), &count);
   auto topics = Napi::Array::New(env);
   for (size_t i = 0; i < count; i++) {
-    if (rd_kafka_error_code(rd_kafka_TopicDescription_error(descriptions[i]))) continue;
+    // A topic that the broker left out is a hole in the list.
+    if (!descriptions[i] || rd_kafka_error_code(rd_kafka_TopicDescription_error(descriptions[i]))) continue;
+    const rd_kafka_Uuid_t* id = rd_kafka_TopicDescription_topic_id(descriptions[i]);
     auto topic = Napi::Object::New(env);
     topic["topic"] = rd_kafka_TopicDescription_name(descriptions[i]);
-    topic["id"] = rd_kafka_Uuid_base64str(rd_kafka_TopicDescription_topic_id(descriptions[i]));
+    topic["id"] = FromTopicId(env, rd_kafka_Uuid_most_significant_bits(id), rd_kafka_Uuid_least_significant_bits(id));
+    topic["leaders"] = LeadersOf(env, descriptions[i]);
     topics.Set(topics.Length(), topic);
   }
   return topics;
+}
+
+// By topic, its settings. A topic that may not be described is left out.
+Napi::Array DescribedConfigs(Napi::Env env, rd_kafka_event_t* event) {
+  size_t count = 0, entry_count = 0;
+  auto** resources = rd_kafka_DescribeConfigs_result_resources(rd_kafka_event_DescribeConfigs_result(event), &count);
+  auto configs = Napi::Array::New(env);
+  for (size_t i = 0; i < count; i++) {
+    if (!resources[i] || rd_kafka_ConfigResource_error(resources[i])) continue;
+    auto config = Napi::Object::New(env), settings = Napi::Object::New(env);
+    auto** entries = rd_kafka_ConfigResource_configs(resources[i], &entry_count);
+    for (size_t j = 0; j < entry_count; j++) {
+      const char* value = rd_kafka_ConfigEntry_value(entries[j]);
+      if (value) settings[rd_kafka_ConfigEntry_name(entries[j])] = value;
+    }
+    config["topic"] = rd_kafka_ConfigResource_name(resources[i]);
+    config["settings"] = settings;
+    configs.Set(configs.Length(), config);
+  }
+  return configs;
 }
 
 void AddReply(Napi::Array events, rd_kafka_event_t* event) {
@@ -50,6 +85,8 @@ void AddReply(Napi::Array events, rd_kafka_event_t* event) {
     reply["partitions"] = ListedOffsets(env, event);
   } else if (rd_kafka_event_DescribeTopics_result(event)) {
     reply["topics"] = DescribedTopics(env, event);
+  } else if (rd_kafka_event_DescribeConfigs_result(event)) {
+    reply["configs"] = DescribedConfigs(env, event);
   } else if (auto* deleted = rd_kafka_event_DeleteGroups_result(event)) {
     groups = rd_kafka_DeleteGroups_result_groups(deleted, &count);
   }
@@ -104,6 +141,17 @@ void AddQueued(Napi::Array events, rd_kafka_queue_t* queue) {
   }
 }
 
+void AddAnswers(Napi::Array events, BlockingCalls& calls) {
+  for (const auto& answer : calls.TakeAnswers()) {
+    auto reply = Add(events, "reply", answer.code, rd_kafka_err2str(answer.code));
+    auto names = Napi::Array::New(events.Env());
+    for (const auto& name : answer.topics) names.Set(names.Length(), name);
+    reply["id"] = FromOpaque(answer.id);
+    reply["partitions"] = FromPartitionList(events.Env(), answer.partitions.get());
+    reply["names"] = names;
+  }
+}
+
 }  // namespace
 
 Napi::Value Client::Poll(Info info) {
@@ -114,13 +162,8 @@ Napi::Value Client::Poll(Info info) {
   // Replies first: a commit that was accepted before a loss still counts.
   AddQueued(events, replies_.get());
   if (group_events_) AddQueued(events, group_events_.get());
-  if (commit_reader_) {
-    for (const auto& answer : commit_reader_->TakeAnswers()) {
-      auto reply = Add(events, "reply", answer.code, rd_kafka_err2str(answer.code));
-      reply["id"] = FromOpaque(answer.id);
-      reply["partitions"] = FromPartitionList(info.Env(), answer.partitions.get());
-    }
-  }
+  if (commit_reader_) AddAnswers(events, *commit_reader_);
+  if (topic_lister_) AddAnswers(events, *topic_lister_);
 
   Napi::Array readable;
   uint32_t count = 0;

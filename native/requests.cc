@@ -3,29 +3,29 @@
 
 namespace {
 
-using Options = Owned<rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destroy>;
+constexpr int kCommitReadTimeoutMs = 10000;
 
-constexpr int kTimeoutMs = 5000;
-
-Options OptionsFor(rd_kafka_t* rk, rd_kafka_admin_op_t operation, Napi::Value id) {
-  Options options(rd_kafka_AdminOptions_new(rk, operation));
-  rd_kafka_AdminOptions_set_opaque(options.get(), ToOpaque(id));
-  rd_kafka_AdminOptions_set_request_timeout(options.get(), kTimeoutMs, nullptr, 0);
-  return options;
+// librdkafka leaves a partition that a reply omits as it was, which would read as success, or as "no commit".
+PartitionList Unanswered(Napi::Value partitions) {
+  PartitionList list = ToPartitionList(partitions);
+  for (int i = 0; i < list->cnt; i++) list->elems[i].err = RD_KAFKA_RESP_ERR__PARTIAL;
+  return list;
 }
 
 }  // namespace
 
 Napi::Value Client::Commit(Info info) {
-  auto code = rd_kafka_commit_queue(Handle(info.Env()), ToPartitionList(info[1]).get(), replies_.get(), nullptr,
-                                    ToOpaque(info[0]));
+  auto code =
+      rd_kafka_commit_queue(Handle(info.Env()), Unanswered(info[1]).get(), replies_.get(), nullptr, ToOpaque(info[0]));
   return Napi::Number::New(info.Env(), code);
 }
 
+// The asynchronous admin request is no substitute, because it keeps asking a coordinator that has moved.
 void Client::Committed(Info info) {
-  rd_kafka_t* rk = Handle(info.Env());
-  if (!commit_reader_) commit_reader_ = std::make_unique<CommitReader>(rk, [this] { Wake(); });
-  commit_reader_->Ask({ToOpaque(info[0]), ToPartitionList(info[1])});
+  auto read = [rk = Handle(info.Env())](BlockingCalls::Call& call) {
+    call.code = rd_kafka_committed(rk, call.partitions.get(), kCommitReadTimeoutMs);
+  };
+  Ask(commit_reader_, {ToOpaque(info[0]), read, Unanswered(info[1])});
 }
 
 void Client::ListOffsets(Info info) {
@@ -35,21 +35,6 @@ void Client::ListOffsets(Info info) {
   rd_kafka_AdminOptions_set_isolation_level(
       options.get(), stable ? RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED : RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED);
   rd_kafka_ListOffsets(rk, ToPartitionList(info[1]).get(), options.get(), replies_.get());
-}
-
-void Client::DescribeTopics(Info info) {
-  rd_kafka_t* rk = Handle(info.Env());
-  auto array = info[1].As<Napi::Array>();
-  std::vector<std::string> names(array.Length());
-  std::vector<const char*> pointers;
-  for (uint32_t i = 0; i < names.size(); i++) {
-    names[i] = array.Get(i).As<Napi::String>();
-    pointers.push_back(names[i].c_str());
-  }
-  auto options = OptionsFor(rk, RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, info[0]);
-  auto* topics = rd_kafka_TopicCollection_of_topic_names(pointers.data(), pointers.size());
-  rd_kafka_DescribeTopics(rk, topics, options.get(), replies_.get());
-  rd_kafka_TopicCollection_destroy(topics);
 }
 
 void Client::DeleteGroup(Info info) {

@@ -8,9 +8,11 @@ import { Ownership } from './ownership.js';
 import type { CoreSettings, Ports } from './ports.js';
 import { RecordBuffer } from './record-buffer.js';
 import { countRunning, describePartition, type Snapshot } from './snapshot.js';
+import { StallWatch } from './stall-watch.js';
 import { Starter } from './starter.js';
 import { Timers } from './timers.js';
 import type { TopicStats } from './topic-stats.js';
+import { TopicWatch } from './topic-watch.js';
 import { Work } from './work.js';
 
 const IDLE_TICK_MS = 100;
@@ -29,23 +31,30 @@ export class Engine {
   readonly #ownership: Ownership;
   readonly #intake: Intake;
   readonly #logWatch: LogWatch;
+  readonly #topicWatch: TopicWatch;
+  readonly #stallWatch: StallWatch;
 
   constructor(settings: CoreSettings, ports: Ports) {
     this.#settings = settings;
     this.#ports = ports;
     const timers = (this.#timers = new Timers(() => ports.nowMs()));
     const work = (this.#work = new Work(settings, ports, timers, this.#buffer));
-    const committer = (this.#committer = new Committer(settings, ports, {
+    const topics = new TopicWatch(settings, ports, (partition) => this.#ownership.recreated(partition));
+    const committer = (this.#committer = new Committer(settings, ports, topics, {
       confirm: () => this.#ownership.confirmMember(),
       unknown: () => this.lose('session_timeout'),
     }));
-    this.#logWatch = new LogWatch(ports, (partition, reset) => this.#ownership.reset(partition, reset));
-    const starter = new Starter(settings, ports, timers, committer, this.#logWatch);
+    this.#topicWatch = topics;
+    this.#logWatch = new LogWatch(ports);
+    this.#stallWatch = new StallWatch(settings, ports, work, committer);
+    const starter = new Starter(settings, ports, timers, committer, topics);
     const parts = { table: this.#buffer.table, work, committer, starter };
     const ownership = (this.#ownership = new Ownership(settings, ports, parts));
-    this.#intake = new Intake(settings.bufferBytes, ports, this.#buffer, (partition, { message, truncatedAt }) =>
-      ownership.reset(partition, { reason: message, from: partition.tracker.next, to: truncatedAt }),
-    );
+    this.#intake = new Intake(settings.bufferBytes, ports, this.#buffer, {
+      isSameTopic: (partition, topicId) => topics.confirm(partition, topicId),
+      reset: (partition, { message, truncatedAt }) => ownership.reset(partition, { reason: message, to: truncatedAt }),
+      stopped: (partition) => ownership.fetcherStopped(partition),
+    });
   }
 
   /** By topic. */
@@ -115,8 +124,10 @@ export class Engine {
     if (records > 0) this.#dispatch();
     this.#buffer.flush(this.#ports.kafka);
     this.#logWatch.tick(ownership.active, nowMs);
+    this.#topicWatch.tick(ownership.owned, nowMs);
+    this.#stallWatch.tick(ownership.owned, nowMs);
 
-    const tickMs = ownership.changing ? CHANGING_TICK_MS : work.busy ? BUSY_TICK_MS : IDLE_TICK_MS;
+    const tickMs = ownership.handingOver ? CHANGING_TICK_MS : work.busy ? BUSY_TICK_MS : IDLE_TICK_MS;
     const dueAtMs = Math.min(nowMs + tickMs, commitAtMs, this.#timers.nextDueMs, this.#intake.dueAtMs);
     return { records, waitMs: Math.max(0, dueAtMs - nowMs) };
   }
@@ -127,7 +138,10 @@ export class Engine {
     return {
       partitions: owned
         .filter(({ state }) => state !== 'gone')
-        .map((partition) => describePartition(partition, this.#buffer.table, this.#work, nowMs)),
+        .map((partition) => ({
+          ...describePartition(partition, this.#buffer.table, this.#work, nowMs),
+          holdup: this.#stallWatch.holdupOf(partition),
+        })),
       running: countRunning(this.#work),
       concurrency: this.#settings.concurrency,
       bufferedRecords: this.#buffer.records,
@@ -136,13 +150,14 @@ export class Engine {
       leaseHeld: nowMs < this.#committer.leaseUntilMs,
       rebalancing: changing,
       brokerSilentMs: this.#logWatch.silentMs(nowMs),
+      metadataBytes: this.#committer.limit.bytes,
       generation: report.generation,
       memberId: report.memberId,
     };
   }
 
   #dispatch(): void {
-    this.#work.dispatch(this.#ownership.active, this.#committer.leaseUntilMs, this.#committer.metadataBytes);
+    this.#work.dispatch(this.#ownership.active, this.#committer.leaseUntilMs, this.#committer.limit.bytes);
     this.#work.flush();
   }
 }

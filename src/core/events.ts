@@ -26,6 +26,22 @@ export const COMMIT_RESULTS: readonly CommitResult[] = [
 export const THREAD_DEATHS = ['exit', 'uncaught_error', 'out_of_memory', 'timeout', 'setup'] as const;
 export type ThreadDeath = (typeof THREAD_DEATHS)[number];
 
+/** Why a partition with a backlog finishes or commits nothing. */
+export const STALL_CAUSES = [
+  'start',
+  'leader',
+  'fetch',
+  'buffer',
+  'lease',
+  'threads',
+  'outage',
+  'failing_record',
+  'slow_handler',
+  'commit',
+  'handover',
+] as const;
+export type StallCause = (typeof STALL_CAUSES)[number];
+
 export interface OwnershipChange {
   kind: 'assigned' | 'revoked' | 'lost';
   trigger: Trigger;
@@ -53,7 +69,7 @@ export type CoreEvent =
   | { type: 'commit'; result: CommitResult; detail: string }
   | { type: 'final-commit-failed'; partitions: TopicPartition[] }
   | { type: 'lease'; held: boolean }
-  | { type: 'gap-map-limit'; bytes: number }
+  | { type: 'gap-map-limit'; bytes: number; raised: boolean }
   | ({ type: 'gap-map-ignored'; reason: string } & AtRecord)
   | ({ type: 'offset-reset'; reason: string; from: number | undefined; to: number } & TopicPartition)
   | ({ type: 'fetch-error'; error: FetchError } & AtRecord)
@@ -62,5 +78,7 @@ export type CoreEvent =
   | ({ type: 'record-failed'; attempt: number; failure: Failure; retryInMs: number | undefined } & AtRecord)
   | ({ type: 'dead-lettered'; attempts: number; failure: Failure } & AtRecord)
   | ({ type: 'dead-letter-failed'; error: Error } & AtRecord)
+  | { type: 'stalled'; cause: StallCause; detail: string | undefined; partitions: TopicPartition[] }
+  | { type: 'stall-ended'; partitions: TopicPartition[] }
   | { type: 'outage'; active: boolean }
   | { type: 'fatal'; message: string };

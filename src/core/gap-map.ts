@@ -27,6 +27,14 @@ export function encodeGapMap(base: number, finished: readonly Range[], limitByte
   return `${text}:${checksum(text)}`;
 }
 
+/** The same map at a length of `bytes`, or one less, to learn whether the broker takes that much. */
+export function padGapMap(base: number, metadata: string, bytes: number): string {
+  const unpadded = FORM.exec(metadata)?.[1] ?? `kl1:${base}:b`;
+  // Two zeros are twelve unfinished offsets as bits, and nothing as runs.
+  const text = unpadded + 'AA'.repeat(Math.max(0, bytes - unpadded.length - 9) >> 1);
+  return `${text}:${checksum(text)}`;
+}
+
 /** The finished ranges, or why the metadata cannot be used. */
 export function decodeGapMap(base: number, metadata: string): Range[] | { ignored: string } {
   if (metadata === '') return [];
@@ -83,7 +91,8 @@ function decodeRuns(base: number, digits: readonly number[]): Range[] | undefine
     if (digit < 32) edges.push(edge);
   }
   if (weight !== 1 || edges.length % 2 === 1 || !Number.isSafeInteger(edge)) return undefined;
-  return Array.from({ length: edges.length / 2 }, (_, i) => [edges[2 * i], edges[2 * i + 1]]);
+  const ranges = Array.from({ length: edges.length / 2 }, (_, i): Range => [edges[2 * i], edges[2 * i + 1]]);
+  return ranges.filter(([from, to]) => from < to);
 }
 
 function encodeBits(base: number, finished: readonly Range[], top: number): string {

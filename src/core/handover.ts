@@ -1,13 +1,11 @@
 import type { Failure } from '../protocol/messages.js';
-import type { Committer } from './committer.js';
+import { isDirty, type Committer } from './committer.js';
 import { plain, type Partition } from './partition.js';
 import type { Ports } from './ports.js';
 import type { Work } from './work.js';
 
 /** A hook may use what the drain left of its timeout, and has this long in any case. */
 export const LEAST_HOOK_MS = 1000;
-/** How long a final commit is tried. */
-export const FINAL_COMMIT_MS = 15_000;
 
 type Step = 'drain' | 'hook' | 'commit' | 'over';
 
@@ -28,6 +26,7 @@ export class Handover {
   #step: Step = 'drain';
   #hook: 'onRevoked' | 'onLost' = 'onRevoked';
   #hookUntilMs = 0;
+  #commitAtMs = 0;
 
   constructor(
     partitions: readonly Partition[],
@@ -61,13 +60,16 @@ export class Handover {
     else if (this.#step === 'commit') this.#step = 'over';
   }
 
-  tick(nowMs: number): void {
+  /** `commitMs` is how long the final commit may be tried. */
+  tick(nowMs: number, commitMs: number): void {
     if (this.#step === 'drain' && (nowMs >= this.#drainUntilMs || this.partitions.every(({ busy }) => busy === 0))) {
       const abandoned = this.#work.seal(this.partitions, 'drain');
       this.#ports.emit({ type: 'drained', durationMs: nowMs - this.#beganAtMs, abandoned });
       this.#runHook('onRevoked');
     } else if (this.#step === 'hook' && nowMs >= this.#hookUntilMs) {
       this.#hookEnded({ kind: 'error', name: 'TimeoutError', message: 'it did not return within the drain timeout' });
+    } else if (this.#step === 'commit' && nowMs - this.#commitAtMs >= commitMs) {
+      this.#committed(this.partitions.filter(isDirty));
     }
   }
 
@@ -88,13 +90,17 @@ export class Handover {
       return;
     }
     this.#step = 'commit';
-    this.#committer.flush(this.partitions, this.#ports.nowMs() + FINAL_COMMIT_MS, (failed) => {
-      if (this.#step !== 'commit') return;
-      if (failed.length > 0) this.#ports.emit({ type: 'final-commit-failed', partitions: plain(failed) });
-      this.clean = failed.length === 0;
-      this.#discard();
-      this.#step = 'over';
+    this.#commitAtMs = this.#ports.nowMs();
+    this.#committer.flush(this.partitions, (failed) => {
+      if (this.#step === 'commit') this.#committed(failed);
     });
+  }
+
+  #committed(failed: readonly Partition[]): void {
+    if (failed.length > 0) this.#ports.emit({ type: 'final-commit-failed', partitions: plain(failed) });
+    this.clean = failed.length === 0;
+    this.#discard();
+    this.#step = 'over';
   }
 
   #discard(): void {

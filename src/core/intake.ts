@@ -1,6 +1,7 @@
 import { createBatch } from '../protocol/batch.js';
 import { Budget } from './budget.js';
 import type { Partition } from './partition.js';
+import { Placer } from './placer.js';
 import type { FetchError, Ports } from './ports.js';
 import { chargeFor, type RecordBuffer } from './record-buffer.js';
 import { Throttle } from './throttle.js';
@@ -9,8 +10,16 @@ import { Throttle } from './throttle.js';
 const POLL_RECORDS = 4096;
 const PLAN_INTERVAL_MS = 10;
 const SMALLEST_RECORD_BYTES = 32;
-const SEEK_AGAIN_MS = 5;
 const ERROR_BACKOFF_MS = 1000;
+
+export interface IntakeListener {
+  /** Whether records of the topic with this id are still the partition's. */
+  isSameTopic(partition: Partition, topicId: string | undefined): boolean;
+  /** The partition's position is not in the log. */
+  reset(partition: Partition, error: FetchError): void;
+  /** Its fetcher has stopped, and has left no word why. */
+  stopped(partition: Partition): void;
+}
 
 /** Moves records from librdkafka's queues into the buffer, and holds a partition for which there is no room. */
 export class Intake {
@@ -21,22 +30,19 @@ export class Intake {
   readonly #buffer: RecordBuffer;
   readonly #budget: Budget;
   readonly #throttle: Throttle;
-  readonly #onReset: (partition: Partition, error: FetchError) => void;
+  readonly #placer: Placer;
+  readonly #listener: IntakeListener;
   readonly #batch;
   #turn = 0;
   #plannedAtMs = -Infinity;
 
-  constructor(
-    bufferBytes: number,
-    ports: Ports,
-    buffer: RecordBuffer,
-    onReset: (partition: Partition, error: FetchError) => void,
-  ) {
+  constructor(bufferBytes: number, ports: Ports, buffer: RecordBuffer, listener: IntakeListener) {
     this.#ports = ports;
     this.#buffer = buffer;
     this.#budget = new Budget(bufferBytes);
     this.#throttle = new Throttle(bufferBytes, ports.kafka, this.#budget);
-    this.#onReset = onReset;
+    this.#placer = new Placer(ports);
+    this.#listener = listener;
     this.#batch = createBatch(Math.ceil(Math.min(POLL_RECORDS, bufferBytes / chargeFor(0))));
   }
 
@@ -69,13 +75,22 @@ export class Intake {
     const recordBytes = fetch.drainedAtMs === 0 ? SMALLEST_RECORD_BYTES : fetch.recordBytes;
     const maxBytes = Math.ceil((room * recordBytes) / chargeFor(recordBytes));
     const drained = this.#ports.kafka.drain(partition, maxBytes, this.#batch);
-    const { count, error } = drained;
+    const { count, error, position } = drained;
+    if (!this.#listener.isSameTopic(partition, drained.topicId)) {
+      this.#ports.kafka.release(this.#batch.ids.subarray(0, count));
+      return 0;
+    }
     const bytesBefore = partition.bytes;
+    const nextBefore = tracker.next;
     this.#buffer.take(partition, this.#batch, count);
     this.#budget.spend(partition, partition.bytes - bytesBefore);
-    if (error) tracker.advance(tracker.next, -1);
-    else tracker.advance(drained.position, drained.leaderEpoch);
-    partition.logEnd = Math.max(partition.logEnd, drained.logEnd, tracker.next);
+    if (position && position.offset >= tracker.next) tracker.advance(position.offset, position.leaderEpoch);
+    else if (count > 0) tracker.advance(tracker.next, this.#batch.leaderEpochs[count - 1]);
+    if (tracker.next > nextBefore) {
+      this.#placer.heard(partition);
+      partition.problem = undefined;
+    }
+    partition.logEnd = Math.max(partition.logEnd, drained.logEnd ?? 0, tracker.next);
     fetch.readable = !drained.empty;
     if (count > 0) {
       let bytes = 0;
@@ -92,42 +107,35 @@ export class Intake {
   /** After any error librdkafka's own position may be past records that we never saw, so it is set again from ours. */
   #recover(partition: Partition, error: FetchError, nowMs: number): void {
     if (error.kind === 'reset') {
-      this.#onReset(partition, error);
+      this.#listener.reset(partition, error);
       return;
     }
     const { topic, tracker, fetch } = partition;
     this.#ports.emit({ type: 'fetch-error', topic, partition: partition.partition, offset: tracker.next, error });
+    partition.problem = error.message;
     fetch.seekAtMs = nowMs + ERROR_BACKOFF_MS;
     if (!fetch.paused) this.#pause([partition], nowMs);
   }
 
   #seek(partitions: readonly Partition[], nowMs: number): void {
-    const moved = this.#ports.kafka.seek(
-      partitions.map(({ topic, partition, tracker }) => ({
-        topic,
-        partition,
-        offset: tracker.next,
-        leaderEpoch: tracker.leaderEpochAt(tracker.next),
-      })),
-    );
-    partitions.forEach((partition, i) => {
-      const { fetch } = partition;
-      fetch.seekAtMs = moved[i] ? Infinity : nowMs + SEEK_AGAIN_MS;
-      this.#dueBy(fetch.seekAtMs);
-      if (!moved[i] && fetch.changedAtMs > 0) this.#lookForReset(partition);
-    });
-  }
-
-  /** A fetcher that once ran and now refuses a seek was stopped by a reset, whose error lay behind another. */
-  #lookForReset(partition: Partition): void {
-    const { count, error } = this.#ports.kafka.drain(partition, 1, this.#batch);
-    this.#ports.kafka.release(this.#batch.ids.subarray(0, count));
-    if (error?.kind === 'reset') this.#onReset(partition, error);
+    for (const partition of this.#placer.seek(partitions, nowMs)) {
+      // The error may still be there, behind another.
+      const { count, error } = this.#ports.kafka.drain(partition, 1, this.#batch);
+      this.#ports.kafka.release(this.#batch.ids.subarray(0, count));
+      if (error?.kind === 'reset') this.#listener.reset(partition, error);
+      else this.#listener.stopped(partition);
+    }
+    for (const { fetch } of partitions) this.#dueBy(fetch.seekAtMs);
   }
 
   #plan(partitions: readonly Partition[], nowMs: number): void {
     this.#plannedAtMs = nowMs;
     const active = partitions.filter(({ state }) => state === 'active');
+    const silent = this.#placer.silent(active, nowMs);
+    if (silent.length > 0) {
+      this.#pause(silent, nowMs);
+      this.dueAtMs = nowMs;
+    }
     const { pause, resume } = this.#throttle.plan(active, nowMs);
     if (pause.length > 0) this.#pause(pause, nowMs);
     // A paused queue gives up its memory only when it is polled.

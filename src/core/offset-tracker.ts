@@ -14,6 +14,8 @@ export class OffsetTracker {
   readonly #table: RecordTable;
   /** What an earlier owner finished. It is carried forward until admission has passed it. */
   #inherited: readonly Range[] = [];
+  /** No record that it covers has a later leader epoch. Infinity when that is not known. */
+  #inheritedEpoch = Infinity;
   #inheritedAtDelivery = 0;
   #inheritedAtAdmission = 0;
   #tail = NONE;
@@ -28,6 +30,8 @@ export class OffsetTracker {
   unfinished = 0;
   /** The first offset that has not been delivered. Negative until `start`. */
   next = -1;
+  /** How many records have finished. */
+  finishes = 0;
   /** Changes whenever a commit would. */
   version = 0;
 
@@ -38,6 +42,7 @@ export class OffsetTracker {
   start(offset: number, leaderEpoch: number, inherited: readonly Range[]): void {
     this.next = offset;
     this.#inherited = inherited;
+    this.#inheritedEpoch = inherited.length > 0 && leaderEpoch >= 0 ? leaderEpoch : Infinity;
     this.#epochs = [{ below: offset, leaderEpoch }];
     this.version++;
   }
@@ -48,6 +53,24 @@ export class OffsetTracker {
 
   get commitPoint(): number {
     return this.head === NONE ? this.next : this.#table.offset[this.head];
+  }
+
+  /**
+   * Notes that the log has a record of this leader epoch at this offset, before it is added. If an earlier owner
+   * finished that offset under an older leader, the log was truncated and written again, and the rest of its map is void.
+   */
+  sawEpoch(offset: number, leaderEpoch: number): void {
+    if (leaderEpoch <= this.#inheritedEpoch || offset < this.next) return;
+    this.#inheritedEpoch = Infinity;
+    this.#inherited = this.#inherited
+      .filter(([from]) => from < offset)
+      .map(([from, to]): Range => [from, Math.min(to, offset)]);
+    this.#inheritedAtAdmission = Math.min(this.#inheritedAtAdmission, this.#inherited.length);
+  }
+
+  /** Whether `sawEpoch` could still change anything. */
+  get checksEpochs(): boolean {
+    return this.#inheritedEpoch < Infinity && this.#inheritedAtDelivery < this.#inherited.length;
   }
 
   /** Takes a delivered record, at or above `next`. False when an earlier owner has finished it. */
@@ -69,6 +92,7 @@ export class OffsetTracker {
   /** Ends a delivery: nothing more will come below `position`. That is how the commit passes a final marker. */
   advance(position: number, leaderEpoch: number): void {
     this.next = Math.max(this.next, position);
+    this.sawEpoch(position, leaderEpoch);
     const last = this.#epochs[this.#epochs.length - 1];
     if (this.next === last.below) return;
     if (last.leaderEpoch === leaderEpoch) last.below = this.next;
@@ -77,9 +101,14 @@ export class OffsetTracker {
     this.version++;
   }
 
-  /** The leader epoch of the record before `offset`, or a later one, which can only make a truncation check milder. */
+  /**
+   * The leader epoch of the record before `offset`, or a later one that has been seen. Whatever replaces that record
+   * after a truncation is written by a leader that is newer still.
+   */
   leaderEpochAt(offset: number): number {
-    return this.#epochs.find((mark) => mark.below >= offset)?.leaderEpoch ?? -1;
+    const epochs = this.#epochs;
+    if (offset <= this.next) return epochs.find((mark) => mark.below >= offset)?.leaderEpoch ?? -1;
+    return this.#inheritedEpoch < Infinity ? this.#inheritedEpoch : -1;
   }
 
   /** How many waiting records, up to `most`, can be admitted while the gap map is sure to fit. */
@@ -118,6 +147,7 @@ export class OffsetTracker {
     else previous[after] = before;
     this.#admitted--;
     this.unfinished--;
+    this.finishes++;
     this.version++;
   }
 

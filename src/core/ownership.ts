@@ -3,13 +3,18 @@ import type { Committer } from './committer.js';
 import type { Trigger } from './events.js';
 import { Handover } from './handover.js';
 import { nameOf, Partition, plain } from './partition.js';
-import type { CoreSettings, PartitionRef, Ports } from './ports.js';
+import type { CoreSettings, FetchError, PartitionRef, Ports } from './ports.js';
 import { RebalanceReport } from './rebalance-report.js';
 import type { RecordTable } from './record-table.js';
-import type { Reset } from './start-position.js';
+import { RECREATED, type Reset } from './start-position.js';
 import type { Starter } from './starter.js';
 import { TopicStats } from './topic-stats.js';
 import type { Work } from './work.js';
+
+/** How long a rejoin waits for other partitions' resets, and how long it has before it is asked for again. */
+const REJOIN_PATIENCE_MS = 10_000;
+/** The least time for which a revoke's final commit is tried. A new coordinator can take longer, so a session if that is. */
+const LEAST_FINAL_COMMIT_MS = 15_000;
 
 export interface OwnershipParts {
   table: RecordTable;
@@ -31,9 +36,12 @@ export class Ownership {
   readonly #parts: OwnershipParts;
   readonly #ids = new Map<string, number>();
   readonly #byId = new Map<number, Partition>();
-  /** Ids of partitions whose fetcher a reset has stopped, until they are unassigned. */
+  /** Ids of partitions whose fetcher has stopped, until they are unassigned. Only a rejoin restarts one. */
   readonly #stopped = new Set<number>();
+  /** Those that have yet to commit their new position. */
   readonly #resetting = new Set<Partition>();
+  /** Since when some partition has needed a rejoin, and whether one has been asked for then. */
+  #stranded: { sinceMs: number; asked: boolean } | undefined;
   #active: readonly Partition[] | undefined;
   #epochs = 0;
   #handovers: Handover[] = [];
@@ -54,6 +62,11 @@ export class Ownership {
 
   get changing(): boolean {
     return this.#pending.length > 0 || this.#handovers.length > 0;
+  }
+
+  /** Something is about to happen that no answer will announce. A partition that waits for a broker is not. */
+  get handingOver(): boolean {
+    return this.#handovers.length > 0 || this.#pending.some(({ when }) => when());
   }
 
   byId(id: number): Partition | undefined {
@@ -81,8 +94,6 @@ export class Ownership {
       for (const partition of fresh) partition.state = 'gone';
       return;
     }
-    // The loss has cut a reset short, and librdkafka did not assign the partition anew.
-    if (revived.some(({ id }) => this.#stopped.has(id))) this.#rejoin();
     // The hooks of an earlier assignment end before those of the next begin.
     const earlier = this.#handovers.filter((each) => each.partitions.some(({ id }) => fresh.some((p) => p.id === id)));
     this.#once(
@@ -91,6 +102,7 @@ export class Ownership {
         this.#parts.starter.start(fresh, (partition) => {
           partition.state = 'active';
           this.#active = undefined;
+          if (partition.recreated) this.recreated(partition);
         }),
     );
   }
@@ -144,25 +156,31 @@ export class Ownership {
     if (draining.length > 0) this.#ports.emit({ type: 'final-commit-failed', partitions: plain(draining) });
   }
 
-  /** The partition's offsets no longer mean what they did. Its fetcher has stopped, and only a rejoin restarts it. */
+  /** The partition's offsets no longer mean what they did. It commits a new position, and starts there after a rejoin. */
   reset(old: Partition, reset: Reset): void {
+    // One that is on its way in or out is checked against the log when it next starts.
     if (old.state !== 'active') return;
     this.#stopped.add(old.id);
     const handover = this.#release([old]);
     handover.lose();
-    const { commitPoint } = old.tracker;
     const [fresh] = this.#adopt([old]);
     this.#resetting.add(fresh);
     this.#once(
       () => handover.over,
-      () =>
-        this.#parts.starter.reset(fresh, reset, commitPoint, () => {
-          // A rejoin would revoke the others before they have committed their new positions.
-          for (const each of this.#resetting)
-            if (each === fresh || each.state !== 'assigning') this.#resetting.delete(each);
-          if (this.#resetting.size === 0) this.#rejoin();
-        }),
+      () => this.#parts.starter.reset(fresh, old, reset, () => this.#resetting.delete(fresh)),
     );
+  }
+
+  recreated(partition: Partition): void {
+    this.reset(partition, { reason: RECREATED, to: 'start' });
+  }
+
+  /** Its next start finds out what is wrong with its position, if anything is. */
+  fetcherStopped({ id, topic, partition, tracker }: Partition): void {
+    if (this.#stopped.has(id)) return;
+    this.#stopped.add(id);
+    const error: FetchError = { kind: 'reset', message: 'the fetcher has stopped, so the member joins again' };
+    this.#ports.emit({ type: 'fetch-error', topic, partition, offset: tracker.next, error });
   }
 
   /** Hands over everything. `clean` says whether all that had finished was committed. */
@@ -181,8 +199,11 @@ export class Ownership {
   tick(nowMs: number): void {
     // The flag is set before its event is polled.
     if (this.owned.some(({ state }) => state !== 'gone') && this.#ports.kafka.isLost()) this.lose('session_timeout');
+    this.#rejoinIfStranded(nowMs);
     if (!this.changing) return;
-    for (const handover of this.#handovers) handover.tick(nowMs);
+    // A stop has a deadline of its own.
+    const commitMs = this.stopping ? Infinity : Math.max(LEAST_FINAL_COMMIT_MS, 1.5 * this.#settings.leaseMs);
+    for (const handover of this.#handovers) handover.tick(nowMs, commitMs);
     if (this.#handovers.some(({ over, clean }) => over && !clean)) this.#clean = false;
     this.#handovers = this.#handovers.filter(({ over }) => !over);
     for (const entry of [...this.#pending]) {
@@ -192,8 +213,20 @@ export class Ownership {
     }
   }
 
-  #rejoin(): void {
-    this.report.trigger = 'offset_reset';
+  /** A partition is stranded when librdkafka takes it to be ours, and either its fetcher has stopped or we gave it up. */
+  #rejoinIfStranded(nowMs: number): void {
+    const abandoned = !this.changing && this.owned.some(({ state }) => state === 'gone');
+    if (this.stopping || (this.#stopped.size === 0 && !abandoned)) {
+      this.#stranded = undefined;
+      return;
+    }
+    const { sinceMs, asked } = (this.#stranded ??= { sinceMs: nowMs, asked: false });
+    for (const each of this.#resetting) if (each.state !== 'assigning') this.#resetting.delete(each);
+    // A rejoin would revoke the partitions that have not committed their new positions yet.
+    const ready = !asked && this.#stopped.size > 0 && this.#resetting.size === 0;
+    if (!ready && (nowMs - sinceMs < REJOIN_PATIENCE_MS || this.#ports.kafka.identity().joining)) return;
+    this.#stranded = { sinceMs: nowMs, asked: true };
+    if (this.#stopped.size > 0) this.report.trigger = 'offset_reset';
     this.#ports.kafka.rejoin();
   }
 

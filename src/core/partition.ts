@@ -24,7 +24,13 @@ export class Partition implements PartitionRef, Assignment {
   bytes = 0;
   /** Negative until it is known. */
   logEnd = -1;
+  /** When a broker last said where the log ends. */
+  logEndAtMs = 0;
+  /** The id that its topic had when its start was chosen, and whether that has changed since. TopicWatch writes both. */
   topicId: string | undefined;
+  recreated = false;
+  /** Why it has not started yet, or why its last fetch failed. */
+  problem: string | undefined;
 
   /** The tracker's version that the coordinator has accepted. */
   committedVersion = 0;
@@ -32,10 +38,16 @@ export class Partition implements PartitionRef, Assignment {
   startOffset = -1;
   committedOffset = -1;
 
-  /** The fetcher's side, which belongs to Intake and Throttle. */
+  /** The fetcher's side, which belongs to Intake, Placer and Throttle. */
   readonly fetch = {
     /** When to move the fetcher to the tracker's next offset. Infinity once it is there. */
     seekAtMs: 0,
+    /** Since when its seeks have been refused, and whether one has ever been accepted. */
+    refusedAtMs: undefined as number | undefined,
+    placed: false,
+    /** Since when it has had a backlog and brought nothing, and how often it was placed again for that. */
+    silentAtMs: undefined as number | undefined,
+    silences: 0,
     readable: false,
     paused: true,
     /** When it was last paused or resumed. */

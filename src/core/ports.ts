@@ -29,12 +29,15 @@ export interface PartitionRef extends TopicPartition {
   readonly id: number;
 }
 
-export interface Position extends TopicPartition {
+/** A place in a log. Offsets are never negative: one that is not known is undefined, or an error. */
+export interface LogBound {
   offset: number;
+  /** -1 where there is none, as in Kafka's protocol. */
   leaderEpoch: number;
 }
 
-/** A negative offset means that there is none. */
+export interface Position extends TopicPartition, LogBound {}
+
 export interface Commit extends Position {
   metadata: string;
 }
@@ -62,10 +65,11 @@ export interface FetchError {
 export interface Drained {
   count: number;
   empty: boolean;
-  /** Everything below this was delivered or never will be. Negative when unknown, and not to be trusted after an error. */
-  position: number;
-  leaderEpoch: number;
-  logEnd: number;
+  /** Everything below this was delivered or never will be. */
+  position?: LogBound;
+  logEnd?: number;
+  /** If any of the records is of a recreated topic, this is the new topic's id. */
+  topicId?: string;
   error?: FetchError;
 }
 
@@ -78,6 +82,9 @@ export interface GroupIdentity {
 
 export type Reply<T> = (result: T | Error) => void;
 
+/** Called once or several times, as brokers answer, until each partition has had its answer or its error. */
+export type Answers<P, T> = (partitions: readonly P[], answers: readonly (T | Error)[]) => void;
+
 export interface KafkaPort {
   /** Answers an assign event. The partitions start paused. */
   assign(partitions: readonly PartitionRef[]): void;
@@ -88,10 +95,10 @@ export interface KafkaPort {
   isLost(): boolean;
   identity(): GroupIdentity;
 
-  /** Throws away the prefetch. The next drain frees it. */
+  /** Throws away the prefetch, and any error that waits in it. The next drain frees it. */
   pause(partitions: readonly PartitionRef[]): void;
   resume(partitions: readonly PartitionRef[]): void;
-  /** False for a partition whose fetcher has not started yet. */
+  /** False for a partition whose fetcher has not started yet, or has stopped. */
   seek(positions: readonly Position[]): boolean[];
   /** May repeat records that it has given before, and may pass `maxBytes` by a little. */
   drain(partition: PartitionRef, maxBytes: number, into: Batch): Drained;
@@ -100,12 +107,17 @@ export interface KafkaPort {
   /** Frees stored records. Their ids are used again. */
   release(ids: Int32Array): void;
 
-  /** Replies come in the order of the request. */
+  /** Results come in the order of the request. One partition's failure may be reported for the others too. */
   commit(commits: readonly Commit[], done: (results: CommitResult[], detail: string) => void): void;
-  committed(partitions: readonly PartitionRef[], done: Reply<Commit[]>): void;
-  /** `readable` is the end as the isolation level sees it. */
-  offsets(partitions: readonly PartitionRef[], which: 'start' | 'end' | 'readable', done: Reply<number[]>): void;
-  /** Topics whose id is not known are left out. */
+  /** Undefined for a partition that has no commit. */
+  committed<P extends PartitionRef>(partitions: readonly P[], done: Answers<P, Commit | undefined>): void;
+  /** `readable` is the end as the isolation level sees it. An end comes with the epoch of the leader that answered. */
+  offsets<P extends PartitionRef>(
+    partitions: readonly P[],
+    which: 'start' | 'end' | 'readable',
+    done: Answers<P, LogBound>,
+  ): void;
+  /** A topic that does not exist, or may not be seen, is left out. Brokers before 2.8 give every topic the id ''. */
   topicIds(topics: readonly string[], done: Reply<Map<string, string>>): void;
 }
 

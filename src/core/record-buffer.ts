@@ -28,6 +28,7 @@ export class RecordBuffer {
     const { table, owners } = this;
     const { tracker } = partition;
     let bytes = 0;
+    for (let i = 0; i < count && tracker.checksEpochs; i++) tracker.sawEpoch(batch.offsets[i], batch.leaderEpochs[i]);
     for (let i = 0; i < count; i++) {
       const id = batch.ids[i];
       table.reserve(id);

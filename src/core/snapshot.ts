@@ -3,6 +3,7 @@ import type { TopicPartition } from '../protocol/messages.js';
 import { NONE } from '../protocol/slab.js';
 import type { Partition, PartitionState } from './partition.js';
 import type { RecordTable } from './record-table.js';
+import type { Holdup } from './stall-watch.js';
 import type { Work } from './work.js';
 
 /** The record that holds a partition's commit point. */
@@ -33,6 +34,7 @@ export interface PartitionSnapshot extends TopicPartition {
   bufferedRecords: number;
   bufferedBytes: number;
   blocker: Blocker | undefined;
+  holdup?: Holdup;
 }
 
 export interface Snapshot {
@@ -48,6 +50,8 @@ export interface Snapshot {
   rebalancing: boolean;
   /** For how long the broker has left a question about our partitions unanswered. */
   brokerSilentMs: number;
+  /** Below the default when the broker has refused a longer gap map. */
+  metadataBytes: number;
   generation: number;
   memberId: string;
 }

@@ -19,7 +19,10 @@ export interface NativeError {
 
 export interface NativeReply extends NativeError {
   partitions: NativePartition[];
-  topics?: { topic: string; id: string }[];
+  /** Those that could be described. `leaders` is by partition. */
+  topics?: { topic: string; id: string; leaders: (number | undefined)[] }[];
+  configs?: { topic: string; settings: Record<string, string | undefined> }[];
+  names?: string[];
 }
 
 export type NativeEvent =
@@ -36,6 +39,7 @@ export interface NativeDrained extends Partial<NativeError> {
   position: number;
   leaderEpoch: number;
   logEnd: number;
+  topicId: string;
 }
 
 type Offsets = readonly (TopicPartition & { offset: number })[];
@@ -51,8 +55,8 @@ export interface NativeClient {
   hasLeft(): boolean;
   open(id: number, topic: string, partition: number): void;
   close(id: number): void;
-  pause(partitions: readonly TopicPartition[]): void;
-  resume(partitions: readonly TopicPartition[]): void;
+  pause(partitions: readonly TopicPartition[]): NativePartition[];
+  resume(partitions: readonly TopicPartition[]): NativePartition[];
   seek(positions: Offsets): NativePartition[];
   queued(id: number): number;
   drain(id: number, maxBytes: number, into: Batch): NativeDrained;
@@ -61,8 +65,12 @@ export interface NativeClient {
   commit(request: number, commits: Offsets): number;
   committed(request: number, partitions: readonly TopicPartition[]): void;
   listOffsets(request: number, queries: Offsets, stable: boolean): void;
-  describeTopics(request: number, topics: readonly string[]): void;
   deleteGroup(request: number, group: string): void;
+  brokerIds(): number[];
+  listTopics(request: number): void;
+  describeTopics(request: number, topics: readonly string[], broker: number | undefined): void;
+  describeConfigs(request: number, topics: readonly string[], broker: number | undefined): void;
+  forgetLeaders(topic: string): void;
   produce(
     request: number,
     topic: string,

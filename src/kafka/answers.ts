@@ -1,11 +1,55 @@
 /** The border: what librdkafka answers is checked here, so that none of its sentinels reaches the core. */
-import type { CommitResult, FetchError } from '../core/ports.js';
-import { CODES } from './addon.js';
-import { diagnose } from './errors.js';
+import { nameOf } from '../core/partition.js';
+import type { Commit, CommitResult, Drained, FetchError, LogBound } from '../core/ports.js';
+import type { TopicPartition } from '../protocol/messages.js';
+import { CODES, type NativeDrained, type NativePartition, type NativeReply } from './addon.js';
+import { diagnose, KafkaError } from './errors.js';
 
 /** Codes that are newer than node-rdkafka's table. */
 const STALE_MEMBER_EPOCH = 113;
 const UNKNOWN_TOPIC_ID = 100;
+/** The addon marks each partition so before it asks, and only an answer takes the mark off. */
+const UNANSWERED = CODES.ERR__PARTIAL;
+
+/** When a leader fails or times out, librdkafka reports no error for its partitions, and gives them the offset -1001. */
+export function boundsOf(asked: readonly TopicPartition[], reply: NativeReply): (LogBound | Error)[] {
+  return inOrder(asked, reply).map((answer) => {
+    if (answer instanceof Error) return answer;
+    const { offset, leaderEpoch } = answer;
+    return offset >= 0 ? { offset, leaderEpoch } : new KafkaError(CODES.ERR__TIMED_OUT, 'its leader did not answer');
+  });
+}
+
+/** Undefined where the coordinator says that there is no commit. */
+export function commitsOf(asked: readonly TopicPartition[], reply: NativeReply): (Commit | undefined | Error)[] {
+  return inOrder(asked, reply).map((answer) => {
+    if (answer instanceof Error) return answer;
+    const { topic, partition, offset, leaderEpoch, metadata } = answer;
+    return offset >= 0 ? { topic, partition, offset, leaderEpoch, metadata } : undefined;
+  });
+}
+
+/** librdkafka copies one partition's error to those that were accepted, so an error may be a neighbour's. */
+export function commitCodesOf(asked: readonly TopicPartition[], reply: NativeReply): number[] {
+  const answers = byName(reply.partitions);
+  return asked.map((commit) => {
+    const code = answers.get(nameOf(commit))?.code ?? UNANSWERED;
+    return code === UNANSWERED || code === CODES.ERR_NO_ERROR ? reply.code || code : code;
+  });
+}
+
+export function drainedOf(drained: NativeDrained): Drained {
+  const { count, empty, position, leaderEpoch, logEnd, topicId, code, message = '' } = drained;
+  return {
+    count,
+    empty,
+    // An error moves librdkafka's position past records that it never handed over.
+    position: position >= 0 && !code ? { offset: position, leaderEpoch } : undefined,
+    logEnd: logEnd >= 0 ? logEnd : undefined,
+    topicId: topicId || undefined,
+    error: code ? fetchErrorOf(code, message) : undefined,
+  };
+}
 
 export function commitResultOf(code: number): CommitResult {
   switch (code) {
@@ -43,4 +87,19 @@ export function fetchErrorOf(code: number, message: string): FetchError {
   if (codec) return { kind: 'codec', message };
   const { cause, advice } = diagnose({ code, message });
   return { kind: 'other', message: cause === 'other' ? message : `${advice} (${message})` };
+}
+
+function byName(partitions: readonly NativePartition[]): Map<string, NativePartition> {
+  return new Map(partitions.map((each) => [nameOf(each), each]));
+}
+
+function inOrder(asked: readonly TopicPartition[], reply: NativeReply): (NativePartition | Error)[] {
+  const answers = byName(reply.partitions);
+  return asked.map((partition) => {
+    if (reply.code) return new KafkaError(reply.code, reply.message);
+    const answer = answers.get(nameOf(partition));
+    if (!answer || answer.code === UNANSWERED)
+      return new KafkaError(UNANSWERED, 'the broker left it out of its answer');
+    return answer.code ? new KafkaError(answer.code) : answer;
+  });
 }

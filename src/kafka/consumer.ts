@@ -1,11 +1,13 @@
-import type { KafkaConsumer, LibrdKafkaError, Metadata } from 'node-rdkafka';
+import type { KafkaConsumer, LibrdKafkaError, Metadata as RdKafkaMetadata } from 'node-rdkafka';
 import { nameOf, plain } from '../core/partition.js';
 import type {
+  Answers,
   Commit,
   CommitResult,
   Drained,
   GroupIdentity,
   KafkaPort,
+  LogBound,
   PartitionRef,
   Position,
   Reply,
@@ -13,12 +15,22 @@ import type {
 import type { Batch } from '../protocol/batch.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { ENTRY_WORDS } from '../protocol/slab.js';
-import { addon, addonPath, CODES, rdkafka, type NativeClient, type NativeError, type NativeReply } from './addon.js';
-import { commitResultOf, fetchErrorOf } from './answers.js';
+import {
+  addon,
+  addonPath,
+  CODES,
+  rdkafka,
+  type NativeClient,
+  type NativeError,
+  type NativePartition,
+} from './addon.js';
+import { commitCodesOf, commitResultOf, drainedOf } from './answers.js';
 import { diagnose, KafkaError, type Diagnosis } from './errors.js';
 import { GroupEvents } from './group-events.js';
 import type { ClientListener } from './listener.js';
-import { byName, Requests } from './requests.js';
+import { Metadata } from './metadata.js';
+import { Requests } from './requests.js';
+import { Subscription, type SubscriptionOptions } from './subscription.js';
 
 export interface ConsumerListener extends ClientListener {
   /** There is something to poll. */
@@ -32,25 +44,29 @@ export interface ConsumerListener extends ClientListener {
   fatal(diagnosis: Diagnosis): void;
 }
 
-export interface ConsumerOptions {
+export interface ConsumerOptions extends SubscriptionOptions {
   properties: Record<string, string>;
-  topics: readonly string[];
   /** Events take away and give back the whole assignment. */
   eager: boolean;
 }
 
 /** node-rdkafka's connect() destroys the client when no broker answers in time. Ours waits for one while it polls. */
 class PatientConsumer extends rdkafka.KafkaConsumer {
-  override getMetadata(_options?: unknown, done?: (error: LibrdKafkaError, metadata: Metadata) => void): void {
+  override getMetadata(_options?: unknown, done?: (error: LibrdKafkaError, metadata: RdKafkaMetadata) => void): void {
     (done as ((error: null) => void) | undefined)?.(null);
   }
 }
+
+const LOG_WARNING = 4;
 
 /** The plugin hands over one client at a time. */
 let lastCreation: Promise<unknown> = Promise.resolve();
 
 /** The group's consumer. node-rdkafka holds the membership, and the addon does all that is done per record or commit. */
 export class Consumer implements KafkaPort {
+  readonly metadata: Metadata;
+  readonly subscription: Subscription;
+
   readonly #options: ConsumerOptions;
   #listener: ConsumerListener | undefined;
   readonly #member: KafkaConsumer;
@@ -94,6 +110,13 @@ export class Consumer implements KafkaPort {
     this.#member = member;
     this.#client = new addon.Client(() => this.#listener?.wake());
     this.#requests = new Requests(this.#client);
+    this.metadata = new Metadata(this.#client, this.#requests);
+    this.subscription = new Subscription(options, {
+      list: (done) => this.metadata.topicNames(done),
+      changed: () => this.#subscribe(),
+      unmatched: (pattern) =>
+        this.#onError({ code: CODES.ERR_UNKNOWN_TOPIC_OR_PART, message: `No topic matches ${pattern}` }),
+    });
   }
 
   /** Before the first poll. */
@@ -105,7 +128,8 @@ export class Consumer implements KafkaPort {
   }
 
   join(): void {
-    this.#member.subscribe([...this.#options.topics]);
+    this.subscription.start();
+    this.metadata.keepFresh(() => this.subscription.names);
   }
 
   poll(): void {
@@ -121,6 +145,7 @@ export class Consumer implements KafkaPort {
 
   /** Leaves the group. Polling must go on until it resolves. */
   leave(): Promise<void> {
+    this.subscription.stop();
     return new Promise((resolve) => {
       this.#onLeft = resolve;
       if (!this.#client.leave()) resolve();
@@ -130,6 +155,8 @@ export class Consumer implements KafkaPort {
   /** Nothing may be called afterwards. */
   close(): Promise<void> {
     this.#listener = undefined;
+    this.subscription.stop();
+    this.metadata.close();
     this.#client.detach();
     return new Promise((resolve) => this.#member.disconnect(() => resolve()));
   }
@@ -144,7 +171,7 @@ export class Consumer implements KafkaPort {
       if (!this.#open.has(ref.id)) this.#client.open(ref.id, ref.topic, ref.partition);
       this.#open.set(ref.id, ref);
     }
-    this.#client.pause(partitions);
+    this.pause(partitions);
     // Offset 0 stands in until the seek. A logical offset would start a lookup, whose answer could undo the seek.
     const unplaced = plain(partitions).map((partition) => ({ ...partition, offset: 0 }));
     if (this.#options.eager) this.#member.assign(unplaced);
@@ -159,11 +186,12 @@ export class Consumer implements KafkaPort {
     this.#listener?.wake();
     if (!this.#rejoining || this.#open.size > 0) return;
     this.#rejoining = false;
-    if (!this.#onLeft) this.join();
+    this.#subscribe();
   }
 
-  /** During a rebalance a subscribe would cancel the unsubscribe, so it waits until everything has been revoked. */
   rejoin(): void {
+    // With no subscription left, librdkafka would ignore a second try.
+    if (this.#rejoining) this.#member.subscribe([...this.subscription.names]);
     this.#rejoining = true;
     this.#member.unsubscribe();
   }
@@ -177,11 +205,11 @@ export class Consumer implements KafkaPort {
   }
 
   pause(partitions: readonly PartitionRef[]): void {
-    this.#client.pause(partitions);
+    this.#report('paused', this.#client.pause(partitions));
   }
 
   resume(partitions: readonly PartitionRef[]): void {
-    this.#client.resume(partitions);
+    this.#report('resumed', this.#client.resume(partitions));
   }
 
   seek(positions: readonly Position[]): boolean[] {
@@ -189,8 +217,7 @@ export class Consumer implements KafkaPort {
   }
 
   drain({ id }: PartitionRef, maxBytes: number, into: Batch): Drained {
-    const drained = this.#client.drain(id, maxBytes, into);
-    return drained.code ? { ...drained, error: fetchErrorOf(drained.code, drained.message ?? '') } : drained;
+    return drainedOf(this.#client.drain(id, maxBytes, into));
   }
 
   queued({ id }: PartitionRef): number {
@@ -203,7 +230,7 @@ export class Consumer implements KafkaPort {
 
   commit(commits: readonly Commit[], done: (results: CommitResult[], detail: string) => void): void {
     const id = this.#requests.expect((reply) => {
-      const codes = codesOf(commits, reply);
+      const codes = commitCodesOf(commits, reply);
       const failed = codes.find((code) => code !== CODES.ERR_NO_ERROR);
       done(codes.map(commitResultOf), failed === undefined ? '' : new KafkaError(failed).message);
     });
@@ -211,17 +238,37 @@ export class Consumer implements KafkaPort {
     if (code) queueMicrotask(() => this.#requests.deliver(id, { code, message: '', partitions: [] }));
   }
 
-  committed(partitions: readonly TopicPartition[], done: Reply<Commit[]>): void {
-    this.#requests.committed(partitions, done);
+  committed<P extends TopicPartition>(partitions: readonly P[], done: Answers<P, Commit | undefined>): void {
+    this.#requests.committed(partitions, (commits) => done(partitions, commits));
   }
 
-  offsets(partitions: readonly PartitionRef[], which: 'start' | 'end' | 'readable', done: Reply<number[]>): void {
+  offsets<P extends PartitionRef>(
+    partitions: readonly P[],
+    which: 'start' | 'end' | 'readable',
+    done: Answers<P, LogBound>,
+  ): void {
     const stable = which === 'readable' && this.#options.properties['isolation.level'] === 'read_committed';
-    this.#requests.offsets(partitions, which === 'start' ? 'start' : 'end', stable, done);
+    for (const group of this.metadata.byLeader(partitions)) {
+      this.#requests.bounds(group, which === 'start' ? 'start' : 'end', stable, (bounds) => done(group, bounds));
+    }
   }
 
   topicIds(topics: readonly string[], done: Reply<Map<string, string>>): void {
-    this.#requests.topicIds(topics, done);
+    this.metadata.topicIds(topics, done);
+  }
+
+  /** During a rebalance a subscribe would cancel a rejoin's unsubscribe, so it waits until everything has been revoked. */
+  #subscribe(): void {
+    if (!this.#rejoining && !this.#onLeft && !this.#failed) this.#member.subscribe([...this.subscription.names]);
+  }
+
+  /** The core finds a partition that does not fetch by its silence, and places it again. This says why it had to. */
+  #report(done: string, outcomes: readonly NativePartition[]): void {
+    for (const outcome of outcomes) {
+      if (outcome.code === CODES.ERR_NO_ERROR) continue;
+      const reason = new KafkaError(outcome.code).message;
+      this.#listener?.log(LOG_WARNING, 'PAUSE', `${nameOf(outcome)} could not be ${done}: ${reason}`);
+    }
   }
 
   #onRebalance(code: number, partitions: TopicPartition[]): void {
@@ -252,11 +299,4 @@ export class Consumer implements KafkaPort {
     if (fatal) this.#listener?.fatal(diagnose(fatal));
     else this.#listener?.problem(diagnose(error));
   }
-}
-
-/** An error of the whole request leaves the partitions' own codes at 0; an error of some sets the request's too. */
-function codesOf(commits: readonly Commit[], reply: NativeReply): number[] {
-  const answers = byName(reply.partitions);
-  const itemised = reply.partitions.some(({ code }) => code !== CODES.ERR_NO_ERROR);
-  return commits.map((commit) => (itemised ? (answers.get(nameOf(commit))?.code ?? reply.code) : reply.code));
 }

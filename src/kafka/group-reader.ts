@@ -1,6 +1,10 @@
 import type { Commit, Reply } from '../core/ports.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { Consumer } from './consumer.js';
+import { allOrError } from './requests.js';
+
+/** As librdkafka shows it. */
+const NO_COMMIT = { offset: -1001, leaderEpoch: -1, metadata: '' };
 
 const ignore = (): void => undefined;
 
@@ -17,7 +21,9 @@ export class GroupReader {
   committed(group: string, partitions: readonly TopicPartition[], done: Reply<Commit[]>): void {
     const consumer = this.#consumers.get(group) ?? this.#connect(group);
     this.#consumers.set(group, consumer);
-    consumer.then((connected) => connected.committed(partitions, done)).catch(done);
+    const answer = (_: unknown, commits: readonly (Commit | undefined | Error)[]): void =>
+      done(allOrError(commits.map((commit, i) => commit ?? { ...partitions[i], ...NO_COMMIT })));
+    consumer.then((connected) => connected.committed(partitions, answer)).catch(done);
   }
 
   close(): void {

@@ -1,8 +1,7 @@
-import { nameOf } from '../core/partition.js';
-import type { Commit, Reply } from '../core/ports.js';
+import type { Commit, LogBound, Reply } from '../core/ports.js';
 import type { TopicPartition } from '../protocol/messages.js';
-import type { NativeClient, NativePartition, NativeReply } from './addon.js';
-import { KafkaError } from './errors.js';
+import type { NativeClient, NativeReply } from './addon.js';
+import { boundsOf, commitsOf } from './answers.js';
 
 const LOG_END = -1;
 const LOG_START = -2;
@@ -29,17 +28,20 @@ export class Requests {
     done?.(reply);
   }
 
-  committed(partitions: readonly TopicPartition[], done: Reply<Commit[]>): void {
-    const id = this.expect((reply) => done(inOrder(partitions, reply)));
+  committed(partitions: readonly TopicPartition[], done: (commits: (Commit | undefined | Error)[]) => void): void {
+    const id = this.expect((reply) => done(commitsOf(partitions, reply)));
     this.#client.committed(id, partitions);
   }
 
-  offsets(partitions: readonly TopicPartition[], which: 'start' | 'end', stable: boolean, done: Reply<number[]>): void {
+  /** The reply waits for the slowest of the partitions' leaders. */
+  bounds(
+    partitions: readonly TopicPartition[],
+    which: 'start' | 'end',
+    stable: boolean,
+    done: (bounds: (LogBound | Error)[]) => void,
+  ): void {
     const offset = which === 'start' ? LOG_START : LOG_END;
-    const id = this.expect((reply) => {
-      const found = inOrder(partitions, reply);
-      done(found instanceof Error ? found : found.map((each) => each.offset));
-    });
+    const id = this.expect((reply) => done(boundsOf(partitions, reply)));
     this.#client.listOffsets(
       id,
       partitions.map(({ topic, partition }) => ({ topic, partition, offset })),
@@ -47,29 +49,15 @@ export class Requests {
     );
   }
 
-  topicIds(topics: readonly string[], done: Reply<Map<string, string>>): void {
-    const id = this.expect(({ code, message, topics: found = [] }) => {
-      // Brokers before 2.8 have no topic ids, and give zeros.
-      const known = found.filter((each) => !/^A+$/.test(each.id));
-      done(code ? new KafkaError(code, message) : new Map(known.map((each) => [each.topic, each.id])));
+  /** For tools, which need them all. */
+  offsets(partitions: readonly TopicPartition[], which: 'start' | 'end', stable: boolean, done: Reply<number[]>): void {
+    this.bounds(partitions, which, stable, (bounds) => {
+      const all = allOrError(bounds);
+      done(all instanceof Error ? all : all.map(({ offset }) => offset));
     });
-    this.#client.describeTopics(id, topics);
   }
 }
 
-export function byName(partitions: readonly NativePartition[]): Map<string, NativePartition> {
-  return new Map(partitions.map((each) => [nameOf(each), each]));
-}
-
-function inOrder(asked: readonly TopicPartition[], reply: NativeReply): NativePartition[] | Error {
-  if (reply.code) return new KafkaError(reply.code, reply.message);
-  const answers = byName(reply.partitions);
-  const found: NativePartition[] = [];
-  for (const name of asked.map(nameOf)) {
-    const answer = answers.get(name);
-    if (!answer) return new Error(`the broker left out ${name}`);
-    if (answer.code) return new KafkaError(answer.code, `${name}: ${new KafkaError(answer.code).message}`);
-    found.push(answer);
-  }
-  return found;
+export function allOrError<T>(answers: readonly (T | Error)[]): T[] | Error {
+  return answers.find((answer) => answer instanceof Error) ?? (answers as T[]);
 }

@@ -1,4 +1,4 @@
-import { COMMIT_RESULTS, THREAD_DEATHS, TRIGGERS } from '../core/events.js';
+import { COMMIT_RESULTS, STALL_CAUSES, THREAD_DEATHS, TRIGGERS } from '../core/events.js';
 import { DURATION_BOUNDS_SECONDS } from '../core/topic-stats.js';
 
 export const PREFIX = 'keylane_';
@@ -71,6 +71,11 @@ export const CATALOGUE = {
     type: 'gauge',
     help: 'The timestamp of the record at the commit point. Absent while none is fetched.',
     labels: BY_PARTITION,
+  },
+  stalled_partitions: {
+    type: 'gauge',
+    help: 'Partitions that have a backlog, or may have, and have finished or committed nothing for 20 s.',
+    labels: { cause: STALL_CAUSES },
   },
 
   records_total: {

@@ -2,6 +2,7 @@ import type { Level, Logger } from 'pino';
 import type { CoreEvent, OwnershipChange } from '../core/events.js';
 import type { Failure, TopicPartition } from '../protocol/messages.js';
 import { LogLimiter } from './log-limiter.js';
+import { explainHoldup } from './waits.js';
 
 /** How many lines about single records a topic gets in each quiet period. */
 const RECORD_LINES = 10;
@@ -77,6 +78,7 @@ export class EventLog {
           'No word from the coordinator within KEYLANE_OWNERSHIP_LEASE: no record starts until it answers',
         );
       case 'gap-map-limit':
+        if (event.raised) return log.info(fields, 'The broker takes longer gap maps again');
         return log.warn(fields, "The broker's offset.metadata.max.bytes refused a gap map: using shorter ones");
       case 'gap-map-ignored':
         return log.warn(fields, `The commit's metadata is ignored, because ${event.reason}: replaying from its offset`);
@@ -121,6 +123,13 @@ export class EventLog {
           { ...fields, error: { type: event.error.name, message: event.error.message } },
           'A dead letter was not accepted, so its record stays uncommitted; trying again. Check that KEYLANE_DEAD_LETTER_TOPIC exists, may be written, and takes records of this size',
         );
+      case 'stalled':
+        return log[event.cause === 'slow_handler' ? 'warn' : 'error'](
+          { ...fields, partitions: names(event.partitions) },
+          `Stalled. ${explainHoldup(event.partitions, event.cause, event.detail)}`,
+        );
+      case 'stall-ended':
+        return log.info({ ...fields, partitions: names(event.partitions) }, 'Stalled partitions move again');
       case 'outage':
         if (!event.active) return log.info(fields, 'The outage is over, and work resumes');
         return log.error(

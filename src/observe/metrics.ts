@@ -1,5 +1,5 @@
 import { collectDefaultMetrics, Registry } from 'prom-client';
-import type { CoreEvent, ThreadDeath } from '../core/events.js';
+import { STALL_CAUSES, type CoreEvent, type ThreadDeath } from '../core/events.js';
 import type { Snapshot } from '../core/snapshot.js';
 import type { TopicStats } from '../core/topic-stats.js';
 import type { ThreadStats } from '../protocol/messages.js';
@@ -100,6 +100,9 @@ export class Metrics {
     series.paused_partitions.set(
       partitions.filter(({ state, flow }) => state === 'active' && flow !== 'fetching').length,
     );
+    const stalls = partitions.flatMap(({ holdup }) => (holdup?.stalled ? holdup.cause : []));
+    for (const cause of STALL_CAUSES)
+      series.stalled_partitions.set({ cause }, stalls.filter((each) => each === cause).length);
     series.group_generation.set(snapshot.generation);
     series.outage.set(Number(snapshot.outage));
     series.running_records.set(snapshot.running);

@@ -21,7 +21,8 @@ body {
   }
 }
 body[data-reason=none] { --tone: var(--good); }
-body:is([data-reason=stuck_record], [data-reason=outage], [data-reason=unreachable_broker], [data-reason=rejected]) {
+body:is([data-reason=stuck_record], [data-reason=outage], [data-reason=unreachable_broker], [data-reason=rejected],
+  [data-reason=stalled]) {
   --tone: var(--bad);
 }
 header { display: flex; flex-wrap: wrap; gap: 4px 16px; align-items: baseline; }
@@ -43,6 +44,7 @@ dd { margin: 0; font-size: 22px; font-weight: 600; }
 #tables td { border-top: 1px solid var(--line); }
 #tables .number { text-align: right; }
 #tables section:first-child td:last-child { color: var(--bad); }
+#tables section:last-child td:last-child { white-space: normal; }
 .uplot { position: relative; }
 .u-legend { position: absolute; top: -28px; right: 0; font-size: 12px; background: var(--card); visibility: hidden; }
 #plots:hover .u-legend { visibility: visible; }
@@ -63,7 +65,7 @@ const BODY = `
   <section class="card"><h2>Longest poll interval, ms</h2>
     <div role="img" data-plot="pollIntervalMs" data-unit="ms"></div></section>
 </div>
-<div id="tables" class="row"><section class="card"></section><section class="card"></section></div>
+<div id="tables" class="row">${'<section class="card"></section>'.repeat(3)}</div>
 `;
 
 /** The same for every worker: its script asks /status for the rest. */

@@ -27,7 +27,7 @@ export function figuresOf(status: Status): [label: string, value: string][] {
   ];
 }
 
-export function tablesOf({ partitions, changes, timestampMs }: Status): TableView[] {
+export function tablesOf({ partitions, changes, waits = [], timestampMs }: Status): TableView[] {
   const shown = <T>(value: T | undefined, show: (value: T) => string = String): string =>
     value === undefined ? '' : show(value);
   const named = (moved: ChangeStatus['partitions']): string => {
@@ -67,6 +67,17 @@ export function tablesOf({ partitions, changes, timestampMs }: Status): TableVie
         change.trigger,
         String(change.generation),
         span(change.durationMs),
+      ]),
+    },
+    {
+      title: 'Waits',
+      empty: 'None.',
+      head: ['For', 'State', 'What, and what to do'],
+      numeric: [0],
+      rows: waits.map(({ forMs, stalled, sentence }) => [
+        shown(forMs, span),
+        stalled ? 'stalled' : 'waiting',
+        sentence,
       ]),
     },
   ];

@@ -1,6 +1,7 @@
-import type { OwnershipChange } from '../core/events.js';
-import type { Phase, Verdict } from '../core/lag-reason.js';
+import type { OwnershipChange, StallCause } from '../core/events.js';
+import type { Phase, Reason } from '../core/lag-reason.js';
 import type { Blocker, PartitionSnapshot } from '../core/snapshot.js';
+import type { Wait } from '../core/wait.js';
 
 /** One second of a worker's life. */
 export interface Point {
@@ -21,8 +22,19 @@ export interface ChangeStatus extends Pick<OwnershipChange, 'kind' | 'trigger' |
   durationMs: number;
 }
 
-/** What /status answers, as docs/metrics.md describes it. It holds no key, value or error message. */
-export interface Status extends Verdict {
+export interface WaitStatus {
+  what: StallCause | Wait['what'] | 'gap_map_limit';
+  /** Partitions have finished or committed nothing for too long. */
+  stalled: boolean;
+  forMs?: number;
+  sentence: string;
+}
+
+/** What /status answers, as docs/metrics.md describes it. It holds no key, no value and no message of the handler's. */
+export interface Status {
+  reason: Reason | 'stalled';
+  sentence: string;
+  waits: WaitStatus[];
   timestampMs: number;
   phase: Phase;
   version: string;

@@ -2,6 +2,8 @@
 export interface Batch {
   readonly ids: Int32Array;
   readonly sizes: Int32Array;
+  /** -1 where the log has none. */
+  readonly leaderEpochs: Int32Array;
   readonly offsets: Float64Array;
   readonly timestamps: Float64Array;
   /** 52 bits of the key's hash, or NO_KEY. */
@@ -14,6 +16,7 @@ export function createBatch(capacity: number): Batch {
   return {
     ids: new Int32Array(capacity),
     sizes: new Int32Array(capacity),
+    leaderEpochs: new Int32Array(capacity),
     offsets: new Float64Array(capacity),
     timestamps: new Float64Array(capacity),
     hashes: new Float64Array(capacity),

@@ -5,6 +5,8 @@ import type { CoreSettings } from '../core/ports.js';
 import type { ConsumerOptions } from '../kafka/consumer.js';
 
 const MIB = 1024 * 1024;
+/** A pattern asks about every topic of the cluster, so it asks seldom. */
+const PATTERN_REFRESH_MS = 30_000;
 
 export function coreSettingsOf({ variables, threads, timeouts, offsetReset }: Settings): CoreSettings {
   return {
@@ -26,7 +28,6 @@ export function coreSettingsOf({ variables, threads, timeouts, offsetReset }: Se
 
 /** Our defaults, under whatever the user has set. */
 export function consumerOptionsOf({ variables, kafka, protocol, timeouts }: Settings): ConsumerOptions {
-  const topics = variables.KEYLANE_TOPICS;
   const fetchBytes = partitionFetchBytes(variables.KEYLANE_BUFFER_BYTES);
   const largestRequest = Number(kafka['message.max.bytes'] ?? 1_000_000);
   const defaults: Record<string, string | number | undefined> = {
@@ -34,8 +35,8 @@ export function consumerOptionsOf({ variables, kafka, protocol, timeouts }: Sett
     'isolation.level': 'read_committed',
     'partition.assignment.strategy': protocol === 'cooperative' ? 'cooperative-sticky' : undefined,
     'heartbeat.interval.ms': timeouts.heartbeatMs,
-    // New topics and partitions are found this late. A pattern asks about every topic, so it asks less often.
-    'topic.metadata.refresh.interval.ms': topics.some((topic) => topic.startsWith('^')) ? 30_000 : 5000,
+    // New topics and partitions are found this late.
+    'topic.metadata.refresh.interval.ms': 5000,
     'metadata.max.age.ms': 900_000,
     'reconnect.backoff.max.ms': 2000,
     // These limits count for each partition, and are checked only before a fetch.
@@ -51,5 +52,12 @@ export function consumerOptionsOf({ variables, kafka, protocol, timeouts }: Sett
   for (const [name, value] of Object.entries({ ...defaults, ...kafka })) {
     if (value !== undefined && name !== 'auto.offset.reset') properties[name] = String(value);
   }
-  return { properties, topics, eager: protocol === 'eager' };
+  const refreshMs = Number(kafka['topic.metadata.refresh.interval.ms'] ?? 0);
+  return {
+    properties,
+    topics: variables.KEYLANE_TOPICS,
+    deadLetterTopic: variables.KEYLANE_DEAD_LETTER_TOPIC,
+    patternRefreshMs: refreshMs > 0 ? refreshMs : PATTERN_REFRESH_MS,
+    eager: protocol === 'eager',
+  };
 }

@@ -78,7 +78,7 @@ export class Member implements ConsumerListener {
     this.metrics = new Metrics(identity, settings.timeouts.maxPollMs, readings, (message) =>
       log.warn({ event: 'handler-metrics' }, message),
     );
-    this.monitor = new Monitor(identity, variables.KEYLANE_ORDERING, readings);
+    this.monitor = new Monitor(identity, variables.KEYLANE_ORDERING, readings, () => [...consumer.subscription.waits]);
   }
 
   /** It has been given an assignment, perhaps an empty one. Ask only while the worker is running. */
@@ -86,9 +86,10 @@ export class Member implements ConsumerListener {
     return this.#assigned || this.hasEpoch;
   }
 
-  /** Under KIP-848 an empty assignment brings no event, so only the member epoch tells of it. */
+  /** Under KIP-848 an empty assignment brings no event, so only the member epoch tells of it, or that there is nothing to join for. */
   get hasEpoch(): boolean {
-    return this.#protocol === 'consumer' && this.consumer.identity().generation > 0;
+    const { consumer } = this;
+    return this.#protocol === 'consumer' && (consumer.subscription.empty || consumer.identity().generation > 0);
   }
 
   wake(): void {

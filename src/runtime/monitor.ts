@@ -1,9 +1,11 @@
 import type { CoreEvent } from '../core/events.js';
 import { explainLag, LAG_WINDOW_MS, type Evidence, type Phase } from '../core/lag-reason.js';
 import type { PartitionSnapshot, Snapshot } from '../core/snapshot.js';
+import type { Wait } from '../core/wait.js';
 import type { Cause } from '../kafka/errors.js';
 import type { Identity, Readings } from '../observe/metrics.js';
 import type { ChangeStatus, PartitionStatus, Point, Status } from '../observe/status.js';
+import { headlineOf, waitsOf } from '../observe/waits.js';
 import { monotonicMs } from '../protocol/clock.js';
 
 const SAMPLE_MS = 1000;
@@ -30,6 +32,7 @@ export class Monitor {
   readonly #identity: Identity;
   readonly #ordering: Evidence['ordering'];
   readonly #readings: Readings;
+  readonly #otherWaits: () => Wait[];
   /** The first is the newest that is a whole window old, once there is one. */
   readonly #samples: Sample[] = [];
   readonly #history: Point[] = [];
@@ -41,7 +44,8 @@ export class Monitor {
   #longestPollMs = 0;
   #sampleDueMs = 0;
 
-  constructor(identity: Identity, ordering: Evidence['ordering'], readings: Readings) {
+  constructor(identity: Identity, ordering: Evidence['ordering'], readings: Readings, otherWaits: () => Wait[]) {
+    this.#otherWaits = otherWaits;
     this.#identity = identity;
     this.#ordering = ordering;
     this.#readings = readings;
@@ -83,8 +87,12 @@ export class Monitor {
     const { instance_id: instanceId, ...identity } = this.#identity;
     const threads = this.#readings.threads().map(({ busyRatio, heapBytes }) => ({ busyRatio, heapBytes }));
     const recent = this.#history.slice(-LAG_WINDOW_MS / SAMPLE_MS);
+    const waits = waitsOf(now);
+    for (const { what, sentence, sinceMs } of this.#otherWaits())
+      waits.push({ what, stalled: false, forMs: Math.round(monotonicMs() - sinceMs), sentence });
     return {
-      ...explainLag(this.#evidence(phase, now, threads)),
+      ...headlineOf(explainLag(this.#evidence(phase, now, threads)), waits),
+      waits,
       timestampMs,
       phase,
       ...identity,

@@ -5,6 +5,7 @@ import type { Status } from '../observe/status.js';
 
 const DEFAULT_PORT = '9464';
 const PATIENCE_MS = 10_000;
+const SENTENCE_COLUMNS = 90;
 
 /** Takes the URL of any of a worker's routes, a host, a port, or what KEYLANE_HTTP_ADDRESS takes. */
 export function statusUrl(typed: string): URL | Error {
@@ -41,7 +42,14 @@ export function statusText(status: Status): string {
   const figures = figuresOf(status).map(([label, value]) => `${label}: ${value}`);
   const tables = tablesOf(status).map(({ title, empty, head, numeric, rows }) => {
     const colAligns = head.map((_, i) => (numeric.includes(i) ? 'right' : 'left'));
-    const table = new Table({ head, colAligns, style: { head: [], border: [], compact: true } });
+    const colWidths = head.map((_, i) => (rows.some((row) => row[i].includes('. ')) ? SENTENCE_COLUMNS : null));
+    const table = new Table({
+      head,
+      colAligns,
+      colWidths,
+      wordWrap: true,
+      style: { head: [], border: [], compact: true },
+    });
     table.push(...rows.map((row) => row.map(printable)));
     return `\n${title}\n${rows.length > 0 ? table.toString() : empty}`;
   });

@@ -2,7 +2,6 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { runTool } from '../../scripts/lib/broker.mjs';
-import { checkHistory } from '../../src/drill/checker.js';
 import { Cluster } from '../../src/kafka/cluster.js';
 import {
   changes,
@@ -16,8 +15,11 @@ import {
   reaches,
   verdict,
 } from '../support/ownership.js';
+import { API, kafkaProxy } from '../support/proxy.js';
+import { expectNewTopicRead, recreate } from '../support/recreation.js';
 import { noFaults, scenario, until } from '../support/scenario.js';
 
+const BLOCK_MAIN_THREAD = new URL('../fixtures/block-main-thread.mjs', import.meta.url).href;
 const only = (s, offsets) => [{ ...s.partitions[0], offsets }];
 const lastAssignment = (s) => s.history.read().findLastIndex(({ type }) => type === 'assigned');
 
@@ -26,19 +28,6 @@ function trim(s, offset) {
   writeFileSync(file, JSON.stringify({ version: 1, partitions: [{ ...s.partitions[0], offset }] }));
   const args = ['--bootstrap-server', s.servers, '--offset-json-file', file];
   return runTool('org.apache.kafka.tools.DeleteRecordsCommand', args);
-}
-
-async function recreate(s, records) {
-  await s.cluster.deleteTopic(s.topic);
-  await until('the topic to be made again', () =>
-    s.cluster.createTopic(s.topic, 1).then(
-      () => true,
-      () => false,
-    ),
-  );
-  const cluster = new Cluster({ 'bootstrap.servers': s.servers });
-  await cluster.produceAll(range(0, records).map((i) => ({ topic: s.topic, key: `new${i % 7}`, value: 'new' })));
-  cluster.close();
 }
 
 /** Leaves a commit at offset 10, whose gap map covers all else up to 100 but the multiples of 10. */
@@ -126,17 +115,59 @@ test.each([
   s.open('last');
   worker.signal('SIGCONT');
 
-  const fresh = () => new Set(s.events('finish').flatMap(({ key, offset }) => (key.startsWith('new') ? offset : [])));
-  await until('every new record to run', () => fresh().size === records);
-  await s.caughtUp();
-  // The old topic's last record may end, and its last commits be seen, at any time.
-  const isOld = ({ type, key, offset }) => (type === 'commit' ? offset === 99 || offset === 100 : key?.startsWith('k'));
-  const history = s.history
-    .read()
-    .slice(lastAssignment(s))
-    .filter((event) => !isOld(event));
-  expect(checkHistory(history, only(s, range(0, records)))).toEqual(noFaults());
+  await expectNewTopicRead(s, records);
   expect(await logged(worker, 'offset-reset')).toMatchObject({ to: 0 });
+});
+
+test.each([
+  ['cooperative', 'earliest'],
+  ['cooperative', 'latest'],
+  ['consumer', 'earliest'],
+  ['consumer', 'latest'],
+])('a group reads a topic that was recreated behind its back once and in order (%s, %s)', async (protocol, policy) => {
+  const s = await scenario({ partitions: 4 });
+  const env = { ...PROTOCOL_ENV[protocol], KAFKA_AUTO_OFFSET_RESET: policy };
+  const workers = [s.worker({ env }), s.worker({ env })];
+  await s.settled(...workers);
+  await until('the first commits', async () => (await s.committed()).every((offset) => offset === 0));
+  await s.produce(400, { make: (i) => ({ partition: i % 4 }) });
+  await s.caughtUp();
+
+  for (const worker of workers) s.freeze(worker);
+  await recreate(s, 130);
+  for (const worker of workers) worker.signal('SIGCONT');
+  await expectNewTopicRead(s, 130);
+});
+
+test('a fetcher that stops, and whose error a rebalance throws away, is started again', async () => {
+  const s = await scenario();
+  const proxy = await kafkaProxy(s.servers);
+  await s.produce(10);
+  const env = { ...PROTOCOL_ENV.cooperative, KAFKA_BOOTSTRAP_SERVERS: proxy.servers };
+  const worker = s.worker({
+    env: { ...env, UNBLOCK_FILE: join(s.dir, 'gate-unblock') },
+    nodeArgs: ['--import', BLOCK_MAIN_THREAD],
+  });
+  await s.caughtUp();
+
+  const seen = [];
+  const trimmed = {};
+  trimmed.promise = new Promise((resolve) => (trimmed.resolve = resolve));
+  proxy.onResponse = (api) => (seen.push(api), api === API.fetch ? trimmed.promise : undefined);
+  worker.signal('SIGUSR2');
+  await until('the main thread to block', () => worker.output.includes('blocked'));
+  await until('a fetch to be held', () => seen.includes(API.fetch));
+  await s.produce(20);
+  await trim(s, 20);
+  trimmed.resolve();
+  await until('the fetch that is out of range', () => seen.filter((api) => api === API.fetch).length > 1);
+  const other = s.worker({ env: PROTOCOL_ENV.cooperative });
+  await logged(other, 'ownership');
+  await until('the rebalance', () => seen.includes(API.syncGroup));
+  s.open('unblock');
+
+  await s.caughtUp(60_000);
+  expect(await s.faults(only(s, [...range(0, 10), ...range(20, 30)]))).toEqual(noFaults());
 });
 
 test.each(['cooperative', 'consumer'])('a topic that is unknown at the start is read whole (%s)', async (protocol) => {

@@ -60,9 +60,19 @@ class Brokers {
       };
     });
     // The first question about a group makes the brokers create the topic for offsets.
+    await this.withClient((client) =>
+      until('a coordinator', () => client.committed('none', [{ topic: 'none', partition: 0 }]).catch(() => false)),
+    );
+  }
+
+  /** A new client, which knows nothing of brokers that are away or of topics that were. */
+  async withClient(use) {
     const client = new Cluster({ 'bootstrap.servers': this.servers });
-    await until('a coordinator', () => client.committed('none', [{ topic: 'none', partition: 0 }]).catch(() => false));
-    client.close();
+    try {
+      return await use(client);
+    } finally {
+      client.close();
+    }
   }
 
   async stop() {
@@ -89,6 +99,10 @@ class Brokers {
   /** Only for workers: it stays in the cluster. */
   cut(id) {
     this.#links[id - 1].cut();
+  }
+
+  connections(id) {
+    return this.#links[id - 1].connections;
   }
 
   /** Undoes whichever of those was done to it. */

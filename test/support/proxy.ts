@@ -2,7 +2,15 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { onTestFinished } from 'vitest';
 
-export const API = { fetch: 1, metadata: 3, offsetCommit: 8, findCoordinator: 10, consumerGroupHeartbeat: 68 };
+export const API = {
+  fetch: 1,
+  metadata: 3,
+  offsetCommit: 8,
+  offsetFetch: 9,
+  findCoordinator: 10,
+  syncGroup: 14,
+  consumerGroupHeartbeat: 68,
+};
 
 function eachFrame(socket, onFrame) {
   let pending = Buffer.alloc(0);

@@ -18,6 +18,13 @@ export { until };
 
 export const PROTOCOLS = ['cooperative', 'eager', 'consumer'];
 export const SESSION_MS = 6000;
+/** So that the test's own client soon gives up on a broker that is frozen. */
+const IMPATIENT = {
+  'socket.timeout.ms': '3000',
+  'request.timeout.ms': '2000',
+  'topic.metadata.refresh.interval.ms': '1000',
+  'reconnect.backoff.max.ms': '500',
+};
 const TOOLS = new URL('./handler-tools.mjs', import.meta.url).href;
 
 /** A topic, a group and a history of its own for the running test. Everything is removed when the test ends. */
@@ -25,7 +32,7 @@ export async function scenario({ partitions = 1, config = {}, create = true, ...
   const made = new Scenario(partitions, options);
   onTestFailed(() => made.dump());
   onTestFinished(() => made.close());
-  if (create) await made.createTopic(made.topic, partitions, config);
+  if (create && !options.topic) await made.createTopic(made.topic, partitions, config);
   if (options.protocol === 'consumer') await made.shortenSession();
   return made;
 }
@@ -42,12 +49,22 @@ class Scenario {
   #watching;
   #closed = false;
 
-  /** `protocol` also gives the group a short session. `properties` are for the test's own client. */
-  constructor(partitions, { servers = inject('servers'), protocol, properties = {} }) {
+  /**
+   * `protocol` also gives the group a short session. `properties` are for the test's own client. `brokers` are those of
+   * brokers.ts, and `topic` is one that exists.
+   */
+  constructor(partitions, { brokers, servers = brokers?.servers ?? inject('servers'), protocol, topic, properties }) {
+    this.topic = topic ?? this.topic;
     this.servers = servers;
+    this.workerServers = brokers?.linkedServers ?? servers;
     this.protocol = protocol;
     this.partitions = partitionsOf(this.topic, partitions);
-    this.cluster = new Cluster({ 'bootstrap.servers': servers, 'batch.size': '65536', ...properties });
+    this.cluster = new Cluster({
+      'bootstrap.servers': servers,
+      'batch.size': '65536',
+      ...(brokers && IMPATIENT),
+      ...properties,
+    });
   }
 
   async createTopic(topic, partitions = 1, config = {}) {
@@ -95,7 +112,7 @@ class Scenario {
     writeFileSync(file, `import { build } from '${TOOLS}';\nexport default ${call};\n`);
     const worker = new WorkerHandle(
       {
-        KAFKA_BOOTSTRAP_SERVERS: this.servers,
+        KAFKA_BOOTSTRAP_SERVERS: this.workerServers,
         KAFKA_GROUP_ID: this.group,
         KEYLANE_TOPICS: this.topic,
         KEYLANE_HANDLER: file,

@@ -1,0 +1,21 @@
+// The two things that librdkafka's API does not offer, and without which a recreated topic cannot be read safely.
+// They use its structs, so the addon is compiled against the very source that node-rdkafka built.
+#pragma once
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct rd_kafka_topic_s;
+
+// The id by which librdkafka fetches the topic now. Zeros until it knows one.
+void ReadTopicId(struct rd_kafka_topic_s* topic, int64_t* high, int64_t* low);
+
+// librdkafka ignores a leader whose epoch is below the last one that it saw, even when the topic is a new one.
+void ForgetLeaderEpochs(struct rd_kafka_topic_s* topic);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,71 @@
+// Questions about brokers and topics. As in requests.cc, a reply comes out of poll() under the id that was passed first.
+#include "client.h"
+#include "internals.h"
+
+namespace {
+
+constexpr int kListTimeoutMs = 10000;
+
+std::vector<std::string> ToNames(Napi::Value value) {
+  auto array = value.As<Napi::Array>();
+  std::vector<std::string> names(array.Length());
+  for (uint32_t i = 0; i < names.size(); i++) names[i] = array.Get(i).As<Napi::String>();
+  return names;
+}
+
+// For (id, topics, broker). With no broker named, librdkafka waits for the one that it takes to be the controller.
+AdminOptions OptionsForBroker(rd_kafka_t* rk, rd_kafka_admin_op_t operation, const Napi::CallbackInfo& info) {
+  auto options = OptionsFor(rk, operation, info[0]);
+  if (info[2].IsNumber()) rd_kafka_AdminOptions_set_broker(options.get(), info[2].As<Napi::Number>(), nullptr, 0);
+  return options;
+}
+
+}  // namespace
+
+Napi::Value Client::BrokerIds(Info info) {
+  size_t count = 0;
+  int32_t* ids = rd_kafka_brokers_learned_ids(Handle(info.Env()), &count);
+  auto array = Napi::Array::New(info.Env());
+  for (uint32_t i = 0; i < count; i++) array.Set(i, ids[i]);
+  rd_kafka_mem_free(nullptr, ids);
+  return array;
+}
+
+void Client::ListTopics(Info info) {
+  auto list = [rk = Handle(info.Env())](BlockingCalls::Call& call) {
+    const rd_kafka_metadata_t* metadata = nullptr;
+    call.code = rd_kafka_metadata(rk, true, nullptr, &metadata, kListTimeoutMs);
+    if (call.code) return;
+    for (int i = 0; i < metadata->topic_cnt; i++) call.topics.push_back(metadata->topics[i].topic);
+    rd_kafka_metadata_destroy(metadata);
+  };
+  Ask(topic_lister_, {ToOpaque(info[0]), list});
+}
+
+void Client::DescribeTopics(Info info) {
+  rd_kafka_t* rk = Handle(info.Env());
+  auto names = ToNames(info[1]);
+  std::vector<const char*> pointers;
+  for (const auto& name : names) pointers.push_back(name.c_str());
+  auto options = OptionsForBroker(rk, RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, info);
+  auto* topics = rd_kafka_TopicCollection_of_topic_names(pointers.data(), pointers.size());
+  rd_kafka_DescribeTopics(rk, topics, options.get(), replies_.get());
+  rd_kafka_TopicCollection_destroy(topics);
+}
+
+void Client::DescribeConfigs(Info info) {
+  rd_kafka_t* rk = Handle(info.Env());
+  std::vector<rd_kafka_ConfigResource_t*> resources;
+  for (const auto& name : ToNames(info[1])) {
+    resources.push_back(rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, name.c_str()));
+  }
+  auto options = OptionsForBroker(rk, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, info);
+  rd_kafka_DescribeConfigs(rk, resources.data(), resources.size(), options.get(), replies_.get());
+  rd_kafka_ConfigResource_destroy_array(resources.data(), resources.size());
+}
+
+void Client::ForgetLeaders(Info info) {
+  std::string name = info[0].As<Napi::String>();
+  Owned<rd_kafka_topic_t, rd_kafka_topic_destroy> topic(rd_kafka_topic_new(Handle(info.Env()), name.c_str(), nullptr));
+  if (topic) ForgetLeaderEpochs(topic.get());
+}

@@ -1,0 +1,122 @@
+import { NONE } from '../protocol/slab.js';
+import { isDirty, type Committer } from './committer.js';
+import type { StallCause } from './events.js';
+import { plain, type Partition } from './partition.js';
+import type { CoreSettings, Ports } from './ports.js';
+import type { Work } from './work.js';
+
+const INTERVAL_MS = 1000;
+/** A wait is shown from then on, and is a stall from the second time: longer than an ordinary change of leader. */
+const SHOWN_MS = 3000;
+export const STALL_MS = 20_000;
+/** A log end that is older than this says nothing about the backlog. */
+const LOG_END_LIFE_MS = 5000;
+/** One look counts for no more, so that a process that was frozen does not blame its partitions on waking. */
+const LONGEST_STEP_MS = 5000;
+/** A partition that comes back within this time, at the same offset, goes on counting. */
+const MEMORY_MS = 60_000;
+
+/** Why a partition does not move. */
+export interface Holdup {
+  cause: StallCause;
+  /** Kafka's words or ours, never the handler's. */
+  detail: string | undefined;
+  forMs: number;
+  stalled: boolean;
+}
+
+interface Watch {
+  partition: Partition;
+  seenAtMs: number;
+  finishes: number;
+  commitPoint: number | undefined;
+  committedVersion: number;
+  /** For how long it has had work and finished none, and had progress and committed none. */
+  idleMs: number;
+  uncommittedMs: number;
+  holdup?: Holdup;
+}
+
+/**
+ * Finds partitions that have a backlog, or may have, and finish or commit nothing. It goes by progress alone, so a cause
+ * that nobody has thought of is still reported.
+ */
+export class StallWatch {
+  readonly #settings: CoreSettings;
+  readonly #ports: Ports;
+  readonly #work: Work;
+  readonly #committer: Committer;
+  /** By partition id, so that a partition that is assigned over and over, and never runs, is found too. */
+  readonly #watches = new Map<number, Watch>();
+  #lookedAtMs = -Infinity;
+
+  constructor(settings: CoreSettings, ports: Ports, work: Work, committer: Committer) {
+    this.#settings = settings;
+    this.#ports = ports;
+    this.#work = work;
+    this.#committer = committer;
+  }
+
+  holdupOf({ id }: Partition): Holdup | undefined {
+    return this.#watches.get(id)?.holdup;
+  }
+
+  tick(owned: readonly Partition[], nowMs: number): void {
+    if (nowMs - this.#lookedAtMs < INTERVAL_MS) return;
+    const began = new Map<StallCause, Partition[]>();
+    const ended: Partition[] = [];
+    for (const partition of owned) {
+      if (partition.state === 'gone') continue;
+      const before = this.holdupOf(partition);
+      const holdup = this.#look(partition, nowMs);
+      if (before?.stalled && !holdup?.stalled) ended.push(partition);
+      if (!holdup?.stalled || (before?.stalled && before.cause === holdup.cause)) continue;
+      if (began.get(holdup.cause)?.push(partition) === undefined) began.set(holdup.cause, [partition]);
+    }
+    this.#lookedAtMs = nowMs;
+    for (const [cause, partitions] of began) {
+      const detail = this.holdupOf(partitions[0])?.detail;
+      this.#ports.emit({ type: 'stalled', cause, detail, partitions: plain(partitions) });
+    }
+    if (ended.length > 0) this.#ports.emit({ type: 'stall-ended', partitions: plain(ended) });
+  }
+
+  #look(partition: Partition, nowMs: number): Holdup | undefined {
+    const { tracker, committedVersion, state } = partition;
+    const known = this.#watches.get(partition.id);
+    const last = known && nowMs - known.seenAtMs < MEMORY_MS ? known : undefined;
+    const stepMs = last ? Math.min(LONGEST_STEP_MS, nowMs - this.#lookedAtMs) : 0;
+    const same = last?.partition === partition;
+    const commitPoint = tracker.started ? tracker.commitPoint : last?.commitPoint;
+    const moved = tracker.finishes > (same ? last.finishes : 0) || commitPoint !== last?.commitPoint;
+    const endKnown = nowMs - partition.logEndAtMs < LOG_END_LIFE_MS;
+    const caughtUp = state === 'active' && endKnown && tracker.backlog(partition.logEnd) === 0;
+    const committing = !same || !isDirty(partition) || committedVersion !== last.committedVersion;
+    const idleMs = moved || caughtUp ? 0 : (last?.idleMs ?? 0) + stepMs;
+    const uncommittedMs = committing ? 0 : last.uncommittedMs + stepMs;
+
+    // A lease is renewed by a commit, however long the commit interval is.
+    const overdueMs = uncommittedMs - Math.min(this.#settings.commitIntervalMs, this.#settings.leaseMs / 4);
+    const forMs = Math.max(idleMs, overdueMs);
+    const cause = idleMs >= Math.min(overdueMs, STALL_MS) ? this.#causeOf(partition, endKnown, nowMs) : 'commit';
+    const detail = cause === 'commit' || cause === 'lease' ? this.#committer.problem : partition.problem;
+    const holdup = forMs >= SHOWN_MS ? { cause, detail, forMs, stalled: forMs >= STALL_MS } : undefined;
+    const progress = { finishes: tracker.finishes, commitPoint, committedVersion };
+    this.#watches.set(partition.id, { partition, seenAtMs: nowMs, ...progress, idleMs, uncommittedMs, holdup });
+    return holdup;
+  }
+
+  #causeOf({ state, tracker, busy, fetch }: Partition, endKnown: boolean, nowMs: number): StallCause {
+    const work = this.#work;
+    if (state === 'assigning') return 'start';
+    if (state === 'draining') return busy > 0 ? 'slow_handler' : 'handover';
+    if (tracker.head === NONE) {
+      if (!endKnown) return 'leader';
+      return fetch.held || (fetch.paused && fetch.seekAtMs === Infinity) ? 'buffer' : 'fetch';
+    }
+    if (nowMs >= this.#committer.leaseUntilMs) return 'lease';
+    if (work.dispatcher.living.length === 0) return 'threads';
+    if (work.outage.active) return 'outage';
+    return work.retries.troubleOf(tracker.head) ? 'failing_record' : 'slow_handler';
+  }
+}

@@ -1,0 +1,124 @@
+import type { Reply } from '../core/ports.js';
+import type { TopicPartition } from '../protocol/messages.js';
+import type { NativeClient, NativeReply } from './addon.js';
+import { KafkaError } from './errors.js';
+import type { Requests } from './requests.js';
+
+/** A request waits behind its connection's fetch, which idles for 100 ms by default. */
+const ASK_NEXT_AFTER_MS = 500;
+const MOST_BROKERS_ASKED = 3;
+const REFRESH_MS = 2500;
+
+/**
+ * Asks the cluster about topics, in a way that no single broker can hold up.
+ *
+ * librdkafka sends its own questions to any broker with an open connection, and waits a minute for one that is frozen
+ * or cut off. It drops such a broker, with all that waits for it, as soon as another's answer leaves it out. So these
+ * questions are also what brings a join, a commit or a fetch to the broker that has taken over.
+ */
+export class Metadata {
+  readonly #client: NativeClient;
+  readonly #requests: Requests;
+  readonly #topics = new Map<string, { id: string; leaders: readonly (number | undefined)[] }>();
+  /** The broker that answered last. */
+  #broker: number | undefined;
+  #askedAtMs = 0;
+  #refresher: NodeJS.Timeout | undefined;
+  #closed = false;
+
+  constructor(client: NativeClient, requests: Requests) {
+    this.#client = client;
+    this.#requests = requests;
+  }
+
+  /** Goes on asking about one of these while nobody else asks, as during a join or a stop. */
+  keepFresh(topics: () => readonly string[]): void {
+    this.#refresher ??= setInterval(() => {
+      const some = topics().slice(0, 1);
+      if (some.length > 0 && performance.now() - this.#askedAtMs >= REFRESH_MS) this.topicIds(some, () => undefined);
+    }, REFRESH_MS / 2).unref();
+  }
+
+  close(): void {
+    this.#closed = true;
+    clearInterval(this.#refresher);
+  }
+
+  /** Splits partitions by their last known leader, so that a question for one need not wait for another. */
+  byLeader<P extends TopicPartition>(partitions: readonly P[]): P[][] {
+    const groups = new Map<number | undefined, P[]>();
+    for (const each of partitions) {
+      const leader = this.#topics.get(each.topic)?.leaders[each.partition];
+      if (groups.get(leader)?.push(each) === undefined) groups.set(leader, [each]);
+    }
+    return [...groups.values()];
+  }
+
+  topicIds(topics: readonly string[], done: Reply<Map<string, string>>): void {
+    this.#askedAtMs = performance.now();
+    this.#askAny('describeTopics', topics, ({ code, message, topics: found = [] }) => {
+      for (const { topic, id, leaders } of found) {
+        if (id !== (this.#topics.get(topic)?.id ?? id)) this.#client.forgetLeaders(topic);
+        this.#topics.set(topic, { id, leaders });
+      }
+      done(code ? new KafkaError(code, message) : new Map(found.map(({ topic, id }) => [topic, id])));
+    });
+  }
+
+  /** Infinity for a topic that never deletes by age. One whose settings may not be read is left out. */
+  retentionsMs(topics: readonly string[], done: Reply<Map<string, number>>): void {
+    this.#askAny('describeConfigs', topics, ({ code, message, configs = [] }) => {
+      const retentions = new Map<string, number>();
+      for (const { topic, settings } of configs) {
+        const ms = settings['cleanup.policy'] === 'compact' ? -1 : Number(settings['retention.ms']);
+        if (!Number.isNaN(ms)) retentions.set(topic, ms < 0 ? Infinity : ms);
+      }
+      done(code ? new KafkaError(code, message) : retentions);
+    });
+  }
+
+  /** Every topic that this principal may see. */
+  topicNames(done: Reply<string[]>): void {
+    if (this.#closed) return;
+    const id = this.#requests.expect(({ code, message, names = [] }) =>
+      done(code ? new KafkaError(code, message) : names),
+    );
+    this.#client.listTopics(id);
+  }
+
+  /** Calls back with the first answer, or with the last failure. */
+  #askAny(
+    question: 'describeTopics' | 'describeConfigs',
+    topics: readonly string[],
+    done: (reply: NativeReply) => void,
+  ): void {
+    if (this.#closed) return;
+    const unasked = this.#candidates();
+    let left = unasked.length;
+    let timer: NodeJS.Timeout | undefined;
+    const askNext = (): void => {
+      clearTimeout(timer);
+      if (unasked.length === 0 || this.#closed) return;
+      const broker = unasked.shift();
+      const id = this.#requests.expect((reply) => {
+        if (left === 0) return;
+        if (reply.code && --left > 0) return askNext();
+        left = 0;
+        clearTimeout(timer);
+        this.#broker = reply.code ? undefined : broker;
+        done(reply);
+      });
+      this.#client[question](id, topics, broker);
+      timer = setTimeout(askNext, ASK_NEXT_AFTER_MS).unref();
+    };
+    askNext();
+  }
+
+  /** Undefined leaves the choice to librdkafka, for as long as it knows only the bootstrap addresses. */
+  #candidates(): (number | undefined)[] {
+    const ids = this.#client.brokerIds();
+    const from = Math.floor(Math.random() * ids.length);
+    const inTurn = [...ids.filter((id) => id === this.#broker), ...ids.slice(from), ...ids.slice(0, from)];
+    return ids.length === 0 ? [undefined] : [...new Set(inTurn)].slice(0, MOST_BROKERS_ASKED);
+  }
+}

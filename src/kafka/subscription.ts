@@ -1,0 +1,102 @@
+import { backoffMs } from '../core/backoff.js';
+import type { Reply } from '../core/ports.js';
+import type { Wait } from '../core/wait.js';
+import { monotonicMs } from '../protocol/clock.js';
+
+const FIRST_RETRY_MS = 500;
+/** With nothing to read yet, or after a failure, the next look comes this soon at the latest. */
+const SOON_MS = 5000;
+
+export interface SubscriptionOptions {
+  /** Names, and patterns that start with ^. */
+  topics: readonly string[];
+  /** Never read by way of a pattern. */
+  deadLetterTopic?: string;
+  /** How often patterns are matched against the cluster's topics. */
+  patternRefreshMs?: number;
+}
+
+export interface SubscriptionHost {
+  list(done: Reply<string[]>): void;
+  changed(): void;
+  /** No topic matches this pattern. */
+  unmatched(pattern: string): void;
+}
+
+/**
+ * The names of the topics to read. Patterns are matched here, because librdkafka has a dialect of its own, the broker
+ * under KIP-848 has another, and neither can leave out the dead-letter topic.
+ */
+export class Subscription {
+  /** Empty until the first listing has ended, if there are patterns. */
+  names: readonly string[] = [];
+  /** The cluster has been listed, and has nothing to read. */
+  empty = false;
+  waits: Wait[] = [];
+
+  readonly #options: SubscriptionOptions;
+  readonly #host: SubscriptionHost;
+  readonly #named: string[];
+  readonly #patterns: string[];
+  #matched: string[] = [];
+  #timer: NodeJS.Timeout | undefined;
+  #stopped = false;
+
+  constructor(options: SubscriptionOptions, host: SubscriptionHost) {
+    this.#options = options;
+    this.#host = host;
+    this.#named = options.topics.filter((entry) => !entry.startsWith('^'));
+    this.#patterns = options.topics.filter((entry) => entry.startsWith('^'));
+  }
+
+  start(): void {
+    if (this.#patterns.length > 0) this.#look(0);
+    else this.#update();
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    clearTimeout(this.#timer);
+  }
+
+  #look(failures: number): void {
+    this.#host.list((topics) => {
+      if (this.#stopped) return;
+      const failed = topics instanceof Error;
+      if (failed)
+        this.#waitFor(`The cluster's topics cannot be listed (${topics.message}), so new ones are not found.`);
+      else this.#match(topics);
+      this.#update();
+      const { patternRefreshMs = SOON_MS } = this.#options;
+      const usualMs = this.empty ? Math.min(SOON_MS, patternRefreshMs) : patternRefreshMs;
+      const delayMs = failed ? backoffMs(failures + 1, FIRST_RETRY_MS, SOON_MS, Math.random()) : usualMs;
+      this.#timer = setTimeout(() => this.#look(failed ? failures + 1 : 0), delayMs).unref();
+    });
+  }
+
+  #match(topics: readonly string[]): void {
+    const readable = topics.filter((topic) => topic !== this.#options.deadLetterTopic);
+    const matches = this.#patterns.map((pattern) => {
+      const expression = new RegExp(pattern);
+      return readable.filter((topic) => expression.test(topic));
+    });
+    this.#matched = matches.flat();
+    this.empty = this.#matched.length + this.#named.length === 0;
+    const unmatched = this.#patterns.filter((_, i) => matches[i].length === 0);
+    for (const pattern of unmatched) this.#host.unmatched(pattern);
+    if (unmatched.length === 0) this.waits = [];
+    else this.#waitFor(`No topic that this worker may see matches ${unmatched.join(' or ')} in KEYLANE_TOPICS.`);
+  }
+
+  #waitFor(sentence: string): void {
+    this.waits = [{ what: 'topics', sentence, sinceMs: this.waits.at(0)?.sinceMs ?? monotonicMs() }];
+  }
+
+  /** When the last topic goes, its name stays: librdkafka cannot subscribe to nothing and remain in the group. */
+  #update(): void {
+    const names = [...new Set([...this.#named, ...this.#matched])].sort();
+    if (names.length === 0 || names.join() === this.names.join()) return;
+    this.names = names;
+    this.#host.changed();
+  }
+}

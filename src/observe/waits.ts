@@ -1,0 +1,85 @@
+import type { StallCause } from '../core/events.js';
+import { DEFAULT_METADATA_BYTES } from '../core/gap-map.js';
+import type { Reason, Verdict } from '../core/lag-reason.js';
+import { nameOf } from '../core/partition.js';
+import type { PartitionSnapshot, Snapshot } from '../core/snapshot.js';
+import { counted, figure, span } from '../core/wording.js';
+import type { TopicPartition } from '../protocol/messages.js';
+import type { Status, WaitStatus } from './status.js';
+
+const MOST_NAMED = 5;
+
+/** What is wrong, and what to do. */
+const EXPLANATIONS: Record<StallCause, [what: string, remedy: string]> = {
+  start: ['it cannot start', 'Check that hook, or that broker and the way to it'],
+  leader: ['its leader does not answer, so its real lag is unknown', 'Check that broker and the way to it'],
+  fetch: ['its log has records that no fetch brings', 'Look for fetch errors in the log, and for an open transaction'],
+  buffer: ["other partitions' records fill the buffer", 'Mend what holds those, or raise KEYLANE_BUFFER_BYTES'],
+  lease: [
+    'the coordinator has answered no recent commit, so no record may start',
+    'Check that broker, and whether a rebalance waits for a dead member',
+  ],
+  threads: ['no thread is running', 'See the thread-died lines in the log'],
+  outage: ['nearly every key fails, so work is held', 'See the record-failed lines in the log'],
+  failing_record: ['its oldest record keeps failing', 'See the record-failed and dead-letter-failed lines in the log'],
+  slow_handler: [
+    'its records wait for handlers that have not returned',
+    'Check what they wait for, and KEYLANE_HANDLER_TIMEOUT',
+  ],
+  commit: ['what has finished is not being committed', 'Check the coordinator and the ACLs'],
+  handover: ['its hand-over has not ended', 'Check onRevoked and the coordinator'],
+};
+
+/** These name a cause of their own, which says at least as much as a stall would. */
+const SPECIFIC: readonly (Reason | 'stalled')[] = [
+  'stuck_record',
+  'outage',
+  'slow_dependency',
+  'unreachable_broker',
+  'rejected',
+  'missing_topic',
+  'starting',
+  'stopping',
+];
+
+export function explainHoldup(
+  partitions: readonly TopicPartition[],
+  cause: StallCause,
+  detail: string | undefined,
+): string {
+  const [what, remedy] = EXPLANATIONS[cause];
+  const more = partitions.length > MOST_NAMED ? ` and ${counted(partitions.length - MOST_NAMED, 'other')}` : '';
+  const names = `${partitions.slice(0, MOST_NAMED).map(nameOf).join(', ')}${more}`;
+  return `${names}${partitions.length > 1 ? ', each' : ''}: ${what}${detail ? `: ${detail}` : ''}. ${remedy}.`;
+}
+
+/** One line for each cause, stalls first. */
+export function waitsOf({ partitions, metadataBytes }: Snapshot): WaitStatus[] {
+  const groups = new Map<string, PartitionSnapshot[]>();
+  for (const partition of partitions) {
+    const key = partition.holdup && `${partition.holdup.cause} ${partition.holdup.stalled}`;
+    if (key && groups.get(key)?.push(partition) === undefined) groups.set(key, [partition]);
+  }
+  const waits = [...groups.values()].flatMap((group): WaitStatus[] => {
+    const { holdup } = group[0];
+    if (!holdup) return [];
+    const forMs = Math.round(Math.max(...group.map((each) => each.holdup?.forMs ?? 0)));
+    const { cause, detail, stalled } = holdup;
+    return [{ what: cause, stalled, forMs, sentence: explainHoldup(group, cause, detail) }];
+  });
+  waits.sort((a, b) => (b.forMs ?? 0) - (a.forMs ?? 0));
+  if (metadataBytes < DEFAULT_METADATA_BYTES) {
+    const sentence = `The broker has refused a gap map, so they are kept to ${figure(metadataBytes)} bytes until it takes a longer one. Raise its offset.metadata.max.bytes.`;
+    waits.push({ what: 'gap_map_limit', stalled: false, sentence });
+  }
+  return waits;
+}
+
+/** No status is green, or blames the load, while a partition is stalled. */
+export function headlineOf(verdict: Verdict, waits: readonly WaitStatus[]): Pick<Status, 'reason' | 'sentence'> {
+  const stalls = waits.filter(({ stalled }) => stalled);
+  // Whatever else is said of a slow handler, such as a hot key, says more.
+  const stall = stalls.find(({ what }) => what !== 'slow_handler' || verdict.reason === 'none');
+  if (!stall || SPECIFIC.includes(verdict.reason)) return verdict;
+  return { reason: 'stalled', sentence: `Stalled for ${span(stall.forMs ?? 0)}. ${stall.sentence}` };
+}

@@ -1,0 +1,166 @@
+// Four groups of three members on three brokers, through seeded faults. SOAK_SEED and SOAK_FAULTS choose the run.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, onTestFinished, test } from 'vitest';
+import { checkHistory, wholeLogs } from '../../src/drill/checker.js';
+import { historyNowMs } from '../../src/drill/history.js';
+import { Random } from '../sim/random.js';
+import { BROKER_IDS, OFFSETS_TOPIC } from '../support/brokers.js';
+import { topicLedBy, useBrokers } from '../support/cluster.js';
+import { brief } from '../support/ownership.js';
+import { noFaults, scenario, SESSION_MS, until } from '../support/scenario.js';
+
+const SEED = Number(process.env.SOAK_SEED ?? 1);
+const FAULTS = Number(process.env.SOAK_FAULTS ?? 200);
+const MEMBERS = 3;
+const LEADERS = [1, 2, 3, 1, 2, 3];
+const PER_SECOND = 200;
+const BROKER_SESSION_MS = 6000;
+const RECOVERY_MS = SESSION_MS + 15_000;
+
+const cluster = useBrokers({ 'broker.session.timeout.ms': BROKER_SESSION_MS, 'broker.heartbeat.interval.ms': 1000 });
+
+class Group {
+  members = [];
+  stopped = [];
+  recoveriesMs = [];
+
+  constructor(s, policy) {
+    this.s = s;
+    this.policy = policy;
+    this.name = `${s.protocol}, ${policy}`;
+  }
+
+  start() {
+    const env = { KAFKA_AUTO_OFFSET_RESET: this.policy, KEYLANE_COMMIT_INTERVAL: '1s' };
+    this.members.push(this.s.worker({ handle: brief, env }));
+  }
+
+  stop(index, signal) {
+    const [worker] = this.members.splice(index, 1);
+    const { length } = worker.events('listening');
+    worker.signal(signal);
+    // One that has only just been spawned has no handler for the signal yet.
+    if (signal === 'SIGTERM' && length > 0) this.stopped.push(worker);
+  }
+
+  /** Waits until each partition has finished a record that was written after the heal. */
+  async recover(healedAtMs, ends) {
+    const idle = new Set(ends.keys());
+    let lastAtMs = healedAtMs;
+    let seen = this.s.history.read().findLastIndex(({ atMs }) => atMs < healedAtMs) + 1;
+    const moving = () => {
+      for (const events = this.s.history.read(); seen < events.length; seen++) {
+        const { type, partition, offset, atMs } = events[seen];
+        if (type === 'finish' && offset >= ends[partition] && idle.delete(partition)) lastAtMs = atMs;
+      }
+      return idle.size === 0;
+    };
+    await until(`every partition of ${this.name} to move`, moving, 180_000);
+    this.recoveriesMs.push(lastAtMs - healedAtMs);
+    expect(this.members.map(({ status }) => status)).toEqual(this.members.map(() => undefined));
+  }
+}
+
+/** Unlike Traffic, it goes on writing to the other partitions while one has no leader. */
+function steadyTraffic({ cluster: client, topic }) {
+  const traffic = { sent: 0, unanswered: 0 };
+  const timer = setInterval(() => {
+    for (let i = 0; i < PER_SECOND / 20; i++) {
+      const key = Buffer.from(`k${traffic.sent++ % 500}`);
+      traffic.unanswered++;
+      client.send({ topic, key, value: key, headerBlock: Buffer.alloc(0) }, () => traffic.unanswered--);
+    }
+  }, 50);
+  onTestFinished(() => clearInterval(timer));
+  return () => (clearInterval(timer), until('the last acknowledgements', () => traffic.unanswered === 0));
+}
+
+test(`nothing is lost or reordered through ${FAULTS} faults, and every partition moves again`, async () => {
+  const { brokers } = cluster;
+  const random = new Random(SEED);
+  const topic = await topicLedBy(brokers, LEADERS);
+  const groups = [];
+  for (const protocol of ['cooperative', 'consumer']) {
+    for (const policy of ['earliest', 'latest']) {
+      groups.push(new Group(await scenario({ brokers, topic, protocol, partitions: LEADERS.length }), policy));
+    }
+  }
+  const [{ s: first, members }] = groups;
+  const inEach = (act) => groups.forEach(act);
+  for (let i = 0; i < MEMBERS; i++) inEach((group) => group.start());
+  for (const { s } of groups) {
+    await until('the first commits', async () => (await s.committed()).every((offset) => offset === 0));
+  }
+  const stopTraffic = steadyTraffic(first);
+
+  const brokerFaults = {
+    'broker kill': (id) => brokers.kill(id),
+    'broker freeze': (id) => brokers.freeze(id),
+    'broker restart': (id) => brokers.shutDown(id),
+    'cut link': (id) => brokers.cut(id),
+    'coordinator move': () => brokers.moveLeaders([{ topic: OFFSETS_TOPIC, partition: 0 }]),
+    reassignment: (id) => brokers.moveLeaders(first.partitions.filter(({ partition }) => LEADERS[partition] === id)),
+  };
+  const memberFaults = {
+    'member kill': (index) => inEach((group) => group.stop(index, 'SIGKILL')),
+    'member restart': (index) => inEach((group) => (group.stop(index, 'SIGTERM'), group.start())),
+    'member start': () => inEach((group) => group.start()),
+  };
+  const counts = {};
+  const log = [];
+  let faults = 0;
+  const befall = (kinds, kind, argument) => {
+    counts[kind] = (counts[kind] ?? 0) + 1;
+    log.push(`${kind} ${argument ?? ''}`.trim());
+    faults++;
+    return kinds[kind](argument);
+  };
+
+  while (faults < FAULTS) {
+    const kind = random.pick(Object.keys(brokerFaults));
+    // The coordinator matters most, and by itself would come to rest on a broker that is left alone.
+    const id = random.chance(0.4) ? await brokers.coordinator() : random.pick(BROKER_IDS);
+    const beganAtMs = historyNowMs();
+    const begun = befall(brokerFaults, kind, id);
+    // Both shorter and longer than the cluster takes to replace a broker.
+    const lengthMs = random.between(500, 2 * BROKER_SESSION_MS);
+    const momentsMs = Array.from({ length: random.int(1, 3) }, () => random.between(0, lengthMs));
+    for (const atMs of momentsMs.sort((a, b) => a - b)) {
+      await sleep(Math.max(0, beganAtMs + atMs - historyNowMs()));
+      const kind = members.length < MEMBERS ? 'member start' : random.pick(['member kill', 'member restart']);
+      befall(memberFaults, kind, kind === 'member start' ? undefined : random.int(0, members.length - 1));
+    }
+    await Promise.all([begun, sleep(Math.max(0, beganAtMs + lengthMs - historyNowMs()))]);
+    await brokers.heal(id);
+
+    const healedAtMs = historyNowMs();
+    const ends = await first.ends();
+    for (const group of groups) await group.recover(healedAtMs, ends);
+    const tookMs = groups.map(({ recoveriesMs }) => Math.round(recoveriesMs.at(-1)));
+    console.log(`${new Date().toISOString()} ${faults}: ${log.splice(0).join(', ')}; moving after ${tookMs} ms`);
+    await brokers.untilInSync();
+  }
+  await stopTraffic();
+
+  console.log(`Seed ${SEED}:`, counts);
+  const expected = wholeLogs(first.partitions, await first.ends());
+  for (const { s, name, stopped, recoveriesMs } of groups) {
+    await s.caughtUp();
+    const found = checkHistory(s.history.read(), expected);
+    const statuses = await Promise.all(stopped.map(({ exited }) => exited));
+    recoveriesMs.sort((a, b) => a - b);
+    console.log(name, {
+      records: expected.reduce((sum, { offsets }) => sum + offsets.length, 0),
+      ...Object.fromEntries(Object.entries(found).map(([kind, { length }]) => [kind, length])),
+      medianRecoveryMs: Math.round(recoveriesMs[recoveriesMs.length >> 1]),
+      longestRecoveryMs: Math.round(recoveriesMs.at(-1)),
+      cleanStops: `${statuses.filter((status) => status === 0).length} of ${statuses.length}`,
+    });
+    const firstFew = Object.fromEntries(Object.entries(found).map(([kind, list]) => [kind, list.slice(0, 10)]));
+    // A kill repeats records, and a member that was thrown out may still be running one.
+    expect.soft({ ...firstFew, repeated: [], overlappingAcrossMembers: [] }, name).toEqual(noFaults());
+    expect.soft(recoveriesMs.at(-1), name).toBeLessThanOrEqual(RECOVERY_MS);
+    expect.soft(statuses.filter((status) => status !== 0 && status !== 1)).toEqual([]);
+    expect.soft(s.workers.flatMap((worker) => worker.events('offset-reset'))).toEqual([]);
+  }
+}, 7_200_000);
