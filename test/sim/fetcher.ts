@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import type { Drained } from '../../src/core/ports.js';
+import type { Drained, FetchError, LogBound } from '../../src/core/ports.js';
 import type { Batch } from '../../src/protocol/batch.js';
 import type { Entry, Log } from './log.js';
 import type { Membership } from './membership.js';
@@ -7,29 +7,36 @@ import type { Store } from './store.js';
 import type { World } from './world.js';
 
 const QUEUE_RECORDS = 30;
+const LOOK_AGAIN_MS = 100;
+
+/** What a member's fetchers share. */
+export interface Client {
+  group: Membership;
+  /** The id by which it fetches. It follows the metadata, and keeps every position. */
+  topicId: string | undefined;
+}
 
 /** librdkafka's fetcher and queue for one assigned partition. */
 export class Fetcher {
-  queue: (Entry | 'error' | 'reset')[] = [];
+  queue: ({ entry: Entry; leaderEpoch: number } | { error: FetchError })[] = [];
   readonly #world: World;
   readonly #log: Log;
-  readonly #group: Membership;
+  readonly #client: Client;
   readonly #onReadable: () => void;
   readonly #startsAtMs: number;
   #paused = true;
-  #placed = false;
   #fetching = false;
   /** After a reset it fetches nothing, for as long as the assignment lasts. */
   #stopped = false;
-  /** As indexes into the log: the next to fetch, and the next after what was drained. */
-  #fetched = 0;
-  #consumed = 0;
-  #position = -1;
+  /** Where it was last sought, the next to fetch, and the next after what was drained. */
+  #sought: LogBound | undefined;
+  #next: LogBound = { offset: 0, leaderEpoch: -1 };
+  #position: LogBound | undefined;
 
-  constructor(world: World, log: Log, group: Membership, onReadable: () => void) {
+  constructor(world: World, log: Log, client: Client, onReadable: () => void) {
     this.#world = world;
     this.#log = log;
-    this.#group = group;
+    this.#client = client;
     this.#onReadable = onReadable;
     this.#startsAtMs = world.clock.nowMs + world.random.pick([0, 0, 10, 80]);
   }
@@ -40,92 +47,119 @@ export class Fetcher {
   }
 
   resume(): void {
-    assert(this.#placed, 'a partition was resumed before its seek');
+    assert(this.#sought, 'a partition was resumed before its seek');
     this.#paused = false;
     this.fetch();
   }
 
-  /** When this races with a drain, the fetcher goes on from too early. */
+  /** An error in the queue goes too. When this races with a drain, the fetcher goes on from too early. */
   dropPrefetch(): void {
-    const { random, plan } = this.#world;
-    const again = this.#position >= 0 && random.chance(plan.rates.duplicate) ? random.int(1, 5) : 0;
-    if (again > 0) this.#world.reached.add('redelivery');
+    const { random, plan, reached } = this.#world;
+    const position = this.#position;
+    if (this.#stopped && this.queue.length > 0) reached.add('reset-error-dropped');
     this.queue = [];
-    this.#fetched = Math.max(this.#consumed - again, Math.min(this.#consumed, this.#log.indexOf(this.#log.start)));
+    this.#next = position ?? this.#sought ?? this.#next;
+    if (!position || this.#log.rewrites > 0 || !random.chance(plan.rates.duplicate)) return;
+    reached.add('redelivery');
+    const offset = Math.max(position.offset - random.int(1, 5), Math.min(position.offset, this.#log.start));
+    this.#next = { ...position, offset };
   }
 
-  seek(offset: number): boolean {
-    if (this.#world.clock.nowMs < this.#startsAtMs) {
+  seek({ offset, leaderEpoch }: LogBound): boolean {
+    if (this.#stopped || this.#world.clock.nowMs < this.#startsAtMs) {
       this.#world.reached.add('failed-seek');
       return false;
     }
     this.queue = [];
-    this.#fetched = this.#consumed = this.#log.indexOf(offset);
-    this.#position = -1;
-    return (this.#placed = true);
+    this.#next = this.#sought = { offset, leaderEpoch };
+    this.#position = undefined;
+    return true;
   }
 
   drain(maxBytes: number, into: Batch, store: Store): Drained {
-    let error: Drained['error'];
+    let error: FetchError | undefined;
     let count = 0;
-    for (let bytes = 0; !error && this.queue.length > 0 && bytes < maxBytes && count < into.ids.length;) {
-      let entry = this.queue.shift()!;
-      if (entry === 'reset') {
-        error = { kind: 'reset', message: 'the offset is out of range' };
-        this.#stopped = true;
-        break;
+    for (let bytes = 0; this.queue.length > 0 && bytes < maxBytes && count < into.ids.length;) {
+      const item = this.queue.shift()!;
+      if ('error' in item) {
+        error = item.error;
+        if (error.kind === 'reset') break;
+        continue;
       }
-      if (entry === 'error') {
-        // The position moves past a record that is never handed over.
-        error = { kind: 'other', message: 'a batch could not be read' };
-        entry = this.queue.shift() as Entry;
-      }
-      this.#position = entry.offset + 1;
-      this.#consumed = this.#log.indexOf(this.#position);
-      if (error || entry.hidden) continue;
+      const { entry, leaderEpoch } = item;
+      this.#position = { offset: entry.offset + 1, leaderEpoch };
+      // The position has moved past a record that is never handed over.
+      if (error) break;
+      if (entry.hidden) continue;
       into.ids[count] = store.add(entry);
       into.offsets[count] = entry.offset;
+      into.leaderEpochs[count] = leaderEpoch;
       into.timestamps[count] = entry.appendedAtMs;
       into.hashes[count] = entry.hash;
       bytes += into.sizes[count++] = entry.bytes;
     }
     this.fetch();
-    const logEnd = this.#log.endAt(this.#world.clock.nowMs);
-    return { count, empty: this.queue.length === 0, position: this.#position, leaderEpoch: 0, logEnd, error };
+    return {
+      count,
+      empty: this.queue.length === 0,
+      position: error ? undefined : this.#position,
+      logEnd: this.#log.endAt(this.#world.clock.nowMs),
+      topicId: count > 0 ? this.#client.topicId : undefined,
+      error,
+    };
   }
 
   fetch(): void {
     const { clock, random, plan } = this.#world;
-    const next = this.#log.entries[this.#fetched];
-    if (this.#fetching || !next || !this.#mayFetch()) return;
+    if (this.#fetching || !this.#mayFetch()) return;
     this.#fetching = true;
-    const delayMs = Math.max(0, next.appendedAtMs - clock.nowMs) + random.between(0.1, plan.networkMs);
-    this.#group.loop.after(delayMs, () => {
+    const dueAtMs = this.#log.entries[this.#log.indexOf(this.#next.offset)]?.appendedAtMs ?? Infinity;
+    const waitMs = this.#isAway() ? LOOK_AGAIN_MS : Math.min(LOOK_AGAIN_MS, Math.max(0, dueAtMs - clock.nowMs));
+    this.#client.group.loop.after(waitMs + random.between(0.1, plan.networkMs), () => {
       this.#fetching = false;
-      if (this.#mayFetch()) this.#receive();
+      if (this.#mayFetch() && !this.#isAway()) this.#receive();
       this.fetch();
     });
   }
 
   #receive(): void {
     const world = this.#world;
-    const entries = this.#log.entries
-      .slice(this.#fetched, this.#fetched + world.random.int(1, QUEUE_RECORDS))
-      .filter(({ appendedAtMs }) => appendedAtMs <= world.clock.nowMs);
-    if (entries.length === 0) return;
-    if (this.queue.length === 0) this.#onReadable();
-    if (entries[0].offset < this.#log.start) {
-      if (this.#fetched < this.#consumed) this.#fetched = this.#consumed;
-      else this.queue.push('reset');
+    const log = this.#log;
+    const { nowMs } = world.clock;
+    const { offset, leaderEpoch } = this.#next;
+    this.#client.topicId = world.topicId;
+    if (offset > 0 && leaderEpoch > log.epoch) return this.#stop('no such epoch');
+    const cut = leaderEpoch >= 0 && leaderEpoch < log.epoch ? log.endOfEpoch(leaderEpoch, nowMs) : Infinity;
+    if (cut < offset) return this.#stop('the log was truncated', cut);
+    if (offset < log.start || offset > log.endAt(nowMs)) {
+      if (this.#position && offset < this.#position.offset) this.#next = this.#position;
+      else this.#stop('the offset is out of range');
       return;
     }
-    if (world.strikes('fetchError')) this.queue.push('error');
-    this.queue.push(...entries);
-    this.#fetched += entries.length;
+    const from = log.indexOf(offset);
+    const entries = log.entries
+      .slice(from, from + world.random.int(1, QUEUE_RECORDS))
+      .filter(({ appendedAtMs }) => appendedAtMs <= nowMs);
+    if (entries.length === 0) return;
+    if (this.queue.length === 0) this.#onReadable();
+    if (world.strikes('fetchError'))
+      this.queue.push({ error: { kind: 'other', message: 'a batch could not be read' } });
+    this.queue.push(...entries.map((entry) => ({ entry, leaderEpoch: log.epochOf(entry.offset) })));
+    const last = entries.at(-1)!.offset;
+    this.#next = { offset: last + 1, leaderEpoch: log.epochOf(last) };
+  }
+
+  #stop(message: string, truncatedAt?: number): void {
+    if (this.queue.length === 0) this.#onReadable();
+    this.queue.push({ error: { kind: 'reset', message, truncatedAt } });
+    this.#stopped = true;
+  }
+
+  #isAway(): boolean {
+    return this.#world.topicId === undefined || this.#world.clock.nowMs < this.#log.awayUntilMs;
   }
 
   #mayFetch(): boolean {
-    if (this.#stopped || this.queue.at(-1) === 'reset') return false;
-    return !this.#paused && !this.#group.awaitsAnswer && this.queue.length < QUEUE_RECORDS;
+    return !this.#stopped && !this.#paused && !this.#client.group.awaitsAnswer && this.queue.length < QUEUE_RECORDS;
   }
 }

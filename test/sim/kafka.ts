@@ -1,35 +1,63 @@
 import assert from 'node:assert/strict';
-import type { Commit, CommitResult, KafkaPort, PartitionRef, Position, Reply } from '../../src/core/ports.js';
+import type { Partition } from '../../src/core/partition.js';
+import type {
+  Answers,
+  Commit,
+  CommitResult,
+  KafkaPort,
+  LogBound,
+  PartitionRef,
+  Position,
+  Reply,
+} from '../../src/core/ports.js';
+import { CODES, type NativePartition, type NativeReply } from '../../src/kafka/addon.js';
+import { boundsOf, commitsOf } from '../../src/kafka/answers.js';
 import type { Batch } from '../../src/protocol/batch.js';
-import { Fetcher } from './fetcher.js';
+import { ClassicMembership } from './classic-membership.js';
+import { ConsumerMembership } from './consumer-membership.js';
+import { Fetcher, type Client } from './fetcher.js';
 import type { Member } from './member.js';
-import { Membership } from './membership.js';
+import type { Membership } from './membership.js';
 import { Store } from './store.js';
 import { named, type World } from './world.js';
 
-const COMMIT_TIMEOUT_MS = 500;
+const REQUEST_TIMEOUT_MS = 500;
+/** What librdkafka leaves in a partition for which it has no offset. */
+const BLANK = { offset: -1001, leaderEpoch: -1, metadata: '', code: CODES.ERR_NO_ERROR };
 
-/** A model of the consumer: librdkafka and the addon. */
-export class Kafka implements KafkaPort {
+/** A model of the consumer: librdkafka and the addon. Its answers are raw, and pass the real checks at the border. */
+export class Kafka implements KafkaPort, Client {
   readonly store = new Store();
   readonly group: Membership;
+  topicId: string | undefined;
   readonly #world: World;
   readonly #member: Member;
   readonly #fetchers = new Map<number, Fetcher>();
+  /** By partition, the assignment that last asked about its log. */
+  readonly #askers = new Map<number, PartitionRef>();
   #committing = false;
 
   constructor(world: World, member: Member) {
     this.#world = world;
     this.#member = member;
-    this.group = new Membership(world, member.name, (kind, partitions) => {
-      for (const fetcher of this.#fetchers.values()) fetcher.dropPrefetch();
-      world.ambushes.shift()?.(member.name);
-      member.tell(() => {
-        world.note(kind, member.name, { partitions, lost: this.group.lost });
-        if (kind === 'assign') return member.engine.assigned(named(partitions));
-        member.engine.revoked(named(partitions), this.group.lost);
-        world.recordOwner('revoked', member.name, partitions);
-      });
+    const Protocol = world.plan.protocol === 'consumer' ? ConsumerMembership : ClassicMembership;
+    this.group = new Protocol(world, member.name, {
+      event: (kind, partitions) => {
+        for (const fetcher of this.#fetchers.values()) fetcher.dropPrefetch();
+        world.ambushes.shift()?.(member.name);
+        member.tell(() => {
+          world.note(kind, member.name, { partitions, lost: this.group.lost });
+          if (kind === 'assign') return member.engine.assigned(named(partitions));
+          member.engine.revoked(named(partitions), this.group.lost);
+          world.recordOwner('revoked', member.name, partitions);
+        });
+      },
+      error: (cause) =>
+        member.tell(() => {
+          world.note(cause, member.name);
+          member.engine.lose(cause === 'fenced' ? 'fatal' : cause);
+          if (cause === 'fenced') member.stop();
+        }),
     });
   }
 
@@ -37,7 +65,7 @@ export class Kafka implements KafkaPort {
     const member = this.#member;
     for (const { partition, id } of partitions) {
       const onReadable = () => member.tell(() => member.engine.readable([id]));
-      this.#fetchers.set(partition, new Fetcher(this.#world, this.#world.logs[partition], this.group, onReadable));
+      this.#fetchers.set(partition, new Fetcher(this.#world, this.#world.logs[partition], this, onReadable));
     }
     this.#answer();
   }
@@ -70,7 +98,7 @@ export class Kafka implements KafkaPort {
   }
 
   seek(positions: readonly Position[]): boolean[] {
-    return positions.map((each) => this.#fetcher(each).seek(each.offset));
+    return positions.map((each) => this.#fetcher(each).seek(each));
   }
 
   drain(partition: PartitionRef, maxBytes: number, into: Batch) {
@@ -103,40 +131,93 @@ export class Kafka implements KafkaPort {
     };
     const all = (result: CommitResult) => commits.map(() => result);
     // One that has timed out may still arrive.
-    group.loop.after(COMMIT_TIMEOUT_MS, () => answer(all('unreachable')));
+    group.loop.after(REQUEST_TIMEOUT_MS, () => answer(all('unreachable')));
+    const topicIds = commits.map(({ partition }) => (this.#askers.get(partition) as Partition | undefined)?.topicId);
+    const serve = () => {
+      const results = world.coordinator.commit(identity, commits);
+      const stray = commits.filter((_, i) => results[i] === 'ok' && topicIds[i] !== world.topicId);
+      for (const { partition } of stray) world.strayCommits.add(partition);
+      // librdkafka reports one partition's failure for them all.
+      return all(results.find((result) => result !== 'ok') ?? 'ok');
+    };
     group.request(() => {
-      if (!world.strikes('commit')) return world.coordinator.commit(identity, commits);
-      const fault = world.random.pick(['unreachable', 'stale', 'unheard', world.plan.planned ? 'stale' : 'refused']);
+      if (!world.strikes('commit')) return serve();
+      const unplanned = world.plan.planned ? [] : ['refused', 'metadata_too_large'];
+      const fault = world.random.pick(['unreachable', 'stale', 'unheard', ...unplanned]);
       if (fault !== 'unheard') return all(fault as CommitResult);
-      world.coordinator.commit(identity, commits);
+      serve();
       return all('unreachable');
     }, answer);
   }
 
-  committed(partitions: readonly PartitionRef[], done: Reply<Commit[]>): void {
-    const { commits } = this.#world.coordinator;
-    const none = { offset: -1001, leaderEpoch: -1, metadata: '' };
+  committed<P extends PartitionRef>(partitions: readonly P[], done: Answers<P, Commit | undefined>): void {
+    const world = this.#world;
+    const serve = ({ topic, partition }: P): NativePartition => {
+      if (world.strikes('request')) return { topic, partition, ...BLANK, code: CODES.ERR__PARTIAL };
+      return { topic, partition, ...BLANK, ...world.coordinator.commits.get(partition) };
+    };
     this.#ask(
-      () => partitions.map(({ topic, partition }) => commits.get(partition) ?? { topic, partition, ...none }),
-      done,
+      () => partitions.map(serve),
+      (reply) => done(partitions, commitsOf(partitions, reply)),
     );
   }
 
-  offsets(partitions: readonly PartitionRef[], which: 'start' | 'end' | 'readable', done: Reply<number[]>): void {
-    const { logs, clock } = this.#world;
-    const bound = ({ partition }: PartitionRef) =>
-      which === 'start' ? logs[partition].start : logs[partition].endAt(clock.nowMs);
-    this.#ask(() => partitions.map(bound), done);
+  offsets<P extends PartitionRef>(
+    partitions: readonly P[],
+    which: 'start' | 'end' | 'readable',
+    done: Answers<P, LogBound>,
+  ): void {
+    if (which === 'start') for (const each of partitions) this.#askers.set(each.partition, each);
+    for (const leader of [0, 1]) {
+      const led = partitions.filter(({ partition }) => partition % 2 === leader);
+      if (led.length === 0) continue;
+      this.#ask(
+        () => led.map((each) => this.#bound(each, which)),
+        (reply) => done(led, boundsOf(led, reply)),
+      );
+    }
   }
 
   topicIds(topics: readonly string[], done: Reply<Map<string, string>>): void {
-    this.#ask(() => new Map(topics.map((topic) => [topic, `id of ${topic}`])), done);
+    let id: string | undefined;
+    this.#ask(
+      () => ((id = this.#world.topicId), []),
+      ({ code }) => {
+        if (code) return done(new Error('no broker answered'));
+        this.topicId = id === this.#world.topicId ? id : this.topicId;
+        done(new Map(id === undefined ? [] : topics.map((topic) => [topic, id!])));
+      },
+    );
   }
 
-  #ask<T>(serve: () => T, done: Reply<T>): void {
+  #bound({ topic, partition }: PartitionRef, which: 'start' | 'end' | 'readable'): NativePartition {
+    const world = this.#world;
+    const { nowMs } = world.clock;
+    const log = world.logs[partition];
+    const blank = { topic, partition, ...BLANK };
+    if (world.topicId === undefined) return { ...blank, code: CODES.ERR_UNKNOWN_TOPIC_OR_PART };
+    if (nowMs < log.awayUntilMs || world.strikes('request')) {
+      world.reached.add('leader-silent');
+      return world.random.chance(0.7) ? blank : { ...blank, code: CODES.ERR_NOT_LEADER_FOR_PARTITION };
+    }
+    if (which === 'start') return { ...blank, offset: log.start, leaderEpoch: log.epochOf(log.start) };
+    if (log.epoch > 0 && log.rewrites === 0 && world.strikes('request')) {
+      world.reached.add('deposed-leader');
+      return { ...blank, offset: log.endOfEpoch(log.epoch - 1, nowMs), leaderEpoch: log.epoch - 1 };
+    }
+    return { ...blank, offset: log.endAt(nowMs), leaderEpoch: log.epoch };
+  }
+
+  /** A request fails at once, or only when it has timed out. */
+  #ask(serve: () => NativePartition[], done: (reply: NativeReply) => void): void {
+    const world = this.#world;
+    const timedOut: NativeReply = { code: CODES.ERR__TIMED_OUT, message: 'timed out', partitions: [] };
     this.group.request(
-      () => (this.#world.strikes('request') ? new Error('the broker did not answer') : serve()),
-      (answer) => this.#member.tell(() => done(answer)),
+      () => (world.strikes('request') ? timedOut : { code: CODES.ERR_NO_ERROR, message: '', partitions: serve() }),
+      (reply) => {
+        const late = reply === timedOut && world.random.chance(0.3);
+        this.#member.tell(() => done(reply), late ? REQUEST_TIMEOUT_MS : 0);
+      },
     );
   }
 

@@ -8,6 +8,8 @@ export const OUTSIZED_BYTES = 20_000;
 export interface Entry {
   partition: number;
   offset: number;
+  /** What the history calls it. It is the offset, until the log is written again and offsets repeat. */
+  serial: number;
   appendedAtMs: number;
   /** A transaction's marker or aborted record, which moves the position and is never delivered. */
   hidden: boolean;
@@ -17,24 +19,104 @@ export interface Entry {
   poison: 'error' | 'permanent' | 'exit' | 'spin' | undefined;
 }
 
-/** One partition, with all that will ever be appended to it. */
+/** A rewritten log's serials begin this far above those of the one before. */
+const SERIALS_PER_REWRITE = 2 ** 42;
+
+/** One partition, with all that will be appended to it unless it is truncated or its topic deleted. */
 export class Log {
   start: number;
+  entries: Entry[] = [];
   trimmed = false;
-  readonly entries: Entry[] = [];
+  /** How often it was truncated or made anew. */
+  rewrites = 0;
+  /** Its leader answers nothing until then. */
+  awayUntilMs = 0;
+  /** Where each leader began, oldest first. */
+  #leaders: { epoch: number; from: number }[] = [{ epoch: 0, from: 0 }];
+  readonly #partition: number;
+  readonly #plan: Plan;
+  readonly #random: Random;
 
   constructor(partition: number, plan: Plan, random: Random, nowMs: number) {
+    this.#partition = partition;
+    this.#plan = plan;
+    this.#random = random;
+    this.start = random.pick([0, 0, 17, 2 ** 40]);
+    this.#fill(this.start, nowMs);
+  }
+
+  get epoch(): number {
+    return this.#leaders.at(-1)!.epoch;
+  }
+
+  endAt(nowMs: number): number {
+    const last = this.entries.findLast(({ appendedAtMs }) => appendedAtMs <= nowMs);
+    return Math.max(this.start, (last?.offset ?? -1) + 1);
+  }
+
+  epochOf(offset: number): number {
+    return this.#leaders.findLast(({ from }) => from <= offset)?.epoch ?? 0;
+  }
+
+  /** Where the records of this leader and all before it end, as OffsetForLeaderEpoch answers. */
+  endOfEpoch(epoch: number, nowMs: number): number {
+    return Math.max(this.start, this.#leaders.find((leader) => leader.epoch > epoch)?.from ?? this.endAt(nowMs));
+  }
+
+  /** Retention deletes what lies before one of the records that are there. */
+  trim(nowMs: number): void {
+    const present = this.#present(nowMs).filter(({ offset }) => offset > this.start);
+    if (present.length === 0) return;
+    this.start = this.#random.pick(present).offset;
+    this.trimmed = true;
+  }
+
+  elect(nowMs: number): void {
+    const from = this.endAt(nowMs);
+    this.#leaders = [...this.#leaders.filter((leader) => leader.from < from), { epoch: this.epoch + 1, from }];
+  }
+
+  /** A replica that had fallen behind is elected, and other records take the place of those that it lacks. */
+  truncate(nowMs: number): void {
+    const present = this.#present(nowMs);
+    this.entries = present.slice(0, this.#random.int(0, present.length));
+    this.rewrites++;
+    this.elect(nowMs);
+    this.#fill(this.endAt(nowMs), nowMs);
+  }
+
+  recreate(nowMs: number): void {
+    this.entries = [];
+    this.start = 0;
+    this.#leaders = [{ epoch: 0, from: 0 }];
+    this.rewrites++;
+    this.#fill(0, nowMs);
+  }
+
+  /** Where a fetch from this offset begins in `entries`. */
+  indexOf(offset: number): number {
+    const index = this.entries.findIndex((entry) => entry.offset >= offset);
+    return index < 0 ? this.entries.length : index;
+  }
+
+  #present(nowMs: number): Entry[] {
+    return this.entries.filter(({ offset, appendedAtMs }) => offset >= this.start && appendedAtMs <= nowMs);
+  }
+
+  #fill(from: number, nowMs: number): void {
+    const plan = this.#plan;
+    const random = this.#random;
     const { rates } = plan;
     const count = random.int(0, Math.ceil((2 * plan.records) / plan.partitions));
     const backlog = random.pick([0, count / 2, count]);
-    let offset = (this.start = random.pick([0, 0, 17, 2 ** 40]));
     let appendedAtMs = nowMs;
-    for (let i = 0; i < count; i++) {
+    for (let i = 0, offset = from; i < count; i++, offset++) {
       if (random.chance(rates.hole)) offset += random.pick([1, 5, 100_000]);
       if (i >= backlog && random.chance(0.25)) appendedAtMs += random.between(0, (8 * plan.troubleMs) / count);
       this.entries.push({
-        partition,
-        offset: offset++,
+        partition: this.#partition,
+        offset,
+        serial: offset + this.rewrites * SERIALS_PER_REWRITE,
         appendedAtMs,
         hidden: random.chance(rates.hole / (i === count - 1 ? 0.5 : 2)),
         hash: random.chance(0.05) ? NO_KEY : random.int(1, plan.keys) * 1_000_000_007,
@@ -42,23 +124,5 @@ export class Log {
         poison: random.chance(rates.poison) ? random.pick(['error', 'permanent', 'exit', 'spin'] as const) : undefined,
       });
     }
-  }
-
-  endAt(nowMs: number): number {
-    return (this.entries.findLast(({ appendedAtMs }) => appendedAtMs <= nowMs)?.offset ?? this.start - 1) + 1;
-  }
-
-  /** Retention deletes what lies before one of the records that are there. */
-  trim(random: Random, nowMs: number): void {
-    const present = this.entries.filter(({ offset, appendedAtMs }) => offset > this.start && appendedAtMs <= nowMs);
-    if (present.length === 0) return;
-    this.start = random.pick(present).offset;
-    this.trimmed = true;
-  }
-
-  /** Where a fetch from this offset begins in `entries`. */
-  indexOf(offset: number): number {
-    const index = this.entries.findIndex((entry) => entry.offset >= offset);
-    return index < 0 ? this.entries.length : index;
   }
 }

@@ -24,11 +24,10 @@ export class Member {
   clean: boolean | undefined;
 
   readonly #world: World;
-  readonly #mostBytes: number;
   #tickAtMs = Infinity;
 
   constructor(world: World, name: string) {
-    const { clock, random, plan, logs } = world;
+    const { clock, random, plan } = world;
     this.#world = world;
     this.name = name;
     this.loop = new Loop(clock);
@@ -42,9 +41,6 @@ export class Member {
       random: () => random.next(),
       emit: (event) => this.#emit(event),
     });
-    // Half of the buffer is the aim. A drain is sized by a guess at the records' size, and passes it by one record.
-    const largest = Math.max(0, ...logs.flatMap(({ entries }) => entries.map(({ bytes }) => bytes)));
-    this.#mostBytes = 0.8 * plan.settings.bufferBytes + chargeFor(largest);
     for (let index = 0; index < plan.settings.threads; index++) this.threads.spawn(index);
   }
 
@@ -113,9 +109,12 @@ export class Member {
 
   #tick(): void {
     this.#tickAtMs = Infinity;
+    this.kafka.group.polledAtMs = this.#world.clock.nowMs;
     const { waitMs } = this.engine.tick();
-    const { chargedBytes } = this.kafka.store;
-    if (chargedBytes > this.#mostBytes) assert.fail(`the buffer holds ${chargedBytes} bytes`);
+    const { chargedBytes, largestBytes } = this.kafka.store;
+    // Half of the buffer is the aim. A drain is sized by a guess at the records' size, and passes it by one record.
+    if (chargedBytes > 0.8 * this.#world.plan.settings.bufferBytes + chargeFor(largestBytes))
+      assert.fail(`the buffer holds ${chargedBytes} bytes`);
     if (this.#world.random.chance(0.03)) this.audit();
     this.#tickIn(waitMs > 0 ? Math.ceil(waitMs) : 0.05);
   }
@@ -132,7 +131,7 @@ export class Member {
     this.tell(
       () => {
         // It is no attempt, so it ends none that runs under its key.
-        const at = { topic: TOPIC, partition, offset, key: null, attempt: 0 };
+        const at = { topic: TOPIC, partition, offset: entry.serial, key: null, attempt: 0 };
         if (!error) world.record({ type: 'finish', member: this.name, thread: -1, ...at });
         done(error);
       },
@@ -143,7 +142,10 @@ export class Member {
   #emit(event: CoreEvent): void {
     const world = this.#world;
     world.note(event.type === 'commit' ? `commit:${event.result}` : event.type, this.name, event);
-    const groundless = event.type === 'offset-reset' && !world.logs[event.partition].trimmed;
-    if (groundless || event.type === 'fatal' || event.type === 'gap-map-ignored') assert.fail(JSON.stringify(event));
+    const log = 'partition' in event ? world.logs[event.partition] : undefined;
+    const groundless =
+      (event.type === 'offset-reset' && !log?.trimmed && !log?.rewrites) ||
+      (event.type === 'gap-map-ignored' && !log?.rewrites);
+    if (groundless || event.type === 'fatal') assert.fail(JSON.stringify(event));
   }
 }

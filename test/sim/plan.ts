@@ -3,9 +3,31 @@ import type { Random } from './random.js';
 
 export const SESSION_MS = 600;
 export const HEARTBEAT_MS = 150;
+export const MAX_POLL_MS = 900;
 
-const PLANNED = ['join', 'stop', 'restart', 'restart', 'rebalance', 'outage', 'thread-death', 'hiccup'] as const;
-const UNPLANNED = ['crash', 'freeze', 'stall', 'cut', 'late-replies', 'coordinator-away', 'trim'] as const;
+const PLANNED = [
+  'join',
+  'stop',
+  'restart',
+  'restart',
+  'rebalance',
+  'outage',
+  'thread-death',
+  'hiccup',
+  'leader-change',
+] as const;
+const UNPLANNED = [
+  'crash',
+  'freeze',
+  'stall',
+  'cut',
+  'late-replies',
+  'coordinator-away',
+  'trim',
+  'truncation',
+  'recreation',
+  'duplicate-id',
+] as const;
 export type Incident = (typeof PLANNED)[number] | (typeof UNPLANNED)[number];
 
 export type Plan = ReturnType<typeof planOf>;
@@ -44,7 +66,7 @@ export function planOf(random: Random) {
       ambush: random.chance(0.4),
     })),
     members: random.int(1, 3),
-    eager: random.chance(0.35),
+    protocol: random.pick(['cooperative', 'eager', 'consumer'] as const),
     /** A static member that was thrown out can join again with no event that says so. */
     static: random.chance(0.5),
     metadataBytes: planned ? 4096 : random.pick([4096, 4096, 4096, 40, 20, 0]),
@@ -66,7 +88,7 @@ export function planOf(random: Random) {
       slow: random.pick([0, 0, 0.05, 0.3]),
       duplicate: sometimes(0.5),
       fetchError: random.chance(0.05) ? 0.1 : 0,
-      request: sometimes(0.1),
+      request: sometimes(0.1, 0.3),
       commit: sometimes(0.1, 0.4),
       hook: sometimes(0.1),
       deadLetter: sometimes(0.4),

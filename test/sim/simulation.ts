@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { DEFAULT_METADATA_BYTES } from '../../src/core/gap-map.js';
 import { checkHistory, noFaults } from '../../src/drill/checker.js';
 import { TOPIC } from './log.js';
 import { Member } from './member.js';
@@ -13,6 +14,8 @@ const MOST_STEPS = 2_000_000;
 export class Simulation {
   readonly world: World;
   readonly #members: Member[] = [];
+  /** Members whose static id another has taken. Under the classic protocols they overlap with it until they hear. */
+  readonly #fenced: string[] = [];
   #incidentsLeft: number;
   #steps = 0;
 
@@ -34,11 +37,24 @@ export class Simulation {
     }
     for (const { atMs, kind, ambush } of plan.incidents)
       loop.after(atMs, () => (ambush ? this.#ambush(kind) : this.#befall(kind)));
-    const atEnd = () => logs.every((log, index) => coordinator.commits.get(index)?.offset === log.endAt(Infinity));
+    // A commit for records that were truncated can stand at the new end by chance.
+    const atEnd = () =>
+      logs.every((log, index) => {
+        const { offset, leaderEpoch = -1 } = coordinator.commits.get(index) ?? {};
+        const end = log.endAt(Infinity);
+        return offset === end && (end === log.start || leaderEpoch >= log.epochOf(end - 1));
+      });
+    const hasWholeLimit = ({ engine }: Member) => {
+      const { metadataBytes, partitions } = engine.snapshot();
+      return metadataBytes === DEFAULT_METADATA_BYTES || partitions.length === 0;
+    };
     const living = () => this.#members.filter(({ alive }) => alive);
 
     this.#until('the incidents are over', () => this.#incidentsLeft === 0);
     this.#until('every commit is at its log end', atEnd);
+    if (plan.metadataBytes >= DEFAULT_METADATA_BYTES) {
+      this.#until('gap maps have their full length again', () => living().every(hasWholeLimit));
+    }
     this.#until('every buffer is empty', () => living().every(({ kafka }) => kafka.store.count === 0));
     for (const member of living()) member.stop();
     this.#until('every member has stopped', () => living().length === 0);
@@ -74,6 +90,8 @@ export class Simulation {
   #befall(kind: Incident, victim?: string): void {
     const { world } = this;
     const { random, clock, plan, loop } = world;
+    const earliest = plan.settings.offsetReset === 'earliest';
+    const log = random.pick(world.logs);
     const living = this.#members.filter(({ alive }) => alive);
     const member = living.find(({ name }) => name === victim) ?? random.pick(living);
     const { up, down } = member.kafka.group;
@@ -92,7 +110,19 @@ export class Simulation {
       'thread-death': () => member.threads.die(random.int(0, plan.settings.threads - 1), 'ThreadDied'),
       hiccup: () => member.loop.block(forMs / 10),
       // Under "latest" a reset skips records by design, and the checker could not tell which.
-      trim: () => plan.settings.offsetReset === 'earliest' && random.pick(world.logs).trim(random, clock.nowMs),
+      trim: () => earliest && log.trim(clock.nowMs),
+      'leader-change': () => {
+        log.awayUntilMs = clock.nowMs + random.pick([0, forMs]);
+        log.elect(clock.nowMs);
+      },
+      truncation: () => log.truncate(clock.nowMs),
+      recreation: () => earliest && this.#recreate(random.pick([0, 20, forMs])),
+      'duplicate-id': () => {
+        if (!plan.static || plan.protocol === 'consumer') return;
+        this.#fenced.push(member.name);
+        world.coordinator.fence(member.kafka.group.identity.memberId);
+        this.#join();
+      },
       crash: () => member.crash(),
       freeze: () => member.freeze(forMs),
       stall: () => member.loop.block(forMs),
@@ -101,27 +131,49 @@ export class Simulation {
       'coordinator-away': () => this.#members.forEach(({ kafka }) => kafka.group.up.block(forMs)),
     };
     befall[kind]();
-    if (!this.#members.some(({ alive, stopping }) => alive && !stopping)) this.#join();
+    const stays = ({ alive, stopping, name }: Member) => alive && !stopping && !this.#fenced.includes(name);
+    if (!this.#members.some(stays)) this.#join();
     this.#incidentsLeft--;
   }
 
+  #recreate(afterMs: number): void {
+    const { world } = this;
+    if (world.topicId === undefined) return;
+    world.topicId = undefined;
+    world.coordinator.commits.clear();
+    this.#incidentsLeft++;
+    world.loop.after(afterMs, () => {
+      world.topicId = `made at ${world.clock.nowMs}`;
+      for (const log of world.logs) log.recreate(world.clock.nowMs);
+      if (world.random.chance(0.5)) world.coordinator.rebalance();
+      this.#incidentsLeft--;
+    });
+  }
+
   #judge(): void {
-    const { plan, logs, coordinator, history, reached } = this.world;
+    const { plan, logs, coordinator, history, reached, strayCommits } = this.world;
     const latest = plan.settings.offsetReset === 'latest';
     const expected = logs.map(({ entries, start }, partition) => {
       const from = latest ? coordinator.firstOffsets.get(partition)! : start;
-      const offsets = entries.filter(({ hidden, offset }) => !hidden && offset >= from).map(({ offset }) => offset);
+      const offsets = entries.filter(({ hidden, offset }) => !hidden && offset >= from).map(({ serial }) => serial);
       const first = history.find((each) => 'partition' in each && each.partition === partition);
-      if (latest) assert.equal(first?.type, 'commit', 'a record started before "latest" was committed');
+      if (latest && logs[partition].rewrites === 0)
+        assert.equal(first?.type, 'commit', 'a record started before "latest" was committed');
       return { topic: TOPIC, partition, offsets };
     });
     const faults = checkHistory(history, expected);
     // A replay cannot reach a key's latest record once that has been deleted.
     const deleted = (fault: string) => {
-      const [, partition, offset] = /:(\d+)@\d+ ran last, after (\d+)$/.exec(fault) ?? [];
-      return partition !== undefined && Number(offset) < logs[Number(partition)].start;
+      const [, partition, serial] = /:(\d+)@\d+ ran last, after (\d+)$/.exec(fault) ?? [];
+      const log = logs.at(Number(partition));
+      return serial && !log!.entries.some((entry) => entry.serial === Number(serial) && entry.offset >= log!.start);
     };
-    faults.reordered = faults.reordered.filter((fault) => !deleted(fault));
+    const afterStrayCommit = (fault: string) => strayCommits.has(Number(/:(\d+)@/.exec(fault)![1]));
+    faults.reordered = faults.reordered.filter((fault) => !deleted(fault) && !afterStrayCommit(fault));
+    faults.lost = faults.lost.filter((fault) => !afterStrayCommit(fault));
+    faults.staleStarts = faults.staleStarts.filter(
+      (fault) => !this.#fenced.some((name) => fault.includes(` in ${name},`)),
+    );
     if (faults.repeated.length > 0) reached.add('repeat');
     for (const { engine } of this.#members) if (engine.stats.get(TOPIC)?.finishedEarlier) reached.add('gap-map-used');
     const excused = plan.planned ? {} : { repeated: [], overlappingAcrossMembers: [] };

@@ -5,6 +5,7 @@ import type { Entry } from './log.js';
 export class Store {
   chargedBytes = 0;
   count = 0;
+  largestBytes = 0;
   readonly #entries: (Entry | undefined)[] = [];
   readonly #free: number[] = [];
 
@@ -13,6 +14,7 @@ export class Store {
     this.#entries[id] = entry;
     this.chargedBytes += chargeFor(entry.bytes);
     this.count++;
+    this.largestBytes = Math.max(this.largestBytes, entry.bytes);
     return id;
   }
 

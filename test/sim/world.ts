@@ -1,7 +1,9 @@
 import type { Happening } from '../../src/drill/history.js';
 import { NO_KEY } from '../../src/protocol/batch.js';
+import { ClassicCoordinator } from './classic-coordinator.js';
 import { Clock, Loop } from './clock.js';
-import { Coordinator } from './coordinator.js';
+import { ConsumerCoordinator } from './consumer-coordinator.js';
+import type { Coordinator } from './coordinator.js';
 import { Log, TOPIC, type Entry } from './log.js';
 import { planOf, type Plan } from './plan.js';
 import { Random } from './random.js';
@@ -19,6 +21,10 @@ export class World {
   /** The kinds of thing that happened, so that a test can tell that the seeds reach them. */
   readonly reached = new Set<string>();
   readonly calmAtMs: number;
+  /** Undefined while the topic is deleted. */
+  topicId: string | undefined = 'first';
+  /** Partitions on which a commit for the deleted topic has landed. It was on its way, or its check went unanswered. */
+  readonly strayCommits = new Set<number>();
   /** Until then every handler fails. */
   outageUntilMs = 0;
   /** Each waits for the name of the next member to be given a group event. */
@@ -29,7 +35,7 @@ export class World {
     const random = (this.random = new Random(seed));
     const plan = (this.plan = planOf(random));
     this.logs = Array.from({ length: plan.partitions }, (_, index) => new Log(index, plan, random, this.clock.nowMs));
-    this.coordinator = new Coordinator(this);
+    this.coordinator = plan.protocol === 'consumer' ? new ConsumerCoordinator(this) : new ClassicCoordinator(this);
     this.calmAtMs = this.clock.nowMs + plan.troubleMs;
     this.#trace = trace;
     trace?.(JSON.stringify(plan));
@@ -56,7 +62,7 @@ export class World {
 
   recordRun(type: 'start' | 'finish' | 'fail', member: string, thread: number, entry: Entry, attempt: number): void {
     const { ordering } = this.plan.settings;
-    const { partition, offset, hash } = entry;
+    const { partition, serial: offset, hash } = entry;
     const key = ordering === 'partition' ? '' : ordering === 'none' || hash === NO_KEY ? null : String(hash);
     this.record({ type, member, thread, topic: TOPIC, partition, offset, key, attempt });
   }

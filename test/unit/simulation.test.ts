@@ -9,6 +9,8 @@ const TO_REACH = [
   ...['commit:rebalancing', 'commit:stale', 'commit:unknown_member', 'commit:unreachable', 'commit:refused'],
   ...['record-failed', 'dead-lettered', 'dead-letter-failed', 'outage', 'death:ThreadDied', 'death:TimeoutError'],
   ...['abort:timeout', 'abort:drain', 'abort:lost', 'offset-reset', 'rejoin'],
+  ...['leader-silent', 'deposed-leader', 'truncation', 'recreation', 'reset-error-dropped'],
+  ...['fenced', 'max_poll', 'reconciled'],
 ];
 
 test('a simulated group keeps its guarantees through every kind of fault', () => {
