@@ -2,8 +2,11 @@ import { readFileSync } from 'node:fs';
 
 export type Env = Record<string, string | undefined>;
 
-/** A key in PEM, or the password in a URL. */
-const HOLDS_SECRET = /-----BEGIN|:[^\s,]*@/;
+/** librdkafka's, by their names. */
+export type Properties = Record<string, string>;
+
+/** A key in PEM, or the login in a URL or a connection string. */
+const HOLDS_SECRET = /-----BEGIN|\S@|[?;&]\w+=|(key|password|secret|token)=/is;
 const ASSIGNMENT = /^\s*(?:export\s+)?((?:KAFKA|KEYLANE)_\w+)\s*=/m;
 
 /** What was wrong with the settings, and what was merely odd. */
@@ -20,6 +23,19 @@ export class Findings {
 
 export function isSecret(name: string): boolean {
   return /PASS|SECRET|TOKEN|_PEM|JAAS|OAUTHBEARER_CONFIG|CREDENTIAL/.test(name) && !/_(FILE|URL)$/.test(name);
+}
+
+/** KAFKA_A_B__C___D is a.b_c-d, as in Apache's image. */
+export function propertyOf(variable: string): string {
+  const separators: Record<string, string> = { _: '.', __: '_', ___: '-' };
+  return variable
+    .slice('KAFKA_'.length)
+    .toLowerCase()
+    .replace(/_{1,3}/g, (run) => separators[run]);
+}
+
+export function variableOf(property: string): string {
+  return `KAFKA_${property.replaceAll('_', '__').replaceAll('-', '___').replaceAll('.', '_').toUpperCase()}`;
 }
 
 /** Kubernetes sets these for every service in the namespace, so for one named "kafka" or "keylane" too. */

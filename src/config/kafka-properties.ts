@@ -1,7 +1,17 @@
-import { isSecret, readFiles, variablesOf, type Env, type Findings } from './environment.js';
+import { PROTOCOLS } from './brokers.js';
+import { NOT_A_PATH, settleConnection } from './connection.js';
+import {
+  isSecret,
+  propertyOf,
+  readFiles,
+  variablesOf,
+  type Env,
+  type Findings,
+  type Properties,
+} from './environment.js';
 import { duration, oneOf, size, splitList, toggle, type Value } from './values.js';
 
-export type Properties = Record<string, string>;
+export type { Properties };
 
 /** Asks librdkafka about a property. */
 export type CheckProperty = (name: string, value: string) => { known: boolean; problem?: string };
@@ -38,15 +48,6 @@ const LOWER_CASE: Record<string, Value<string>> = {
 
 const EAGER_STRATEGIES = ['range', 'roundrobin'];
 
-/** KAFKA_A_B__C___D is a.b_c-d, as in Apache's image. */
-function propertyOf(variable: string): string {
-  const separators: Record<string, string> = { _: '.', __: '_', ___: '-' };
-  return variable
-    .slice('KAFKA_'.length)
-    .toLowerCase()
-    .replace(/_{1,3}/g, (run) => separators[run]);
-}
-
 /** The librdkafka properties that the KAFKA_* variables set, and no defaults. */
 export function readKafkaProperties(env: Env, check: CheckProperty, findings: Findings): Properties {
   const variables = variablesOf(env, 'KAFKA_', findings);
@@ -71,11 +72,7 @@ export function readKafkaProperties(env: Env, check: CheckProperty, findings: Fi
   }
   if (unknown.length > 0)
     findings.warnings.push(`Ignored, because librdkafka has no such property: ${unknown.join(', ')}`);
-  if (!variables.has('KAFKA_BOOTSTRAP_SERVERS')) {
-    findings.problems.push(
-      'KAFKA_BOOTSTRAP_SERVERS is not set: name one or more brokers, like kafka-1:9092,kafka-2:9092',
-    );
-  }
+  settleConnection(properties, [...variables.keys()], findings);
   return properties;
 }
 
@@ -84,13 +81,8 @@ function complaintOf(name: string, value: string, secret: boolean, check: CheckP
   if (name === 'group.instance.id' && /\$\{.*\}|\$\(.*\)/.test(value)) {
     return 'has a placeholder that was not expanded, so all members would share this id and fence each other';
   }
-  // librdkafka would quote either in its errors.
-  if (name === 'bootstrap.servers' && value.includes('@')) {
-    return 'holds a login, which belongs in KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD';
-  }
-  if (name.endsWith('.location') && value.includes('-----BEGIN')) {
-    return 'must be the path of a file. For the text itself, end the name in _PEM';
-  }
+  // librdkafka would quote it in its errors.
+  if (name.endsWith('.location') && value.includes('-----BEGIN')) return NOT_A_PATH;
   const { problem } = check(name, value);
   return problem && (secret ? 'is not valid' : `is not valid: ${problem}`);
 }
@@ -101,8 +93,10 @@ function normalise(name: string, typed: string): string | Error {
     return result.success ? String(result.data) : new Error(result.error.issues[0].message);
   };
   if (name in LOWER_CASE) return parsed(LOWER_CASE[name]);
-  if (name === 'bootstrap.servers') return splitList(typed).join(',') || new Error('names no broker');
-  if (name === 'sasl.mechanism' || name === 'sasl.mechanisms') return typed.toUpperCase();
+  if (name === 'security.protocol') return securityProtocolOf(typed);
+  if (name === 'sasl.mechanism' || name === 'sasl.mechanisms') {
+    return typed.toUpperCase().replace(/^SCRAM[-_ ]?SHA[-_ ]?/, 'SCRAM-SHA-');
+  }
   if (name === 'partition.assignment.strategy') return strategiesOf(typed);
   // librdkafka reads a number up to its first other character, so 45s would silently be 45 ms.
   if (/^-?\d+$/.test(typed)) return typed;
@@ -110,6 +104,11 @@ function normalise(name: string, typed: string): string | Error {
   if (name.endsWith('.bytes')) return parsed(size(0));
   if (/\.(kbytes|messages|seconds)$/.test(name)) return new Error('is not a whole number');
   return typed;
+}
+
+function securityProtocolOf(typed: string): string | Error {
+  const protocol = typed.toUpperCase().replace(/[-+ ]/, '_');
+  return PROTOCOLS.includes(protocol) ? protocol : new Error(`is not valid: write one of ${PROTOCOLS.join(', ')}`);
 }
 
 function strategiesOf(typed: string): string | Error {

@@ -2,7 +2,7 @@ import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { closest } from 'fastest-levenshtein';
 import { usableCores } from './cores.js';
-import { Findings, readFiles, variablesOf, type Env } from './environment.js';
+import { Findings, readFiles, variableOf, variablesOf, type Env } from './environment.js';
 import { readKafkaProperties, type CheckProperty, type Properties } from './kafka-properties.js';
 import { VARIABLES, type Variable, type Variables } from './schema.js';
 import { reconcileTimeouts, type Timeouts } from './timeouts.js';
@@ -105,15 +105,18 @@ function checkDeadLetters(variables: Variables, typed: Map<string, string>, find
     );
   }
   if (topic === undefined) return;
-  const match = variables.KEYLANE_TOPICS?.find((entry) =>
-    entry.startsWith('^') ? new RegExp(entry).test(topic) : entry === topic,
-  );
-  if (match) {
-    findings.reject(
-      'KEYLANE_DEAD_LETTER_TOPIC',
-      topic,
-      `is also read, through "${match}" in KEYLANE_TOPICS: its dead letters would go round for ever`,
-    );
+  for (const entry of variables.KEYLANE_TOPICS ?? []) {
+    if (entry === topic) {
+      findings.reject(
+        'KEYLANE_DEAD_LETTER_TOPIC',
+        topic,
+        'is also read, so its dead letters would go round for ever: take it out of KEYLANE_TOPICS',
+      );
+    } else if (entry.startsWith('^') && new RegExp(entry).test(topic)) {
+      findings.warnings.push(
+        `"${entry}" in KEYLANE_TOPICS matches the dead-letter topic ${topic}, which is left out so that its dead letters do not go round for ever`,
+      );
+    }
   }
 }
 
@@ -124,9 +127,8 @@ function protocolOf(kafka: Properties, findings: Findings): Settings['protocol']
       : 'eager';
   }
   for (const name of BROKER_SIDE_UNDER_KIP_848.filter((each) => each in kafka)) {
-    const variable = `KAFKA_${name.replaceAll('.', '_').toUpperCase()}`;
     findings.reject(
-      variable,
+      variableOf(name),
       kafka[name],
       'cannot be set with KAFKA_GROUP_PROTOCOL=consumer, where the broker decides it: remove it',
     );

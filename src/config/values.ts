@@ -2,6 +2,10 @@
 import bytes from 'bytes';
 import ms, { type StringValue } from 'ms';
 import { z } from 'zod';
+import { splitList } from './lists.js';
+import { readPattern } from './patterns.js';
+
+export { splitList };
 
 export type Value<T> = z.ZodType<T, string>;
 
@@ -55,30 +59,30 @@ export function oneOf<const T extends string>(...choices: T[]): Value<T> {
 
 export const toggle: Value<boolean> = z.stringbool({ error: 'is neither on nor off' });
 
-export function splitList(typed: string): string[] {
-  // A comma inside a pattern's braces, as in {1,3}, separates nothing.
-  const entries = typed.split(/,(?![^{]*\})/).map((entry) => entry.trim());
-  return [...new Set(entries.filter(Boolean))];
-}
+/** What a shell, Kubernetes or a template should have filled in. */
+export const PLACEHOLDER = /\$[{(]\w|\{\{/;
 
 const NOT_A_TOPIC = 'is not a topic name, which takes up to 249 letters, digits, ".", "_" and "-"';
-const isTopic = (name: string): boolean => /^[\w.-]{1,249}$/.test(name);
+const isTopic = (name: string): boolean => /^(?!\.\.?$)[\w.-]{1,249}$/.test(name);
 
 export const topic: Value<string> = z.string().refine(isTopic, NOT_A_TOPIC);
 
+function nameOrPattern(entry: string): string | Error {
+  if (isTopic(entry)) return entry;
+  if (PLACEHOLDER.test(entry)) return new Error('holds a placeholder that was not expanded: write the name itself');
+  if (/^\/.+\/[a-z]*$|[\^*+?\\|([$]/.test(entry)) return readPattern(entry);
+  return new Error(`${NOT_A_TOPIC}. Commas separate topics, and a pattern starts with ^`);
+}
+
+/** Names, and patterns for `new RegExp` that start with ^. */
 export const topics: Value<string[]> = reading((typed) => {
-  const entries = splitList(typed);
-  for (const entry of entries) {
-    if (!entry.startsWith('^') && !isTopic(entry)) {
-      return new Error(`has "${entry}", which ${NOT_A_TOPIC}. Commas separate topics, and a pattern starts with ^`);
-    }
-    try {
-      new RegExp(entry);
-    } catch (error) {
-      return new Error(`has a pattern that is not valid (${(error as Error).message})`);
-    }
+  const entries = new Set<string>();
+  for (const entry of splitList(typed)) {
+    const read = nameOrPattern(entry);
+    if (read instanceof Error) return new Error(`has "${entry}", which ${read.message}`);
+    entries.add(read);
   }
-  return entries.length > 0 ? entries : new Error('names no topic');
+  return entries.size > 0 ? [...entries] : new Error('names no topic');
 });
 
 export interface Address {

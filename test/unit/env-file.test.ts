@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
 import { readSettings } from '../../src/config/settings.js';
 import { addon } from '../../src/kafka/addon.js';
+import { BASE, read } from '../support/read-settings.js';
 
 const dir = mkdtempSync(join(tmpdir(), 'keylane-env-'));
 const handler = join(dir, 'handler.ts');
@@ -16,11 +17,11 @@ const SECURED = SAMPLE.replace(/^# (KAFKA_)/gm, '$1');
 const BOM = '\uFEFF';
 
 /** Node's own parser reads the file, and differs from version to version. */
-function settingsOf(content) {
+function settingsOf(content, outside = {}) {
   const file = join(dir, '.env');
   writeFileSync(file, content);
   const args = [`--env-file=${file}`, '--print', 'JSON.stringify(process.env)'];
-  const env = JSON.parse(execFileSync(process.execPath, args, { env: {}, encoding: 'utf8' }));
+  const env = JSON.parse(execFileSync(process.execPath, args, { env: outside, encoding: 'utf8' }));
   return readSettings(env, (name, value) => addon.checkProperty(name, value));
 }
 
@@ -75,6 +76,10 @@ test.each([
   ['with CR alone for line ends', (text) => text.replaceAll('\n', '\r')],
 ])('saved %s, which Node cannot read, the message says how to save it', (_, save) => {
   expect(problemsOf(save(SECURED))).toMatch(/UTF-8, with LF or CRLF/);
+});
+
+test.each(['', '\n', BOM, '# Nothing yet'])('a file that holds only %j leaves the environment to speak', (content) => {
+  expect(settingsOf(content, BASE)).toEqual(read({}));
 });
 
 test('a quote that is not closed is named, and the password that it swallows is not shown', () => {

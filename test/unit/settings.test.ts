@@ -5,9 +5,8 @@ import { format, resolveConfig } from 'prettier';
 import { afterAll, expect, test } from 'vitest';
 import { usableCores } from '../../src/config/cores.js';
 import { VARIABLES } from '../../src/config/schema.js';
-import { readSettings } from '../../src/config/settings.js';
-import { addon } from '../../src/kafka/addon.js';
 import { consumerOptionsOf } from '../../src/runtime/client-options.js';
+import { BASE, problemsOf, read } from '../support/read-settings.js';
 
 const dir = mkdtempSync(join(tmpdir(), 'keylane-settings-'));
 afterAll(() => rmSync(dir, { recursive: true }));
@@ -16,23 +15,6 @@ function file(name, text) {
   mkdirSync(dirname(join(dir, name)), { recursive: true });
   writeFileSync(join(dir, name), text);
   return join(dir, name);
-}
-
-const BASE = {
-  KAFKA_BOOTSTRAP_SERVERS: '127.0.0.1:9092',
-  KAFKA_GROUP_ID: 'g',
-  KEYLANE_TOPICS: 'orders',
-  KEYLANE_HANDLER: import.meta.filename,
-};
-const read = (env) => readSettings({ ...BASE, ...env }, addon.checkProperty);
-
-function problemsOf(env) {
-  try {
-    read(env);
-    return [];
-  } catch (error) {
-    return error.problems ?? expect.unreachable(error.stack);
-  }
 }
 
 test('the defaults are cooperative-sticky, earliest and read_committed, with a lease of two thirds of the session', () => {
@@ -80,14 +62,13 @@ test.for([
   [{ KEYLANE_BUFFER_BYTES: '64' }, 'is too small'],
   [{ KEYLANE_WORKERS: '0' }, 'is not a whole number from 1'],
   [{ KEYLANE_ORDERING: 'keys' }, 'is not one of key, partition, none'],
-  [{ KEYLANE_TOPICS: 'a b' }, 'Commas separate topics'],
+  [{ KEYLANE_TOPICS: 'a b,c' }, 'Commas separate topics'],
   [{ KEYLANE_TOPICS: '^a(' }, 'pattern that is not valid'],
   [{ KEYLANE_TOPICS: ' ' }, 'KEYLANE_TOPICS is not set'],
   [{ KEYLANE_HANDLER: 'nowhere.ts' }, 'is not a file'],
   [{ KEYLANE_CONCURENCY: '5' }, 'did you mean KEYLANE_CONCURRENCY?'],
   [{ KEYLANE_MAX_ATTEMPTS: '3' }, 'needs KEYLANE_DEAD_LETTER_TOPIC'],
   [{ KEYLANE_DEAD_LETTER_TOPIC: 'orders' }, 'is also read'],
-  [{ KEYLANE_DEAD_LETTER_TOPIC: 'orders.dead', KEYLANE_TOPICS: '^orders' }, 'is also read'],
   [{ KAFKA_ENABLE_AUTO_COMMIT: 'true' }, 'would commit records that have not finished'],
   [{ KAFKA_ENABLE_AUTO_OFFSET_STORE: 'TRUE' }, 'is refused'],
   [{ KAFKA_ACKS: '1' }, 'is refused'],

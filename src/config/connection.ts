@@ -1,0 +1,112 @@
+/** The properties that say where and how to connect, which make sense only together. */
+import { existsSync, readFileSync, statSync } from 'node:fs';
+import { EXAMPLE_BROKERS, PROTOCOLS, readBrokers } from './brokers.js';
+import { variableOf, type Findings, type Properties } from './environment.js';
+import { checkLogin } from './login.js';
+import { isLaidOut, readPem, type PemKind } from './pem.js';
+
+export const NOT_A_PATH = 'must be the path of a file. For the text itself, end the name in _PEM';
+const SERVERS = 'bootstrap.servers';
+const SERVERS_ALIAS = 'metadata.broker.list';
+/** What other programs and hosts call it. */
+const FOREIGN_NAMES = /^KAFKA_(BOOTSTRAP(_SERVER)?|BROKERS?(_LIST|_URLS?)?|SERVERS?|URLS?|HOSTS?)$/;
+
+/**
+ * Checks `properties`, and rewrites them as librdkafka needs them. `variables` are all that were set, with those that
+ * have been refused already.
+ */
+export function settleConnection(properties: Properties, variables: readonly string[], findings: Findings): void {
+  const protocol = settleBrokers(properties, variables, findings);
+  // With no protocol to go by, any further complaint could be a false one.
+  if (protocol === undefined) return;
+  const [tls, sasl] = [protocol.endsWith('SSL'), protocol.startsWith('SASL')];
+  const warnOfUnused = (prefix: string, consequence: string): void => {
+    const unused = Object.keys(properties).filter((name) => name.startsWith(prefix));
+    if (unused.length === 0) return;
+    findings.warnings.push(
+      `${unused.map(variableOf).join(', ')}: ignored, because KAFKA_SECURITY_PROTOCOL is ${protocol}. ${consequence}`,
+    );
+  };
+  if (!tls) warnOfUnused('ssl.', 'The connection is not encrypted: for TLS, set it to SSL or SASL_SSL');
+  if (!sasl) warnOfUnused('sasl.', 'To log in, set it to SASL_SSL, or to SASL_PLAINTEXT if the broker has no TLS');
+  if (sasl) checkLogin(properties, findings);
+  for (const name of Object.keys(properties).filter((each) => (each.startsWith('ssl.') ? tls : sasl))) {
+    if (name.endsWith('.pem')) settlePem(properties, name, findings);
+    else if (/^ssl\.(ca|certificate|key)\.location$/.test(name)) settlePemFile(properties, name, findings);
+  }
+  const has = (part: string): boolean => variables.some((name) => name.startsWith(`KAFKA_SSL_${part}_`));
+  if (tls && has('CERTIFICATE') && !has('KEY') && !has('KEYSTORE') && !has('ENGINE')) {
+    findings.warnings.push(
+      "The client's certificate goes unused without its key: set KAFKA_SSL_KEY_LOCATION or KAFKA_SSL_KEY_PEM. The broker's authority belongs in KAFKA_SSL_CA_LOCATION or KAFKA_SSL_CA_PEM",
+    );
+  }
+}
+
+/** Returns the security protocol, which a scheme may have chosen. */
+function settleBrokers(properties: Properties, variables: readonly string[], findings: Findings): string | undefined {
+  const name = [SERVERS, SERVERS_ALIAS].find((each) => each in properties);
+  if (name === undefined) {
+    const foreign = variables.find((each) => FOREIGN_NAMES.test(each));
+    const advice = foreign ? `give it the value of ${foreign}` : `name one or more brokers, like ${EXAMPLE_BROKERS}`;
+    findings.problems.push(`KAFKA_BOOTSTRAP_SERVERS is not set: ${advice}`);
+    return undefined;
+  }
+  const typed = properties[name];
+  if ((properties[SERVERS_ALIAS] ?? typed) !== typed) {
+    findings.warnings.push('KAFKA_METADATA_BROKER_LIST is ignored, because KAFKA_BOOTSTRAP_SERVERS is set: keep one');
+  }
+  delete properties[SERVERS_ALIAS];
+  const refuse = (complaint: string): undefined => void findings.reject(variableOf(name), typed, complaint);
+  const brokers = readBrokers(typed);
+  if (brokers instanceof Error) return refuse(brokers.message);
+  const { servers, protocols, scheme } = brokers;
+  properties[SERVERS] = servers;
+
+  const wantsLogin = Object.keys(properties).some((each) => each.startsWith('sasl.'));
+  const implied = protocols.find((each) => each.startsWith('SASL') === wantsLogin) ?? protocols[0];
+  if ('security.protocol' in properties) {
+    const protocol = properties['security.protocol'].toUpperCase();
+    if (protocols.includes(protocol)) return protocol;
+    return refuse(
+      `contradicts KAFKA_SECURITY_PROTOCOL=${protocol}: write KAFKA_SECURITY_PROTOCOL=${implied}, or leave out ${scheme}://`,
+    );
+  }
+  if (variables.includes('KAFKA_SECURITY_PROTOCOL')) return undefined;
+  if (protocols.length === PROTOCOLS.length) return 'PLAINTEXT';
+  return (properties['security.protocol'] = implied);
+}
+
+const kindOf = (name: string): PemKind => (name.includes('.key.') ? 'private key' : 'certificate');
+
+function settlePem(properties: Properties, name: string, findings: Findings): void {
+  const typed = properties[name];
+  const pem = readPem(typed, kindOf(name));
+  if (!(pem instanceof Error)) return void (properties[name] = pem);
+  const variable = variableOf(name);
+  const isPath = /^\S+\.\w{3}$/.test(typed) || existsSync(typed);
+  findings.reject(variable, typed, isPath ? `must be the text itself. A path goes in ${variable}_FILE` : pem.message);
+}
+
+/** A mounted secret may have been pasted too. Any other trouble with the file is librdkafka's to report. */
+function settlePemFile(properties: Properties, name: string, findings: Findings): void {
+  const path = properties[name];
+  // Base64, where a path belongs.
+  if (/^["']?[A-Za-z0-9+/=\s\\]{100,}["']?$/.test(path) && !existsSync(path)) {
+    return findings.reject(variableOf(name), '***', NOT_A_PATH);
+  }
+  const inline = name.replace(/location$/, 'pem');
+  const text = textOf(path);
+  if (text === undefined || isLaidOut(text) || inline in properties) return;
+  const pem = readPem(text, kindOf(name));
+  if (pem instanceof Error) return;
+  properties[inline] = pem;
+  delete properties[name];
+}
+
+function textOf(path: string): string | undefined {
+  try {
+    return statSync(path).isFile() ? readFileSync(path, 'utf8') : undefined;
+  } catch {
+    return undefined;
+  }
+}
