@@ -1,12 +1,16 @@
 import { isUtf8 } from 'node:buffer';
 import { decodeHeaders, type Header } from '../protocol/headers.js';
 import type { TopicPartition } from '../protocol/messages.js';
+import { hasHeader } from '../protocol/slab-headers.js';
 import type { Slab } from '../protocol/slab.js';
 import { PermanentError } from './errors.js';
 import { GROUP_MARK, type Marked } from './marks.js';
 import type { KafkaRecord } from './types.js';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
+
+/** A dead letter is stamped when it is written, and keeps the original's stamp in this header. */
+export const TIMESTAMP_HEADER = 'keylane-timestamp';
 
 export interface Source extends TopicPartition {
   group: string;
@@ -30,7 +34,7 @@ export class SlabRecord implements KafkaRecord, Marked {
     this.topic = source.topic;
     this.partition = source.partition;
     this.offset = slab.offset(at);
-    this.timestamp = slab.timestamp(at);
+    this.timestamp = hasHeader(slab, at, TIMESTAMP_HEADER) ? originalTimestamp(slab, at) : slab.timestamp(at);
     this.#source = source;
     this.#slab = slab;
     this.#at = at;
@@ -54,7 +58,7 @@ export class SlabRecord implements KafkaRecord, Marked {
 
   get id(): string {
     const given = [this.header('keylane-id'), this.header('event-id')].find((value) => value?.length);
-    if (!given) return `${this.topic}:${this.partition}:${this.offset}:${this.timestamp}`;
+    if (!given) return `${this.topic}:${this.partition}:${this.offset}:${this.#slab.timestamp(this.#at)}`;
     // Decoded as text, two binary ids could come out the same.
     return isUtf8(given) && !given.includes(0) ? given.toString() : `0x${given.toString('hex')}`;
   }
@@ -87,4 +91,9 @@ export class SlabRecord implements KafkaRecord, Marked {
       throw new PermanentError("the record's value is not valid JSON");
     }
   }
+}
+
+function originalTimestamp(slab: Slab, at: number): number {
+  const text = String(decodeHeaders(slab.headerBlock(at)).findLast(({ key }) => key === TIMESTAMP_HEADER)?.value);
+  return /^-?\d{1,19}$/.test(text) ? Number(text) : slab.timestamp(at);
 }

@@ -6,6 +6,7 @@ export interface KafkaRecord {
   readonly topic: string;
   readonly partition: number;
   readonly offset: number;
+  /** Milliseconds since 1970. A dead letter gives its original's. */
   readonly timestamp: number;
   /** Null is not the same as empty. */
   readonly key: Buffer | null;

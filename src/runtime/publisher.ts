@@ -1,6 +1,6 @@
 import type { Properties } from '../config/kafka-properties.js';
 import type { DeadLetter } from '../core/ports.js';
-import { SlabRecord } from '../handler/record.js';
+import { SlabRecord, TIMESTAMP_HEADER } from '../handler/record.js';
 import { isPassing, isTooLarge, KafkaError } from '../kafka/errors.js';
 import type { ClientListener } from '../kafka/listener.js';
 import { Producer } from '../kafka/producer.js';
@@ -52,9 +52,11 @@ export class Publisher {
         'keylane-group': group,
         'keylane-attempts': String(letter.attempts),
         'keylane-error': errorText,
+        [TIMESTAMP_HEADER]: String(record.timestamp),
       });
       const headerBlock = Buffer.concat([slab.headerBlock(at), added]);
-      this.open().send({ topic, key: record.key, value: record.value, timestamp: record.timestamp, headerBlock }, sent);
+      // Stamped now: by the original's stamp, retention could delete it at once, or the broker refuse it.
+      this.open().send({ topic, key: record.key, value: record.value, headerBlock }, sent);
     };
     const { name, message } = letter.failure;
     send(`${name}: ${message}`.slice(0, ERROR_HEADER_CHARS), (error) => {

@@ -106,10 +106,12 @@ test('a dead letter keeps every byte, adds the documented headers, and can be ru
       ['keylane-group', s.group],
       ['keylane-attempts', offset === 0 ? '3' : '1'],
       ['keylane-error', offset === 0 ? 'RangeError: too far' : 'PermanentError: never'],
+      ['keylane-timestamp', `${timestamp}`],
     ].map(([key, value]) => ({ key, value: Buffer.from(value) }));
   const expected = records.map((record, i) => ({ ...record, timestamp, headers: [...record.headers, ...added(i)] }));
   const [first] = await dead.read();
-  expect(first).toMatchObject({ key: binary, value: binary, timestamp });
+  expect(first).toMatchObject({ key: binary, value: binary });
+  expect(first.timestamp).toBeGreaterThan(timestamp);
   expect(first.headers[0]).toEqual(['twice', binary]);
 
   s.worker({
@@ -118,6 +120,34 @@ test('a dead letter keeps every byte, adds the documented headers, and can be ru
   });
   await until('the dead letters to run', () => s.notes().length === 3);
   expect(s.notes()).toEqual(JSON.parse(JSON.stringify(expected.map((record, i) => ({ ...record, id: ids[i] })))));
+});
+
+test('a dead letter is stamped when it is written, and keeps the original stamp however often it fails', async () => {
+  const s = await scenario({ config: { 'message.timestamp.after.max.ms': '86400000', 'retention.ms': '-1' } });
+  const dead = await deadLetters(s);
+  const again = await s.createTopic(`${s.topic}.again`);
+  const startMs = Date.now();
+  // In seconds, which retention would delete at once, and further ahead than a broker accepts.
+  const stamps = [Math.floor(startMs / 1000), startMs + 2 * 3_600_000];
+  await s.produce(2, { keys: 1, make: (i) => ({ timestamp: stamps[i] }) });
+  const handle = ({ id, timestamp }, _, { note, PermanentError }) => {
+    note({ id, timestamp });
+    throw new PermanentError('bad');
+  };
+  s.worker({ env: dead.env, handle });
+  await s.caughtUp(30_000);
+  const second = s.worker({
+    env: { KEYLANE_TOPICS: dead.topic, KEYLANE_DEAD_LETTER_TOPIC: again, KAFKA_GROUP_ID: `${s.group}-again` },
+    handle,
+  });
+  await until('both to fail again', () => second.events('dead-lettered').length === 2);
+
+  const originals = stamps.map((timestamp, i) => ({ id: `${s.topic}:0:${i}:${timestamp}`, timestamp }));
+  expect(s.notes()).toEqual([...originals, ...originals]);
+  for (const letters of [await dead.read(), await readTopic(s, again)]) {
+    expect(letters.map(({ text }) => Number(text['keylane-timestamp']))).toEqual(stamps);
+    expect(letters.map(({ timestamp }) => timestamp >= startMs && timestamp <= Date.now())).toEqual([true, true]);
+  }
 });
 
 test('a record near the size limit is dead-lettered whole, however long its error', async () => {

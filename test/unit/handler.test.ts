@@ -50,6 +50,40 @@ describe('a record', () => {
     expect(createRecord({ topic: 't', partition: 1, offset: 2, timestamp: 3, headers }).id).toBe(id);
   });
 
+  test("that is a dead letter has the original's timestamp, wherever that header lies", () => {
+    const bytes = fc.option(fc.uint8Array({ maxLength: 9 }));
+    const others = fc.array(fc.record({ key: fc.string({ maxLength: 20 }), value: bytes }), { maxLength: 3 });
+    fc.assert(
+      fc.property(bytes, bytes, others, others, fc.maxSafeNat(), (key, value, before, after, original) => {
+        const headers = [...before, { key: 'keylane-timestamp', value: String(original) }, ...after];
+        expect({ ...createRecord({ key, value, headers, offset: 2, timestamp: 3 }) }).toEqual({
+          topic: 'test',
+          partition: 0,
+          offset: 2,
+          timestamp: original,
+        });
+      }),
+      { seed: 1 },
+    );
+  });
+
+  test.each([
+    [['1', '2'], 2],
+    [['0'], 0],
+    [['-1'], -1],
+    [[], 3],
+    [[''], 3],
+    [[null], 3],
+    [['soon'], 3],
+  ])('stamped 3 with the keylane-timestamp headers %j has the timestamp %s, and the same id', (values, timestamp) => {
+    const headers = [
+      { key: 'another-long-name', value: '7' },
+      ...values.map((value) => ({ key: 'keylane-timestamp', value })),
+    ];
+    const record = createRecord({ topic: 't', partition: 1, offset: 2, timestamp: 3, headers });
+    expect([record.timestamp, record.id]).toEqual([timestamp, 't:1:2:3']);
+  });
+
   test('json() reads UTF-8, with or without a byte order mark', () => {
     for (const value of ['{"é":1}', '\ufeff{"é":1}\n']) expect(createRecord({ value }).json()).toEqual({ é: 1 });
   });
