@@ -3,7 +3,7 @@ import type { IAdminClient, LibrdKafkaError } from 'node-rdkafka';
 import type { Commit, Reply } from '../core/ports.js';
 import { encodeHeaders, toBytes, type HeadersInput, type HeaderValue } from '../protocol/headers.js';
 import type { TopicPartition } from '../protocol/messages.js';
-import { rdkafka } from './addon.js';
+import { CODES, rdkafka } from './addon.js';
 import { KafkaError } from './errors.js';
 import { GroupReader } from './group-reader.js';
 import type { ClientListener } from './listener.js';
@@ -30,9 +30,11 @@ export function partitionsOf(topic: string, count: number): TopicPartition[] {
 export class Cluster extends Producer {
   readonly #properties: Record<string, string>;
   readonly #groups: GroupReader;
+  /** The replies that the producer's client owes. */
+  readonly #owed = new Set<(error: Error) => void>();
 
   constructor(properties: Record<string, string>, listener?: ClientListener) {
-    super({ 'allow.auto.create.topics': 'false', ...properties }, listener);
+    super(properties, listener);
     this.#properties = properties;
     this.#groups = new GroupReader(properties);
   }
@@ -76,11 +78,11 @@ export class Cluster extends Producer {
   }
 
   offsets(partitions: readonly TopicPartition[], which: 'start' | 'end' = 'end'): Promise<number[]> {
-    return promised((reply) => this.requests.offsets(partitions, which, false, reply));
+    return this.#request((reply) => this.requests.offsets(partitions, which, false, reply));
   }
 
   deleteGroup(group: string): Promise<void> {
-    return promised((reply) => {
+    return this.#request((reply) => {
       const id = this.requests.expect(({ code, message }) => reply(code ? new KafkaError(code, message) : undefined));
       this.client.deleteGroup(id, group);
     });
@@ -111,6 +113,18 @@ export class Cluster extends Producer {
         else client.disconnect(() => resolve(new Map(metadata.topics.map((t) => [t.name, t.partitions.length]))));
       }),
     );
+  }
+
+  protected override replaced(): void {
+    for (const reply of this.#owed) reply(new KafkaError(CODES.ERR__FATAL, this.failure?.advice));
+  }
+
+  #request<T>(ask: (reply: Reply<T>) => void): Promise<T> {
+    let owed: Reply<T>;
+    return promised<T>((reply) => {
+      this.#owed.add((owed = reply));
+      ask(reply);
+    }).finally(() => this.#owed.delete(owed));
   }
 
   async #administer(call: (admin: IAdminClient, done: (error?: LibrdKafkaError) => void) => void): Promise<void> {

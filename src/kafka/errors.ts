@@ -48,7 +48,7 @@ const ADVICE: [codes: number[], cause: Cause, advice: string][] = [
   [
     [CODES.ERR__AUTHENTICATION, CODES.ERR_SASL_AUTHENTICATION_FAILED],
     'authentication',
-    'Authentication failed: check KAFKA_SASL_USERNAME, KAFKA_SASL_PASSWORD and KAFKA_SASL_MECHANISM',
+    'Authentication failed: check KAFKA_SASL_MECHANISM, and KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD or the source of tokens',
   ],
   [
     [CODES.ERR__SSL],
@@ -103,18 +103,73 @@ export function diagnose({ code: given, message }: NativeError): Diagnosis {
   return { cause, advice, detail: message };
 }
 
-/** Whether the same record may be accepted later, with nothing mended. */
+/** What a producer's error means. The rights and topics that it lacks are not the consumer's. */
+export function diagnoseProducer(error: NativeError): Diagnosis {
+  const detail = error.message;
+  switch (error.code) {
+    // The answer to InitProducerId. Since Kafka 2.8, Write on any one topic is enough for that.
+    case CODES.ERR_CLUSTER_AUTHORIZATION_FAILED:
+    case CODES.ERR_TOPIC_AUTHORIZATION_FAILED:
+      return {
+        cause: 'authorization',
+        advice:
+          'Not authorized to produce: this principal needs an ACL that allows Write on KEYLANE_DEAD_LETTER_TOPIC and on each topic that the handler produces to. Brokers before Kafka 2.8 also want IdempotentWrite on the cluster',
+        detail,
+      };
+    default: {
+      const diagnosis = diagnose(error);
+      if (['unreachable', 'authentication', 'tls'].includes(diagnosis.cause)) return diagnosis;
+      const advice = `The producer has failed with ${describe(error.code)}; trying again. If it lasts, look in the broker's log`;
+      return { cause: 'other', advice, detail };
+    }
+  }
+}
+
+/** Why a record was not written to this topic, and what to do where that is known. */
+export function deliveryError(code: number, topic: string): KafkaError {
+  const name = describe(code);
+  switch (code) {
+    case CODES.ERR_TOPIC_AUTHORIZATION_FAILED:
+      return new KafkaError(code, `${name}: this principal needs an ACL that allows Write on ${topic}`);
+    case CODES.ERR__UNKNOWN_TOPIC:
+    case CODES.ERR_UNKNOWN_TOPIC_OR_PART:
+      return new KafkaError(
+        code,
+        `${name}: check the spelling, or create ${topic}. The broker is asked to only with KAFKA_ALLOW_AUTO_CREATE_TOPICS=true`,
+      );
+    default:
+      return new KafkaError(code);
+  }
+}
+
+/** The record went down with its producer. */
+export function isAbandoned(code: number): boolean {
+  return code === CODES.ERR__FATAL || code === CODES.ERR__PURGE_QUEUE || code === CODES.ERR__PURGE_INFLIGHT;
+}
+
+const PASSING: number[] = [
+  CODES.ERR__MSG_TIMED_OUT,
+  CODES.ERR__QUEUE_FULL,
+  CODES.ERR_NOT_ENOUGH_REPLICAS,
+  CODES.ERR_NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+  // librdkafka retries these, and gives them to us only when KAFKA_RETRIES has run out.
+  CODES.ERR__TRANSPORT,
+  CODES.ERR_REQUEST_TIMED_OUT,
+  CODES.ERR_LEADER_NOT_AVAILABLE,
+  CODES.ERR_NOT_LEADER_FOR_PARTITION,
+  CODES.ERR_KAFKA_STORAGE_ERROR,
+  // The batch that meets the producer's own failure gets its code.
+  CODES.ERR_CLUSTER_AUTHORIZATION_FAILED,
+  CODES.ERR_OUT_OF_ORDER_SEQUENCE_NUMBER,
+  CODES.ERR_UNKNOWN_PRODUCER_ID,
+  CODES.ERR_INVALID_PRODUCER_EPOCH,
+  // It shared a batch with a record that the broker refused.
+  CODES.ERR__INVALID_DIFFERENT_RECORD,
+];
+
+/** Whether the record is not at fault, and the same one may be accepted later. */
 export function isPassing({ code }: KafkaError): boolean {
-  const passing: number[] = [
-    CODES.ERR__MSG_TIMED_OUT,
-    CODES.ERR__QUEUE_FULL,
-    CODES.ERR__FATAL,
-    CODES.ERR__PURGE_QUEUE,
-    CODES.ERR__PURGE_INFLIGHT,
-    CODES.ERR_NOT_ENOUGH_REPLICAS,
-    CODES.ERR_NOT_ENOUGH_REPLICAS_AFTER_APPEND,
-  ];
-  return passing.includes(code);
+  return isAbandoned(code) || PASSING.includes(code);
 }
 
 export function isTooLarge({ code }: KafkaError): boolean {

@@ -1,10 +1,16 @@
+import { backoffMs } from '../core/backoff.js';
+import { monotonicMs } from '../protocol/clock.js';
 import type { OutgoingRecord } from '../protocol/messages.js';
 import { addon, CODES, type NativeClient } from './addon.js';
-import { diagnose, KafkaError } from './errors.js';
+import { deliveryError, diagnoseProducer, isAbandoned, KafkaError, type Diagnosis } from './errors.js';
 import type { ClientListener } from './listener.js';
 import { Requests } from './requests.js';
 
 const ANY_PARTITION = -1;
+const FIRST_BACKOFF_MS = 250;
+const MOST_BACKOFF_MS = 10_000;
+/** librdkafka does not say when it has been given its id, so an idle producer that lasts this long counts as well. */
+const PROBATION_MS = 5000;
 
 const DEFAULTS = {
   'enable.idempotence': 'true',
@@ -17,15 +23,33 @@ const DEFAULTS = {
   // The broker's limit is the one that counts.
   'message.max.bytes': '100000000',
   'topic.metadata.propagation.max.ms': '3000',
+  // librdkafka's producers ask for it by default, so a mistyped topic would be made, with the broker's retention.
+  'allow.auto.create.topics': 'false',
 };
 
-/** A byte-exact, idempotent producer. It keeps the process alive until it is closed. */
+export interface ProducerFailure {
+  advice: string;
+  /** The first in a row, on the monotonic clock. */
+  sinceMs: number;
+  /** How many in a row. */
+  count: number;
+}
+
+/**
+ * A byte-exact, idempotent producer. It keeps the process alive until it is closed. After a fatal error librdkafka's
+ * client takes nothing more, so it is replaced after a backoff, and what is sent meanwhile fails at once.
+ */
 export class Producer {
   readonly #properties: Record<string, string>;
   readonly #listener: ClientListener | undefined;
-  readonly #waiting = new Map<number, (error?: KafkaError) => void>();
+  readonly #waiting = new Map<number, { topic: string; done: (error?: KafkaError) => void }>();
   #lastId = 0;
   #closed = false;
+  #failure: ProducerFailure | undefined;
+  /** The client has failed, and stays only to report on what it had in flight. */
+  #backingOff = false;
+  /** Ends the backoff, and after that the probation. */
+  #timer: NodeJS.Timeout | undefined;
   protected client: NativeClient;
   protected requests: Requests;
 
@@ -36,19 +60,28 @@ export class Producer {
     this.requests = new Requests(this.client);
   }
 
+  /** From a fatal error until a new client has written a record, or has lasted its probation. */
+  get failure(): Readonly<ProducerFailure> | undefined {
+    return this.#failure;
+  }
+
   /** Calls back when Kafka has acknowledged the record or it has failed for good, and never before it returns. */
   send(record: OutgoingRecord, done: (error?: KafkaError) => void): void {
     const { topic, partition = ANY_PARTITION, key, value, headerBlock, timestamp = 0 } = record;
     const id = ++this.#lastId;
     const code = this.client.produce(id, topic, partition, key, value, headerBlock, Math.max(0, timestamp));
-    if (code) queueMicrotask(() => done(new KafkaError(code)));
-    else this.#waiting.set(id, done);
+    if (code) queueMicrotask(() => done(this.#errorOf(code, topic)));
+    else this.#waiting.set(id, { topic, done });
   }
 
   close(): void {
     this.#closed = true;
+    clearTimeout(this.#timer);
     this.client.detach();
   }
+
+  /** The client has been replaced, so no request that was made of the old one will be answered. */
+  protected replaced?(): void;
 
   #connect(): NativeClient {
     const wake = (): void => {
@@ -61,26 +94,57 @@ export class Producer {
   }
 
   #poll(): void {
-    for (const event of this.client.poll()) {
+    const events = this.client.poll();
+    // Before the reports, so that those of purged records can give the cause.
+    const fatal = !this.#backingOff && this.client.fatalError();
+    if (fatal) this.#backOff(diagnoseProducer(fatal));
+    for (const event of events) {
       if (event.type === 'delivery') this.#settle(event.ids, event.code);
       else if (event.type === 'reply') this.requests.deliver(event.id, event);
       else if (event.type === 'log') this.#listener?.log(event.level, event.facility, event.message);
-      else if (event.type === 'error') this.#listener?.problem(diagnose(event));
+      else if (event.type === 'error' && !this.#backingOff) this.#listener?.problem(diagnoseProducer(event));
     }
-    if (this.#closed || !this.client.fatalError()) return;
-    // An idempotent producer that has lost its sequence takes nothing more. Those who waited send again.
-    this.client.detach();
-    this.client = this.#connect();
+  }
+
+  #backOff(diagnosis: Diagnosis): void {
+    const { sinceMs = monotonicMs(), count = 0 } = this.#failure ?? {};
+    this.#failure = { advice: diagnosis.advice, sinceMs, count: count + 1 };
+    this.#backingOff = true;
+    clearTimeout(this.#timer);
+    const delayMs = backoffMs(count + 1, FIRST_BACKOFF_MS, MOST_BACKOFF_MS, Math.random());
+    this.#timer = setTimeout(() => this.#replace(), delayMs);
+    this.#listener?.problem(diagnosis);
+  }
+
+  #replace(): void {
+    const failed = this.client;
+    try {
+      this.client = this.#connect();
+    } catch (error) {
+      const advice =
+        'A new producer cannot be made, so nothing is written: check the files that the KAFKA_* settings name';
+      return this.#backOff({ cause: 'other', advice, detail: (error as Error).message });
+    }
+    failed.detach();
     this.requests = new Requests(this.client);
+    this.#backingOff = false;
+    this.#timer = setTimeout(() => (this.#failure = undefined), PROBATION_MS);
+    this.replaced?.();
     this.#settle([...this.#waiting.keys()], CODES.ERR__FATAL);
   }
 
   #settle(ids: Iterable<number>, code: number): void {
-    const error = code ? new KafkaError(code) : undefined;
+    if (!code && !this.#backingOff) this.#failure = undefined;
+    // A report covers one topic, so its records can share an error.
+    let error: KafkaError | undefined;
     for (const id of ids) {
-      const done = this.#waiting.get(id);
+      const waiting = this.#waiting.get(id);
       this.#waiting.delete(id);
-      done?.(error);
+      waiting?.done(code ? (error ??= this.#errorOf(code, waiting.topic)) : undefined);
     }
+  }
+
+  #errorOf(code: number, topic: string): KafkaError {
+    return this.#failure && isAbandoned(code) ? new KafkaError(code, this.#failure.advice) : deliveryError(code, topic);
   }
 }

@@ -1,5 +1,6 @@
 import type { Properties } from '../config/kafka-properties.js';
 import type { DeadLetter } from '../core/ports.js';
+import type { Wait } from '../core/wait.js';
 import { SlabRecord, TIMESTAMP_HEADER } from '../handler/record.js';
 import { isPassing, isTooLarge, KafkaError } from '../kafka/errors.js';
 import type { ClientListener } from '../kafka/listener.js';
@@ -19,6 +20,12 @@ export class Publisher {
   constructor(properties: Properties, listener: ClientListener) {
     this.#properties = { 'client.id': 'keylane', ...properties };
     this.#listener = listener;
+  }
+
+  /** One while the producer has failed and its replacement has yet to prove itself, and otherwise none. */
+  get waits(): Wait[] {
+    const failure = this.#producer?.failure;
+    return failure ? [{ what: 'producer', sentence: `${failure.advice}.`, sinceMs: failure.sinceMs }] : [];
   }
 
   /** Opens the producer now, so that settings which it refuses are known at the start. */

@@ -10,10 +10,12 @@ export const PASSWORD = 'canary-password $#!';
 export const KEY_PASSWORD = 'canary-key-password';
 /** Read on topics named t-* and groups named g-*, and Write on topics named out-*. */
 const ALLOWED = 'app';
+/** Each logs in with PLAIN, and has no ACL until a test gives it one. */
+const NEWCOMERS = ['nobody', 'reader', 'driller', 'tuner'];
 
 /**
  * A broker with an authorizer and a listener for each way to connect. The plain listener's anonymous user may do
- * anything, and the user `app` what its ACLs allow.
+ * anything, and the others what their ACLs allow. It creates a missing topic for a client that asks it to.
  */
 export async function startSecureBroker() {
   const dir = mkdtempSync(join(tmpdir(), 'keylane-secure-'));
@@ -33,6 +35,7 @@ export async function startSecureBroker() {
       '--add-scram',
       `${mechanism}=[name=${ALLOWED},password="${PASSWORD}"]`,
     ]);
+    const users = [ALLOWED, ...NEWCOMERS].map((name) => `user_${name}="${PASSWORD}"`);
     const servers = await startBroker(
       file('broker'),
       (defaults) => ({
@@ -44,29 +47,36 @@ export async function startSecureBroker() {
         'ssl.truststore.location': file('ca.pem'),
         'ssl.principal.mapping.rules': 'RULE:^CN=(.*)$/$1/',
         'listener.name.mutual.ssl.client.auth': 'required',
-        'listener.name.sasl.sasl.enabled.mechanisms': 'PLAIN,SCRAM-SHA-256,SCRAM-SHA-512',
-        'listener.name.sasl.plain.sasl.jaas.config': login('plain.PlainLoginModule', `user_${ALLOWED}="${PASSWORD}"`),
+        'listener.name.sasl.sasl.enabled.mechanisms': 'PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER',
+        'listener.name.sasl.plain.sasl.jaas.config': login('plain.PlainLoginModule', users.join(' ')),
+        'listener.name.sasl.oauthbearer.sasl.jaas.config': login(
+          'oauthbearer.OAuthBearerLoginModule',
+          'unsecuredLoginStringClaim_sub="broker"',
+        ),
         'listener.name.sasl.scram-sha-256.sasl.jaas.config': login('scram.ScramLoginModule'),
         'listener.name.sasl.scram-sha-512.sasl.jaas.config': login('scram.ScramLoginModule'),
         'authorizer.class.name': 'org.apache.kafka.metadata.authorizer.StandardAuthorizer',
+        'auto.create.topics.enable': true,
         'super.users': 'User:ANONYMOUS',
       }),
       scram,
     );
-    const allow = (...args) =>
+    /** `prefixes` has a `topic`, a `group` or both. */
+    const allow = (user, operations, prefixes) =>
       runTool('org.apache.kafka.tools.AclCommand', [
-        ...['--bootstrap-server', servers, '--add', '--allow-principal', `User:${ALLOWED}`],
-        ...['--resource-pattern-type', 'prefixed', ...args],
+        ...['--bootstrap-server', servers, '--add', '--allow-principal', `User:${user}`],
+        ...['--resource-pattern-type', 'prefixed', ...operations.flatMap((each) => ['--operation', each])],
+        ...Object.entries(prefixes).flatMap(([kind, prefix]) => [`--${kind}`, prefix]),
       ]);
     await Promise.all([
-      allow('--operation', 'Read', '--topic', 't-', '--group', 'g-'),
-      allow('--operation', 'Write', '--topic', 'out-'),
+      allow(ALLOWED, ['Read'], { topic: 't-', group: 'g-' }),
+      allow(ALLOWED, ['Write'], { topic: 'out-' }),
       // The first question about a group makes the broker create the topic for offsets.
       runTool('org.apache.kafka.tools.consumer.group.ConsumerGroupCommand', [
         ...['--bootstrap-server', servers, '--describe', '--group', 'none'],
       ]),
     ]);
-    return { servers, addresses, file, stop };
+    return { servers, addresses, file, allow, stop };
   } catch (error) {
     await stop();
     throw error;
