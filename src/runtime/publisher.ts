@@ -1,6 +1,7 @@
 import type { Properties } from '../config/kafka-properties.js';
 import type { DeadLetter } from '../core/ports.js';
-import { SlabRecord } from '../handler/record.js';
+import type { Wait } from '../core/wait.js';
+import { SlabRecord, TIMESTAMP_HEADER } from '../handler/record.js';
 import { isPassing, isTooLarge, KafkaError } from '../kafka/errors.js';
 import type { ClientListener } from '../kafka/listener.js';
 import { Producer } from '../kafka/producer.js';
@@ -19,6 +20,12 @@ export class Publisher {
   constructor(properties: Properties, listener: ClientListener) {
     this.#properties = { 'client.id': 'keylane', ...properties };
     this.#listener = listener;
+  }
+
+  /** One while the producer has failed and its replacement has yet to prove itself, and otherwise none. */
+  get waits(): Wait[] {
+    const failure = this.#producer?.failure;
+    return failure ? [{ what: 'producer', sentence: `${failure.advice}.`, sinceMs: failure.sinceMs }] : [];
   }
 
   /** Opens the producer now, so that settings which it refuses are known at the start. */
@@ -52,9 +59,11 @@ export class Publisher {
         'keylane-group': group,
         'keylane-attempts': String(letter.attempts),
         'keylane-error': errorText,
+        [TIMESTAMP_HEADER]: String(record.timestamp),
       });
       const headerBlock = Buffer.concat([slab.headerBlock(at), added]);
-      this.open().send({ topic, key: record.key, value: record.value, timestamp: record.timestamp, headerBlock }, sent);
+      // Stamped now: by the original's stamp, retention could delete it at once, or the broker refuse it.
+      this.open().send({ topic, key: record.key, value: record.value, headerBlock }, sent);
     };
     const { name, message } = letter.failure;
     send(`${name}: ${message}`.slice(0, ERROR_HEADER_CHARS), (error) => {
