@@ -4,8 +4,8 @@ import type { Settings } from '../config/settings.js';
 import { errorFields } from '../observe/event-log.js';
 import type { Member } from './member.js';
 
-/** With no broker there is nobody to say goodbye to, and the group notices anyway. */
-const LEAVE_MS = 3000;
+/** Twice what librdkafka gives its request. Without an answer, the group notices at the end of the session. */
+const LEAVE_MS = 10_000;
 const CLOSE_MS = 1000;
 
 export interface Ending {
@@ -15,11 +15,14 @@ export interface Ending {
   closed: boolean;
 }
 
-/** Drains, commits, tears down and leaves, all within the shutdown timeout. Polling goes on until the member has left. */
+/**
+ * Drains, commits and leaves the group. Only then does it do what can crash: run `teardown`, and end the threads. All
+ * is within the shutdown timeout, and polling goes on until the member has left.
+ */
 export async function shutDown(member: Member, { variables, timeouts }: Settings, log: Logger): Promise<Ending> {
   const totalMs = variables.KEYLANE_SHUTDOWN_TIMEOUT;
   const endMs = performance.now() + totalMs;
-  // Each later step is sure of this much, however long the earlier ones take.
+  // Each step stops so many shares before the end, which leaves the later ones some time however long it takes.
   const shareMs = Math.min(1000, totalMs / 10);
   const within = <T>(step: Promise<T>, sharesAfter: number, mostMs = Infinity): Promise<T | 'late'> => {
     const leftMs = Math.min(mostMs, endMs - sharesAfter * shareMs - performance.now());
@@ -27,25 +30,31 @@ export async function shutDown(member: Member, { variables, timeouts }: Settings
   };
 
   const drainMs = Math.min(timeouts.drainMs, totalMs - 5 * shareMs);
-  const clean = await within(new Promise<boolean>((done) => member.engine.stop(drainMs, done)), 3);
+  const clean = await within(new Promise<boolean>((done) => member.engine.stop(drainMs, done)), 2);
   if (clean === 'late')
     log.error(
       { event: 'final-commit-failed' },
       'KEYLANE_SHUTDOWN_TIMEOUT ran out before the final commit was accepted',
     );
 
-  const failures = await within(member.pool.teardown(), 2);
+  member.metrics.groupEvent('leave');
+  const leaving = within(member.consumer.leave(), 0.5, clean === true ? LEAVE_MS : shareMs);
+  // A coordinator that does not answer takes at most half of the time that is left from teardown.
+  await within(leaving, 1.5, (endMs - performance.now()) / 2);
+
+  const failures = await within(member.pool.teardown(), 0.5);
   if (failures === 'late') log.error({ event: 'hook-failed', hook: 'teardown' }, 'teardown did not return in time');
   else
     for (const failure of failures)
       log.error({ event: 'hook-failed', hook: 'teardown', ...errorFields(failure) }, 'teardown failed');
-  const threadsStopped = (await within(member.pool.close(), 1.5, CLOSE_MS)) !== 'late';
 
-  member.metrics.groupEvent('leave');
-  const left = (await within(member.consumer.leave(), 1, clean === 'late' ? shareMs : LEAVE_MS)) !== 'late';
+  const left = (await leaving) !== 'late';
   member.loop.stop();
-  if (!left) return { clean: clean === true, closed: false };
+  if (!left) {
+    log.warn({ event: 'leave-failed' }, 'The coordinator has not answered, so it may wait for the session to end');
+    return { clean: clean === true, closed: false };
+  }
   member.publisher.close();
-  const disconnected = (await within(member.consumer.close(), 0.5, CLOSE_MS)) !== 'late';
-  return { clean: clean === true, closed: threadsStopped && disconnected };
+  const closing = Promise.all([member.pool.close(), member.consumer.close()]);
+  return { clean: clean === true, closed: (await within(closing, 0.25, CLOSE_MS)) !== 'late' };
 }
