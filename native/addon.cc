@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "client.h"
+#include "thread-guard.h"
 
 namespace {
 
@@ -45,6 +46,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports["checkProperty"] = Napi::Function::New(env, CheckProperty);
   exports["checkConsumer"] = Napi::Function::New(env, CheckConsumer);
   exports["exitAfter"] = Napi::Function::New(env, ExitAfter);
+  exports["guardThread"] = Napi::Function::New(env, thread_guard::GuardThread);
   return exports;
 }
 

@@ -2,11 +2,11 @@ import { inspect } from 'node:util';
 import type { Handler, HookContext } from '../src/handler/types.js';
 import type { Call, CallName } from '../src/protocol/messages.js';
 
-const CALLS: readonly CallName[] = ['onAssigned', 'onRevoked', 'onLost', 'startOffset'];
+const CALLS: readonly CallName[] = ['onAssigned', 'onRevoked', 'onLost', 'startOffset', 'teardown'];
 
-/** The calls that the main thread need make. Teardown is always one, because it also flushes the thread's output. */
+/** The calls that the main thread need make. */
 export function callsOf(handler: Handler<unknown>): CallName[] {
-  return [...CALLS.filter((name) => handler[name] !== undefined), 'teardown'];
+  return CALLS.filter((name) => handler[name] !== undefined);
 }
 
 /** Returns the offset, for `startOffset`. */
@@ -21,14 +21,7 @@ export async function answer(
       return offset;
     throw new TypeError(`startOffset must return a whole number from 0, or undefined; it gave ${inspect(offset)}`);
   }
-  if (call.name !== 'teardown') {
-    await handler[call.name]?.(call.partitions, context);
-    return undefined;
-  }
-  try {
-    await handler.teardown?.(context);
-    return undefined;
-  } finally {
-    await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write('', done))));
-  }
+  if (call.name === 'teardown') await handler.teardown?.(context);
+  else await handler[call.name]?.(call.partitions, context);
+  return undefined;
 }

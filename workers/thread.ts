@@ -1,25 +1,31 @@
-import { threadId } from 'node:worker_threads';
 import { toFailure } from '../src/handler/failure.js';
 import type { Handler, HookContext } from '../src/handler/types.js';
 import { createLogger } from '../src/protocol/logger.js';
 import type { FromThread, ThreadTask, ToThread } from '../src/protocol/messages.js';
 import { answer, callsOf } from './calls.js';
+import { prepareEnding } from './ending.js';
 import { Executor } from './executor.js';
 import { loadHandler } from './load-handler.js';
 import { Outbox } from './outbox.js';
 import { reportStats } from './stats.js';
+import { writeStdioDirectly } from './stdio.js';
+import { watchTimeZone } from './time-zone.js';
 
 /** A thread's one Piscina task. It lasts for as long as the thread does. */
 export default async function runThread(task: ThreadTask): Promise<never> {
   const { port, workerIndex, workerCount } = task;
   const post = (message: FromThread): void => port.postMessage(message);
   const log = createLogger(task.logLevel, { ...task.logBindings, worker: workerIndex });
-  post({ type: 'hello', threadId });
+  prepareEnding(task);
+  await writeStdioDirectly();
+  const checkTimeZone = watchTimeZone(post);
 
   let handler: Handler<unknown> | undefined;
   try {
     handler = await loadHandler(task.handlerPath);
+    post({ type: 'loaded' });
     const state = await handler.setup?.({ log, workerIndex, workerCount });
+    checkTimeZone();
     serve(task, handler, { state, log }, post);
   } catch (error) {
     post({ type: 'unusable', stage: handler ? 'setup' : 'load', failure: toFailure(error) });

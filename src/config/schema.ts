@@ -63,6 +63,11 @@ export const VARIABLES = {
     meaning: 'How long records may start with no word from the coordinator.',
   },
   KEYLANE_HANDLER_TIMEOUT: { value: duration(0), fallback: '5m', meaning: 'For each attempt; `0` for none.' },
+  KEYLANE_SETUP_TIMEOUT: {
+    value: duration(0),
+    shownDefault: 'none at first, then `30s` or more',
+    meaning: 'For a [new thread](threads.md#replacements) to load, `setup` and run `onAssigned`; `0` for none.',
+  },
   KEYLANE_RETRY_BACKOFF: {
     value: duration(0),
     fallback: '200ms',

@@ -1,9 +1,7 @@
 import { MessageChannel, receiveMessageOnPort, type MessagePort, type Worker } from 'node:worker_threads';
-import type { Piscina } from 'piscina';
-import type { ThreadDeath } from '../core/events.js';
 import { plain } from '../core/partition.js';
 import type { Assignment } from '../core/ports.js';
-import type { Board } from '../protocol/board.js';
+import { createFate, hasAborted, isEnding, markEnding } from '../protocol/fate.js';
 import type {
   Call,
   CallName,
@@ -15,67 +13,82 @@ import type {
   ThreadTask,
   ToThread,
 } from '../protocol/messages.js';
+import { deathBy, launch, type Death } from './launch.js';
+
+const OWN_EXIT_MS = 250;
 
 export interface Answer {
   offset?: number;
   failure?: Failure;
 }
 
-export interface Death {
-  cause: ThreadDeath;
-  failure: Failure;
-}
-
 export interface ThreadListener {
   /** The handler is loaded and set up. */
   ready(): void;
-  /** The thread has really stopped. */
+  /** The thread runs nothing more. */
   died(death: Death): void;
   wake(): void;
   produce(record: OutgoingRecord, done: (failure?: Failure) => void): void;
+  timeZone(zone: string): void;
 }
 
 /** One life of one worker thread, as the main thread sees it. */
 export class Thread {
-  readonly board: Board;
   stats: ThreadStats = { heapBytes: 0, gcSeconds: 0 };
   /** What the handler has to be called for. Undefined until it is set up. */
   calls: readonly CallName[] | undefined;
-  /** Known once the thread has said which it is. */
-  worker: Worker | undefined;
+  loaded = false;
+  hadRecords = false;
+  /** Resolves when the thread has really stopped. */
+  readonly stopped: Promise<void>;
 
-  readonly #piscina: Piscina;
   readonly #listener: ThreadListener;
   readonly #port: MessagePort;
+  readonly #fate = createFate();
+  readonly #worker: Worker | undefined;
   readonly #failures = new Map<number, Failure>();
   readonly #answers = new Map<number, (answer: Answer) => void>();
   /** By epoch: the `onAssigned` call of each partition that the thread has been told of. */
   readonly #assigned = new Map<number, Promise<Answer>>();
+  /** The epochs whose `onAssigned` has succeeded. */
+  readonly #known = new Set<number>();
   #lastCall = 0;
   #produced: { id: number; failure?: Failure }[] = [];
-  #exited: Promise<unknown> = Promise.resolve();
   #killedFor: Death | undefined;
+  #death: Death | undefined;
 
-  constructor(piscina: Piscina, task: Omit<ThreadTask, 'port'>, listener: ThreadListener) {
+  constructor(task: Omit<ThreadTask, 'port' | 'fate'>, heapBytes: number | undefined, listener: ThreadListener) {
     const { port1, port2 } = new MessageChannel();
-    this.board = task.board;
-    this.#piscina = piscina;
     this.#listener = listener;
     this.#port = port1;
     port1.on('message', (message: FromThread) => this.#receive(message));
-    piscina.run({ ...task, port: port2 }, { transferList: [port2] }).catch(async (error: unknown) => {
-      // The task settles before its thread has stopped, and until then a handler may still be running.
-      await this.#exited;
-      while (this.#receiveNow());
-      port1.close();
-      const death = this.#killedFor ?? deathOf(error);
-      for (const done of this.#answers.values()) done({ failure: death.failure });
-      listener.died(death);
-    });
+    const { worker, ended } = launch({ ...task, port: port2, fate: this.#fate }, heapBytes);
+    this.#worker = worker;
+    this.stopped = ended.then((death) => this.#died(death));
   }
 
-  post(message: ToThread): void {
-    this.#port.postMessage(message, message instanceof ArrayBuffer ? [message] : []);
+  get meter(): Worker['performance'] | undefined {
+    return this.#worker?.performance;
+  }
+
+  get ending(): boolean {
+    return isEnding(this.#fate);
+  }
+
+  /** True when native code has aborted in it. It then counts as dead, although it never stops. */
+  checkAborted(): boolean {
+    if (!hasAborted(this.#fate)) return false;
+    this.#died(deathBy('exit', 'native code aborted'));
+    return true;
+  }
+
+  send(slab: ArrayBuffer): void {
+    this.hadRecords = true;
+    this.#port.postMessage(slab, [slab]);
+  }
+
+  post(message: Exclude<ToThread, ArrayBuffer>): void {
+    this.#port.postMessage(message);
   }
 
   /** The ring can be read before the message that was posted ahead of it has been delivered. */
@@ -89,11 +102,23 @@ export class Thread {
 
   kill(death: Death): void {
     this.#killedFor ??= death;
-    void this.worker?.terminate();
+    this.end();
+  }
+
+  /** A thread that listens ends itself, at a moment when it is not inside a native module, which could then abort. */
+  end(): void {
+    markEnding(this.#fate);
+    this.post({ type: 'exit' });
+    setTimeout(() => void this.#worker?.terminate(), OWN_EXIT_MS).unref();
+  }
+
+  knows({ epoch }: Assignment): boolean {
+    return this.#known.has(epoch);
   }
 
   call(call: Call): Promise<Answer> {
     if (!this.calls?.includes(call.name)) return Promise.resolve({});
+    if (this.#death) return Promise.resolve({ failure: this.#death.failure });
     const id = ++this.#lastCall;
     this.post({ type: 'call', id, call });
     return new Promise((resolve) => this.#answers.set(id, resolve));
@@ -109,18 +134,34 @@ export class Thread {
       for (const { epoch } of due) assigned.delete(epoch);
       // Whatever onAssigned is still taking, this hook is there to give back.
       await Promise.all(pending);
+      for (const { epoch } of due) this.#known.delete(epoch);
       return due.length > 0 ? (await this.call({ name, partitions: plain(due) })).failure : undefined;
     }
     if (due.length > 0) {
       for (const { epoch, topic, partition } of due) this.post({ type: 'partition', epoch, topic, partition });
       const answer = this.call({ name, partitions: plain(due) });
       for (const { epoch } of due) assigned.set(epoch, answer);
-      void answer.then(({ failure }) => failure && due.forEach(({ epoch }) => assigned.delete(epoch)));
+      void answer.then(({ failure }) => {
+        for (const { epoch } of due) {
+          if (failure) assigned.delete(epoch);
+          else this.#known.add(epoch);
+        }
+      });
     }
     const answers = await Promise.all(
       partitions.map(({ epoch }) => assigned.get(epoch) ?? Promise.resolve<Answer>({})),
     );
     return answers.find(({ failure }) => failure)?.failure;
+  }
+
+  #died(found: Death): void {
+    if (this.#death) return;
+    markEnding(this.#fate);
+    while (this.#receiveNow());
+    this.#port.close();
+    const death = (this.#death = this.#killedFor ?? found);
+    for (const done of this.#answers.values()) done({ failure: death.failure });
+    this.#listener.died(death);
   }
 
   #receiveNow(): boolean {
@@ -132,11 +173,9 @@ export class Thread {
   #receive(message: FromThread): void {
     if (message === null) return this.#listener.wake();
     switch (message.type) {
-      case 'hello': {
-        const worker = (this.worker = this.#piscina.threads.find(({ threadId }) => threadId === message.threadId));
-        if (worker) this.#exited = new Promise((resolve) => worker.once('exit', resolve));
+      case 'loaded':
+        this.loaded = true;
         break;
-      }
       case 'ready':
         this.calls = message.calls;
         this.#listener.ready();
@@ -159,6 +198,9 @@ export class Thread {
           this.#listener.produce(record, (failure) => this.#acknowledge(record.id, failure));
         }
         break;
+      case 'time-zone':
+        this.#listener.timeZone(message.zone);
+        break;
       case 'stats':
         this.stats = message.stats;
     }
@@ -175,16 +217,4 @@ export class Thread {
 
 function explain(stage: 'load' | 'setup', { message }: Failure): string {
   return `${stage === 'load' ? 'KEYLANE_HANDLER does not load' : "the handler's setup() threw"}: ${message}`;
-}
-
-function deathOf(error: unknown): Death {
-  const { code, message = String(error), stack } = (error ?? {}) as Partial<NodeJS.ErrnoException>;
-  const cause =
-    code === 'ERR_WORKER_OUT_OF_MEMORY'
-      ? 'out_of_memory'
-      : /^worker exited with code/.test(message)
-        ? 'exit'
-        : 'uncaught_error';
-  const failure: Failure = { kind: 'error', name: 'ThreadDied', message: `its thread died (${cause}): ${message}` };
-  return { cause, failure: cause === 'uncaught_error' ? { ...failure, stack } : failure };
 }

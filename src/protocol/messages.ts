@@ -1,5 +1,6 @@
 import type { MessagePort } from 'node:worker_threads';
 import type { Board } from './board.js';
+import type { Fate } from './fate.js';
 
 export interface TopicPartition {
   topic: string;
@@ -39,6 +40,8 @@ export interface ThreadStats {
 export interface ThreadTask {
   port: MessagePort;
   board: Board;
+  fate: Fate;
+  addonPath: string;
   slots: number;
   handlerPath: string;
   workerIndex: number;
@@ -61,16 +64,19 @@ export type ToThread =
   | { type: 'forget'; epoch: number }
   | { type: 'abort'; ticket: number; reason: AbortReason }
   | { type: 'call'; id: number; call: Call }
-  | { type: 'produced'; results: { id: number; failure?: Failure }[] };
+  | { type: 'produced'; results: { id: number; failure?: Failure }[] }
+  | { type: 'exit' };
 
 export type FromThread =
   /** There is news in the ring. */
   | null
-  | { type: 'hello'; threadId: number }
+  | { type: 'loaded' }
   | { type: 'ready'; calls: CallName[] }
   | { type: 'unusable'; stage: 'load' | 'setup'; failure: Failure }
   /** Posted before the ticket enters the ring as FAILED. */
   | { type: 'failure'; ticket: number; failure: Failure }
   | { type: 'answer'; id: number; offset?: number; failure?: Failure }
   | { type: 'produce'; records: (OutgoingRecord & { id: number })[] }
-  | { type: 'stats'; stats: ThreadStats };
+  | { type: 'stats'; stats: ThreadStats }
+  /** The handler has set `process.env.TZ`, which a thread cannot. */
+  | { type: 'time-zone'; zone: string };

@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import type { Settings } from '../config/settings.js';
 import type { Engine } from '../core/engine.js';
+import { addonPath } from '../kafka/addon.js';
 import type { Consumer } from '../kafka/consumer.js';
 import { errorFields } from '../observe/event-log.js';
 import type { Metrics } from '../observe/metrics.js';
@@ -25,23 +26,35 @@ export function createPool(settings: Settings, log: Logger, member: Parts): Pool
   const options = {
     threads,
     handlerPath,
+    addonPath,
+    setupTimeoutMs: variables.KEYLANE_SETUP_TIMEOUT,
     concurrency: variables.KEYLANE_CONCURRENCY,
     heapBytes: variables.KEYLANE_WORKER_HEAP_BYTES,
     group: settings.kafka['group.id'],
     logLevel: variables.KEYLANE_LOG_LEVEL,
     logBindings: logBindingsOf(settings),
   };
+  let warnedOfTimeZone = false;
   return new Pool(options, {
     up: (thread, board) => {
       member.engine.threadUp(thread, board);
       member.wake();
     },
-    down: (thread, { cause, failure }, stats) => {
-      const fields = { event: 'thread-died', worker: thread, cause, ...errorFields(failure) };
+    down: (thread, { cause, failure }, stats, retryInMs) => {
+      const fields = { event: 'thread-died', worker: thread, cause, retryInMs, ...errorFields(failure) };
       log.error(fields, 'A worker thread died and is being replaced; its unfinished records run again');
       member.metrics.threadDied(thread, cause, stats);
       member.engine.threadDown(thread, failure);
       member.wake();
+    },
+    missing: (thread, sentence) => log.warn({ event: 'thread-missing', worker: thread }, sentence),
+    timeZone: (zone) => {
+      if (warnedOfTimeZone) return;
+      warnedOfTimeZone = true;
+      log.warn(
+        { event: 'odd-settings' },
+        `The handler sets TZ=${zone}, which has no effect in a worker thread: set it in the environment that starts Keylane`,
+      );
     },
     wake: () => member.wake(),
     pack: (entries) => member.consumer.pack(entries),

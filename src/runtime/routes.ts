@@ -9,6 +9,10 @@ function probe(problem: string | undefined): Page {
   return problem ? { status: 503, body: `${problem}\n` } : { body: 'ok\n' };
 }
 
+function whyNotReady({ joined, pool }: Member): string | undefined {
+  return joined ? pool.waits.map(({ sentence }) => sentence).join('\n') : 'joining the group';
+}
+
 export function routesOf(member: Member, phase: () => Phase): Routes {
   let page: Page | undefined;
   return {
@@ -18,7 +22,7 @@ export function routesOf(member: Member, phase: () => Phase): Routes {
       return { type: 'application/json', body: `${JSON.stringify(status)}\n` };
     },
     '/metrics': async () => ({ type: member.metrics.contentType, body: await member.metrics.render() }),
-    '/readyz': () => probe(phase() !== 'running' ? phase() : member.joined ? undefined : 'joining the group'),
+    '/readyz': () => probe(phase() === 'running' ? whyNotReady(member) : phase()),
     '/livez': () => probe(phase() === 'failed' ? 'failed' : undefined),
   };
 }

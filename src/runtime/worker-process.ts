@@ -1,6 +1,7 @@
 import type { AddressInfo } from 'node:net';
 import type { Logger } from 'pino';
 import type { Env } from '../config/environment.js';
+import { heapFlagWarnings } from '../config/heap-flags.js';
 import { readSettings, SettingsError, type Settings } from '../config/settings.js';
 import { addon } from '../kafka/addon.js';
 import { Consumer } from '../kafka/consumer.js';
@@ -39,6 +40,7 @@ class WorkerProcess {
   #member: Member | undefined;
   #phase: Phase = 'starting';
   #status: ExitStatus = 0;
+  #hasDeadline = false;
 
   constructor(settings: Settings) {
     this.#settings = settings;
@@ -50,10 +52,10 @@ class WorkerProcess {
     const log = this.#log;
     for (const signal of ['SIGTERM', 'SIGINT']) {
       process.on(signal, () => {
-        log.info(
-          { event: 'stopping', signal },
-          this.#ending ? 'Stopping already' : 'Stopping: draining, committing and leaving the group',
-        );
+        const message = this.#ending ? 'Stopping already' : 'Stopping: draining, committing and leaving the group';
+        // The deadline comes first, because a line waits for as long as nobody reads stdout.
+        this.#setDeadline();
+        log.info({ event: 'stopping', signal }, message);
         this.#stop(0);
       });
     }
@@ -63,7 +65,9 @@ class WorkerProcess {
       addon.exitAfter(0, 1);
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
     });
-    for (const warning of settings.warnings) log.warn({ event: 'odd-settings' }, warning);
+    const heapBytes = settings.variables.KEYLANE_WORKER_HEAP_BYTES;
+    const heapWarnings = heapFlagWarnings(heapBytes, process.env.NODE_OPTIONS, process.execArgv);
+    for (const warning of [...settings.warnings, ...heapWarnings]) log.warn({ event: 'odd-settings' }, warning);
 
     let member: Member;
     try {
@@ -77,6 +81,13 @@ class WorkerProcess {
     }
     if (!(await this.#listen(member)) || this.#ending) return;
 
+    void member.pool.aborted.then(() => {
+      log.fatal(
+        { event: 'fatal', cause: 'native_abort' },
+        "A native module of the handler's aborted as its thread ended, so the worker stops: mend what ended the thread, or update the module",
+      );
+      this.#stop(1);
+    });
     const failure = await member.pool.start();
     if (this.#ending) return;
     if (failure) return this.#refuse(`The worker cannot start: ${failure.message}`, errorFields(failure));
@@ -120,12 +131,17 @@ class WorkerProcess {
     this.#stop(2);
   }
 
+  #setDeadline(): void {
+    if (!this.#hasDeadline) addon.exitAfter(this.#settings.variables.KEYLANE_SHUTDOWN_TIMEOUT, this.#status || 1);
+    this.#hasDeadline = true;
+  }
+
   #stop(status: ExitStatus): void {
     this.#status ||= status;
     const again = this.#ending;
     this.#phase = this.#status === 0 ? 'stopping' : 'failed';
     if (again) return;
-    addon.exitAfter(this.#settings.variables.KEYLANE_SHUTDOWN_TIMEOUT, this.#status || 1);
+    this.#setDeadline();
     if (!this.#member) return addon.exitAfter(0, this.#status);
     void shutDown(this.#member, this.#settings, this.#log).then(({ clean, closed }) => {
       const exitStatus = this.#status || (clean ? 0 : 1);

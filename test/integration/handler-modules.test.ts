@@ -5,11 +5,14 @@ import { root } from '../../scripts/lib/shell.mjs';
 import { scenario, until } from '../support/scenario.js';
 
 /** A worker in a project of the user's own, with Keylane installed. */
-function project(s, files) {
+function project(s, files, env = {}) {
   mkdirSync(join(s.dir, 'node_modules'));
   symlinkSync(root, join(s.dir, 'node_modules/keylane'));
   for (const [name, text] of Object.entries(files)) writeFileSync(join(s.dir, name), text);
-  return s.worker({ cwd: s.dir, env: { KEYLANE_HANDLER: Object.keys(files)[0], KEYLANE_RETRY_BACKOFF: '1ms' } });
+  return s.worker({
+    cwd: s.dir,
+    env: { KEYLANE_HANDLER: Object.keys(files)[0], KEYLANE_RETRY_BACKOFF: '1ms', ...env },
+  });
 }
 
 const BODY = `{
@@ -79,4 +82,34 @@ test('setup and teardown run once in each thread, around its own state', async (
   expect(worker.output.filter((line) => line.startsWith('bye')).sort()).toEqual(
     [0, 1, 2].map((i) => `bye from ${i} of 3`),
   );
+});
+
+test.for([
+  ['its module', "process.env.TZ = 'Asia/Tokyo'; export default () => {};"],
+  ['a record', "export default () => { process.env.TZ = 'Asia/Tokyo'; };"],
+])('a handler that sets TZ in %s is told to set it outside', async ([, text]) => {
+  const s = await scenario();
+  await s.produce(1);
+  const worker = project(s, { 'h.mjs': text }, { TZ: 'UTC', KEYLANE_WORKERS: '2' });
+  await until('the warning', () => worker.events('odd-settings').length > 0, 20_000);
+  await s.caughtUp();
+  expect(await worker.stop()).toBe(0);
+  expect(worker.events('odd-settings')).toMatchObject([{ msg: expect.stringMatching(/TZ=Asia\/Tokyo.*environment/) }]);
+});
+
+test.for([
+  ['NODE_OPTIONS', { env: { NODE_OPTIONS: '--max-old-space-size=4096' } }],
+  ['command line', { nodeArgs: ['--max_old_space_size=4096'] }],
+])("a heap flag in Node's %s that overrides the threads' limit gets a warning", async ([place, { env, nodeArgs }]) => {
+  const s = await scenario();
+  const worker = s.worker({
+    env: { ...env, KEYLANE_WORKER_HEAP_BYTES: '64MiB' },
+    nodeArgs,
+    setup: (_, { note }) => note(process.getBuiltinModule('v8').getHeapStatistics().heap_size_limit),
+  });
+  await until('the thread', () => s.notes().length > 0 && worker.events('started').length > 0);
+  expect(s.notes()[0]).toBeGreaterThanOrEqual(4096 * 2 ** 20);
+  expect(worker.events('odd-settings')).toMatchObject([
+    { msg: expect.stringMatching(`size=4096.*${place}.*KEYLANE_WORKER_HEAP_BYTES`) },
+  ]);
 });

@@ -1,0 +1,168 @@
+import { Restarts } from '../core/restarts.js';
+import { slotsOf, ticketsFor } from '../core/seat.js';
+import type { Wait } from '../core/wait.js';
+import { createBoard, type Board } from '../protocol/board.js';
+import { monotonicMs } from '../protocol/clock.js';
+import type { Failure, ThreadStats, ThreadTask } from '../protocol/messages.js';
+import type { Death } from './launch.js';
+import { Thread, type ThreadListener } from './thread.js';
+
+const MISSING_LOG_MS = 20_000;
+
+export interface PoolOptions extends Pick<
+  ThreadTask,
+  'handlerPath' | 'addonPath' | 'group' | 'logLevel' | 'logBindings'
+> {
+  threads: number;
+  concurrency: number;
+  heapBytes: number | undefined;
+  setupTimeoutMs: number | undefined;
+}
+
+export interface SupervisorListener extends Pick<ThreadListener, 'wake' | 'produce' | 'timeZone'> {
+  /** The thread can take records. */
+  up(thread: number, board: Board): void;
+  /** The thread has stopped, and another starts in `retryInMs`. `stats` are its last. */
+  down(thread: number, death: Death, stats: ThreadStats, retryInMs: number): void;
+  /** The thread has been missing for a long time. Once for each absence. */
+  missing(thread: number, sentence: string): void;
+}
+
+/** Runs `onAssigned` in a new thread, and calls back in the very turn in which it knows every partition, or has failed. */
+export type Introduce = (thread: Thread, done: (failure?: Failure) => void) => void;
+
+/** Keeps one of the pool's threads running, through all its lives. */
+export class Supervisor {
+  /** Undefined between two lives. */
+  thread: Thread | undefined;
+
+  readonly #index: number;
+  readonly #options: PoolOptions;
+  readonly #listener: SupervisorListener;
+  readonly #introduce: Introduce;
+  readonly #restarts: Restarts;
+  #upAtMs: number | undefined;
+  #absence: { sinceMs: number; logged: boolean } | undefined;
+  #lastDeath: Death | undefined;
+  /** The deadline of a setup, or the backoff before one. */
+  #timer: NodeJS.Timeout | undefined;
+  #onFirstLife: ((failure?: Failure) => void) | undefined;
+  #retired = false;
+
+  constructor(index: number, options: PoolOptions, listener: SupervisorListener, introduce: Introduce) {
+    this.#index = index;
+    this.#options = options;
+    this.#listener = listener;
+    this.#introduce = introduce;
+    this.#restarts = new Restarts(options.setupTimeoutMs);
+  }
+
+  /** The thread, while it takes records. */
+  get serving(): Thread | undefined {
+    return this.#upAtMs === undefined || this.thread?.ending ? undefined : this.thread;
+  }
+
+  get wait(): Wait | undefined {
+    if (this.serving || this.#retired) return undefined;
+    const { sinceMs } = (this.#absence ??= { sinceMs: monotonicMs(), logged: false });
+    return { what: 'thread', sentence: `Thread ${this.#index} ${this.#explain()}`, sinceMs };
+  }
+
+  /** Calls back when the first life is set up, or with why it could not be. That one is not tried again. */
+  start(done: (failure?: Failure) => void): void {
+    this.#onFirstLife = done;
+    this.#spawn();
+  }
+
+  /** Call it every few seconds. */
+  check(): void {
+    const { wait } = this;
+    if (!wait || !this.#absence || this.#absence.logged || monotonicMs() - wait.sinceMs < MISSING_LOG_MS) return;
+    this.#absence.logged = true;
+    this.#listener.missing(this.#index, wait.sentence);
+  }
+
+  /** The thread is not replaced from now on. */
+  retire(): void {
+    this.#retired = true;
+    clearTimeout(this.#timer);
+  }
+
+  #spawn(): void {
+    if (this.#retired) return;
+    const { threads, concurrency, heapBytes, handlerPath, addonPath, group, logLevel, logBindings } = this.#options;
+    const slots = slotsOf(this.#index, threads, concurrency);
+    const board = createBoard(ticketsFor(slots));
+    const place = { board, slots, workerIndex: this.#index, workerCount: threads };
+    const bornAtMs = monotonicMs();
+    const thread: Thread = new Thread({ handlerPath, addonPath, group, logLevel, logBindings, ...place }, heapBytes, {
+      wake: () => this.#listener.wake(),
+      timeZone: (zone) => this.#listener.timeZone(zone),
+      produce: (record, done) => {
+        if (!this.#retired) this.#listener.produce(record, done);
+      },
+      ready: () =>
+        this.#introduce(thread, (failure) => {
+          if (thread.ending || this.#retired) return;
+          if (failure) thread.kill({ cause: 'setup', failure: { ...failure, message: onAssignedThrew(failure) } });
+          else this.#up(board, bornAtMs);
+        }),
+      died: (death) => this.#died(thread, death),
+    });
+    this.thread = thread;
+    this.#absence ??= { sinceMs: bornAtMs, logged: false };
+    const limitMs = this.#restarts.setupTimeoutMs;
+    if (limitMs !== undefined) this.#timer = setTimeout(() => this.#timedOut(thread, limitMs), limitMs);
+  }
+
+  #up(board: Board, bornAtMs: number): void {
+    clearTimeout(this.#timer);
+    this.#upAtMs = monotonicMs();
+    this.#absence = undefined;
+    this.#restarts.setUp(this.#upAtMs - bornAtMs);
+    this.#listener.up(this.#index, board);
+    this.#onFirstLife?.();
+    this.#onFirstLife = undefined;
+  }
+
+  #timedOut(thread: Thread, limitMs: number): void {
+    const message = `${stageOf(thread)} had not returned after ${limitMs}ms: mend what it waits for, or raise KEYLANE_SETUP_TIMEOUT`;
+    const failure: Failure = { kind: 'error', name: 'TimeoutError', message };
+    this.#restarts.timedOut();
+    thread.kill({ cause: 'setup', failure });
+    // A thread in a blocking call does not stop, and the worker need not wait for that to give up.
+    this.#onFirstLife?.(failure);
+  }
+
+  #died(thread: Thread, death: Death): void {
+    clearTimeout(this.#timer);
+    if (this.#retired) return;
+    if (this.#onFirstLife) return this.#onFirstLife(death.failure);
+    const nowMs = monotonicMs();
+    const upMs = this.#upAtMs === undefined ? undefined : nowMs - this.#upAtMs;
+    const retryInMs = this.#restarts.died({ upMs, hadRecords: thread.hadRecords }, Math.random());
+    this.#absence ??= { sinceMs: nowMs, logged: false };
+    this.#lastDeath = death;
+    this.#upAtMs = undefined;
+    this.#listener.down(this.#index, death, thread.stats, retryInMs);
+    this.thread = undefined;
+    this.#timer = setTimeout(() => this.#spawn(), retryInMs);
+  }
+
+  #explain(): string {
+    const { thread } = this;
+    if (thread?.ending)
+      return 'is ending, and is replaced once its native or system calls have returned. If they never do, restart the worker.';
+    if (thread && !this.#lastDeath) return `is starting, and waits for ${stageOf(thread)}: check what that needs.`;
+    const next = thread ? `its replacement waits for ${stageOf(thread)}` : 'is replaced after a backoff';
+    return `died (${this.#lastDeath?.cause}), and ${next}: see thread-died in the log.`;
+  }
+}
+
+function stageOf({ loaded, calls }: Thread): string {
+  return calls ? 'onAssigned()' : loaded ? 'setup()' : "the import of the handler's module";
+}
+
+function onAssignedThrew({ message }: Failure): string {
+  return `the handler's onAssigned() threw: ${message}`;
+}
