@@ -156,3 +156,14 @@ tests:
       - expr: *firing
         eval_time: 36m
         exp_samples: [{ labels: '{alertname="KeylaneLongGarbageCollections"}', value: 1 }]
+
+  - name: a stall fires as soon as it is scraped, and one of slow handlers fires only the warning
+    interval: 1m
+    input_series:
+      - { series: 'keylane_stalled_partitions{job="keylane",instance="a",cause="start"}', values: '0 0 2 0 0' }
+      - { series: 'keylane_stalled_partitions{job="keylane",instance="a",cause="slow_handler"}', values: '0 0 0 1 0' }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 1m, exp_samples: [] }
+      - { expr: *firing, eval_time: 2m, exp_samples: [{ labels: '{alertname="KeylanePartitionStalled"}', value: 1 }] }
+      - { expr: *firing, eval_time: 3m, exp_samples: [{ labels: '{alertname="KeylaneHandlerStalled"}', value: 1 }] }
+      - { expr: *firing, eval_time: 4m, exp_samples: [] }

@@ -17,6 +17,20 @@ groups:
         annotations:
           summary: '{{ $labels.job }} keeps rebalancing while its lag rises.'
 
+      # The worker has waited 20 s already, so neither rule waits any longer.
+      - alert: KeylanePartitionStalled
+        expr: sum by (job, instance, cause) (keylane_stalled_partitions{cause!="slow_handler"}) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.instance }} has partitions that finish or commit nothing ({{ $labels.cause }}).'
+
+      # Handlers that are meant to take longer than 20 s fire this one too.
+      - alert: KeylaneHandlerStalled
+        expr: sum by (job, instance) (keylane_stalled_partitions{cause="slow_handler"}) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} has partitions whose handlers have not returned for 20 s.'
+
       - alert: KeylaneOldRecord
         expr: max by (job, topic, partition) (time() - keylane_oldest_unfinished_timestamp_seconds) > 300
         for: 5m

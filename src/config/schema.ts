@@ -23,7 +23,7 @@ export const VARIABLES = {
   KEYLANE_TOPICS: {
     value: topics,
     required: true,
-    meaning: 'Comma-separated. An entry that starts with `^` is a pattern.',
+    meaning: 'A list. An entry that starts with `^` is a JavaScript regular expression.',
   },
   KEYLANE_WORKERS: {
     value: count(1, 256),

@@ -23,6 +23,11 @@ export interface SubscriptionHost {
   unmatched(pattern: string): void;
 }
 
+export function matching(pattern: string, topics: readonly string[], deadLetterTopic: string | undefined): string[] {
+  const expression = new RegExp(pattern);
+  return topics.filter((topic) => topic !== deadLetterTopic && expression.test(topic));
+}
+
 /**
  * The names of the topics to read. Patterns are matched here, because librdkafka has a dialect of its own, the broker
  * under KIP-848 has another, and neither can leave out the dead-letter topic.
@@ -75,11 +80,7 @@ export class Subscription {
   }
 
   #match(topics: readonly string[]): void {
-    const readable = topics.filter((topic) => topic !== this.#options.deadLetterTopic);
-    const matches = this.#patterns.map((pattern) => {
-      const expression = new RegExp(pattern);
-      return readable.filter((topic) => expression.test(topic));
-    });
+    const matches = this.#patterns.map((pattern) => matching(pattern, topics, this.#options.deadLetterTopic));
     this.#matched = matches.flat();
     this.empty = this.#matched.length + this.#named.length === 0;
     const unmatched = this.#patterns.filter((_, i) => matches[i].length === 0);

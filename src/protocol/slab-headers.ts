@@ -1,10 +1,4 @@
-import type { Slab } from './slab.js';
-
-// As in slab.ts.
-const KEY_WORD = 4;
-const VALUE_WORD = 5;
-const HEADERS_WORD = 6;
-const RECORD_HEAD_BYTES = 32;
+import { HEADERS_WORD, KEY_WORD, RECORD_HEAD_BYTES, VALUE_WORD, type Slab } from './slab.js';
 
 /** Whether a record has a header of this ASCII name. It allocates nothing, so it can be asked of every record. */
 export function hasHeader({ words }: Slab, at: number, name: string): boolean {

@@ -17,10 +17,10 @@ export const ENTRY_WORDS = 5;
 
 export const NONE = -1;
 
-const KEY_WORD = 4;
-const VALUE_WORD = 5;
-const HEADERS_WORD = 6;
-const RECORD_HEAD_BYTES = 32;
+export const KEY_WORD = 4;
+export const VALUE_WORD = 5;
+export const HEADERS_WORD = 6;
+export const RECORD_HEAD_BYTES = 32;
 
 /** Reads records by their byte position, and builds nothing until it is asked. */
 export class Slab {

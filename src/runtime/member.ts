@@ -78,7 +78,11 @@ export class Member implements ConsumerListener {
     this.metrics = new Metrics(identity, settings.timeouts.maxPollMs, readings, (message) =>
       log.warn({ event: 'handler-metrics' }, message),
     );
-    this.monitor = new Monitor(identity, variables.KEYLANE_ORDERING, readings, () => [...consumer.subscription.waits]);
+    this.monitor = new Monitor(identity, variables.KEYLANE_ORDERING, readings, () => [
+      ...this.pool.waits,
+      ...this.publisher.waits,
+      ...consumer.subscription.waits,
+    ]);
   }
 
   /** It has been given an assignment, perhaps an empty one. Ask only while the worker is running. */

@@ -1,9 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { createRequire } from 'node:module';
 import type { Env } from '../config/environment.js';
-import type { Settings } from '../config/settings.js';
+import { SettingsError, type Settings } from '../config/settings.js';
 import type { Scratch } from '../drill/scratch.js';
 import type { NewRecord } from '../kafka/cluster.js';
+import { matching } from '../kafka/subscription.js';
 import { roundsFor } from './burn.js';
 import { whole } from './verdict.js';
 
@@ -39,8 +40,14 @@ export interface Workload {
 export async function ownWorkload(scratch: Scratch, { variables }: Settings): Promise<Workload> {
   // With no dead-letter topic at all, a bad record would block its lane as it does not in production.
   const deadLetters = variables.KEYLANE_DEAD_LETTER_TOPIC && (await scratch.topic('dead-letters', 1));
+  // The trials have another dead-letter topic, so a pattern of theirs would read the real one.
+  const existing = [...(await scratch.cluster.topics()).keys()];
+  const topics = variables.KEYLANE_TOPICS.flatMap((entry) =>
+    entry.startsWith('^') ? matching(entry, existing, variables.KEYLANE_DEAD_LETTER_TOPIC) : entry,
+  );
+  if (topics.length === 0) throw new SettingsError(['KEYLANE_TOPICS matches no topic, so there is nothing to tune on']);
   return {
-    env: { KEYLANE_DEAD_LETTER_TOPIC: deadLetters },
+    env: { KEYLANE_DEAD_LETTER_TOPIC: deadLetters, KEYLANE_TOPICS: topics.join(',') },
     hotShare: 0,
     grow: () => Promise.resolve(false),
     remedy: 'Name a topic with more records in KEYLANE_TOPICS',

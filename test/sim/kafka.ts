@@ -142,7 +142,7 @@ export class Kafka implements KafkaPort, Client {
     };
     group.request(() => {
       if (!world.strikes('commit')) return serve();
-      const unplanned = world.plan.planned ? [] : ['refused', 'metadata_too_large'];
+      const unplanned = world.plan.planned ? [] : ['refused', 'metadata_too_large', 'metadata_too_large'];
       const fault = world.random.pick(['unreachable', 'stale', 'unheard', ...unplanned]);
       if (fault !== 'unheard') return all(fault as CommitResult);
       serve();

@@ -25,6 +25,7 @@ const UNPLANNED = [
   'coordinator-away',
   'trim',
   'truncation',
+  'truncation',
   'recreation',
   'duplicate-id',
 ] as const;

@@ -42,11 +42,22 @@ const LABEL_VALUES = {
     refused: 'The topic is gone, an ACL is missing, or the member is fenced.',
   },
   cause: {
+    start: 'A hook, the coordinator or its leader has not given what it needs to start.',
+    leader: 'Its leader does not answer, so its backlog is not known.',
+    fetch: 'Its log has records that no fetch brings, as behind an error or an open transaction.',
+    buffer: "Other partitions' records fill the buffer.",
+    lease: 'The coordinator has answered no recent commit, so no record may start.',
+    threads: 'No thread is running.',
+    outage: 'Nearly every key fails, so work is held.',
+    failing_record: 'Its oldest record keeps failing, or its dead letter does, and no other can run.',
+    slow_handler: 'Its records wait for handlers that have not returned.',
+    commit: 'Records finish, but no commit is accepted.',
+    handover: 'It is being given up, and `onRevoked` or the final commit has not ended.',
     exit: 'Code in the thread called `process.exit`.',
     uncaught_error: 'An exception or a rejection was not handled.',
     out_of_memory: 'The thread reached its heap limit, `KEYLANE_WORKER_HEAP_BYTES`.',
     timeout: 'A handler ran past `KEYLANE_HANDLER_TIMEOUT` and did not stop.',
-    setup: 'In a replacement thread the handler did not load, or `setup` or `onAssigned` threw.',
+    setup: 'In a replacement thread the handler did not load, or `setup` or `onAssigned` threw or timed out.',
   },
   protocol: {
     cooperative: 'The classic protocol with `cooperative-sticky`.',
@@ -55,13 +66,14 @@ const LABEL_VALUES = {
   },
 };
 
-const REASONS: Record<Reason, string> = {
+const REASONS: Record<Reason | 'stalled', string> = {
   starting: 'The threads are loading the handler and running `setup`.',
   stopping: 'The worker is shutting down.',
   rejected: 'Kafka refuses the credentials, the TLS handshake, an ACL or the assignment strategy.',
   unreachable_broker:
     'No broker can be reached, none has answered for 4 seconds, or the worker has no ownership lease.',
   missing_topic: 'The worker has no partition, and a topic of its own does not exist.',
+  stalled: 'A partition has finished or committed nothing for 20 seconds, and no other reason here says why.',
   rebalance: 'Partitions are being handed over or awaited, or have just arrived with a backlog.',
   outage: 'Nearly every key fails, so work is held.',
   stuck_record: 'A commit point stands still at a record that has failed, or has run ten times as long as is usual.',
@@ -107,12 +119,12 @@ export function metricsPage() {
 # Metrics and status
 
 A worker serves these routes at \`KEYLANE_HTTP_ADDRESS\`, by default \`127.0.0.1:9464\`. They are read-only and need no
-login, and none of them waits for a worker thread or a broker. None shows a key, a value or an error message.
+login, and none of them waits for a worker thread or a broker. None shows a key, a value or a handler's error message.
 
 | Route | Answer |
 | --- | --- |
 | \`/metrics\` | The [series](#series) below, as Prometheus text. |
-| \`/readyz\` | 200 when the threads are set up and the member has joined, even with no partition. 503 before that and while stopping. |
+| \`/readyz\` | 200 when the threads are set up and the member has joined, even with no partition. 503 before that, while a thread is being replaced, and while stopping. |
 | \`/livez\` | 200 unless only a restart can help. Slow handlers, backpressure and an unreachable broker stay 200. |
 | \`/status\` | What the worker owns and why it lags, as JSON. |
 | \`/\` | The same as a page, with plots of the last five minutes. It loads nothing from elsewhere. |
@@ -134,12 +146,14 @@ ${table(['`reason`', 'Meaning'], reasons)}
 | Field of \`/status\` | Meaning |
 | --- | --- |
 | \`reason\`, \`sentence\` | The answer. Scripts should read \`reason\`, because the wording may change. |
+| \`waits[]\` | What the worker waits for; a partition shows after 3 seconds. Each has \`what\` (a stall's \`cause\`, \`thread\`, \`producer\`, \`topics\` or \`gap_map_limit\`), \`forMs\`, whether it is \`stalled\`, and a \`sentence\` with what to do. |
 | \`timestampMs\`, \`phase\` | The worker's clock, and \`starting\`, \`running\`, \`stopping\` or \`failed\`. |
 | \`version\`, \`release\`, \`group\`, \`instanceId\`, \`protocol\`, \`memberId\`, \`generation\` | Who the worker is. |
 | \`lag\`, \`backlog\`, \`recordsPerSecond\`, \`running\`, \`concurrency\`, \`bufferedBytes\` | Totals over its partitions. |
 | \`threads[]\` | \`busyRatio\` and \`heapBytes\`. |
 | \`partitions[]\` | \`topic\`, \`partition\`, \`state\` (\`assigning\`, \`active\`, \`draining\`), \`flow\` (\`fetching\`, \`held\`, \`paused\`), \`bufferedRecords\`, \`bufferedBytes\`; and, once its start is known, \`commitPoint\`, \`logEnd\`, \`lag\`, \`backlog\`. |
 | \`partitions[].blocker\` | The record that holds the commit point, if it is fetched: \`offset\`, \`ageMs\` by its timestamp, \`state\` (\`queued\`, \`running\`, \`failed\`), \`runningMs\`, \`attempts\` that were charged, \`failures\` charged or not, \`errorClass\`, and \`laneDepth\`, the records in its lane. |
+| \`partitions[].holdup\` | Its part of \`waits\`: \`cause\`, \`detail\`, \`forMs\`, \`stalled\`. |
 | \`changes[]\` | The last 20 ownership changes, newest first: \`timestampMs\`, \`kind\`, \`trigger\`, \`generation\`, \`partitions\`, how many were \`kept\`, \`durationMs\`. |
 | \`history[]\` | A point a second, oldest first: \`timestampMs\`, \`recordsPerSecond\`, \`lag\`, and the longest \`pollIntervalMs\`. |
 

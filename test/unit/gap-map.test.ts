@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { decodeGapMap, encodeGapMap, mostGaps, widestGapMap, type Range } from '../../src/core/gap-map.js';
+import { decodeGapMap, encodeGapMap, padGapMap, mostGaps, widestGapMap, type Range } from '../../src/core/gap-map.js';
 import { chooseStart } from '../../src/core/start-position.js';
 
 const RUNS = { seed: 1, numRuns: 300 };
@@ -148,4 +148,14 @@ describe('format version 1 still opens', () => {
   test.each(stored)('$about', ({ base, metadata, finished }) => {
     expect(decodeGapMap(base, metadata)).toEqual(finished);
   });
+});
+
+test.each([
+  ['no map', []],
+  ['runs', [[43, 100_000]]],
+  ['bits', [43, 45, 47].map((from) => [from, from + 1])],
+])('padding changes the length of %s, and not its meaning', (_, finished) => {
+  const padded = padGapMap(42, encodeGapMap(42, finished, 4096), 512);
+  expect([511, 512]).toContain(padded.length);
+  expect(decodeGapMap(42, padded)).toEqual(finished);
 });

@@ -17,7 +17,10 @@ function ownerWithLapsedLease() {
     memberId: 'old',
     nowMs: 1000,
     joining: false,
-    topicIds: [] as Map<string, string>[],
+    topicId: 'old',
+    seeks: true,
+    logEnds: [] as unknown[],
+    commit: { offset: 0, leaderEpoch: -1 },
     rejoins: 0,
     errors: [] as FetchError[],
     committers: [] as string[],
@@ -36,11 +39,15 @@ function ownerWithLapsedLease() {
       rejoin: () => state.rejoins++,
       isLost: () => false,
       identity: () => ({ memberId: state.memberId, generation: 1, joining: state.joining }),
-      seek: () => [true],
-      drain: () => ({ count: 0, empty: true, position: -1, leaderEpoch: -1, logEnd: 0, error: state.errors.pop() }),
-      committed: reply([{ ...PARTITION, offset: 0, leaderEpoch: -1, metadata: '' }]),
-      offsets: reply([0]),
-      topicIds: (...args: unknown[]) => reply(state.topicIds.shift() ?? new Map())(...args),
+      seek: () => [state.seeks],
+      drain: () => ({ count: 0, empty: true, error: state.errors.pop() }),
+      release: nothing,
+      committed: (asked, done) => replies.push(() => done(asked, [{ ...PARTITION, ...state.commit, metadata: '' }])),
+      offsets: (asked, which, done) => {
+        const bound = (which === 'end' && state.logEnds.shift()) || { offset: 0, leaderEpoch: -1 };
+        replies.push(() => done(asked, [bound]));
+      },
+      topicIds: (...args: unknown[]) => reply(new Map([['t', state.topicId]]))(...args),
       commit: (...args: unknown[]) => state.committers.push(state.memberId) && reply(['ok'])(...args),
     },
     threads: {
@@ -53,7 +60,7 @@ function ownerWithLapsedLease() {
   };
   const engine = new Engine(SETTINGS as CoreSettings, ports as unknown as Ports);
   const settle = () => {
-    for (let round = 0; round < 10; round++) {
+    for (let round = 0; round < 20; round++) {
       engine.tick();
       for (const each of replies.splice(0)) each();
     }
@@ -130,10 +137,10 @@ test('a topic that is recreated just after its partition has started is not take
   const { engine, state, settle } = ownerWithLapsedLease();
   engine.revoked([PARTITION], false);
   settle();
-  const asked = ['old', 'new'].map((id) => new Map([['t', id]]));
-  state.topicIds = asked;
   engine.assigned([PARTITION]);
   settle();
+  state.topicId = 'new';
+  state.nowMs += 2000;
   settle();
   expect(state.rejoins).toBe(1);
 });
@@ -149,4 +156,53 @@ test('a lease that was earned before the last assignment is reported when it lap
   state.nowMs += 1000;
   engine.tick();
   expect(state.events).toEqual([{ type: 'lease', held: false }]);
+});
+
+test('no commit goes out for a topic that has been recreated, but for the new position', () => {
+  const { state, settle } = ownerWithLapsedLease();
+  state.topicId = 'new';
+  state.events.length = 0;
+  settle();
+  const types = state.events.map(({ type }) => type).filter((type) => type === 'commit' || type === 'offset-reset');
+  expect(types).toEqual(['offset-reset', 'commit']);
+});
+
+test('a fetcher that has stopped before its partition started is restarted by a rejoin', () => {
+  const { engine, state, settle } = ownerWithLapsedLease();
+  engine.revoked([PARTITION], false);
+  settle();
+  state.seeks = false;
+  engine.assigned([PARTITION]);
+  settle();
+  expect(state.rejoins).toBe(0);
+  state.nowMs += 6000;
+  settle();
+  expect(state.rejoins).toBe(1);
+});
+
+test("a deposed leader's log end does not move the start", () => {
+  const { engine, state, settle } = ownerWithLapsedLease();
+  engine.revoked([PARTITION], false);
+  settle();
+  state.commit = { offset: 100, leaderEpoch: 3 };
+  state.logEnds = [
+    { offset: 80, leaderEpoch: 2 },
+    { offset: 120, leaderEpoch: 3 },
+  ];
+  engine.assigned([PARTITION]);
+  settle();
+  expect(engine.snapshot().partitions).toMatchObject([{ state: 'assigning' }]);
+  state.nowMs += 100;
+  settle();
+  expect(engine.snapshot().partitions).toMatchObject([{ state: 'active', commitPoint: 100 }]);
+});
+
+test('a partition that was given up, and that librdkafka still holds, is got back by a rejoin', () => {
+  const { engine, state, settle } = ownerWithLapsedLease();
+  engine.lose('session_timeout');
+  settle();
+  expect(state.rejoins).toBe(0);
+  state.nowMs += 11_000;
+  settle();
+  expect(state.rejoins).toBe(1);
 });

@@ -3,7 +3,7 @@ import { afterReset } from '../../src/core/start-position.js';
 import { CODES } from '../../src/kafka/addon.js';
 import { fetchErrorOf } from '../../src/kafka/answers.js';
 
-const LOG = { start: 50, readable: 950, end: 950 };
+const LOG = { start: 50, readable: 950, end: 950, leaderEpoch: 2 };
 
 test.for([
   ['a truncation above unfinished records', 'earliest', 900, 100, 100],
@@ -15,7 +15,7 @@ test.for([
   ['a log trimmed past the commit point', 'latest', undefined, 10, 950],
   ['a recreated topic', 'latest', 'start', 100, 50],
 ])('%s, under %s, passes no unfinished record that the log still has', ([, policy, to, commitPoint, offset]) => {
-  expect(afterReset({ reason: 'why', from: 1000, to }, commitPoint, LOG, policy)).toMatchObject({
+  expect(afterReset({ reason: 'why', to }, commitPoint, LOG, policy)).toMatchObject({
     offset,
     finished: [],
   });
