@@ -1,8 +1,9 @@
 import { NO_KEY } from '../protocol/batch.js';
-import { QUEUED } from '../protocol/board.js';
+import { OVERDUE, QUEUED, RUNNING } from '../protocol/board.js';
 import { NONE } from '../protocol/slab.js';
 import { IntQueue } from './int-queue.js';
 import { LaneTable } from './lane-table.js';
+import type { Untried } from './outage-evidence.js';
 import type { Partition } from './partition.js';
 import type { CoreSettings } from './ports.js';
 import type { RecordBuffer } from './record-buffer.js';
@@ -14,6 +15,7 @@ const TURN_RECORDS = 64;
 const MOST_ALLOWANCE = 2048;
 /** A record that has waited this long in one thread may go to another that has nothing to start. */
 const STEAL_AFTER_MS = 5;
+const MOST_AVOIDED = 1024;
 
 /**
  * Decides which lane goes to which thread, oldest work first. A lane that is with no thread is either in the ready
@@ -69,12 +71,27 @@ export class Dispatcher {
     }
   }
 
-  /** Sends a single record, of a key that has not failed if `preferFresh` and there is one. Returns it, or NONE. */
-  dispatchOne(partitions: readonly Partition[], metadataBytes: number, preferFresh: boolean): number {
+  /**
+   * Sends a single record, and returns it or NONE. If `preferFresh`, its key has not failed, or else it is none to
+   * `avoid`, as far as there is a choice. `random` picks among the lanes that wait, because bad records bunch together.
+   */
+  dispatchOne(
+    partitions: readonly Partition[],
+    metadataBytes: number,
+    preferFresh: boolean,
+    random = 0,
+    avoid: (id: number) => boolean = () => false,
+  ): number {
     const seat = this.#hungriest();
     if (!seat) return NONE;
-    let lane = preferFresh || this.#ready.length === 0 ? this.#admitNewLane(partitions, metadataBytes) : NONE;
-    if (lane === NONE && this.#ready.length > 0) lane = this.#ready.shift();
+    const ready = this.#ready;
+    let lane = preferFresh || ready.length === 0 ? this.#admitNewLane(partitions, metadataBytes) : NONE;
+    if (lane === NONE && ready.length > 0) {
+      for (let turns = Math.floor(random * ready.length); turns > 0; turns--) ready.push(ready.shift());
+      let turns = preferFresh ? Math.min(ready.length, MOST_AVOIDED) : 0;
+      for (; turns > 0 && avoid(this.lanes.head[ready.peek()]); turns--) ready.push(ready.shift());
+      lane = ready.shift();
+    }
     if (lane === NONE) return NONE;
     this.place(lane, seat);
     return this.lanes.head[lane];
@@ -138,8 +155,9 @@ export class Dispatcher {
     return false;
   }
 
-  /** Takes back all that has not started in a thread, for others to run. */
+  /** Takes back all that has not started in a thread, for others to run. In quarantine that is only a suspect, which stays. */
   recallAll(seat: Seat): void {
+    if (seat.reserved === 'quarantine') return;
     for (const ticket of seat.tickets(QUEUED)) {
       const id = seat.recordOf[ticket];
       if (id === NONE) continue;
@@ -178,6 +196,21 @@ export class Dispatcher {
     });
   }
 
+  /** Records that wait behind another of their lane are left out: they cannot start. */
+  untried(partitions: readonly Partition[], metadataBytes: number, isTried: (id: number) => boolean): Untried {
+    let waiting = this.#ready.length > 0 || partitions.some(({ tracker }) => tracker.admissible(1, metadataBytes) > 0);
+    const startsMs: number[] = [];
+    for (const seat of this.#living) {
+      for (const ticket of seat.tickets(QUEUED, RUNNING, OVERDUE)) {
+        const id = seat.recordOf[ticket];
+        if (isTried(id)) continue;
+        if (Atomics.load(seat.board.states, ticket) !== QUEUED) startsMs.push(seat.board.sinceMs[ticket]);
+        else waiting ||= this.lanes.head[this.#table.lane[id]] === id;
+      }
+    }
+    return { waiting, startsMs };
+  }
+
   seatOf(lane: number): Seat {
     const seat = this.seats[this.lanes.thread[lane]];
     if (!seat) throw new Error(`lane ${lane} is with no thread`);
@@ -185,6 +218,7 @@ export class Dispatcher {
   }
 
   #waitingLanes(seat: Seat): number[] {
+    if (seat.reserved === 'quarantine') return [];
     const { lane } = this.#table;
     return seat
       .tickets(QUEUED)

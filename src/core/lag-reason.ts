@@ -1,4 +1,4 @@
-import { OUTAGE_LANES } from './outage.js';
+import { OUTAGE_LANES } from './outage-evidence.js';
 import { nameOf } from './partition.js';
 import type { CoreSettings } from './ports.js';
 import type { Blocker, PartitionSnapshot, Snapshot } from './snapshot.js';
@@ -19,6 +19,7 @@ const HANG_FACTOR = 10;
 const HOT_SHARE = 0.8;
 /** A lane with less work than this is only what is sent ahead to a fast thread. */
 const HOT_LANE_MS = 100;
+const MOST_NAMED_RECORDS = 10;
 
 export type Reason =
   | 'none'
@@ -122,11 +123,7 @@ function aboutGroup({ now, before, unassignedMs }: Evidence): Verdict | undefine
 
 function aboutWork(evidence: Evidence): Verdict {
   const { now, before } = evidence;
-  if (now.outage) {
-    const held = 'An outage: nearly every key fails, so work is held while single records probe';
-    const errorClass = now.partitions.find(({ blocker }) => blocker?.errorClass)?.blocker?.errorClass;
-    return verdict('outage', errorClass ? `${held} (${errorClass}).` : `${held}.`);
-  }
+  if (now.outage) return aboutOutage(now);
   const earlier = new Map(before?.partitions.map((partition) => [nameOf(partition), partition]));
   const behind: Behind[] = [];
   let inherited = 0;
@@ -142,6 +139,22 @@ function aboutWork(evidence: Evidence): Verdict {
   return inherited > 0
     ? verdict('rebalance', `A rebalance has just brought partitions with ${counted(inherited, 'record')} to do.`)
     : verdict('none', `Not lagging: all that was in the log ${span(LAG_WINDOW_MS)} ago has finished.`);
+}
+
+/** Bad records at the head of every lane look the same as a dependency that is down, so it gives both. */
+function aboutOutage({ partitions }: Snapshot): Verdict {
+  const failing = partitions.flatMap(({ blocker, ...at }) => (blocker?.failures ? [{ ...at, ...blocker }] : []));
+  const named = failing.slice(0, MOST_NAMED_RECORDS);
+  const classes = [...new Set(named.map(({ errorClass }) => errorClass))].slice(0, 3).join(', ');
+  const places = named.map((record) => `${nameOf(record)}:${record.offset}`).join(', ');
+  const sentences = [
+    `An outage: nearly every key fails${classes && ` (${classes})`}, so work is held while single records probe.`,
+    `Either a dependency is down, or the records that fail are bad themselves${places && `, such as ${places}`}.`,
+    'Work resumes by itself when a dependency is back.',
+    'For bad records, mend the handler, or have it throw PermanentError, or set KEYLANE_OUTAGE_DETECTION=off;',
+    'the last two need KEYLANE_DEAD_LETTER_TOPIC.',
+  ];
+  return verdict('outage', sentences.join(' '));
 }
 
 function aboutStuck({ now, finished, attemptMs = 0 }: Evidence, behind: readonly Behind[]): Verdict | undefined {

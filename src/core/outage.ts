@@ -2,23 +2,16 @@ import { NONE } from '../protocol/slab.js';
 import { backoffMs } from './backoff.js';
 import type { CoreSettings } from './ports.js';
 
-/** So many lanes failing, with at most one success beside them, point at a dependency. */
-export const OUTAGE_LANES = 8;
 const SLOWEST_PROBE_MS = 5000;
 /** A probe that hangs does not hold up the next for longer. */
 const PROBE_PATIENCE_MS = 30_000;
 
-/** Tells a dependency that is down from records that are bad, and paces the probes while it is. */
+/** Whether work is held for a dependency that is down, and the pace of the probes while it is. */
 export class Outage {
   active = false;
-  /** Records that have finished since the start. */
-  successes = 0;
 
   readonly #settings: CoreSettings;
   readonly #random: () => number;
-  /** Records whose failure counts, each the head of its own lane. */
-  readonly #failing = new Set<number>();
-  #successesBefore = 0;
   /** One, unless a slow one is still out. */
   readonly #out = new Set<number>();
   #probes = 0;
@@ -29,22 +22,14 @@ export class Outage {
     this.#random = random;
   }
 
-  /** Counts a failure that may be the dependency's. True when an outage begins with it. */
-  suspect(id: number, nowMs: number): boolean {
-    if (this.active || !this.#settings.outageDetection) return false;
-    if (this.successes - this.#successesBefore > 1) this.#failing.clear();
-    if (this.#failing.size === 0) this.#successesBefore = this.successes;
-    if (this.#failing.add(id).size < OUTAGE_LANES) return false;
+  begin(nowMs: number): void {
     this.active = true;
-    this.#failing.clear();
     this.#probes = 0;
     this.#wait(nowMs);
-    return true;
   }
 
   /** Only a probe ends an outage: a record that started before it proves nothing. True when it ends. */
   succeeded(id: number): boolean {
-    this.successes++;
     if (!this.active || !this.#out.has(id)) return false;
     this.end();
     return true;
@@ -63,10 +48,6 @@ export class Outage {
   end(): void {
     this.#out.clear();
     this.active = false;
-  }
-
-  forget(id: number): void {
-    this.#failing.delete(id);
   }
 
   /** `send` returns the record that it sent, or NONE. Fresh keys and failed ones take turns. */

@@ -1,22 +1,30 @@
 import type { Failure } from '../protocol/messages.js';
 import { backoffMs } from './backoff.js';
-import { OUTAGE_LANES, type Outage } from './outage.js';
+import { FailureTexts, withoutText } from './failure-texts.js';
+import { OUTAGE_LANES, type OutageEvidence, type Untried } from './outage-evidence.js';
+import type { Outage } from './outage.js';
 import type { Partition } from './partition.js';
 import type { CoreSettings, Ports } from './ports.js';
 import type { RecordBuffer } from './record-buffer.js';
 import type { Timers } from './timers.js';
 
 const OUTAGE_SHOWS_MS = 1000;
+const REVIEW_INTERVAL_MS = 10;
+/** How long, beyond the handler timeout, a record waits for other records' outcomes when none comes. */
+const LONGEST_HOLD_MS = 300_000;
 
 /** A record that has failed and has not finished since. */
 interface Trouble {
   readonly id: number;
   readonly owner: Partition;
+  /** It has its text only while that may go into a dead letter. */
   failure: Failure;
   /** Charged or not. */
   failures: number;
-  /** How many records had finished when it first failed. */
-  readonly successesBefore: number;
+  readonly firstFailedAtMs: number;
+  failedAtMs: number;
+  /** How many records had finished when it last failed. */
+  successesBefore: number;
   /** What it waits to do, while it waits. */
   next?: () => void;
 }
@@ -30,12 +38,20 @@ export interface RetryActions {
 /** Decides what becomes of a record that failed: another attempt, or the dead-letter topic. Its lane is closed meanwhile. */
 export class Retries {
   readonly #troubles = new Map<number, Trouble>();
+  /** Those whose next step is due, but waits for untried records to show whether this is an outage. */
+  readonly #held = new Map<Trouble, 'retry' | 'dead-letter'>();
+  /** By partition: below this offset, records are those that an earlier owner left unfinished. */
+  readonly #leftBelow = new WeakMap<Partition, number>();
+  readonly #texts = new FailureTexts();
   readonly #settings: CoreSettings;
   readonly #ports: Ports;
   readonly #timers: Timers;
   readonly #buffer: RecordBuffer;
   readonly #outage: Outage;
+  readonly #evidence: OutageEvidence;
   readonly #actions: RetryActions;
+  #met: readonly Partition[] = [];
+  #reviewAtMs = 0;
 
   constructor(
     settings: CoreSettings,
@@ -43,6 +59,7 @@ export class Retries {
     timers: Timers,
     buffer: RecordBuffer,
     outage: Outage,
+    evidence: OutageEvidence,
     actions: RetryActions,
   ) {
     this.#settings = settings;
@@ -50,6 +67,7 @@ export class Retries {
     this.#timers = timers;
     this.#buffer = buffer;
     this.#outage = outage;
+    this.#evidence = evidence;
     this.#actions = actions;
   }
 
@@ -61,41 +79,78 @@ export class Retries {
     return this.#troubles.get(id);
   }
 
-  failed(id: number, failure: Failure): void {
+  provedBad(id: number): boolean {
+    const trouble = this.#troubles.get(id);
+    return trouble !== undefined && !this.#mayBeInnocent(trouble);
+  }
+
+  /** Must see each partition before its first record is admitted. The list is a new one whenever it has changed. */
+  meet(active: readonly Partition[]): void {
+    if (active === this.#met) return;
+    this.#met = active;
+    for (const partition of active) {
+      if (!this.#leftBelow.has(partition))
+        this.#leftBelow.set(partition, partition.tracker.finishedRanges().at(-1)?.[1] ?? 0);
+    }
+  }
+
+  failed(id: number, failure: Failure, startedAtMs: number): void {
     const { attempts, offset } = this.#buffer.table;
-    const owner = this.#buffer.owners[id];
-    const trouble = this.#troubles.get(id) ?? {
-      id,
-      owner,
-      failure,
-      failures: 0,
-      successesBefore: this.#outage.successes,
-    };
-    this.#troubles.set(id, trouble);
-    trouble.failure = failure;
-    trouble.failures++;
+    const trouble = this.#note(id, failure);
+    const { owner } = trouble;
     const attempt = attempts[id] + 1;
 
     const permanent = failure.kind === 'permanent';
-    if (this.#mayBeInnocent(trouble) && this.#outage.suspect(id, this.#ports.nowMs())) this.#beginOutage();
+    if (this.#watching && !permanent) this.#addEvidence(trouble, startedAtMs);
     if (permanent || (failure.kind === 'error' && !this.#outage.active)) attempts[id]++;
 
     const { maxAttempts } = this.#settings;
     let retryInMs: number | undefined;
-    if (maxAttempts !== undefined && permanent) {
-      this.#writeDeadLetter(trouble, 0);
-    } else if (maxAttempts !== undefined && attempts[id] >= maxAttempts) {
-      this.#wait(trouble, this.#backoffMs(1), () => this.#giveUp(trouble, maxAttempts, true));
+    if (maxAttempts !== undefined && (permanent || attempts[id] >= maxAttempts)) {
+      trouble.failure = this.#texts.keep(failure);
+      if (permanent) this.#writeDeadLetter(trouble, 0);
+      else this.#wait(trouble, this.#backoffMs(1), () => this.#giveUp(trouble, maxAttempts, 'wait'));
     } else {
       retryInMs = failure.delayMs ?? this.#backoffMs(trouble.failures);
-      this.#wait(trouble, retryInMs, () => this.#retry(trouble));
+      this.#wait(trouble, retryInMs, () => this.#retryInTurn(trouble));
     }
     const { topic, partition } = owner;
     this.#ports.emit({ type: 'record-failed', topic, partition, offset: offset[id], attempt, failure, retryInMs });
   }
 
   forget(id: number): void {
-    if (this.#troubles.size > 0 && this.#troubles.delete(id)) this.#outage.forget(id);
+    const trouble = this.#troubles.size > 0 ? this.#troubles.get(id) : undefined;
+    if (!trouble) return;
+    this.#troubles.delete(id);
+    this.#held.delete(trouble);
+    this.#evidence.forget(id);
+    trouble.failure = this.#texts.release(trouble.failure);
+  }
+
+  /** Decides whether an outage has begun, and lets go of the records that need not wait for that. True if any. */
+  review(nowMs: number, findUntried: (isTried: (id: number) => boolean) => Untried): boolean {
+    if (nowMs < this.#reviewAtMs) return false;
+    this.#reviewAtMs = nowMs + REVIEW_INTERVAL_MS;
+    const evidence = this.#evidence;
+    let found: Untried | undefined;
+    const untried = (): Untried => (found ??= findUntried((id) => evidence.has(id) || this.provedBad(id)));
+    if (this.#watching && evidence.showsOutage(nowMs, untried)) this.#beginOutage(nowMs);
+    const held = this.#held.size;
+    if (held === 0) return false;
+
+    const { workedAtMs, grewAtMs, successes } = evidence;
+    const undecided = this.#watching && evidence.mayShowOutage(nowMs, untried());
+    const longestMs = this.#settings.handlerTimeoutMs + LONGEST_HOLD_MS;
+    for (const [trouble, step] of this.#held) {
+      const stays =
+        undecided &&
+        nowMs - Math.max(grewAtMs, trouble.failedAtMs) < longestMs &&
+        (step === 'retry'
+          ? untried().waiting && successes === trouble.successesBefore
+          : workedAtMs < trouble.failedAtMs);
+      if (!stays) this.#proceed(trouble);
+    }
+    return this.#held.size < held;
   }
 
   /** The dependency is back, so nothing need sit out its backoff, unless it asked for that delay. */
@@ -105,32 +160,71 @@ export class Retries {
     }
   }
 
-  /** A record that goes on failing while others finish is bad in itself. */
-  #mayBeInnocent({ failure, successesBefore }: Trouble): boolean {
-    return failure.kind !== 'permanent' && this.#outage.successes - successesBefore < OUTAGE_LANES;
+  get #watching(): boolean {
+    return this.#settings.outageDetection && !this.#outage.active;
   }
 
-  #beginOutage(): void {
+  #note(id: number, failure: Failure): Trouble {
+    const nowMs = this.#ports.nowMs();
+    const latest = { failure: withoutText(failure), failedAtMs: nowMs, successesBefore: this.#evidence.successes };
+    const owner = this.#buffer.owners[id];
+    const trouble = this.#troubles.get(id) ?? { id, owner, failures: 0, firstFailedAtMs: nowMs, ...latest };
+    this.#troubles.set(id, Object.assign(trouble, latest));
+    trouble.failures++;
+    return trouble;
+  }
+
+  /** A record that goes on failing while others start and finish is bad in itself. */
+  #mayBeInnocent({ failure, firstFailedAtMs }: Trouble): boolean {
+    return failure.kind !== 'permanent' && this.#evidence.successesSince(firstFailedAtMs) < OUTAGE_LANES;
+  }
+
+  #addEvidence(trouble: Trouble, startedAtMs: number): void {
+    const { id, owner, failures, failedAtMs } = trouble;
+    if (!this.#mayBeInnocent(trouble)) return this.#evidence.provedBad(id, failedAtMs);
+    const fresh = failures === 1 && this.#buffer.table.offset[id] >= (this.#leftBelow.get(owner) ?? 0);
+    this.#evidence.failed(id, startedAtMs, failedAtMs, fresh);
+  }
+
+  #beginOutage(nowMs: number): void {
+    this.#outage.begin(nowMs);
+    this.#evidence.explained();
     for (const trouble of this.#troubles.values()) {
       if (this.#mayBeInnocent(trouble)) this.#buffer.table.attempts[trouble.id] = 0;
     }
     this.#actions.outageBegan();
   }
 
-  /** An outage that is only beginning gives the attempts back, so it gets a moment to show itself. */
-  #giveUp(trouble: Trouble, maxAttempts: number, patient: boolean): void {
+  /** An outage that is only beginning gives the attempts back, so it gets a moment, and the records under way, to show. */
+  #giveUp(trouble: Trouble, maxAttempts: number, patience: 'wait' | 'hold' | 'none'): void {
     if (this.#buffer.table.attempts[trouble.id] < maxAttempts) {
       this.#retry(trouble);
-    } else if (patient && this.#settings.outageDetection && this.#mayBeInnocent(trouble)) {
-      this.#wait(trouble, OUTAGE_SHOWS_MS, () => this.#giveUp(trouble, maxAttempts, false));
-    } else {
+    } else if (patience === 'none' || !this.#settings.outageDetection || !this.#mayBeInnocent(trouble)) {
       this.#writeDeadLetter(trouble, 0);
+    } else if (patience === 'wait') {
+      this.#wait(trouble, OUTAGE_SHOWS_MS, () => this.#giveUp(trouble, maxAttempts, 'hold'));
+    } else {
+      this.#hold(trouble, 'dead-letter', () => this.#giveUp(trouble, maxAttempts, 'none'));
     }
   }
 
-  #retry({ id, owner }: Trouble): void {
-    owner.stats.retries++;
-    this.#actions.runAgain(id);
+  /** While nothing finishes, untried records go first. Slow retries could else fill every slot, and hide an outage. */
+  #retryInTurn(trouble: Trouble): void {
+    if (
+      this.#watching &&
+      this.#evidence.successes === trouble.successesBefore &&
+      trouble.failure.kind !== 'permanent'
+    ) {
+      this.#hold(trouble, 'retry', () => this.#retry(trouble));
+    } else {
+      this.#retry(trouble);
+    }
+  }
+
+  #retry(trouble: Trouble): void {
+    trouble.failure = this.#texts.release(trouble.failure);
+    trouble.owner.stats.retries++;
+    this.#actions.runAgain(trouble.id);
   }
 
   #writeDeadLetter(trouble: Trouble, refusals: number): void {
@@ -159,7 +253,14 @@ export class Retries {
     });
   }
 
+  #hold(trouble: Trouble, step: 'retry' | 'dead-letter', next: () => void): void {
+    trouble.next = next;
+    this.#held.set(trouble, step);
+    this.#reviewAtMs = 0;
+  }
+
   #proceed(trouble: Trouble): void {
+    this.#held.delete(trouble);
     const { next } = trouble;
     trouble.next = undefined;
     if (trouble.owner.state === 'active') next?.();

@@ -2,6 +2,7 @@ import { DUPLICATE, FAILED, OUTCOME_BITS, OVERDUE, RETURNED, RUNNING, type Board
 import type { AbortReason, Failure } from '../protocol/messages.js';
 import { NONE } from '../protocol/slab.js';
 import { Dispatcher } from './dispatcher.js';
+import { OutageEvidence } from './outage-evidence.js';
 import { Outage } from './outage.js';
 import type { Partition } from './partition.js';
 import type { CoreSettings, Ports } from './ports.js';
@@ -23,6 +24,7 @@ export class Work {
   readonly #settings: CoreSettings;
   readonly #ports: Ports;
   readonly #buffer: RecordBuffer;
+  readonly #evidence: OutageEvidence;
   readonly #quarantine: Quarantine;
   readonly #watchdog: Watchdog;
   #balancedAtMs = 0;
@@ -33,9 +35,10 @@ export class Work {
     this.#buffer = buffer;
     this.dispatcher = new Dispatcher(buffer, settings.ordering);
     this.outage = new Outage(settings, () => ports.random());
+    this.#evidence = new OutageEvidence(settings.concurrency);
     this.#quarantine = new Quarantine(this.dispatcher, buffer.table);
     this.#watchdog = new Watchdog(settings.handlerTimeoutMs, this.dispatcher, ports.threads);
-    this.retries = new Retries(settings, ports, timers, buffer, this.outage, {
+    this.retries = new Retries(settings, ports, timers, buffer, this.outage, this.#evidence, {
       runAgain: (id) => this.#runAgain(id),
       deadLettered: (id) => {
         if (buffer.table.lane[id] !== NONE) this.dispatcher.skip(buffer.table.lane[id]);
@@ -69,6 +72,7 @@ export class Work {
     // A thread that fired a signal was listening, so the handlers that ignored it are the cause. Otherwise any might be.
     const overdue = seat.reserved === 'condemned' ? running.filter((ticket) => states[ticket] === OVERDUE) : [];
     const guilty = running.length === 1 ? running : overdue;
+    this.#quarantine.recall(seat);
     this.dispatcher.recallAll(seat);
 
     const suspects: number[] = [];
@@ -77,7 +81,7 @@ export class Work {
       if (id === NONE) continue;
       if (guilty.includes(ticket)) {
         if (states[ticket] !== OVERDUE) this.#quarantine.convict(id);
-        this.retries.failed(id, failure);
+        this.retries.failed(id, failure, sinceMs[ticket]);
       } else if (guilty.length > 0) {
         this.#runAgain(id);
       } else {
@@ -98,20 +102,14 @@ export class Work {
   }
 
   dispatch(active: readonly Partition[], leaseUntilMs: number, metadataBytes: number): void {
-    const { dispatcher } = this;
-    const { nowMs } = dispatcher;
+    const { dispatcher, retries } = this;
     this.setLease(leaseUntilMs);
-    if (nowMs >= leaseUntilMs) return;
-    this.#quarantine.step();
-    if (this.outage.active) {
-      this.outage.checkProbe(this.#buffer.table.ticket, nowMs);
-      this.outage.probe(nowMs, (preferFresh) => dispatcher.dispatchOne(active, metadataBytes, preferFresh));
-      return;
-    }
-    dispatcher.dispatch(active, metadataBytes);
-    if (nowMs - this.#balancedAtMs < BALANCE_INTERVAL_MS) return;
-    this.#balancedAtMs = nowMs;
-    dispatcher.balance();
+    retries.meet(active);
+    this.#send(active, leaseUntilMs, metadataBytes);
+    // Only after that is it known whether any record waits for a slot.
+    if (!retries.troubled) return;
+    const released = retries.review(dispatcher.nowMs, (isTried) => dispatcher.untried(active, metadataBytes, isTried));
+    if (released) this.#send(active, leaseUntilMs, metadataBytes);
   }
 
   setLease(untilMs: number): void {
@@ -157,6 +155,26 @@ export class Work {
     this.#ports.emit({ type: 'outage', active: false });
   }
 
+  #send(active: readonly Partition[], leaseUntilMs: number, metadataBytes: number): void {
+    const { dispatcher } = this;
+    const { nowMs } = dispatcher;
+    if (nowMs >= leaseUntilMs) return;
+    this.#quarantine.step();
+    if (this.outage.active) {
+      this.outage.checkProbe(this.#buffer.table.ticket, nowMs);
+      this.outage.probe(nowMs, (preferFresh) =>
+        dispatcher.dispatchOne(active, metadataBytes, preferFresh, this.#ports.random(), (id) =>
+          this.retries.provedBad(id),
+        ),
+      );
+      return;
+    }
+    dispatcher.dispatch(active, metadataBytes);
+    if (nowMs - this.#balancedAtMs < BALANCE_INTERVAL_MS) return;
+    this.#balancedAtMs = nowMs;
+    dispatcher.balance();
+  }
+
   #collect(seat: Seat): void {
     const { owners } = this.#buffer;
     for (let left = seat.unread(); left > 0; left--) {
@@ -173,7 +191,7 @@ export class Work {
       owner.stats.observe(seat.board.durationsMs[ticket]);
       if (outcome === FAILED) {
         const failure = this.#ports.threads.takeFailure(seat.thread, ticket);
-        if (this.#bringHome(id, seat) !== NONE) this.retries.failed(id, failure);
+        if (this.#bringHome(id, seat) !== NONE) this.retries.failed(id, failure, seat.board.sinceMs[ticket]);
         continue;
       }
       this.dispatcher.advance(id, seat);
@@ -184,6 +202,7 @@ export class Work {
       if (outcome === DUPLICATE) owner.stats.duplicate++;
       else owner.stats.processed++;
       this.#finish(id, owner);
+      this.#evidence.succeeded(seat.board.sinceMs[ticket]);
       if (this.outage.succeeded(id)) {
         this.retries.hurry();
         this.#ports.emit({ type: 'outage', active: false });
@@ -192,7 +211,7 @@ export class Work {
   }
 
   #returned(id: number, seat: Seat): void {
-    if (this.#bringHome(id, seat) !== NONE) this.#runAgain(id);
+    if (this.#bringHome(id, seat) !== NONE && !this.#quarantine.returned(id)) this.#runAgain(id);
   }
 
   /** Closes the lane of a record that came back unfinished. Returns the record, or NONE if it is no longer ours to run. */

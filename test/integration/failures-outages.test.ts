@@ -90,7 +90,7 @@ test.each([
   const s = await scenario();
   const dead = await deadLetters(s);
   await s.produce(2000, { keys });
-  s.worker({
+  const worker = s.worker({
     env: dead.env,
     // Bad records fail at once, before any of the good ones beside them has finished.
     handle: async ({ offset }, _, { sleep }) => {
@@ -101,4 +101,33 @@ test.each([
   await s.caughtUp(60_000);
   expect(await dead.offsets()).toEqual(Array.from({ length: 100 }, (_, i) => 20 * i + 7));
   expect(s.events('finish').length).toBe(1900);
+  expect(worker.events('outage')).toEqual([]);
+});
+
+test.each([
+  ['at once', { badMs: 0, goodMs: 20 }],
+  ['slowly', { badMs: 100, goodMs: 0 }],
+])('half of the records failing %s is no outage', async (_, args) => {
+  const s = await scenario({ partitions: 3 });
+  const dead = await deadLetters(s, { attempts: 2 });
+  let seed = 1;
+  const values = Array.from({ length: 3000 }, () => ((seed = (seed * 48_271) % 2_147_483_647) % 2 ? 'bad' : 'good'));
+  await s.produce(values.length, { keys: values.length, make: (i) => ({ value: values[i] }) });
+  const worker = s.worker({
+    env: { ...dead.env, KEYLANE_WORKERS: '2' },
+    args,
+    handle: async (record, _, { args, sleep }) => {
+      const ms = args[`${record.text()}Ms`];
+      if (ms > 0) await sleep(ms);
+      if (record.text() === 'bad') throw new Error('bad');
+    },
+  });
+  const bad = values.filter((value) => value === 'bad').length;
+  await until(
+    'the good records',
+    () => s.events('finish').length === values.length - bad || worker.events('outage')[0],
+  );
+  expect(worker.events('outage')).toEqual([]);
+  await s.caughtUp();
+  expect([(await dead.read()).length, worker.events('outage')]).toEqual([bad, []]);
 });

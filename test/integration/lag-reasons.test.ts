@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { API, kafkaProxy } from '../support/proxy.js';
+import { deadLetters } from '../support/read-topic.js';
 import { scenario, until } from '../support/scenario.js';
 import { explained, statusOf } from '../support/status.js';
 
@@ -66,6 +67,27 @@ test('every key failing is an outage, and not many stuck records', async () => {
   s.open('mended');
   await explained(worker, 'none');
   expect((await worker.scrape()).values('keylane_outage')).toEqual([0]);
+});
+
+test('a bad first record in each of 8 ordered partitions is named, with the ways out, and one of them works', async () => {
+  const s = await scenario({ partitions: 8 });
+  const dead = await deadLetters(s);
+  await s.produce(800, { make: (i) => ({ partition: i % 8, key: 'secret-key', value: 'secret-value' }) });
+  const env = { ...dead.env, KEYLANE_ORDERING: 'partition' };
+  const handle = ({ offset }) => {
+    if (offset === 0) throw new RangeError('secret-message');
+  };
+  const worker = s.worker({ env, handle });
+  const { sentence } = await explained(worker, 'outage');
+  expect(sentence).toMatch(/a dependency is down, or .* are bad/);
+  for (const { partition } of s.partitions) expect(sentence).toContain(`${s.topic}:${partition}:0`);
+  expect(sentence).toMatch(/RangeError.*PermanentError.*KEYLANE_OUTAGE_DETECTION=off.*KEYLANE_DEAD_LETTER_TOPIC/);
+  expect(sentence).not.toContain('secret');
+  await worker.stop();
+
+  s.worker({ env: { ...env, KEYLANE_OUTAGE_DETECTION: 'off' }, handle });
+  await s.caughtUp();
+  expect([(await dead.read()).length, s.events('finish').length]).toEqual([8, 792]);
 });
 
 test('a rebalance is named on both sides of it, and is listed afterwards', async () => {

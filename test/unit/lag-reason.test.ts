@@ -95,3 +95,15 @@ test('of several stuck records, the sentence names the one with the most lag', (
     'A stuck record: offset 100 of t:1 has failed 3 times (TypeError) and holds the commit point 2,500 records back, and 1 other partition likewise.',
   );
 });
+
+test('an outage names a bounded number of the records that fail, and only those', () => {
+  const given = evidence({ now: { outage: true } });
+  const [healthy] = given.now.partitions;
+  expect(explainLag(given).sentence).toMatch(/key fails, so work .* bad themselves\. /);
+  for (let partition = 1; partition < 300; partition++) {
+    given.now.partitions.push({ ...healthy, partition, blocker: { ...failing, offset: 1_000_000 } });
+  }
+  const { sentence } = explainLag(given);
+  expect(sentence).toContain('(TypeError)');
+  expect(sentence.match(/t:\d+:\d+/g)).toEqual(Array.from({ length: 10 }, (_, i) => `t:${i + 1}:1000000`));
+});

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Outage, OUTAGE_LANES } from '../../src/core/outage.js';
+import { Outage } from '../../src/core/outage.js';
 import { Partition } from '../../src/core/partition.js';
 import type { CoreSettings, Ports } from '../../src/core/ports.js';
 import { RecordBuffer } from '../../src/core/record-buffer.js';
@@ -33,7 +33,7 @@ test('when a thread dies before it starts the probe of an outage, the next probe
   partition.state = 'active';
   partition.tracker.start(0, 0, []);
   buffer.take(partition, createBatch(1), 1);
-  for (let id = 1; id <= OUTAGE_LANES; id++) work.outage.suspect(id, nowMs);
+  work.outage.begin(nowMs);
   work.threadUp(0, createBoard(4));
   runFor(200);
   expect([work.outage.active, probes]).toEqual([true, 1]);
@@ -52,7 +52,7 @@ test('when a thread dies before it starts the probe of an outage, the next probe
 test('a probe that is so slow that another has followed it still ends the outage', () => {
   const settings = { outageDetection: true, retryBackoffMs: 100, retryBackoffMaxMs: 100 } as CoreSettings;
   const outage = new Outage(settings, () => 0);
-  for (let id = 1; id <= OUTAGE_LANES; id++) outage.suspect(id, 0);
+  outage.begin(0);
   const sent: number[] = [];
   for (const nowMs of [1000, 2000, 40_000]) outage.probe(nowMs, () => 100 + sent.push(nowMs));
   expect(sent).toEqual([1000, 40_000]);
