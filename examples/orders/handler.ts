@@ -15,12 +15,11 @@ const pool = new pg.Pool({
   connectionString: process.env.DATABASE_URL,
   max: 8,
   connectionTimeoutMillis: 10_000,
-  // Frees the claims of a worker that froze in the middle of a transaction.
-  idle_in_transaction_session_timeout: 30_000,
 });
 
 export default defineHandler({
-  handle: idempotent({ pool }, async (record, { db, produce }) => {
+  // The timeout frees the claims of a worker that froze in the middle of a transaction.
+  handle: idempotent({ pool, idleTimeout: '30s' }, async (record, { db, produce }) => {
     const { product, quantity } = orderOf(record.json());
     const { rowCount } = await db.query(
       'UPDATE stock SET available = available - $2 WHERE product = $1 AND available >= $2',

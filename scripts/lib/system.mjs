@@ -1,7 +1,7 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { run, succeeds } from './shell.mjs';
 
-/** @typedef {{ apt: string, brew: string, present: () => boolean, optional?: boolean }} Need */
+/** @typedef {{ apt: string, brew: string, present: () => boolean, optional?: boolean, service?: string }} Need */
 
 /** @param {string} command */
 const onPath = (command) => () => succeeds('sh', ['-c', `command -v ${command}`]);
@@ -13,6 +13,11 @@ export function postgresBin() {
   const debian = '/usr/lib/postgresql';
   const folders = existsSync(debian) ? readdirSync(debian).map((version) => `${debian}/${version}/bin`) : [];
   return [...folders, ...(process.env.PATH ?? '').split(':')].find((folder) => existsSync(`${folder}/initdb`));
+}
+
+/** PgBouncer's program, which Debian keeps off a user's PATH. */
+export function pgbouncerPath() {
+  return [...(process.env.PATH ?? '').split(':'), '/usr/sbin'].map((folder) => `${folder}/pgbouncer`).find(existsSync);
 }
 
 /** @type {Need[]} */
@@ -45,6 +50,7 @@ export const FOR_TESTS = [
   ...FEATURES.map((need) => ({ ...need, optional: false })),
   ...FOR_KAFKA,
   { apt: 'postgresql', brew: 'postgresql', present: () => postgresBin() !== undefined },
+  { apt: 'pgbouncer', brew: 'pgbouncer', present: () => pgbouncerPath() !== undefined, service: 'pgbouncer' },
   { apt: 'prometheus', brew: 'prometheus', present: onPath('promtool') },
   { apt: 'chromium', brew: 'chromium', present: onPath('chromium') },
   { apt: 'openssl', brew: 'openssl', present: onPath('openssl') },
@@ -70,6 +76,12 @@ export function ensure(needs) {
     const env = { ...process.env, DEBIAN_FRONTEND: 'noninteractive' };
     run('apt-get', ['update'], { env });
     run('apt-get', ['install', '--yes', '--no-install-recommends', ...packages], { env });
+    // Debian starts a server that it installs, now and at each boot. The tests run their own.
+    for (const { service } of missing) {
+      if (!service) continue;
+      run('service', [service, 'stop'], { env });
+      run('update-rc.d', [service, 'disable'], { env });
+    }
   } catch (error) {
     if (!missing.every(({ optional }) => optional)) throw error;
     console.error(

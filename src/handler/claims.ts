@@ -13,6 +13,7 @@ const HASHED = 'sha256:';
 /** A frozen member can hold claims for long. Waiting on all of them would take every connection of the pool. */
 const CLAIM_WAIT_MS = 2000;
 const PRUNE_BATCH_ROWS = 1000;
+const INSUFFICIENT_PRIVILEGE = '42501';
 const UNDEFINED_TABLE = '42P01';
 const LOCK_NOT_AVAILABLE = '55P03';
 
@@ -38,46 +39,109 @@ CREATE INDEX ON ${name} (group_id, topic, claimed_at);
 export class Claims {
   readonly #table: string;
   readonly #name: string;
+  readonly #begin: string;
   #exists = false;
+  #mayRenew = true;
 
-  constructor(table: string) {
+  constructor(table: string, idleTimeoutMs?: number) {
     this.#table = table;
     this.#name = quoted(table);
+    // For the transaction, not the session: a pooler refuses it at start-up, and shares the session with others.
+    const idle = idleTimeoutMs ? `; SET LOCAL idle_in_transaction_session_timeout = ${Math.ceil(idleTimeoutMs)}` : '';
+    this.#begin = `BEGIN; SHOW lock_timeout; SET LOCAL lock_timeout = ${CLAIM_WAIT_MS}${idle}`;
   }
 
-  /** Begins a transaction and claims the id in it. False when a transaction that committed has claimed it before. */
-  async begin(client: PoolClient, { group, topic }: Scope, id: string): Promise<boolean> {
+  /**
+   * Begins a transaction and claims the id in it, dated `aheadMs` from now. False when a transaction that committed has
+   * claimed it before.
+   */
+  async begin(client: PoolClient, { group, topic }: Scope, id: string, aheadMs: number): Promise<boolean> {
     if (!this.#exists) await this.#create(client);
     try {
-      const results = await client.query(`BEGIN; SHOW lock_timeout; SET LOCAL lock_timeout = ${CLAIM_WAIT_MS}`);
-      const [, shown] = results as unknown as QueryResult<{ lock_timeout: string }>[];
+      const [, shown] = (await client.query(this.#begin)) as unknown as QueryResult<{ lock_timeout: string }>[];
       // An open transaction with the same claim makes this wait. That is what keeps a key's later records behind a
       // stale owner's write. RETURNING gives the handler the lock timeout that it had.
       const { rowCount } = await client.query(
-        `INSERT INTO ${this.#name} (group_id, topic, id) VALUES ($1, $2, $3)
+        `INSERT INTO ${this.#name} (group_id, topic, id, claimed_at) VALUES ($1, $2, $3, now() + $5 * interval '1 ms')
          ON CONFLICT (group_id, topic, id) DO NOTHING RETURNING set_config('lock_timeout', $4, true)`,
-        [stored(group), stored(topic), stored(id), shown.rows[0].lock_timeout],
+        [stored(group), stored(topic), stored(id), shown.rows[0].lock_timeout, aheadMs],
       );
       return rowCount === 1;
     } catch (error) {
       if (sqlStateOf(error) === UNDEFINED_TABLE) this.#exists = false;
       if (sqlStateOf(error) !== LOCK_NOT_AVAILABLE) throw error;
       throw new Error(
-        "another open transaction holds its claim, perhaps an earlier owner's. idle_in_transaction_session_timeout bounds how long that can last",
+        "another open transaction holds its claim, perhaps an earlier owner's. The option idleTimeout bounds how long that can last",
         { cause: error },
       );
     }
   }
 
-  /** Deletes one batch of old claims. True when there may be more. */
-  async prune(pool: Pool, { group, topic }: Scope, retentionMs: number): Promise<boolean> {
-    const old = `claimed_at < now() - $3 * interval '1 millisecond'`;
-    const { rowCount } = await pool.query(
-      `DELETE FROM ${this.#name} WHERE ${old} AND ctid = ANY (ARRAY(
-         SELECT ctid FROM ${this.#name} WHERE group_id = $1 AND topic = $2 AND ${old} LIMIT ${PRUNE_BATCH_ROWS}))`,
-      [stored(group), stored(topic), retentionMs],
+  /**
+   * Dates a claim that `begin` has met anew: as far ahead as `aheadMsFor` says for its age, or not at all. False when the
+   * transaction has nothing to commit. It locks only that row, so it cannot deadlock.
+   */
+  async renew(
+    client: PoolClient,
+    { group, topic }: Scope,
+    id: string,
+    aheadMsFor: (ageMs: number) => number | undefined,
+  ): Promise<boolean> {
+    if (!this.#mayRenew) return false;
+    const key = [group, topic, id].map(stored);
+    const [groupSql, topicSql, idSql] = key.map((text) => client.escapeLiteral(text));
+    // By equality alone, the planner may take the index on claimed_at for a topic that it has no statistics of, and read
+    // all its claims. Only the primary key gives this order without a sort.
+    const [, found] = (await client.query(
+      `SET LOCAL enable_sort = off;
+       SELECT ctid::text, extract(epoch FROM now() - claimed_at)::text AS age FROM ${this.#name}
+       WHERE group_id = ${groupSql} AND topic = ${topicSql} AND id BETWEEN ${idSql} AND ${idSql} ORDER BY id LIMIT 1`,
+    )) as unknown as QueryResult<{ ctid: string; age: string }>[];
+    // There is none if it was pruned a moment ago.
+    const claim = found.rows.at(0);
+    const aheadMs = aheadMsFor(claim ? 1000 * Number(claim.age) : Infinity);
+    if (aheadMs === undefined) return false;
+    try {
+      // No UPDATE, because roles are not granted that. The count makes the deletion come first. The row's place may
+      // have been reused, so its key is checked, in a form that tempts the planner to no index.
+      await client.query(
+        `WITH old AS (DELETE FROM ${this.#name} WHERE ctid = $5 AND ARRAY[group_id, topic, id] = ARRAY[$1, $2, $3] RETURNING 1)
+         INSERT INTO ${this.#name} (group_id, topic, id, claimed_at)
+         SELECT $1, $2, $3, now() + $4 * interval '1 ms' FROM (SELECT count(*) FROM old) AS deleted WHERE count >= 0
+         ON CONFLICT (group_id, topic, id) DO NOTHING`,
+        [...key, aheadMs, claim?.ctid],
+      );
+      return true;
+    } catch (error) {
+      if (sqlStateOf(error) !== INSUFFICIENT_PRIVILEGE) throw error;
+      // A role that may not delete cannot prune either, until the pruning shows that it has been granted that.
+      this.#mayRenew = false;
+      return false;
+    }
+  }
+
+  /** Deletes one batch of old claims. `held`: none, because a claim that is dated ahead tells of a replay. */
+  async prune(
+    pool: Pool,
+    { group, topic }: Scope,
+    retentionMs: number,
+    despiteReplay: boolean,
+  ): Promise<'more' | 'done' | 'held'> {
+    const scope = 'group_id = $1 AND topic = $2';
+    const old = `claimed_at < now() - $3 * interval '1 ms'`;
+    const { rows } = await pool.query<{ result: 'more' | 'done' | 'held' }>(
+      `WITH replay AS (
+         SELECT FROM (SELECT max(claimed_at) FROM ${this.#name} WHERE ${scope}) AS latest
+         WHERE max > clock_timestamp() AND NOT $4),
+       gone AS (
+         DELETE FROM ${this.#name} WHERE NOT EXISTS (SELECT FROM replay) AND ${old} AND ctid = ANY (ARRAY(
+           SELECT ctid FROM ${this.#name} WHERE ${scope} AND ${old} LIMIT ${PRUNE_BATCH_ROWS})) RETURNING 1)
+       SELECT CASE WHEN EXISTS (SELECT FROM replay) THEN 'held'
+         WHEN count(*) = ${PRUNE_BATCH_ROWS} THEN 'more' ELSE 'done' END AS result FROM gone`,
+      [stored(group), stored(topic), retentionMs, despiteReplay],
     );
-    return rowCount === PRUNE_BATCH_ROWS;
+    this.#mayRenew = true;
+    return rows[0].result;
   }
 
   /** It looks first, because even CREATE TABLE IF NOT EXISTS needs the right to create. */

@@ -4,8 +4,12 @@
 export const DUPLICATE_MARK = Symbol.for('keylane.duplicate');
 /** On a record: the consumer group that it was read for. */
 export const GROUP_MARK = Symbol.for('keylane.group');
+/** On a record: its topic's retention in ms. Infinity if it keeps records for ever or is only compacted. */
+export const TOPIC_RETENTION_MARK = Symbol.for('keylane.topicRetention');
 
 export interface Marked {
   [DUPLICATE_MARK]?: boolean;
   readonly [GROUP_MARK]?: string;
+  /** Undefined while it is not known. */
+  readonly [TOPIC_RETENTION_MARK]?: number;
 }

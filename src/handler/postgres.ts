@@ -6,6 +6,7 @@ import { RetryLaterError } from './errors.js';
 import { DUPLICATE_MARK, GROUP_MARK, type Marked } from './marks.js';
 import { Produces } from './produces.js';
 import { Pruner } from './pruner.js';
+import { Retention } from './retention.js';
 import { sqlStateOf, Transaction } from './transaction.js';
 import type { Context, KafkaRecord } from './types.js';
 
@@ -19,6 +20,11 @@ export interface IdempotentOptions {
   table?: string;
   /** How long a claim is kept, such as `30d`, or `forever`. By default `14d`. */
   retention?: string;
+  /**
+   * PostgreSQL ends a transaction that has been idle for this long, such as `30s`, which frees a frozen worker's claims.
+   * By default the connection's own `idle_in_transaction_session_timeout` applies.
+   */
+  idleTimeout?: string;
 }
 
 export interface TransactionContext<State = undefined> extends Context<State> {
@@ -26,7 +32,9 @@ export interface TransactionContext<State = undefined> extends Context<State> {
   readonly db: PoolClient;
 }
 
-const OPTIONS = ['pool', 'id', 'table', 'retention'];
+const OPTIONS = ['pool', 'id', 'table', 'retention', 'idleTimeout'];
+/** PostgreSQL takes a 32-bit number of milliseconds. */
+const LONGEST_IDLE_MS = 24 * 86_400_000;
 /** No fault of the record's: a conflict with another transaction, a standby, a full disk. */
 const PASSING_STATES = ['40001', '40P01', '25006', '53100'];
 
@@ -36,9 +44,10 @@ export function idempotent<State = undefined>(
   handle: (record: KafkaRecord, context: TransactionContext<State>) => unknown,
 ): (record: KafkaRecord, context: Context<State>) => Promise<void> {
   check(options, handle);
-  const { pool, id = (record) => record.id, table = DEFAULT_TABLE, retention = '14d' } = options;
-  const claims = new Claims(table);
-  const pruner = new Pruner(pool, claims, retentionMsOf(retention));
+  const { pool, id = (record) => record.id, table = DEFAULT_TABLE } = options;
+  const claims = new Claims(table, idleTimeoutMsOf(options.idleTimeout));
+  const retention = new Retention(retentionMsOf(options.retention));
+  const pruner = new Pruner(pool, claims, retention.ms);
   // The pool has dropped the idle connection already. With no listener, its report would end the thread.
   if (pool.listenerCount('error') === 0) pool.on('error', () => undefined);
 
@@ -46,11 +55,16 @@ export function idempotent<State = undefined>(
     const { state, attempt, signal } = context;
     const scope = scopeOf(record);
     const claimId = textOf(id(record));
+    retention.check(record, context);
     let transaction: Transaction | undefined;
     try {
       transaction = await Transaction.connect(pool, signal);
-      if (!(await claims.begin(transaction.client, scope, claimId))) {
-        await transaction.rollBack();
+      const { client } = transaction;
+      if (!(await claims.begin(client, scope, claimId, retention.aheadMs(record)))) {
+        const renewed =
+          retention.ms < Infinity &&
+          (await claims.renew(client, scope, claimId, (ageMs) => retention.renewal(record, ageMs)));
+        await (renewed ? transaction.commit() : transaction.rollBack());
         record[DUPLICATE_MARK] = true;
         return;
       }
@@ -84,7 +98,7 @@ export function idempotent<State = undefined>(
       if (PASSING_STATES.includes(sqlStateOf(error) ?? '')) throw retryLater('PostgreSQL cannot write now', error);
       throw error;
     }
-    pruner.claimed(scope, context);
+    pruner.claimed(scope, context, retention.pruneWaitMs(record));
   };
 }
 
@@ -112,14 +126,23 @@ function retryLater(what: string, cause: unknown): RetryLaterError {
   return new RetryLaterError(`${what}: ${message || code || 'no reason was given'}`, { cause });
 }
 
-function retentionMsOf(retention: unknown): number {
-  const text = typeof retention === 'string' ? retention.trim().toLowerCase() : '';
-  if (text === 'forever') return Infinity;
-  const retentionMs = /[a-z]$/.test(text) ? ms(text as ms.StringValue) : undefined;
-  if (retentionMs !== undefined && retentionMs > 0) return retentionMs;
-  throw new TypeError(
-    `retention: ${inspect(retention)} is not a duration with a unit: write '14d', '36h' or 'forever'`,
-  );
+function retentionMsOf(retention: unknown = '14d'): number {
+  if (typeof retention === 'string' && retention.trim().toLowerCase() === 'forever') return Infinity;
+  return durationMsOf('retention', retention, "'14d', '36h' or 'forever'");
+}
+
+function idleTimeoutMsOf(idleTimeout: unknown): number | undefined {
+  if (idleTimeout === undefined) return undefined;
+  const idleTimeoutMs = durationMsOf('idleTimeout', idleTimeout, "'30s' or '5m'");
+  if (idleTimeoutMs <= LONGEST_IDLE_MS) return idleTimeoutMs;
+  throw new TypeError(`idleTimeout: ${inspect(idleTimeout)} is too long: write at most 24 days, or leave it out`);
+}
+
+function durationMsOf(option: string, value: unknown, examples: string): number {
+  const text = typeof value === 'string' ? value.trim().toLowerCase() : '';
+  const durationMs = /[a-z]$/.test(text) ? ms(text as ms.StringValue) : undefined;
+  if (durationMs !== undefined && durationMs > 0) return durationMs;
+  throw new TypeError(`${option}: ${inspect(value)} is not a duration with a unit: write ${examples}`);
 }
 
 function check(options: IdempotentOptions, handle: unknown): void {

@@ -1,11 +1,15 @@
 import { randomBytes } from 'node:crypto';
-import { readFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import pg from 'pg';
 import { pino } from 'pino';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { PermanentError, RetryLaterError } from '../../src/handler/index.js';
+import { TOPIC_RETENTION_MARK } from '../../src/handler/marks.js';
 import { claimsTableSql, idempotent } from '../../src/handler/postgres.js';
 import { createRecord, runHandler } from '../../src/handler/testing.js';
-import { startPostgres } from '../support/postgres.js';
+import { blocksOf } from '../support/doc-blocks.js';
+import { startPostgres, throughPgBouncer } from '../support/postgres.js';
 import { deadLetters, readTopic } from '../support/read-topic.js';
 import { scenario, until } from '../support/scenario.js';
 
@@ -69,7 +73,7 @@ describe('claims', () => {
     const long = randomBytes(50_000).toString('hex');
     expect(await run(long)).toBe('processed');
     const [hash] = await db.column('SELECT id FROM keylane_claims');
-    const ids = [`${long}!`, hash, 'a\0b', 'a\0c', "it's; --", 'É', 'é', 7];
+    const ids = [`${long}!`, hash, 'a\0b', 'a\0c', "it's; --", "\\'; --", 'É', 'é', 7];
     for (const id of ids) expect(await run(id)).toBe('processed');
     for (const id of [long, ...ids, '7']) expect(await run(id)).toBe('duplicate');
     for (const id of [undefined, null, '', {}, 2 ** 53, '\ud800']) await expect(run(id)).rejects.toThrow('id() must');
@@ -118,14 +122,208 @@ describe('claims', () => {
     [{ retention: '30' }, 'with a unit'],
     [{ retention: 30 }, 'with a unit'],
     [{ retention: '-1d' }, 'with a unit'],
+    [{ idleTimeout: 30_000 }, 'idleTimeout: 30000 is not a duration with a unit'],
+    [{ idleTimeout: '30d' }, 'at most 24 days'],
     [{ table: 'a.b.c' }, 'not a table name'],
     [{ table: '"a"' }, 'not a table name'],
     [{ table: 'x'.repeat(64) }, 'not a table name'],
     [{ id: 'event-id' }, 'must be a function'],
     [{ tabel: 'claims' }, 'tabel is not an option'],
-  ])('the options %j are refused at once', async (options, message) => {
-    const { Pool } = await import('pg');
-    expect(() => idempotent({ pool: new Pool(), ...options }, write)).toThrow(message);
+  ])('the options %j are refused at once', (options, message) => {
+    expect(() => idempotent({ pool: new pg.Pool(), ...options }, write)).toThrow(message);
+  });
+});
+
+describe('a replay', () => {
+  const DAY_MS = 86_400_000;
+  const ids = (count) => Array.from({ length: count }, (_, i) => `e${i}`);
+
+  /** 500 claims that are past the default retention, and a thread whose waits before pruning the test ends. */
+  async function expired() {
+    const db = await database();
+    await db.rows(`${claimsTableSql()}
+      INSERT INTO keylane_claims SELECT 'test', 'test', 'e' || n, now() - interval '20 days' FROM generate_series(0, 499) n`);
+    const waits = [];
+    const { setTimeout } = globalThis;
+    const spy = vi.spyOn(globalThis, 'setTimeout').mockImplementation((task, delayMs, ...rest) => {
+      if (delayMs < 10_000) return setTimeout(task, delayMs, ...rest);
+      waits.push({ task, delayMs });
+      return setTimeout(() => undefined);
+    });
+    onTestFinished(() => spy.mockRestore());
+    const thread = (config) => {
+      const pool = db.pool({ idleTimeoutMillis: 0, ...config });
+      const pruning = vi.spyOn(pool, 'query');
+      const handler = idempotent({ pool }, write);
+      const pruned = async () => {
+        for (const { task } of waits.splice(0)) task();
+        await until('the pruning', () => pruning.mock.settledResults.some(({ type }) => type !== 'incomplete'));
+        pruning.mockClear();
+      };
+      return { handler, pool, pruned };
+    };
+    const count = async () => (await db.column('SELECT id FROM keylane_claims')).length;
+    return { db, waits, thread, count };
+  }
+
+  test('keeps the claims ahead of it, although another member began with a new record', async () => {
+    const { db, thread } = await expired();
+    const [live, replaying] = [thread(), thread()];
+    await runHandler(live.handler, event('new', { partition: 1 }));
+    await runHandler(replaying.handler, event('e0'));
+    await live.pruned();
+    for (const id of ids(500)) await runHandler(replaying.handler, event(id));
+    expect(await db.effects()).toEqual(['new']);
+  });
+
+  test('keeps them too when it begins with records whose claims are gone', async () => {
+    const { thread, count } = await expired();
+    const { handler, pruned } = thread();
+    await runHandler(handler, event('pruned before', { timestamp: Date.now() - 21 * DAY_MS }));
+    await pruned();
+    expect(await count()).toBe(501);
+  });
+
+  test('that never ends, as when every timestamp is old, holds the pruning for a day', async () => {
+    const { thread, count } = await expired();
+    const { handler, pruned } = thread();
+    const old = (id) => event(id, { timestamp: Date.now() - 21 * DAY_MS });
+    const lines = [];
+    const log = pino({}, { write: (line) => lines.push(JSON.parse(line).event) });
+    await runHandler(handler, old('first'), { log });
+    await pruned();
+    expect([await count(), lines]).toEqual([501, ['retention-too-short', 'prune-held']]);
+    const now = performance.now.bind(performance);
+    const clock = vi.spyOn(performance, 'now').mockImplementation(() => now() + DAY_MS);
+    onTestFinished(() => clock.mockRestore());
+    await runHandler(handler, old('second'));
+    await pruned();
+    expect(await count()).toBe(2);
+  });
+
+  test('renews the claims that it meets, with the documented rights, and the rest go once it is over', async () => {
+    const { db, thread } = await expired();
+    await db.rows('CREATE ROLE replayer LOGIN; GRANT SELECT, INSERT, DELETE ON keylane_claims TO replayer');
+    await db.rows("UPDATE keylane_claims SET claimed_at = now() - interval '5 days' WHERE id = 'e2'");
+    const { handler } = thread({ user: 'replayer' });
+    const raced = await Promise.all([...ids(3), ...ids(3), ...ids(3)].map((id) => outcome(handler, event(id))));
+    expect(new Set(raced)).toEqual(new Set(['duplicate']));
+    await db.rows("UPDATE keylane_claims SET claimed_at = claimed_at - interval '13 days'");
+    const later = thread();
+    await runHandler(later.handler, event('new', { timestamp: Math.floor(Date.now() / 1000) }));
+    await later.pruned();
+    expect(await db.column('SELECT id FROM keylane_claims ORDER BY id')).toEqual([...ids(3), 'new']);
+  });
+
+  test('writes nothing for a young claim, and needs no right to delete', async () => {
+    const { db, thread } = await expired();
+    await db.rows('CREATE ROLE keeper LOGIN; GRANT SELECT, INSERT ON keylane_claims TO keeper');
+    await db.rows("INSERT INTO keylane_claims VALUES ('test', 'test', 'young', now() - interval '1 day')");
+    const versions = () => db.column('SELECT xmin::text FROM keylane_claims ORDER BY id');
+    const before = await versions();
+    expect(await outcome(thread().handler, event('young'))).toBe('duplicate');
+    const { handler } = thread({ user: 'keeper' });
+    for (const id of ids(2)) expect(await outcome(handler, event(id))).toBe('duplicate');
+    expect(await versions()).toEqual(before);
+  });
+
+  test('finds each claim by its key, in a topic that the planner knows nothing of', async () => {
+    const { thread } = await expired();
+    const plans = [];
+    const options =
+      '-c session_preload_libraries=auto_explain -c auto_explain.log_min_duration=0 -c auto_explain.log_level=notice';
+    const { handler, pool } = thread({ options });
+    pool.on('connect', (client) => client.on('notice', ({ message }) => plans.push(message)));
+    expect(await outcome(handler, event('e7'))).toBe('duplicate');
+    const scans = plans.join().match(/(Seq|Index|Tid) Scan (using|on) keylane_claims\w*/g);
+    expect(scans).toEqual(['Index Scan using keylane_claims_pkey', expect.stringContaining('Tid Scan')]);
+  });
+
+  test('gets longer to show itself where the topic outlasts the claims', async () => {
+    const { thread, waits } = await expired();
+    for (const days of [7, 30]) {
+      await runHandler(thread().handler, Object.assign(event(`${days}`), { [TOPIC_RETENTION_MARK]: days * DAY_MS }));
+    }
+    expect(waits.map(({ delayMs }) => delayMs)).toEqual([10_000, 120_000]);
+  });
+
+  test('is warned of, once for each topic, when the topic or a record is older than retention allows', async () => {
+    const db = await database();
+    const lines = [];
+    const log = pino({}, { write: (line) => lines.push(JSON.parse(line)) });
+    const [bounded, forever] = ['14d', 'forever'].map((retention) => idempotent({ pool: db.pool(), retention }, write));
+    const marked = (topic, ms) => Object.assign(createRecord({ topic }), { [TOPIC_RETENTION_MARK]: ms });
+    const records = () => [
+      ...[marked('late', undefined), marked('late', 30 * DAY_MS), marked('compacted', Infinity)],
+      ...[marked('short', 7 * DAY_MS), marked('equal', 14 * DAY_MS)],
+      createRecord({ topic: 'old', timestamp: Date.now() - 15 * DAY_MS }),
+      createRecord({ topic: 'unstamped', timestamp: -1 }),
+    ];
+    for (const handler of [forever, bounded, bounded]) {
+      for (const record of records()) await runHandler(handler, record, { log });
+    }
+    const warning = (topic, text) => ({
+      event: 'retention-too-short',
+      level: 40,
+      msg: expect.stringMatching(`${topic}.*${text}`),
+    });
+    expect(lines).toMatchObject([
+      warning('late', '30 days'),
+      warning('compacted', 'for ever'),
+      warning('old', '15 days'),
+    ]);
+  });
+});
+
+describe('through PgBouncer', () => {
+  test.each([
+    ['the manual', () => blocksOf('docs/postgres.md')[0].code],
+    ['the example', () => readFileSync(new URL('../../examples/orders/handler.ts', import.meta.url), 'utf8')],
+  ])('the handler in %s applies an event once, and bounds an idle transaction', async (_, source) => {
+    const [s, db] = [await scenario(), await database()];
+    await db.rows(`${readFileSync(new URL('../../examples/orders/schema.sql', import.meta.url), 'utf8')}
+      CREATE TABLE accounts (id text, cents int); INSERT INTO accounts VALUES ('a', 0);
+      CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        INSERT INTO effects (id) VALUES (current_setting('idle_in_transaction_session_timeout')); RETURN NULL; END $$;
+      CREATE TRIGGER note AFTER UPDATE ON accounts FOR EACH ROW EXECUTE FUNCTION note();
+      CREATE TRIGGER note AFTER UPDATE ON stock FOR EACH ROW EXECUTE FUNCTION note()`);
+    const out = await s.createTopic(`${s.topic}.out`);
+    // Inside the repository, where its imports resolve.
+    const file = fileURLToPath(new URL(`../../dist/${s.topic}.ts`, import.meta.url));
+    writeFileSync(file, source().replace("'credits'", `'${out}'`));
+    onTestFinished(() => rmSync(file));
+    const url = new URL(await throughPgBouncer(db.url));
+    const value = JSON.stringify({ account: 'a', cents: 5, product: 'kettle', quantity: 1 });
+    await s.produce(6, { make: (i) => ({ value, headers: { 'event-id': `e${i % 3}` } }) });
+    const libpq = { PGHOST: url.hostname, PGPORT: url.port, PGUSER: url.username, PGDATABASE: url.pathname.slice(1) };
+    const worker = s.worker({
+      env: { KEYLANE_HANDLER: file, DATABASE_URL: url.href, CONFIRMATIONS_TOPIC: out, ...libpq },
+    });
+    await until('the records', async () => (await s.committed())[0] === 6 || worker.events('record-failed')[0]);
+    expect(worker.events('record-failed').map(({ error }) => error.message)).toEqual([]);
+    expect(await db.effects()).toEqual(['30s', '30s', '30s']);
+  });
+
+  test('idleTimeout frees the claim of a frozen owner, and is not left on the shared connection', async () => {
+    const db = await database();
+    const pool = db.pool({ connectionString: await throughPgBouncer(db.url) });
+    await runHandler(idempotent({ pool, idleTimeout: '1m' }, write), event('first'));
+    const { rows } = await pool.query('SHOW idle_in_transaction_session_timeout');
+    expect(Object.values(rows[0])).toEqual(['0']);
+
+    const [written, thawed] = [latch(), latch()];
+    const frozen = idempotent({ pool, idleTimeout: '1s' }, async (record, context) => {
+      await write(record, context);
+      written.open();
+      await thawed;
+    });
+    const first = failure(runHandler(frozen, event('a')));
+    await written;
+    const next = idempotent({ pool }, write);
+    expect(await until('the claim', () => outcome(next, event('a')).catch(() => false))).toBe('processed');
+    thawed.open();
+    expect(await first).toBeInstanceOf(RetryLaterError);
+    expect(await db.effects()).toEqual(['first', 'a']);
   });
 });
 

@@ -1,17 +1,17 @@
 import { execFile, execFileSync, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { chownSync, mkdtempSync, rmSync } from 'node:fs';
+import { chownSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import pg from 'pg';
 import { onTestFinished } from 'vitest';
 import { freePort } from '../../scripts/lib/broker.mjs';
-import { postgresBin } from '../../scripts/lib/system.mjs';
+import { pgbouncerPath, postgresBin } from '../../scripts/lib/system.mjs';
 import { until } from '../../src/drill/until.js';
 
-/** PostgreSQL refuses to run as root. */
+/** PostgreSQL and PgBouncer refuse to run as root. */
 function account() {
   if (process.getuid() !== 0) return {};
   const id = (flag) => Number(execFileSync('id', [flag, 'nobody'], { encoding: 'utf8' }));
@@ -30,6 +30,50 @@ export async function startPostgres() {
   const server = new Postgres(bin, options, await freePort());
   await server.start();
   return server;
+}
+
+/** A PgBouncer for the running test, in transaction mode and otherwise as it comes. Returns the URL that goes through it. */
+export async function throughPgBouncer(url) {
+  const program = pgbouncerPath();
+  if (!program) throw new Error('pgbouncer was not found: install PgBouncer');
+  const dir = mkdtempSync(join(tmpdir(), 'keylane-pgbouncer-'));
+  const options = { ...account(), cwd: dir };
+  if (options.uid !== undefined) chownSync(dir, options.uid, options.gid);
+  const bounced = Object.assign(new URL(url), { port: await freePort() });
+  const settings = [
+    ...['[databases]', `* = host=127.0.0.1 port=${new URL(url).port}`],
+    ...['[pgbouncer]', 'listen_addr = 127.0.0.1', `listen_port = ${bounced.port}`, 'unix_socket_dir ='],
+    ...['auth_type = trust', 'auth_file = users', 'pool_mode = transaction'],
+  ];
+  writeFileSync(join(dir, 'pgbouncer.ini'), `${settings.join('\n')}\n`);
+  writeFileSync(join(dir, 'users'), `"${bounced.username}" ""\n`);
+  const child = spawn(program, ['pgbouncer.ini'], { ...options, stdio: ['ignore', 'ignore', 'pipe'] });
+  const exited = once(child, 'exit');
+  const reap = () => child.kill('SIGKILL');
+  let log = '';
+  child.stderr.on('data', (chunk) => (log = (log + chunk).slice(-2000)));
+  process.on('exit', reap);
+  onTestFinished(async () => {
+    reap();
+    await exited;
+    process.off('exit', reap);
+    rmSync(dir, { recursive: true, force: true });
+  });
+  await until('PgBouncer to accept connections', () => {
+    if (child.exitCode !== null) throw new Error(`PgBouncer exited: ${log}`);
+    return queryOnce(bounced.href, 'SELECT 1').catch(() => false);
+  });
+  return bounced.href;
+}
+
+async function queryOnce(url, text) {
+  const client = new pg.Client(url).on('error', () => undefined);
+  try {
+    await client.connect();
+    return await client.query(text);
+  } finally {
+    await client.end();
+  }
 }
 
 class Postgres {
@@ -96,13 +140,7 @@ class Postgres {
     rmSync(this.#options.cwd, { recursive: true, force: true });
   }
 
-  async #administer(text) {
-    const client = new pg.Client(this.url()).on('error', () => undefined);
-    try {
-      await client.connect();
-      return await client.query(text);
-    } finally {
-      await client.end();
-    }
+  #administer(text) {
+    return queryOnce(this.url(), text);
   }
 }
