@@ -1,4 +1,4 @@
-import type { Failure } from '../protocol/messages.js';
+import type { Failure, TopicPartition } from '../protocol/messages.js';
 import { backoffMs } from './backoff.js';
 import { FailureTexts, withoutText } from './failure-texts.js';
 import { OUTAGE_LANES, type OutageEvidence, type Untried } from './outage-evidence.js';
@@ -27,6 +27,11 @@ interface Trouble {
   successesBefore: number;
   /** What it waits to do, while it waits. */
   next?: () => void;
+}
+
+export interface FailingRecord extends TopicPartition {
+  offset: number;
+  errorClass: string;
 }
 
 export interface RetryActions {
@@ -77,6 +82,17 @@ export class Retries {
 
   troubleOf(id: number): Readonly<Pick<Trouble, 'failure' | 'failures'>> | undefined {
     return this.#troubles.get(id);
+  }
+
+  /** The records that have been failing for longest. */
+  failing(most: number): FailingRecord[] {
+    const found: FailingRecord[] = [];
+    for (const { id, owner, failure } of this.#troubles.values()) {
+      if (found.length === most) break;
+      const { topic, partition } = owner;
+      found.push({ topic, partition, offset: this.#buffer.table.offset[id], errorClass: failure.name });
+    }
+    return found;
   }
 
   provedBad(id: number): boolean {
