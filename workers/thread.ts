@@ -1,4 +1,5 @@
 import { toFailure } from '../src/handler/failure.js';
+import { WANTS_RETENTION_MARK } from '../src/handler/marks.js';
 import type { Handler, HookContext } from '../src/handler/types.js';
 import { createLogger } from '../src/protocol/logger.js';
 import type { FromThread, ThreadTask, ToThread } from '../src/protocol/messages.js';
@@ -46,6 +47,12 @@ function serve(
     switch (message.type) {
       case 'partition':
         executor.sources.set(message.epoch, { topic: message.topic, partition: message.partition, group: task.group });
+        if (Reflect.get(globalThis, WANTS_RETENTION_MARK)) post({ type: 'ask-retention', topic: message.topic });
+        break;
+      case 'retention':
+        for (const source of executor.sources.values()) {
+          if (source.topic === message.topic) source.retentionMs = message.retentionMs;
+        }
         break;
       case 'forget':
         executor.sources.delete(message.epoch);

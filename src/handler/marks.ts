@@ -6,6 +6,8 @@ export const DUPLICATE_MARK = Symbol.for('keylane.duplicate');
 export const GROUP_MARK = Symbol.for('keylane.group');
 /** On a record: its topic's retention in ms. Infinity if it keeps records for ever or is only compacted. */
 export const TOPIC_RETENTION_MARK = Symbol.for('keylane.topicRetention');
+/** Set to true on the thread's global object by code that reads that mark. Otherwise the brokers are not asked. */
+export const WANTS_RETENTION_MARK = Symbol.for('keylane.wantsRetention');
 
 export interface Marked {
   [DUPLICATE_MARK]?: boolean;

@@ -3,7 +3,7 @@ import ms from 'ms';
 import type { Pool, PoolClient } from 'pg';
 import { Claims, DEFAULT_TABLE, type Scope } from './claims.js';
 import { RetryLaterError } from './errors.js';
-import { DUPLICATE_MARK, GROUP_MARK, type Marked } from './marks.js';
+import { DUPLICATE_MARK, GROUP_MARK, WANTS_RETENTION_MARK, type Marked } from './marks.js';
 import { Produces } from './produces.js';
 import { Pruner } from './pruner.js';
 import { Retention } from './retention.js';
@@ -48,6 +48,7 @@ export function idempotent<State = undefined>(
   const claims = new Claims(table, idleTimeoutMsOf(options.idleTimeout));
   const retention = new Retention(retentionMsOf(options.retention));
   const pruner = new Pruner(pool, claims, retention.ms);
+  if (retention.ms < Infinity) Reflect.set(globalThis, WANTS_RETENTION_MARK, true);
   // The pool has dropped the idle connection already. With no listener, its report would end the thread.
   if (pool.listenerCount('error') === 0) pool.on('error', () => undefined);
 

@@ -4,7 +4,7 @@ import type { TopicPartition } from '../protocol/messages.js';
 import { hasHeader } from '../protocol/slab-headers.js';
 import type { Slab } from '../protocol/slab.js';
 import { PermanentError } from './errors.js';
-import { GROUP_MARK, type Marked } from './marks.js';
+import { GROUP_MARK, TOPIC_RETENTION_MARK, type Marked } from './marks.js';
 import type { KafkaRecord } from './types.js';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
@@ -14,6 +14,8 @@ export const TIMESTAMP_HEADER = 'keylane-timestamp';
 
 export interface Source extends TopicPartition {
   group: string;
+  /** Its topic's, once that is known. */
+  retentionMs?: number;
 }
 
 /** A view of one record in a slab. It builds its buffers only when they are asked for. */
@@ -42,6 +44,10 @@ export class SlabRecord implements KafkaRecord, Marked {
 
   get [GROUP_MARK](): string {
     return this.#source.group;
+  }
+
+  get [TOPIC_RETENTION_MARK](): number | undefined {
+    return this.#source.retentionMs;
   }
 
   get key(): Buffer | null {

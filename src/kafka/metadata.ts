@@ -20,6 +20,7 @@ export class Metadata {
   readonly #client: NativeClient;
   readonly #requests: Requests;
   readonly #topics = new Map<string, { id: string; leaders: readonly (number | undefined)[] }>();
+  readonly #retentionAskers = new Map<string, ((retentionMs: number) => void)[]>();
   /** The broker that answered last. */
   #broker: number | undefined;
   #askedAtMs = 0;
@@ -65,15 +66,17 @@ export class Metadata {
     });
   }
 
-  /** Infinity for a topic that never deletes by age. One whose settings may not be read is left out. */
-  retentionsMs(topics: readonly string[], done: Reply<Map<string, number>>): void {
-    this.#askAny('describeConfigs', topics, ({ code, message, configs = [] }) => {
-      const retentions = new Map<string, number>();
-      for (const { topic, settings } of configs) {
-        const ms = settings['cleanup.policy'] === 'compact' ? -1 : Number(settings['retention.ms']);
-        if (!Number.isNaN(ms)) retentions.set(topic, ms < 0 ? Infinity : ms);
-      }
-      done(code ? new KafkaError(code, message) : retentions);
+  /** Infinity for a topic that never deletes by age. It does not call back when the topic's settings cannot be read. */
+  retentionMs(topic: string, done: (retentionMs: number) => void): void {
+    // Every thread asks for every partition, so those who ask together share one request.
+    if (this.#retentionAskers.get(topic)?.push(done) !== undefined) return;
+    const askers = [done];
+    this.#retentionAskers.set(topic, askers);
+    this.#askAny('describeConfigs', [topic], ({ configs = [] }) => {
+      this.#retentionAskers.delete(topic);
+      const settings = configs.at(0)?.settings ?? {};
+      const ms = settings['cleanup.policy'] === 'compact' ? -1 : Number(settings['retention.ms']);
+      if (!Number.isNaN(ms)) for (const asker of askers) asker(ms < 0 ? Infinity : ms);
     });
   }
 

@@ -19,7 +19,7 @@ export interface PoolOptions extends Pick<
   setupTimeoutMs: number | undefined;
 }
 
-export interface SupervisorListener extends Pick<ThreadListener, 'wake' | 'produce' | 'timeZone'> {
+export interface SupervisorListener extends Pick<ThreadListener, 'wake' | 'produce' | 'timeZone' | 'retention'> {
   /** The thread can take records. */
   up(thread: number, board: Board): void;
   /** The thread has stopped, and another starts in `retryInMs`. `stats` are its last. */
@@ -98,6 +98,7 @@ export class Supervisor {
     const thread: Thread = new Thread({ handlerPath, addonPath, group, logLevel, logBindings, ...place }, heapBytes, {
       wake: () => this.#listener.wake(),
       timeZone: (zone) => this.#listener.timeZone(zone),
+      retention: (topic, done) => this.#listener.retention(topic, done),
       produce: (record, done) => {
         if (!this.#retired) this.#listener.produce(record, done);
       },

@@ -30,6 +30,8 @@ export interface ThreadListener {
   wake(): void;
   produce(record: OutgoingRecord, done: (failure?: Failure) => void): void;
   timeZone(zone: string): void;
+  /** Never calls back for a topic whose settings may not be read. */
+  retention(topic: string, done: (retentionMs: number) => void): void;
 }
 
 /** One life of one worker thread, as the main thread sees it. */
@@ -198,6 +200,11 @@ export class Thread {
           this.#listener.produce(record, (failure) => this.#acknowledge(record.id, failure));
         }
         break;
+      case 'ask-retention': {
+        const { topic } = message;
+        this.#listener.retention(topic, (retentionMs) => this.post({ type: 'retention', topic, retentionMs }));
+        break;
+      }
       case 'time-zone':
         this.#listener.timeZone(message.zone);
         break;

@@ -62,6 +62,7 @@ export type ToThread =
   | ArrayBuffer
   | ({ type: 'partition'; epoch: number } & TopicPartition)
   | { type: 'forget'; epoch: number }
+  | { type: 'retention'; topic: string; retentionMs: number }
   | { type: 'abort'; ticket: number; reason: AbortReason }
   | { type: 'call'; id: number; call: Call }
   | { type: 'produced'; results: { id: number; failure?: Failure }[] }
@@ -79,4 +80,5 @@ export type FromThread =
   | { type: 'produce'; records: (OutgoingRecord & { id: number })[] }
   | { type: 'stats'; stats: ThreadStats }
   /** The handler has set `process.env.TZ`, which a thread cannot. */
-  | { type: 'time-zone'; zone: string };
+  | { type: 'time-zone'; zone: string }
+  | { type: 'ask-retention'; topic: string };

@@ -56,6 +56,7 @@ export function createPool(settings: Settings, log: Logger, member: Parts): Pool
         `The handler sets TZ=${zone}, which has no effect in a worker thread: set it in the environment that starts Keylane`,
       );
     },
+    retention: (topic, done) => member.consumer.metadata.retentionMs(topic, done),
     wake: () => member.wake(),
     pack: (entries) => member.consumer.pack(entries),
     produce: (record, done) => member.publisher.produce(record, done),

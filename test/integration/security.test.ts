@@ -4,6 +4,7 @@ import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { partitionsOf } from '../../src/kafka/cluster.js';
 import { Publisher } from '../../src/runtime/publisher.js';
 import { command } from '../support/command.js';
+import { startPostgres } from '../support/postgres.js';
 import { read as settingsOf } from '../support/read-settings.js';
 import { readTopic } from '../support/read-topic.js';
 import { scenario, until } from '../support/scenario.js';
@@ -265,6 +266,35 @@ test('with Read alone a worker runs, names the right that its producer lacks, an
   expect(await readTopic(s, dead)).toHaveLength(1);
   await until('that producer to be well again', () => idle.waits.length === 0);
   expect(await worker.stop()).toBe(0);
+});
+
+test("the Postgres helper learns a topic's retention with DescribeConfigs, and runs without it", async () => {
+  const s = await scenario({ servers: broker.servers, config: { 'retention.ms': String(30 * 86_400_000) } });
+  const postgres = await startPostgres();
+  onTestFinished(() => postgres.close());
+  const db = await postgres.database();
+  const start = () =>
+    s.worker({
+      env: sasl(),
+      args: { from: import.meta.url, url: db.url },
+      setup: async (_, { args }) => {
+        const require = process.getBuiltinModule('node:module').createRequire(args.from);
+        const pool = new (require('pg').Pool)({ connectionString: args.url });
+        return require('keylane/postgres').idempotent({ pool }, () => undefined);
+      },
+      handle: (record, context) => context.state(record, context),
+    });
+  await s.produce(5);
+  const without = start();
+  await s.caughtUp();
+  expect(await without.stop()).toBe(0);
+  expect([...without.events('retention-too-short'), ...without.events('kafka-problem')]).toEqual([]);
+
+  await broker.allow('app', ['DescribeConfigs'], { topic: s.topic });
+  const worker = start();
+  s.traffic(20);
+  const warning = await until('the warning', () => worker.events('retention-too-short')[0]);
+  expect(warning.msg).toMatch(`${s.topic} keeps records for 30 days, but claims are kept for 14 days`);
 });
 
 test('a pattern needs only Read, and passes over the topics that the principal has no right to', async () => {
