@@ -12,6 +12,7 @@ Napi::Function Client::Define(Napi::Env env) {
                          InstanceMethod("fatalError", &Client::FatalError),
                          InstanceMethod("leave", &Client::Leave),
                          InstanceMethod("hasLeft", &Client::HasLeft),
+                         InstanceMethod("cancelCalls", &Client::CancelCalls),
                          InstanceMethod("open", &Client::Open),
                          InstanceMethod("close", &Client::Close),
                          InstanceMethod("pause", &Client::Pause),

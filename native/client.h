@@ -51,6 +51,7 @@ class Client : public Napi::ObjectWrap<Client> {
   Napi::Value FatalError(Info);
   Napi::Value Leave(Info);
   Napi::Value HasLeft(Info);
+  Napi::Value CancelCalls(Info);
   // partitions.cc
   PartitionQueue& FindQueue(Napi::Value id);
   void Open(Info);

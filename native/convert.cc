@@ -27,9 +27,13 @@ rd_kafka_t* NewClient(Napi::Env env, rd_kafka_type_t type, Conf conf) {
 
 AdminOptions OptionsFor(rd_kafka_t* rk, rd_kafka_admin_op_t operation, Napi::Value id) {
   constexpr int kTimeoutMs = 5000;
+  // A request waits behind its connection's fetch, which a broker holds for this long when there is nothing to read.
+  char fetch_wait_ms[16] = "";
+  size_t size = sizeof fetch_wait_ms;
+  rd_kafka_conf_get(rd_kafka_conf(rk), "fetch.wait.max.ms", fetch_wait_ms, &size);
   AdminOptions options(rd_kafka_AdminOptions_new(rk, operation));
   rd_kafka_AdminOptions_set_opaque(options.get(), ToOpaque(id));
-  rd_kafka_AdminOptions_set_request_timeout(options.get(), kTimeoutMs, nullptr, 0);
+  rd_kafka_AdminOptions_set_request_timeout(options.get(), kTimeoutMs + std::atoi(fetch_wait_ms), nullptr, 0);
   return options;
 }
 

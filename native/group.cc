@@ -36,7 +36,12 @@ Napi::Value Client::Leave(Info info) {
 }
 
 Napi::Value Client::HasLeft(Info info) {
+  return Napi::Boolean::New(info.Env(), rd_kafka_consumer_closed(Handle(info.Env())));
+}
+
+// True when no blocking call is in progress, so that detach() will not wait for one.
+Napi::Value Client::CancelCalls(Info info) {
   bool reading = commit_reader_ && !commit_reader_->Cancel();
   bool listing = topic_lister_ && !topic_lister_->Cancel();
-  return Napi::Boolean::New(info.Env(), !reading && !listing && rd_kafka_consumer_closed(Handle(info.Env())));
+  return Napi::Boolean::New(info.Env(), !reading && !listing);
 }

@@ -38,7 +38,11 @@ export function readBrokers(typed: string): Brokers | Error {
   const servers = new Set<string>();
   let protocols = PROTOCOLS;
   let deciding = '';
-  for (const entry of splitList(typed).flatMap(splitList)) {
+  const entries = splitList(typed).flatMap(splitList);
+  for (const entry of entries) {
+    if (entry.startsWith(':') && !isIPv6(entry) && entries.length > 1) {
+      return new Error(`has "${entry}", a port with no host: write each broker like kafka-1:9092, with no space`);
+    }
     const [, scheme = '', rest = entry] = /^([\w+.-]+):\/\/(.*)$/s.exec(entry) ?? [];
     const address = addressOf(rest, /^https?$/i.test(scheme));
     if (address instanceof Error) return new Error(`has "${entry}", which ${address.message}`);

@@ -122,3 +122,15 @@ function neverMatches(tokens: readonly string[]): Error | undefined {
     `can match nothing, because no topic name holds "${character}": write a choice like (eu|us), and a count like {1,2}`,
   );
 }
+
+/** librdkafka's topic.blacklist: POSIX patterns between commas, which match anywhere in a name. */
+export function readBlacklist(typed: string): RegExp[] | Error {
+  try {
+    const patterns = typed
+      .split(/(?<!\\),/)
+      .map((pattern) => (pattern.trim().match(TOKEN) ?? []).map(translate).join(''));
+    return patterns.filter(Boolean).map((pattern) => new RegExp(pattern));
+  } catch (error) {
+    return new Error(`has a pattern that is not valid (${(error as Error).message})`);
+  }
+}

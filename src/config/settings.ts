@@ -4,6 +4,7 @@ import { closest } from 'fastest-levenshtein';
 import { usableCores } from './cores.js';
 import { Findings, readFiles, variableOf, variablesOf, type Env } from './environment.js';
 import { readKafkaProperties, type CheckProperty, type Properties } from './kafka-properties.js';
+import { readBlacklist } from './patterns.js';
 import { VARIABLES, type Variable, type Variables } from './schema.js';
 import { reconcileTimeouts, type Timeouts } from './timeouts.js';
 
@@ -14,6 +15,8 @@ export interface Settings {
   variables: Variables;
   /** What the KAFKA_* variables set, and no defaults. */
   kafka: Properties;
+  /** Topics that no pattern reads. */
+  blacklist: RegExp[];
   handlerPath: string;
   threads: number;
   protocol: 'cooperative' | 'eager' | 'consumer';
@@ -60,14 +63,17 @@ export function readSettings(env: Env, check: CheckProperty): Settings {
       variables.KEYLANE_RETRY_BACKOFF_MAX = variables.KEYLANE_RETRY_BACKOFF;
     }
   }
+  const blacklist = readBlacklist(kafka['topic.blacklist'] ?? '');
+  if (blacklist instanceof Error) findings.reject('KAFKA_TOPIC_BLACKLIST', kafka['topic.blacklist'], blacklist.message);
   const protocol = protocolOf(kafka, findings);
   const timeouts = reconcileTimeouts(variables, (name) => typed.has(name), kafka, findings);
-  if (findings.problems.length > 0) throw new SettingsError(findings.problems);
+  if (findings.problems.length > 0 || blacklist instanceof Error) throw new SettingsError(findings.problems);
 
   const reset = kafka['auto.offset.reset'] ?? 'earliest';
   return {
     variables,
     kafka,
+    blacklist,
     handlerPath,
     threads: variables.KEYLANE_WORKERS ?? Math.min(MOST_DEFAULT_THREADS, usableCores()),
     protocol,

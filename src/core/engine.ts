@@ -149,7 +149,7 @@ export class Engine {
       outage: this.#work.outage.active,
       leaseHeld: nowMs < this.#committer.leaseUntilMs,
       rebalancing: changing,
-      brokerSilentMs: this.#logWatch.silentMs(nowMs),
+      brokerSilentMs: Math.max(0, this.#logWatch.silentMs(nowMs) - this.#settings.fetchWaitMs),
       metadataBytes: this.#committer.limit.bytes,
       generation: report.generation,
       memberId: report.memberId,

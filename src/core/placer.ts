@@ -10,9 +10,9 @@ const FIRST_SILENCE_MS = 3000;
 const LONGEST_SILENCE_MS = 60_000;
 
 /**
- * Puts each fetcher at its partition's next offset, and finds those that have stopped. A fetcher stops when its position
- * is not in the log, and the one error that says so is thrown away by any pause. So silence is checked with a seek, which
- * a stopped fetcher refuses.
+ * Puts each fetcher at its partition's next offset, and finds those that have stopped. A fetcher can stop before its
+ * partition has started, or stay paused after a resume that failed. So silence is checked with a seek, which a stopped
+ * fetcher refuses.
  */
 export class Placer {
   readonly #ports: Ports;

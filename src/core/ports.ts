@@ -14,6 +14,8 @@ export interface CoreSettings {
   commitIntervalMs: number;
   drainTimeoutMs: number;
   leaseMs: number;
+  /** How long a broker may hold an idle fetch, and so any question that is behind it. */
+  fetchWaitMs: number;
   /** 0 for none. */
   handlerTimeoutMs: number;
   retryBackoffMs: number;
@@ -95,7 +97,7 @@ export interface KafkaPort {
   isLost(): boolean;
   identity(): GroupIdentity;
 
-  /** Throws away the prefetch, and any error that waits in it. The next drain frees it. */
+  /** Throws away the prefetch. The next drain frees it. */
   pause(partitions: readonly PartitionRef[]): void;
   resume(partitions: readonly PartitionRef[]): void;
   /** False for a partition whose fetcher has not started yet, or has stopped. */

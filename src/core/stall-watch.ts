@@ -89,7 +89,7 @@ export class StallWatch {
     const same = last?.partition === partition;
     const commitPoint = tracker.started ? tracker.commitPoint : last?.commitPoint;
     const moved = tracker.finishes > (same ? last.finishes : 0) || commitPoint !== last?.commitPoint;
-    const endKnown = nowMs - partition.logEndAtMs < LOG_END_LIFE_MS;
+    const endKnown = nowMs - partition.logEndAtMs < LOG_END_LIFE_MS + this.#settings.fetchWaitMs;
     const caughtUp = state === 'active' && endKnown && tracker.backlog(partition.logEnd) === 0;
     const committing = !same || !isDirty(partition) || committedVersion !== last.committedVersion;
     const idleMs = moved || caughtUp ? 0 : (last?.idleMs ?? 0) + stepMs;

@@ -221,15 +221,20 @@ export class Starter {
     awaits: 'startOffset',
     hook: true,
     ask: (group, done) => {
-      const problems = new Array<string | undefined>(group.length).fill(undefined);
-      let left = group.length;
-      group.forEach((inquiry, i) =>
+      const answered = new Map<Inquiry, string | undefined>();
+      // Those that answer together go on together, so that they share their requests. One that hangs holds up no other.
+      const goOn = (): void => {
+        const [some, problems] = [[...answered.keys()], [...answered.values()]];
+        answered.clear();
+        done(some, problems);
+      };
+      for (const inquiry of group) {
         this.#ports.threads.startOffset(inquiry.partition, inquiry.commit?.offset, (offset, failure) => {
-          if (failure) problems[i] = this.#hookFailed('startOffset', [inquiry.partition], failure);
-          else inquiry.fromHook = offset;
-          if (--left === 0) done(group, problems);
-        }),
-      );
+          inquiry.fromHook = offset;
+          if (answered.size === 0) this.#timers.after(0, goOn);
+          answered.set(inquiry, failure && this.#hookFailed('startOffset', [inquiry.partition], failure));
+        });
+      }
     },
   };
 

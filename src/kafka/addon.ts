@@ -53,6 +53,7 @@ export interface NativeClient {
   fatalError(): NativeError | undefined;
   leave(): boolean;
   hasLeft(): boolean;
+  cancelCalls(): boolean;
   open(id: number, topic: string, partition: number): void;
   close(id: number): void;
   pause(partitions: readonly TopicPartition[]): NativePartition[];

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { KafkaConsumer, LibrdKafkaError, Metadata as RdKafkaMetadata } from 'node-rdkafka';
 import { nameOf, plain } from '../core/partition.js';
 import type {
@@ -58,6 +59,7 @@ class PatientConsumer extends rdkafka.KafkaConsumer {
 }
 
 const LOG_WARNING = 4;
+const CLOSE_POLL_MS = 10;
 
 /** The plugin hands over one client at a time. */
 let lastCreation: Promise<unknown> = Promise.resolve();
@@ -153,12 +155,13 @@ export class Consumer implements KafkaPort {
   }
 
   /** Nothing may be called afterwards. */
-  close(): Promise<void> {
+  async close(): Promise<void> {
     this.#listener = undefined;
     this.subscription.stop();
     this.metadata.close();
+    while (!this.#client.cancelCalls()) await sleep(CLOSE_POLL_MS);
     this.#client.detach();
-    return new Promise((resolve) => this.#member.disconnect(() => resolve()));
+    await new Promise<void>((resolve) => this.#member.disconnect(() => resolve()));
   }
 
   /** A slab of the records that these entries name. */

@@ -12,6 +12,8 @@ export interface SubscriptionOptions {
   topics: readonly string[];
   /** Never read by way of a pattern. */
   deadLetterTopic?: string;
+  /** librdkafka's topic.blacklist. It would wait for ever for the metadata of such a topic. */
+  ignored?: readonly RegExp[];
   /** How often patterns are matched against the cluster's topics. */
   patternRefreshMs?: number;
 }
@@ -44,6 +46,7 @@ export class Subscription {
   readonly #named: string[];
   readonly #patterns: string[];
   #matched: string[] = [];
+  #unmatched: string[] = [];
   #timer: NodeJS.Timeout | undefined;
   #stopped = false;
 
@@ -80,11 +83,16 @@ export class Subscription {
   }
 
   #match(topics: readonly string[]): void {
-    const matches = this.#patterns.map((pattern) => matching(pattern, topics, this.#options.deadLetterTopic));
+    const { deadLetterTopic, ignored = [] } = this.#options;
+    const visible = topics.filter((topic) => !ignored.some((expression) => expression.test(topic)));
+    const matches = this.#patterns.map((pattern) => matching(pattern, visible, deadLetterTopic));
     this.#matched = matches.flat();
     this.empty = this.#matched.length + this.#named.length === 0;
     const unmatched = this.#patterns.filter((_, i) => matches[i].length === 0);
-    for (const pattern of unmatched) this.#host.unmatched(pattern);
+    // While there is something else to read, once is enough.
+    for (const pattern of unmatched)
+      if (this.empty || !this.#unmatched.includes(pattern)) this.#host.unmatched(pattern);
+    this.#unmatched = unmatched;
     if (unmatched.length === 0) this.waits = [];
     else this.#waitFor(`No topic that this worker may see matches ${unmatched.join(' or ')} in KEYLANE_TOPICS.`);
   }

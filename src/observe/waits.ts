@@ -37,7 +37,6 @@ const SPECIFIC: readonly (Reason | 'stalled')[] = [
   'slow_dependency',
   'unreachable_broker',
   'rejected',
-  'missing_topic',
   'starting',
   'stopping',
 ];

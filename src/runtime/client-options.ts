@@ -5,10 +5,11 @@ import type { CoreSettings } from '../core/ports.js';
 import type { ConsumerOptions } from '../kafka/consumer.js';
 
 const MIB = 1024 * 1024;
+const FETCH_WAIT_MS = 100;
 /** A pattern asks about every topic of the cluster, so it asks seldom. */
 const PATTERN_REFRESH_MS = 30_000;
 
-export function coreSettingsOf({ variables, threads, timeouts, offsetReset }: Settings): CoreSettings {
+export function coreSettingsOf({ variables, kafka, threads, timeouts, offsetReset }: Settings): CoreSettings {
   return {
     threads,
     offsetReset,
@@ -18,6 +19,7 @@ export function coreSettingsOf({ variables, threads, timeouts, offsetReset }: Se
     commitIntervalMs: variables.KEYLANE_COMMIT_INTERVAL,
     drainTimeoutMs: timeouts.drainMs,
     leaseMs: timeouts.leaseMs,
+    fetchWaitMs: Number(kafka['fetch.wait.max.ms'] ?? FETCH_WAIT_MS),
     handlerTimeoutMs: variables.KEYLANE_HANDLER_TIMEOUT,
     retryBackoffMs: variables.KEYLANE_RETRY_BACKOFF,
     retryBackoffMaxMs: variables.KEYLANE_RETRY_BACKOFF_MAX,
@@ -27,7 +29,7 @@ export function coreSettingsOf({ variables, threads, timeouts, offsetReset }: Se
 }
 
 /** Our defaults, under whatever the user has set. */
-export function consumerOptionsOf({ variables, kafka, protocol, timeouts }: Settings): ConsumerOptions {
+export function consumerOptionsOf({ variables, kafka, protocol, timeouts, blacklist }: Settings): ConsumerOptions {
   const fetchBytes = partitionFetchBytes(variables.KEYLANE_BUFFER_BYTES);
   const largestRequest = Number(kafka['message.max.bytes'] ?? 1_000_000);
   const defaults: Record<string, string | number | undefined> = {
@@ -46,7 +48,7 @@ export function consumerOptionsOf({ variables, kafka, protocol, timeouts }: Sett
     'fetch.max.bytes': Math.max(largestRequest, Math.min(16 * fetchBytes, 4 * MIB)),
     // A partition that is no longer held waits for both: the backoff, and a fetch that idles for its neighbours.
     'fetch.queue.backoff.ms': 2,
-    'fetch.wait.max.ms': 100,
+    'fetch.wait.max.ms': FETCH_WAIT_MS,
   };
   const properties: Properties = {};
   for (const [name, value] of Object.entries({ ...defaults, ...kafka })) {
@@ -57,6 +59,7 @@ export function consumerOptionsOf({ variables, kafka, protocol, timeouts }: Sett
     properties,
     topics: variables.KEYLANE_TOPICS,
     deadLetterTopic: variables.KEYLANE_DEAD_LETTER_TOPIC,
+    ignored: blacklist,
     patternRefreshMs: refreshMs > 0 ? refreshMs : PATTERN_REFRESH_MS,
     eager: protocol === 'eager',
   };

@@ -1,23 +1,12 @@
 // A real broker's answers, with one field changed on their way.
 import { expect, test } from 'vitest';
 import { commitFromOutside, finishedBy, holding, HOLDING_ENV, logged, range, reaches } from '../support/ownership.js';
-import { API, kafkaProxy } from '../support/proxy.js';
+import { API, failPartition, kafkaProxy, partitionAt } from '../support/proxy.js';
 import { noFaults, scenario, until } from '../support/scenario.js';
 import { stalled, statusOf, unstalled } from '../support/status.js';
 
 const OFFSET_METADATA_TOO_LARGE = 12;
 const TOPIC_AUTHORIZATION_FAILED = 29;
-
-/** Where the number of a topic's first partition stands in a response, after its name and the partitions' count. */
-function partitionAt(frame, topic) {
-  const at = frame.lastIndexOf(topic);
-  return at < 0 ? undefined : at + topic.length + 1;
-}
-
-function refuseCommit(frame, topic, code) {
-  const at = partitionAt(frame, topic);
-  if (at !== undefined) frame.writeInt16BE(code, at + 4);
-}
 
 test('a partition that the coordinator leaves out of its answer is not taken to have no commit', async () => {
   const s = await scenario();
@@ -44,10 +33,10 @@ test('gap maps grow to their full length again after one was refused', async () 
   });
   await logged(first, 'ownership');
   proxy.onResponse = (api, frame) =>
-    api === API.offsetCommit && refuseCommit(frame, s.topic, OFFSET_METADATA_TOO_LARGE);
+    api === API.offsetCommit && failPartition(frame, s.topic, OFFSET_METADATA_TOO_LARGE);
   await s.produce(20, { keys: 10_000 });
   await logged(first, 'gap-map-limit');
-  expect((await statusOf(first)).waits).toContainEqual(expect.objectContaining({ what: 'gap_map_limit' }));
+  const { waits } = await statusOf(first);
   proxy.onResponse = undefined;
 
   // So many gaps are admitted, and then committed, only under the full limit.
@@ -58,13 +47,15 @@ test('gap maps grow to their full length again after one was refused', async () 
   await s.caughtUp();
   expect(finishedBy(s, second)).toEqual(range(0, 800).map((i) => 10 * i));
   expect(await s.faults()).toEqual(noFaults());
+  expect(waits).toContainEqual(expect.objectContaining({ what: 'gap_map_limit' }));
 });
 
 test('a topic whose commits are refused is reported as stalled, and costs another topic neither its commits nor its lease', async () => {
   const s = await scenario({ protocol: 'cooperative' });
   const other = await s.createTopic(`other-${s.group.slice(-8)}`);
   const proxy = await kafkaProxy(s.servers);
-  proxy.onResponse = (api, frame) => api === API.offsetCommit && refuseCommit(frame, other, TOPIC_AUTHORIZATION_FAILED);
+  proxy.onResponse = (api, frame) =>
+    api === API.offsetCommit && failPartition(frame, other, TOPIC_AUTHORIZATION_FAILED);
   const worker = s.worker({ env: { KAFKA_BOOTSTRAP_SERVERS: proxy.servers, KEYLANE_TOPICS: `${s.topic},${other}` } });
   const traffic = s.traffic(40, { make: (i) => (i % 2 === 0 ? {} : { topic: other }) });
 
@@ -90,7 +81,8 @@ test('every way of standing still is reported, and a partition with nothing to d
     lease: { env: { KEYLANE_OWNERSHIP_LEASE: '1s' } },
   };
   const idle = await scenario();
-  const bystander = idle.worker();
+  // Every question of its waits behind such a fetch.
+  const bystander = idle.worker({ env: { KAFKA_FETCH_WAIT_MAX_MS: '10s' } });
   await Promise.all(
     Object.entries(cases).map(async ([cause, { env, ...parts }]) => {
       const s = await scenario();
@@ -98,7 +90,7 @@ test('every way of standing still is reported, and a partition with nothing to d
       const spoil = {
         // No partition of the answer is one that was asked for.
         fetch: (api, frame) => api === API.fetch && frame.length > 40 && frame.writeInt32BE(99, 37),
-        lease: (api, frame) => api === API.offsetCommit && refuseCommit(frame, s.topic, TOPIC_AUTHORIZATION_FAILED),
+        lease: (api, frame) => api === API.offsetCommit && failPartition(frame, s.topic, TOPIC_AUTHORIZATION_FAILED),
       };
       proxy.onResponse = spoil[cause];
       await s.produce(1);
@@ -113,4 +105,15 @@ test('every way of standing still is reported, and a partition with nothing to d
   );
   expect(await statusOf(bystander)).toMatchObject({ reason: 'none', waits: [] });
   expect(bystander.events('stalled')).toEqual([]);
+});
+
+test('a startOffset that hangs for one partition holds up no other, and a pattern with no topic does not hide that', async () => {
+  const s = await scenario({ partitions: 3 });
+  await s.produce(30, { make: (i) => ({ partition: i % 3 }) });
+  const worker = s.worker({
+    env: { KEYLANE_TOPICS: `${s.topic},^${s.topic}-none` },
+    startOffset: async ({ partition }, _, { gate }) => void (partition === 0 && (await gate('go'))),
+  });
+  await until('the other partitions', () => s.events('finish').length === 20);
+  expect(await stalled(worker, 'start', [`${s.topic}:0`])).toMatchObject({ reason: 'stalled' });
 });

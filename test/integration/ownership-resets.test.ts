@@ -15,17 +15,17 @@ import {
   reaches,
   verdict,
 } from '../support/ownership.js';
-import { API, kafkaProxy } from '../support/proxy.js';
+import { API, failPartition, kafkaProxy } from '../support/proxy.js';
 import { expectNewTopicRead, recreate } from '../support/recreation.js';
 import { noFaults, scenario, until } from '../support/scenario.js';
 
-const BLOCK_MAIN_THREAD = new URL('../fixtures/block-main-thread.mjs', import.meta.url).href;
+const NOT_LEADER_OR_FOLLOWER = 6;
 const only = (s, offsets) => [{ ...s.partitions[0], offsets }];
 const lastAssignment = (s) => s.history.read().findLastIndex(({ type }) => type === 'assigned');
 
-function trim(s, offset) {
-  const file = join(s.dir, 'trim.json');
-  writeFileSync(file, JSON.stringify({ version: 1, partitions: [{ ...s.partitions[0], offset }] }));
+function trim(s, offset, topic = s.topic) {
+  const file = join(s.dir, `trim-${topic}.json`);
+  writeFileSync(file, JSON.stringify({ version: 1, partitions: [{ topic, partition: 0, offset }] }));
   const args = ['--bootstrap-server', s.servers, '--offset-json-file', file];
   return runTool('org.apache.kafka.tools.DeleteRecordsCommand', args);
 }
@@ -139,35 +139,28 @@ test.each([
   await expectNewTopicRead(s, 130);
 });
 
-test('a fetcher that stops, and whose error a rebalance throws away, is started again', async () => {
+test('a reset is not stranded behind another partition that cannot start', async () => {
   const s = await scenario();
+  const other = await s.createTopic(`other-${s.group.slice(-8)}`);
   const proxy = await kafkaProxy(s.servers);
-  await s.produce(10);
-  const env = { ...PROTOCOL_ENV.cooperative, KAFKA_BOOTSTRAP_SERVERS: proxy.servers };
-  const worker = s.worker({
-    env: { ...env, UNBLOCK_FILE: join(s.dir, 'gate-unblock') },
-    nodeArgs: ['--import', BLOCK_MAIN_THREAD],
-  });
+  const fill = (count) => Promise.all([s.topic, other].map((topic) => s.produce(count, { make: () => ({ topic }) })));
+  await fill(10);
+  const worker = s.worker({ env: { KAFKA_BOOTSTRAP_SERVERS: proxy.servers, KEYLANE_TOPICS: `${s.topic},${other}` } });
+  await until('the first records', () => s.events('finish').length === 20);
   await s.caughtUp();
 
-  const seen = [];
-  const trimmed = {};
-  trimmed.promise = new Promise((resolve) => (trimmed.resolve = resolve));
-  proxy.onResponse = (api) => (seen.push(api), api === API.fetch ? trimmed.promise : undefined);
-  worker.signal('SIGUSR2');
-  await until('the main thread to block', () => worker.output.includes('blocked'));
-  await until('a fetch to be held', () => seen.includes(API.fetch));
-  await s.produce(20);
-  await trim(s, 20);
-  trimmed.resolve();
-  await until('the fetch that is out of range', () => seen.filter((api) => api === API.fetch).length > 1);
-  const other = s.worker({ env: PROTOCOL_ENV.cooperative });
-  await logged(other, 'ownership');
-  await until('the rebalance', () => seen.includes(API.syncGroup));
-  s.open('unblock');
+  s.freeze(worker);
+  // Its last fetch must have been answered, or the first of these records would be in that answer.
+  await until('its fetches to end', () => proxy.unanswered() === 0);
+  await fill(20);
+  await Promise.all([s.topic, other].map((topic) => trim(s, 20, topic)));
+  proxy.onResponse = (api, frame) => api === API.listOffsets && failPartition(frame, other, NOT_LEADER_OR_FOLLOWER);
+  worker.signal('SIGCONT');
 
   await s.caughtUp(60_000);
-  expect(await s.faults(only(s, [...range(0, 10), ...range(20, 30)]))).toEqual(noFaults());
+  expect(finishedBy(s, worker, { topic: s.topic })).toEqual([...range(0, 10), ...range(20, 30)]);
+  proxy.onResponse = undefined;
+  await until('the other topic', () => finishedBy(s, worker, { topic: other }).includes(29));
 });
 
 test.each(['cooperative', 'consumer'])('a topic that is unknown at the start is read whole (%s)', async (protocol) => {

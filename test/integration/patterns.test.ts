@@ -55,3 +55,11 @@ test.each(['cooperative', 'consumer'])('a pattern never reads the dead-letter to
   expect(await readTopic(s, dead)).toHaveLength(1);
   expect(suffixesRead(s, 'start')).toEqual(['orders']);
 });
+
+test('a pattern passes over the topics in KAFKA_TOPIC_BLACKLIST', async () => {
+  const s = await scenario({ create: false });
+  await fill(s, 'orders', 'audit2');
+  const worker = s.worker({ env: { KEYLANE_TOPICS: `^${s.topic}`, KAFKA_TOPIC_BLACKLIST: 'none,audit[[:digit:]]$' } });
+  await until('the record', () => s.events('finish').length);
+  expect((await statusOf(worker)).partitions).toMatchObject([{ topic: `${s.topic}.orders` }]);
+});

@@ -52,7 +52,7 @@ export class Fetcher {
     this.fetch();
   }
 
-  /** An error in the queue goes too. When this races with a drain, the fetcher goes on from too early. */
+  /** Harsher than librdkafka, it drops an error in the queue too. When this races with a drain, the fetcher goes on from too early. */
   dropPrefetch(): void {
     const { random, plan, reached } = this.#world;
     const position = this.#position;

@@ -46,6 +46,7 @@ export function planOf(random: Random) {
     commitIntervalMs: random.pick([10, 100, 1000]),
     drainTimeoutMs: planned ? 30_000 : random.pick([0, 20, 300, 5000]),
     leaseMs: (2 * SESSION_MS) / 3,
+    fetchWaitMs: 100,
     handlerTimeoutMs: random.pick([0, 0, 100, 400]),
     retryBackoffMs: random.pick([0, 5, 50]),
     retryBackoffMaxMs: random.pick([50, 300]),

@@ -4,11 +4,12 @@ import { onTestFinished } from 'vitest';
 
 export const API = {
   fetch: 1,
+  listOffsets: 2,
   metadata: 3,
   offsetCommit: 8,
   offsetFetch: 9,
   findCoordinator: 10,
-  syncGroup: 14,
+
   consumerGroupHeartbeat: 68,
 };
 
@@ -24,6 +25,18 @@ function eachFrame(socket, onFrame) {
   });
 }
 
+/** Where the number of a topic's first partition stands in a response, after its name and the partitions' count. */
+export function partitionAt(frame, topic) {
+  const at = frame.lastIndexOf(topic);
+  return at < 0 ? undefined : at + topic.length + 1;
+}
+
+/** Gives that partition an error, in a response to OffsetCommit or ListOffsets. */
+export function failPartition(frame, topic, code) {
+  const at = partitionAt(frame, topic);
+  if (at !== undefined) frame.writeInt16BE(code, at + 4);
+}
+
 function endpoint(port) {
   const bytes = Buffer.concat([Buffer.from('127.0.0.1'), Buffer.alloc(4)]);
   bytes.writeInt32BE(port, bytes.length - 4);
@@ -37,11 +50,13 @@ function endpoint(port) {
 export async function kafkaProxy(servers) {
   const brokerPort = Number(servers.split(':')[1]);
   const sockets = new Set();
+  const requests = [];
   const proxy = {
     servers: '',
     down: false,
     refused: 0,
     onResponse: undefined,
+    unanswered: () => requests.reduce((sum, apis) => sum + apis.size, 0),
     cut() {
       proxy.down = true;
       for (const socket of sockets) socket.destroy();
@@ -65,6 +80,8 @@ export async function kafkaProxy(servers) {
       one.on('error', () => undefined).on('close', () => sockets.delete(one) && other.destroy());
     }
     const apis = new Map();
+    requests.push(apis);
+    client.on('close', () => apis.clear());
     let inOrder = Promise.resolve();
     eachFrame(client, (frame) => {
       apis.set(frame.readInt32BE(8), frame.readInt16BE(4));

@@ -4,6 +4,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
+import { readBrokers } from '../../src/config/brokers.js';
 import { addon } from '../../src/kafka/addon.js';
 import { problemsOf, read } from '../support/read-settings.js';
 
@@ -248,4 +249,8 @@ describe('certificates and keys', () => {
     expect(problems[0]).toContain(`${name}=*** `);
     expect(problems[0]).not.toMatch(/[A-Za-z0-9+/]{20}/);
   });
+});
+
+test('a port that a space has parted from its host is refused, and not taken for localhost', () => {
+  expect(readBrokers('kafka-1 :9092')).toMatchObject({ message: expect.stringContaining('a port with no host') });
 });

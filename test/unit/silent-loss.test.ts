@@ -8,6 +8,7 @@ const SETTINGS = {
   commitIntervalMs: 100,
   drainTimeoutMs: 1000,
   leaseMs: 400,
+  fetchWaitMs: 100,
   offsetReset: 'earliest',
 };
 
