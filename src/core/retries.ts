@@ -10,6 +10,8 @@ import type { Timers } from './timers.js';
 
 const OUTAGE_SHOWS_MS = 1000;
 const REVIEW_INTERVAL_MS = 10;
+/** A review looks at every running record, so with many it comes less often. */
+const REVIEWED_PER_MS = 50;
 /** How long, beyond the handler timeout, a record waits for other records' outcomes when none comes. */
 const LONGEST_HOLD_MS = 300_000;
 
@@ -21,6 +23,7 @@ interface Trouble {
   failure: Failure;
   /** Charged or not. */
   failures: number;
+  readonly firstStartedAtMs: number;
   readonly firstFailedAtMs: number;
   failedAtMs: number;
   /** How many records had finished when it last failed. */
@@ -57,6 +60,9 @@ export class Retries {
   readonly #actions: RetryActions;
   #met: readonly Partition[] = [];
   #reviewAtMs = 0;
+  #successesAtReview = 0;
+  /** At the last review, nothing had finished since the one before, and untried records waited for a slot. */
+  #stalled = false;
 
   constructor(
     settings: CoreSettings,
@@ -95,9 +101,13 @@ export class Retries {
     return found;
   }
 
-  provedBad(id: number): boolean {
+  /** A record that failed although others started after it and finished is likely bad, and so a poor probe. */
+  likelyBad(id: number): boolean {
     const trouble = this.#troubles.get(id);
-    return trouble !== undefined && !this.#mayBeInnocent(trouble);
+    if (!trouble) return false;
+    return (
+      trouble.failure.kind === 'permanent' || this.#evidence.successesSince(trouble.firstStartedAtMs) >= OUTAGE_LANES
+    );
   }
 
   /** Must see each partition before its first record is admitted. The list is a new one whenever it has changed. */
@@ -112,7 +122,7 @@ export class Retries {
 
   failed(id: number, failure: Failure, startedAtMs: number): void {
     const { attempts, offset } = this.#buffer.table;
-    const trouble = this.#note(id, failure);
+    const trouble = this.#note(id, failure, startedAtMs);
     const { owner } = trouble;
     const attempt = attempts[id] + 1;
 
@@ -146,24 +156,24 @@ export class Retries {
   /** Decides whether an outage has begun, and lets go of the records that need not wait for that. True if any. */
   review(nowMs: number, findUntried: (isTried: (id: number) => boolean) => Untried): boolean {
     if (nowMs < this.#reviewAtMs) return false;
-    this.#reviewAtMs = nowMs + REVIEW_INTERVAL_MS;
+    this.#reviewAtMs = nowMs + Math.max(REVIEW_INTERVAL_MS, this.#settings.concurrency / REVIEWED_PER_MS);
     const evidence = this.#evidence;
     let found: Untried | undefined;
-    const untried = (): Untried => (found ??= findUntried((id) => evidence.has(id) || this.provedBad(id)));
+    const untried = (): Untried => (found ??= findUntried((id) => this.#isTried(id)));
     if (this.#watching && evidence.showsOutage(nowMs, untried)) this.#beginOutage(nowMs);
+    this.#stalled = this.#watching && evidence.successes === this.#successesAtReview && untried().waiting;
+    this.#successesAtReview = evidence.successes;
     const held = this.#held.size;
     if (held === 0) return false;
 
-    const { workedAtMs, grewAtMs, successes } = evidence;
+    const { workedAtMs, grewAtMs } = evidence;
     const undecided = this.#watching && evidence.mayShowOutage(nowMs, untried());
     const longestMs = this.#settings.handlerTimeoutMs + LONGEST_HOLD_MS;
     for (const [trouble, step] of this.#held) {
       const stays =
         undecided &&
         nowMs - Math.max(grewAtMs, trouble.failedAtMs) < longestMs &&
-        (step === 'retry'
-          ? untried().waiting && successes === trouble.successesBefore
-          : workedAtMs < trouble.failedAtMs);
+        (step === 'retry' ? this.#stalled : workedAtMs < trouble.failedAtMs);
       if (!stays) this.#proceed(trouble);
     }
     return this.#held.size < held;
@@ -180,11 +190,18 @@ export class Retries {
     return this.#settings.outageDetection && !this.#outage.active;
   }
 
-  #note(id: number, failure: Failure): Trouble {
+  #note(id: number, failure: Failure, startedAtMs: number): Trouble {
     const nowMs = this.#ports.nowMs();
     const latest = { failure: withoutText(failure), failedAtMs: nowMs, successesBefore: this.#evidence.successes };
     const owner = this.#buffer.owners[id];
-    const trouble = this.#troubles.get(id) ?? { id, owner, failures: 0, firstFailedAtMs: nowMs, ...latest };
+    const trouble = this.#troubles.get(id) ?? {
+      id,
+      owner,
+      failures: 0,
+      firstStartedAtMs: startedAtMs,
+      firstFailedAtMs: nowMs,
+      ...latest,
+    };
     this.#troubles.set(id, Object.assign(trouble, latest));
     trouble.failures++;
     return trouble;
@@ -193,6 +210,12 @@ export class Retries {
   /** A record that goes on failing while others start and finish is bad in itself. */
   #mayBeInnocent({ failure, firstFailedAtMs }: Trouble): boolean {
     return failure.kind !== 'permanent' && this.#evidence.successesSince(firstFailedAtMs) < OUTAGE_LANES;
+  }
+
+  /** False if its failure could add to the signs of an outage. */
+  #isTried(id: number): boolean {
+    const trouble = this.#troubles.get(id);
+    return trouble !== undefined && (this.#evidence.has(id) || !this.#mayBeInnocent(trouble));
   }
 
   #addEvidence(trouble: Trouble, startedAtMs: number): void {
@@ -226,15 +249,9 @@ export class Retries {
 
   /** While nothing finishes, untried records go first. Slow retries could else fill every slot, and hide an outage. */
   #retryInTurn(trouble: Trouble): void {
-    if (
-      this.#watching &&
-      this.#evidence.successes === trouble.successesBefore &&
-      trouble.failure.kind !== 'permanent'
-    ) {
-      this.#hold(trouble, 'retry', () => this.#retry(trouble));
-    } else {
-      this.#retry(trouble);
-    }
+    const unanswered = this.#evidence.successes === trouble.successesBefore && trouble.failure.kind !== 'permanent';
+    if (this.#stalled && unanswered) this.#hold(trouble, 'retry', () => this.#retry(trouble));
+    else this.#retry(trouble);
   }
 
   #retry(trouble: Trouble): void {
@@ -272,7 +289,6 @@ export class Retries {
   #hold(trouble: Trouble, step: 'retry' | 'dead-letter', next: () => void): void {
     trouble.next = next;
     this.#held.set(trouble, step);
-    this.#reviewAtMs = 0;
   }
 
   #proceed(trouble: Trouble): void {

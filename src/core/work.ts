@@ -164,7 +164,7 @@ export class Work {
       this.outage.checkProbe(this.#buffer.table.ticket, nowMs);
       this.outage.probe(nowMs, (preferFresh) =>
         dispatcher.dispatchOne(active, metadataBytes, preferFresh, this.#ports.random(), (id) =>
-          this.retries.provedBad(id),
+          this.retries.likelyBad(id),
         ),
       );
       return;
