@@ -19,6 +19,7 @@ const IDLE_TICK_MS = 100;
 /** A thread that computes cannot say that it has finished something, so its ring is read this often. */
 const BUSY_TICK_MS = 10;
 const CHANGING_TICK_MS = 2;
+const NAMED_RECORDS = 10;
 
 /** One member's decisions. Tell it what happens, and call `tick` soon after that and whenever it asks. */
 export class Engine {
@@ -147,6 +148,7 @@ export class Engine {
       bufferedRecords: this.#buffer.records,
       bufferedBytes: this.#buffer.bytes,
       outage: this.#work.outage.active,
+      failing: this.#work.retries.failing(NAMED_RECORDS),
       leaseHeld: nowMs < this.#committer.leaseUntilMs,
       rebalancing: changing,
       brokerSilentMs: Math.max(0, this.#logWatch.silentMs(nowMs) - this.#settings.fetchWaitMs),

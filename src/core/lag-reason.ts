@@ -19,7 +19,6 @@ const HANG_FACTOR = 10;
 const HOT_SHARE = 0.8;
 /** A lane with less work than this is only what is sent ahead to a fast thread. */
 const HOT_LANE_MS = 100;
-const MOST_NAMED_RECORDS = 10;
 
 export type Reason =
   | 'none'
@@ -142,11 +141,9 @@ function aboutWork(evidence: Evidence): Verdict {
 }
 
 /** Bad records at the head of every lane look the same as a dependency that is down, so it gives both. */
-function aboutOutage({ partitions }: Snapshot): Verdict {
-  const failing = partitions.flatMap(({ blocker, ...at }) => (blocker?.failures ? [{ ...at, ...blocker }] : []));
-  const named = failing.slice(0, MOST_NAMED_RECORDS);
-  const classes = [...new Set(named.map(({ errorClass }) => errorClass))].slice(0, 3).join(', ');
-  const places = named.map((record) => `${nameOf(record)}:${record.offset}`).join(', ');
+function aboutOutage({ failing }: Snapshot): Verdict {
+  const classes = [...new Set(failing.map(({ errorClass }) => errorClass))].slice(0, 3).join(', ');
+  const places = failing.map((record) => `${nameOf(record)}:${record.offset}`).join(', ');
   const sentences = [
     `An outage: nearly every key fails${classes && ` (${classes})`}, so work is held while single records probe.`,
     `Either a dependency is down, or the records that fail are bad themselves${places && `, such as ${places}`}.`,

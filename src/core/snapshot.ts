@@ -3,6 +3,7 @@ import type { TopicPartition } from '../protocol/messages.js';
 import { NONE } from '../protocol/slab.js';
 import type { Partition, PartitionState } from './partition.js';
 import type { RecordTable } from './record-table.js';
+import type { FailingRecord } from './retries.js';
 import type { Holdup } from './stall-watch.js';
 import type { Work } from './work.js';
 
@@ -44,6 +45,8 @@ export interface Snapshot {
   bufferedRecords: number;
   bufferedBytes: number;
   outage: boolean;
+  /** A few of the records that have been failing for longest. */
+  failing: FailingRecord[];
   /** False while records may not start, for want of a recent answer from the coordinator. */
   leaseHeld: boolean;
   /** Partitions are being taken on or given up. */

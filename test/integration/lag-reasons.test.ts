@@ -90,6 +90,14 @@ test('a bad first record in each of 8 ordered partitions is named, with the ways
   expect([(await dead.read()).length, s.events('finish').length]).toEqual([8, 792]);
 });
 
+test('when every record of a few keys is bad, the first ten are named', async () => {
+  const s = await scenario();
+  await s.produce(120, { keys: 12 });
+  const worker = s.worker({ handle: () => Promise.reject(new RangeError('bad')) });
+  const { sentence } = await explained(worker, 'outage');
+  expect(sentence.match(/t-\w+:0:\d+/g)).toEqual(Array.from({ length: 10 }, (_, i) => `${s.topic}:0:${i}`));
+});
+
 test('a rebalance is named on both sides of it, and is listed afterwards', async () => {
   const s = await scenario({ partitions: 2, protocol: 'eager' });
   const first = s.worker({

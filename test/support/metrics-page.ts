@@ -75,7 +75,7 @@ const REASONS: Record<Reason | 'stalled', string> = {
   missing_topic: 'The worker has no partition, and a topic of its own does not exist.',
   stalled: 'A partition has finished or committed nothing for 20 seconds, and no other reason here says why.',
   rebalance: 'Partitions are being handed over or awaited, or have just arrived with a backlog.',
-  outage: 'Nearly every key fails, so work is held.',
+  outage: 'Nearly every key fails, so work is held: a dependency is down, or the records that it names are bad.',
   stuck_record: 'A commit point stands still at a record that has failed, or has run ten times as long as is usual.',
   hot_key: 'Records queue behind one key, and more slots or threads would not help.',
   hot_partition:

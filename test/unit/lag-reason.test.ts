@@ -5,7 +5,14 @@ import { explainLag } from '../../src/core/lag-reason.js';
 function evidence({ now = {}, before = {}, partition = {}, blocker = {}, then = {}, ...rest }) {
   const one = { topic: 't', partition: 0, state: 'active', commitPoint: 100, logEnd: 1100, lag: 1000, backlog: 1000 };
   const head = { offset: 100, state: 'running', runningMs: 5, failures: 0, laneDepth: 1, ...blocker };
-  const snapshot = { running: 1, concurrency: 100, bufferedRecords: 1000, leaseHeld: true, brokerSilentMs: 0 };
+  const snapshot = {
+    running: 1,
+    concurrency: 100,
+    bufferedRecords: 1000,
+    leaseHeld: true,
+    brokerSilentMs: 0,
+    failing: [],
+  };
   return {
     phase: 'running',
     ordering: 'key',
@@ -94,16 +101,4 @@ test('of several stuck records, the sentence names the one with the most lag', (
   expect(explainLag(given).sentence).toBe(
     'A stuck record: offset 100 of t:1 has failed 3 times (TypeError) and holds the commit point 2,500 records back, and 1 other partition likewise.',
   );
-});
-
-test('an outage names a bounded number of the records that fail, and only those', () => {
-  const given = evidence({ now: { outage: true } });
-  const [healthy] = given.now.partitions;
-  expect(explainLag(given).sentence).toMatch(/key fails, so work .* bad themselves\. /);
-  for (let partition = 1; partition < 300; partition++) {
-    given.now.partitions.push({ ...healthy, partition, blocker: { ...failing, offset: 1_000_000 } });
-  }
-  const { sentence } = explainLag(given);
-  expect(sentence).toContain('(TypeError)');
-  expect(sentence.match(/t:\d+:\d+/g)).toEqual(Array.from({ length: 10 }, (_, i) => `t:${i + 1}:1000000`));
 });
