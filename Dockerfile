@@ -15,8 +15,8 @@ RUN mv node_modules/node-rdkafka/build /tmp/rdkafka \
  && mv /tmp/rdkafka node_modules/node-rdkafka/build
 # Of the compilers' output, only the shared libraries are needed.
 RUN rm -r node_modules/node-rdkafka/deps \
- && find node_modules/node-rdkafka/build native/build -type f ! -name '*.node' ! -name '*.so.1' -delete \
- && find node_modules/node-rdkafka/build native/build -xtype l -delete \
+ && find node_modules/node-rdkafka/build build -type f ! -name '*.node' ! -name '*.so.1' -delete \
+ && find node_modules/node-rdkafka/build build -xtype l -delete \
  && chmod +x dist/src/cli/main.js
 
 FROM ${NODE_IMAGE}
@@ -28,7 +28,7 @@ RUN apt-get update \
 WORKDIR /node_modules/keylane
 COPY --from=build /build/package.json /build/LICENSE ./
 COPY --from=build /build/node_modules node_modules
-COPY --from=build /build/native/build/Release/keylane.node native/build/Release/
+COPY --from=build /build/build/Release/keylane.node build/Release/
 COPY --from=build /build/dist dist
 RUN ln -s /node_modules/keylane/dist/src/cli/main.js /usr/local/bin/keylane \
  && install -d -o node -g node /app

@@ -18,7 +18,7 @@ function place(folder, mayImport, more = []) {
 }
 
 export default defineConfig(
-  { ignores: ['dist', '.cache', 'native/build', '**/node_modules'] },
+  { ignores: ['dist', '.cache', 'build', '**/node_modules'] },
   js.configs.recommended,
   tseslint.configs.recommended,
   { languageOptions: { globals: globals.node } },

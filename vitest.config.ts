@@ -1,18 +1,19 @@
 import { defineConfig } from 'vitest/config';
 
+const ON_KAFKA = 'test/**/*.kafka.test.ts';
 const onKafka = { globalSetup: 'test/support/global-setup.ts', hookTimeout: 120_000 };
 
 export default defineConfig({
   test: {
-    // Most of an integration test is waiting, so more files run than there may be cores.
+    // Most of a test on Kafka is waiting, so more files run than there may be cores.
     maxWorkers: 3,
     projects: [
-      { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 120_000 } },
+      { test: { name: 'unit', include: ['test/**/*.test.ts'], exclude: [ON_KAFKA, 'test/{soak,package}/**'], testTimeout: 120_000 } },
       {
         test: {
           ...onKafka,
-          name: 'integration',
-          include: ['test/integration/**/*.test.ts'],
+          name: 'kafka',
+          include: [ON_KAFKA],
           testTimeout: 240_000,
           sequence: { groupOrder: 1 },
         },

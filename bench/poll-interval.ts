@@ -1,4 +1,4 @@
-import { Scrape } from '../src/drill/worker-handle.js';
+import { Scrape } from '../src/harness/worker-handle.js';
 import { CATALOGUE } from '../src/observe/catalogue.js';
 
 const SERIES = 'keylane_poll_interval_seconds';

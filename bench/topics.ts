@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { promisify } from 'node:util';
-import { until } from '../src/drill/until.js';
+import { until } from '../src/harness/until.js';
 import { rdkafka } from '../src/kafka/addon.js';
 import { Cluster, partitionsOf } from '../src/kafka/cluster.js';
 import type { OutgoingRecord } from '../src/protocol/messages.js';

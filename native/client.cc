@@ -19,7 +19,7 @@ Napi::Function Client::Define(Napi::Env env) {
                          InstanceMethod("resume", &Client::Resume),
                          InstanceMethod("seek", &Client::Seek),
                          InstanceMethod("queued", &Client::Queued),
-                         InstanceMethod("drain", &Client::Drain),
+                         InstanceMethod("dequeue", &Client::Dequeue),
                          InstanceMethod("pack", &Client::Pack),
                          InstanceMethod("release", &Client::Release),
                          InstanceMethod("commit", &Client::Commit),

@@ -18,7 +18,7 @@ struct PartitionQueue {
   std::string topic;
   int32_t partition;
   Queue queue;
-  // Set by a librdkafka thread when the queue turns non-empty, cleared by poll() before anything is drained.
+  // Set by a librdkafka thread when the queue turns non-empty, cleared by poll() before anything is dequeued.
   std::atomic<bool> readable{true};
   size_t typical_bytes = 0;
 };
@@ -60,9 +60,9 @@ class Client : public Napi::ObjectWrap<Client> {
   Napi::Value Resume(Info);
   Napi::Value Seek(Info);
   Napi::Value Queued(Info);
-  // drain.cc
+  // dequeue.cc
   const StoredRecord* FindRecord(Napi::Env env, int32_t id) const;
-  Napi::Value Drain(Info);
+  Napi::Value Dequeue(Info);
   Napi::Value Pack(Info);
   void Release(Info);
   // requests.cc

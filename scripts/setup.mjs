@@ -1,5 +1,5 @@
 // Installs and builds whatever is missing or out of date. It runs before anything is installed, so it imports no package.
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join, resolve } from 'node:path';
 import { ensureJars } from './lib/broker.mjs';
@@ -37,10 +37,10 @@ await main(() => {
     },
   );
 
-  const sources = readdirSync(join(root, 'native')).filter((file) => file !== 'build');
-  const inputs = [rdkafkaStamp, ...sources.map((file) => read(`native/${file}`))];
-  unlessDone(join(root, 'native/build/.keylane-built'), inputs, 'Compiling the addon', () => {
-    run('node-gyp', ['rebuild', '--directory', 'native', '--jobs', jobs]);
+  const sources = readdirSync(join(root, 'native')).filter((file) => /\.(c|cc|h)$/.test(file));
+  const inputs = [rdkafkaStamp, read('binding.gyp'), ...sources.map((file) => read(`native/${file}`))];
+  unlessDone(join(root, 'build/.keylane-built'), inputs, 'Compiling the addon', () => {
+    run('node-gyp', ['rebuild', '--jobs', jobs]);
   });
 
   const typescript = ['src', 'workers'].flatMap((folder) =>
@@ -49,6 +49,8 @@ await main(() => {
       .flatMap((file) => [file, read(join(folder, file))]),
   );
   unlessDone(join(root, 'dist/.keylane-built'), [read('tsconfig.json'), ...typescript], 'Compiling TypeScript', () => {
+    // The compiler leaves the output of a file that has moved.
+    rmSync(join(root, 'dist'), { recursive: true, force: true });
     run(process.execPath, ['node_modules/typescript/bin/tsc']);
   });
 

@@ -1,9 +1,9 @@
 /** A limit: the addon's drain with Keylane's client settings, and no lanes, threads, handler or commits. */
 import { readSettings } from '../../src/config/settings.js';
-import type { PartitionRef } from '../../src/core/ports.js';
+import type { PartitionRef } from '../../src/core/common/ports.js';
 import { addon } from '../../src/kafka/addon.js';
 import { Consumer } from '../../src/kafka/consumer.js';
-import { createBatch } from '../../src/protocol/batch.js';
+import { createRecordColumns } from '../../src/protocol/record-columns.js';
 import { consumerOptionsOf } from '../../src/runtime/client-options.js';
 import { PollLoop } from '../../src/runtime/poll-loop.js';
 import { addRecord, KEY_BYTES, LAST_BYTE } from '../checksum.js';
@@ -14,7 +14,7 @@ const job = readJob();
 const settings = readSettings(process.env, (name, value) => addon.checkProperty(name, value));
 const consumer = await Consumer.create(consumerOptionsOf(settings));
 const counter = new Counter();
-const batch = createBatch(4096);
+const batch = createRecordColumns(4096);
 // The bytes stay in the addon, so the checksum covers offsets alone.
 const key = Buffer.alloc(KEY_BYTES, LAST_BYTE);
 const value = Buffer.alloc(job.valueBytes, LAST_BYTE);
@@ -34,7 +34,7 @@ function place(): void {
 }
 
 function drain(id: number): void {
-  const { count, empty, error } = consumer.drain(partitions[id], 2 ** 24, batch);
+  const { count, empty, error } = consumer.dequeue(partitions[id], 2 ** 24, batch);
   if (error) throw new Error(error.message);
   if (empty) readable.delete(id);
   if (count === 0) return;

@@ -9,7 +9,7 @@ export function addRun(program: Command): void {
       '\nRequired: KAFKA_BOOTSTRAP_SERVERS, KAFKA_GROUP_ID, KEYLANE_TOPICS, KEYLANE_HANDLER. See docs/settings.md.',
     )
     .action(async () => {
-      const { runWorkerProcess } = await import('../runtime/worker-process.js');
+      const { runWorkerProcess } = await import('./worker-process.js');
       await runWorkerProcess(process.env);
     });
 }

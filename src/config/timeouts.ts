@@ -6,8 +6,10 @@ const DEFAULT_SESSION_MS = 45_000;
 const DEFAULT_MAX_POLL_MS = 300_000;
 /** Members hear of a rebalance at their next heartbeat, so each round of one lasts about this long. */
 const DEFAULT_HEARTBEAT_MS = 1000;
-/** Two thirds of the broker's default session under KIP-848, which a member cannot ask for. */
-const CONSUMER_PROTOCOL_LEASE_MS = 30_000;
+/** The broker's defaults under KIP-848, which a member cannot ask for. */
+export const BROKER_SESSION_MS = 45_000;
+export const BROKER_HEARTBEAT_MS = 5000;
+const CONSUMER_PROTOCOL_LEASE_MS = (2 * BROKER_SESSION_MS) / 3;
 
 export interface Timeouts {
   drainMs: number;

@@ -1,19 +1,19 @@
 import type { Board } from '../protocol/board.js';
 import type { Failure, TopicPartition } from '../protocol/messages.js';
-import { Committer } from './committer.js';
-import type { Trigger } from './events.js';
-import { Intake } from './intake.js';
-import { LogWatch } from './log-watch.js';
-import { Ownership } from './ownership.js';
-import type { CoreSettings, Ports } from './ports.js';
-import { RecordBuffer } from './record-buffer.js';
+import { Committer } from './group/committer.js';
+import type { Trigger } from './common/events.js';
+import { Intake } from './fetch/intake.js';
+import { LogWatch } from './fetch/log-watch.js';
+import { Ownership } from './group/ownership.js';
+import type { CoreSettings, Ports } from './common/ports.js';
+import { RecordBuffer } from './records/record-buffer.js';
 import { countRunning, describePartition, type Snapshot } from './snapshot.js';
 import { StallWatch } from './stall-watch.js';
-import { Starter } from './starter.js';
-import { Timers } from './timers.js';
-import type { TopicStats } from './topic-stats.js';
-import { TopicWatch } from './topic-watch.js';
-import { Work } from './work.js';
+import { Starter } from './group/starter.js';
+import { Timers } from './common/timers.js';
+import type { TopicStats } from './group/topic-stats.js';
+import { TopicWatch } from './group/topic-watch.js';
+import { Work } from './schedule/scheduler.js';
 
 const IDLE_TICK_MS = 100;
 /** A thread that computes cannot say that it has finished something, so its ring is read this often. */

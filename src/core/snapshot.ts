@@ -1,11 +1,11 @@
 import { OVERDUE, RUNNING } from '../protocol/board.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { NONE } from '../protocol/slab.js';
-import type { Partition, PartitionState } from './partition.js';
-import type { RecordTable } from './record-table.js';
-import type { FailingRecord } from './retries.js';
+import type { Partition, PartitionState } from './group/partition.js';
+import type { RecordTable } from './records/record-table.js';
+import type { FailingRecord } from './failure/retries.js';
 import type { Holdup } from './stall-watch.js';
-import type { Work } from './work.js';
+import type { Work } from './schedule/scheduler.js';
 
 /** The record that holds a partition's commit point. */
 export interface Blocker {

@@ -1,9 +1,9 @@
 import { NONE } from '../protocol/slab.js';
-import { isDirty, type Committer } from './committer.js';
-import type { StallCause } from './events.js';
-import { plain, type Partition } from './partition.js';
-import type { CoreSettings, Ports } from './ports.js';
-import type { Work } from './work.js';
+import { isDirty, type Committer } from './group/committer.js';
+import type { StallCause } from './common/events.js';
+import { plain, type Partition } from './group/partition.js';
+import type { CoreSettings, Ports } from './common/ports.js';
+import type { Work } from './schedule/scheduler.js';
 
 const INTERVAL_MS = 1000;
 /** A wait is shown from then on, and is a stall from the second time: longer than an ordinary change of leader. */

@@ -4,12 +4,12 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import logUpdate from 'log-update';
-import { checkHistory, wholeLogs } from '../drill/checker.js';
-import { HistoryFile } from '../drill/history.js';
-import { recorderEnv } from '../drill/recorder.js';
-import { Traffic } from '../drill/traffic.js';
-import { until } from '../drill/until.js';
-import { WorkerHandle } from '../drill/worker-handle.js';
+import { checkHistory, wholeLogs } from '../harness/checker.js';
+import { HistoryFile } from '../harness/history.js';
+import { recorderEnv } from '../harness/recorder.js';
+import { Traffic } from '../harness/traffic.js';
+import { until } from '../harness/until.js';
+import { WorkerHandle } from '../harness/worker-handle.js';
 import { Cluster, partitionsOf, type NewRecord } from '../kafka/cluster.js';
 import type { Order } from './handler.js';
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { recorded } from '../drill/recorder.js';
+import { recorded } from '../harness/recorder.js';
 import { PermanentError } from '../handler/errors.js';
 
 export interface Order {

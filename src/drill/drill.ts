@@ -7,9 +7,9 @@ import { judge, type Evidence } from './judge.js';
 import { planDrill, type DrillFlags, type Plan } from './plan.js';
 import { describeOutcomes, describePlan, missesOf, type Outcome } from './report.js';
 import { PLAYS } from './scenarios.js';
-import { withScratch } from './scratch.js';
+import { withScratch } from '../harness/scratch.js';
 import { DRILL_HANDLER, Stage, type StageOptions } from './stage.js';
-import { isSet, overriding, readUserSettings } from './user-settings.js';
+import { isSet, overriding, readUserSettings } from '../harness/user-settings.js';
 
 /** A wait goes on for this long beyond its limit, so that a miss has a figure. */
 const PATIENCE_MS = 60_000;

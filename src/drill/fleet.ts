@@ -1,9 +1,9 @@
 import type { Env } from '../config/environment.js';
-import { complaintOf, throwIfRefused } from './complaints.js';
-import type { HistoryFile } from './history.js';
-import { recorderEnv } from './recorder.js';
-import { overriding } from './user-settings.js';
-import { WorkerHandle } from './worker-handle.js';
+import { complaintOf, throwIfRefused } from '../harness/complaints.js';
+import type { HistoryFile } from '../harness/history.js';
+import { recorderEnv } from '../harness/recorder.js';
+import { overriding } from '../harness/user-settings.js';
+import { WorkerHandle } from '../harness/worker-handle.js';
 
 export interface Member {
   name: string;

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { recorded } from './recorder.js';
+import { recorded } from '../harness/recorder.js';
 
 const { DRILL_HANDLER_MS, DRILL_STALL_FILE = '' } = process.env;
 

@@ -1,6 +1,6 @@
 /** Turns what a scenario left behind into measured against allowed. */
-import { checkHistory, wholeLogs } from './checker.js';
-import type { HistoryEvent } from './history.js';
+import { checkHistory, wholeLogs } from '../harness/checker.js';
+import type { HistoryEvent } from '../harness/history.js';
 import { UNPLANNED, type Limits, type ScenarioName } from './plan.js';
 
 export interface Span {

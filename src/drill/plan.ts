@@ -1,5 +1,6 @@
 /** What a drill will do and what it will allow, settled before anything runs. */
 import type { Settings } from '../config/settings.js';
+import { BROKER_HEARTBEAT_MS, BROKER_SESSION_MS } from '../config/timeouts.js';
 
 export const SCENARIOS = [
   'clean-restart',
@@ -17,9 +18,6 @@ export type ScenarioName = (typeof SCENARIOS)[number];
 /** In these, partitions change hands with no final commit. */
 export const UNPLANNED: readonly ScenarioName[] = ['kill', 'freeze', 'duplicate-id'];
 
-/** The broker's defaults under KIP-848, which a member is not told. */
-export const BROKER_SESSION_MS = 45_000;
-const BROKER_HEARTBEAT_MS = 5000;
 /** For a process to start, join and catch up. */
 const START_MS = 10_000;
 const SLACK_MS = 2000;

@@ -1,4 +1,4 @@
-import Table from 'cli-table3';
+import { table } from '../harness/table.js';
 import type { Check } from './judge.js';
 import type { Limits, Plan, ScenarioName } from './plan.js';
 
@@ -11,12 +11,6 @@ export interface Outcome {
 
 const GUARANTEES = ['lost', 'reordered', 'stale starts', 'bad commits'];
 const LIMITED = ['lag age', 'recovery', 'pause', 'repeats'];
-
-export function table(head: string[], rows: string[][]): string {
-  const drawn = new Table({ head, style: { head: [], border: [], compact: true } });
-  drawn.push(...rows);
-  return drawn.toString();
-}
 
 function shown(value: number | null, unit: Check['unit'] = 'ms'): string {
   if (value === null) return '-';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Env } from '../config/environment.js';
-import { complaintOf } from './complaints.js';
+import { complaintOf } from '../harness/complaints.js';
 import type { Member } from './fleet.js';
 import type { Plan, ScenarioName } from './plan.js';
 import type { Stage } from './stage.js';

@@ -1,8 +1,8 @@
 import { createRequire } from 'node:module';
 import { dirname, resolve } from 'node:path';
 import type * as RdKafka from 'node-rdkafka';
-import type { GroupIdentity } from '../core/ports.js';
-import type { Batch } from '../protocol/batch.js';
+import type { GroupIdentity } from '../core/common/ports.js';
+import type { RecordColumns } from '../protocol/record-columns.js';
 import type { TopicPartition } from '../protocol/messages.js';
 
 export interface NativePartition extends TopicPartition {
@@ -33,7 +33,7 @@ export type NativeEvent =
   | { type: 'log'; level: number; facility: string; message: string }
   | { type: 'readable'; ids: number[] };
 
-export interface NativeDrained extends Partial<NativeError> {
+export interface NativeDequeued extends Partial<NativeError> {
   count: number;
   empty: boolean;
   position: number;
@@ -60,7 +60,7 @@ export interface NativeClient {
   resume(partitions: readonly TopicPartition[]): NativePartition[];
   seek(positions: Offsets): NativePartition[];
   queued(id: number): number;
-  drain(id: number, maxBytes: number, into: Batch): NativeDrained;
+  dequeue(id: number, maxBytes: number, into: RecordColumns): NativeDequeued;
   pack(entries: Int32Array, stride: number): ArrayBuffer;
   release(ids: Int32Array): void;
   commit(request: number, commits: Offsets): number;
@@ -95,7 +95,7 @@ interface Addon {
 const require = createRequire(import.meta.url);
 const root = dirname(require.resolve('#package'));
 
-export const addonPath = resolve(root, 'native/build/Release/keylane.node');
+export const addonPath = resolve(root, 'build/Release/keylane.node');
 
 function load<T>(specifier: string): T {
   try {

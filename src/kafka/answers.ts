@@ -1,8 +1,8 @@
 /** The border: what librdkafka answers is checked here, so that none of its sentinels reaches the core. */
-import { nameOf } from '../core/partition.js';
-import type { Commit, CommitResult, Drained, FetchError, LogBound } from '../core/ports.js';
+import { nameOf } from '../core/group/partition.js';
+import type { Commit, CommitResult, Dequeued, FetchError, LogBound } from '../core/common/ports.js';
 import type { TopicPartition } from '../protocol/messages.js';
-import { CODES, type NativeDrained, type NativePartition, type NativeReply } from './addon.js';
+import { CODES, type NativeDequeued, type NativePartition, type NativeReply } from './addon.js';
 import { diagnose, KafkaError } from './errors.js';
 
 /** Codes that are newer than node-rdkafka's table. */
@@ -38,8 +38,8 @@ export function commitCodesOf(asked: readonly TopicPartition[], reply: NativeRep
   });
 }
 
-export function drainedOf(drained: NativeDrained): Drained {
-  const { count, empty, position, leaderEpoch, logEnd, topicId, code, message = '' } = drained;
+export function dequeuedOf(dequeued: NativeDequeued): Dequeued {
+  const { count, empty, position, leaderEpoch, logEnd, topicId, code, message = '' } = dequeued;
   return {
     count,
     empty,

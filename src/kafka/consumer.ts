@@ -1,19 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { KafkaConsumer, LibrdKafkaError, Metadata as RdKafkaMetadata } from 'node-rdkafka';
-import { nameOf, plain } from '../core/partition.js';
+import { nameOf, plain } from '../core/group/partition.js';
 import type {
   Answers,
   Commit,
   CommitResult,
-  Drained,
+  Dequeued,
   GroupIdentity,
   KafkaPort,
   LogBound,
   PartitionRef,
   Position,
   Reply,
-} from '../core/ports.js';
-import type { Batch } from '../protocol/batch.js';
+} from '../core/common/ports.js';
+import type { RecordColumns } from '../protocol/record-columns.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { ENTRY_WORDS } from '../protocol/slab.js';
 import {
@@ -25,7 +25,7 @@ import {
   type NativeError,
   type NativePartition,
 } from './addon.js';
-import { commitCodesOf, commitResultOf, drainedOf } from './answers.js';
+import { commitCodesOf, commitResultOf, dequeuedOf } from './answers.js';
 import { diagnose, KafkaError, type Diagnosis } from './errors.js';
 import { GroupEvents } from './group-events.js';
 import type { ClientListener } from './listener.js';
@@ -219,8 +219,8 @@ export class Consumer implements KafkaPort {
     return this.#client.seek(positions).map(({ code }) => code === CODES.ERR_NO_ERROR);
   }
 
-  drain({ id }: PartitionRef, maxBytes: number, into: Batch): Drained {
-    return drainedOf(this.#client.drain(id, maxBytes, into));
+  dequeue({ id }: PartitionRef, maxBytes: number, into: RecordColumns): Dequeued {
+    return dequeuedOf(this.#client.dequeue(id, maxBytes, into));
   }
 
   queued({ id }: PartitionRef): number {

@@ -1,6 +1,6 @@
-import { backoffMs } from '../core/backoff.js';
-import type { Reply } from '../core/ports.js';
-import type { Wait } from '../core/wait.js';
+import { backoffMs } from '../core/common/backoff.js';
+import type { Reply } from '../core/common/ports.js';
+import type { Wait } from '../core/common/wait.js';
 import { monotonicMs } from '../protocol/clock.js';
 
 const FIRST_RETRY_MS = 500;

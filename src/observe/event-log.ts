@@ -1,5 +1,5 @@
 import type { Level, Logger } from 'pino';
-import type { CoreEvent, OwnershipChange } from '../core/events.js';
+import type { CoreEvent, OwnershipChange } from '../core/common/events.js';
 import type { Failure, TopicPartition } from '../protocol/messages.js';
 import { LogLimiter } from './log-limiter.js';
 import { explainHoldup } from './waits.js';

@@ -1,4 +1,4 @@
-import { counted, figure, span } from '../core/wording.js';
+import { counted, figure, span } from './wording.js';
 import { figuresOf, identityOf, tablesOf } from './status-view.js';
 
 /** What the status page runs, after uPlot. All that comes from the worker enters the document as text nodes. */

@@ -1,5 +1,5 @@
 // The status page runs these too, from their source text: they may use nothing but each other and the wording.
-import { counted, figure, span } from '../core/wording.js';
+import { counted, figure, span } from './wording.js';
 import type { ChangeStatus, Status } from './status.js';
 
 export interface TableView {

@@ -1,7 +1,7 @@
-import type { OwnershipChange, StallCause } from '../core/events.js';
-import type { Phase, Reason } from '../core/lag-reason.js';
+import type { OwnershipChange, StallCause } from '../core/common/events.js';
+import type { Phase, Reason } from './lag-reason.js';
 import type { Blocker, PartitionSnapshot } from '../core/snapshot.js';
-import type { Wait } from '../core/wait.js';
+import type { Wait } from '../core/common/wait.js';
 
 /** One second of a worker's life. */
 export interface Point {

@@ -1,9 +1,9 @@
-import type { StallCause } from '../core/events.js';
-import { DEFAULT_METADATA_BYTES } from '../core/gap-map.js';
-import type { Reason, Verdict } from '../core/lag-reason.js';
-import { nameOf } from '../core/partition.js';
+import type { StallCause } from '../core/common/events.js';
+import { DEFAULT_METADATA_BYTES } from '../core/group/gap-map.js';
+import type { Reason, Verdict } from './lag-reason.js';
+import { nameOf } from '../core/group/partition.js';
 import type { PartitionSnapshot, Snapshot } from '../core/snapshot.js';
-import { counted, figure, span } from '../core/wording.js';
+import { counted, figure, span } from './wording.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import type { Status, WaitStatus } from './status.js';
 

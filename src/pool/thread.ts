@@ -1,6 +1,6 @@
 import { MessageChannel, receiveMessageOnPort, type MessagePort, type Worker } from 'node:worker_threads';
-import { plain } from '../core/partition.js';
-import type { Assignment } from '../core/ports.js';
+import { plain } from '../core/group/partition.js';
+import type { Assignment } from '../core/common/ports.js';
 import { createFate, hasAborted, isEnding, markEnding } from '../protocol/fate.js';
 import type {
   Call,

@@ -1,6 +1,6 @@
 /**
  * A slab carries many records to a thread in one transferred buffer: a count and a spare word, one entry for each
- * record, then the records. The addon packs it (native/drain.cc, native/record-store.h); all of it is little-endian.
+ * record, then the records. The addon packs it (native/dequeue.cc, native/record-store.h); all of it is little-endian.
  */
 
 // The global is a getter, which costs a call for each record.

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import type { Settings } from '../config/settings.js';
 import { Engine } from '../core/engine.js';
-import type { CoreEvent } from '../core/events.js';
+import type { CoreEvent } from '../core/common/events.js';
 import type { Consumer, ConsumerListener } from '../kafka/consumer.js';
 import type { Diagnosis } from '../kafka/errors.js';
 import { EventLog } from '../observe/event-log.js';
@@ -11,7 +11,7 @@ import { monotonicMs } from '../protocol/clock.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { ENTRY_RECORD, ENTRY_WORDS, Slab } from '../protocol/slab.js';
 import { coreSettingsOf } from './client-options.js';
-import { Monitor } from './monitor.js';
+import { Monitor } from '../observe/monitor.js';
 import { PollLoop } from './poll-loop.js';
 import { createPool } from './pool-wiring.js';
 import { Publisher } from './publisher.js';

@@ -1,4 +1,4 @@
-import type { Phase } from '../core/lag-reason.js';
+import type { Phase } from '../observe/lag-reason.js';
 import type { Page, Routes } from '../observe/http.js';
 import { statusPage } from '../observe/page.js';
 import type { Member } from './member.js';

@@ -1,5 +1,5 @@
 import bytes from 'bytes';
-import { table } from '../drill/report.js';
+import { table } from '../harness/table.js';
 import { bestOf, recommend, type Setting, type Trial } from './search.js';
 import { bottleneckOf, millis, whole } from './verdict.js';
 

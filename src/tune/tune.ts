@@ -1,9 +1,9 @@
 import { usableCores } from '../config/cores.js';
 import type { Env } from '../config/environment.js';
 import { SettingsError } from '../config/settings.js';
-import { BROKER_SESSION_MS } from '../drill/plan.js';
-import { withScratch, type Scratch } from '../drill/scratch.js';
-import { isSet, overriding, readUserSettings, scratchEnv } from '../drill/user-settings.js';
+import { BROKER_SESSION_MS } from '../config/timeouts.js';
+import { withScratch, type Scratch } from '../harness/scratch.js';
+import { isSet, overriding, readUserSettings, scratchEnv } from '../harness/user-settings.js';
 import { measure, sum } from './measure.js';
 import { describeSetting, describeTrials, envOf } from './report.js';
 import { search, trialOf, type Setting, type Trial } from './search.js';

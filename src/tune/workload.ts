@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { createRequire } from 'node:module';
 import type { Env } from '../config/environment.js';
 import { SettingsError, type Settings } from '../config/settings.js';
-import type { Scratch } from '../drill/scratch.js';
+import type { Scratch } from '../harness/scratch.js';
 import type { NewRecord } from '../kafka/cluster.js';
 import { matching } from '../kafka/subscription.js';
 import { roundsFor } from './burn.js';

@@ -135,7 +135,7 @@ describe.each(Object.keys(SOURCES))('installed in an empty project from %s', (so
   if (source !== 'a tarball') return;
   test('when the native code is missing, the message gives a command that builds it', async () => {
     // What an install with --ignore-scripts leaves out.
-    for (const built of ['node-rdkafka/build', 'keylane/native/build']) {
+    for (const built of ['node-rdkafka/build', 'keylane/build']) {
       rmSync(join(project, 'node_modules', built), { recursive: true });
     }
     const { status, output } = await shell(project, 'npx --no keylane run');

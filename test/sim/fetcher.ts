@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
-import type { Drained, FetchError, LogBound } from '../../src/core/ports.js';
-import type { Batch } from '../../src/protocol/batch.js';
+import type { Dequeued, FetchError, LogBound } from '../../src/core/common/ports.js';
+import type { RecordColumns } from '../../src/protocol/record-columns.js';
 import type { Entry, Log } from './log.js';
 import type { Membership } from './membership.js';
 import type { Store } from './store.js';
@@ -28,7 +28,7 @@ export class Fetcher {
   #fetching = false;
   /** After a reset it fetches nothing, for as long as the assignment lasts. */
   #stopped = false;
-  /** Where it was last sought, the next to fetch, and the next after what was drained. */
+  /** Where it was last sought, the next to fetch, and the next after what was dequeued. */
   #sought: LogBound | undefined;
   #next: LogBound = { offset: 0, leaderEpoch: -1 };
   #position: LogBound | undefined;
@@ -52,7 +52,7 @@ export class Fetcher {
     this.fetch();
   }
 
-  /** Harsher than librdkafka, it drops an error in the queue too. When this races with a drain, the fetcher goes on from too early. */
+  /** Harsher than librdkafka, it drops an error in the queue too. When this races with a dequeue, the fetcher goes on from too early. */
   dropPrefetch(): void {
     const { random, plan, reached } = this.#world;
     const position = this.#position;
@@ -76,7 +76,7 @@ export class Fetcher {
     return true;
   }
 
-  drain(maxBytes: number, into: Batch, store: Store): Drained {
+  dequeue(maxBytes: number, into: RecordColumns, store: Store): Dequeued {
     let error: FetchError | undefined;
     let count = 0;
     for (let bytes = 0; this.queue.length > 0 && bytes < maxBytes && count < into.ids.length;) {

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import type { Partition } from '../../src/core/partition.js';
+import type { Partition } from '../../src/core/group/partition.js';
 import type {
   Answers,
   Commit,
@@ -9,10 +9,10 @@ import type {
   PartitionRef,
   Position,
   Reply,
-} from '../../src/core/ports.js';
+} from '../../src/core/common/ports.js';
 import { CODES, type NativePartition, type NativeReply } from '../../src/kafka/addon.js';
 import { boundsOf, commitsOf } from '../../src/kafka/answers.js';
-import type { Batch } from '../../src/protocol/batch.js';
+import type { RecordColumns } from '../../src/protocol/record-columns.js';
 import { ClassicMembership } from './classic-membership.js';
 import { ConsumerMembership } from './consumer-membership.js';
 import { Fetcher, type Client } from './fetcher.js';
@@ -101,8 +101,8 @@ export class Kafka implements KafkaPort, Client {
     return positions.map((each) => this.#fetcher(each).seek(each));
   }
 
-  drain(partition: PartitionRef, maxBytes: number, into: Batch) {
-    return this.#fetcher(partition).drain(maxBytes, into, this.store);
+  dequeue(partition: PartitionRef, maxBytes: number, into: RecordColumns) {
+    return this.#fetcher(partition).dequeue(maxBytes, into, this.store);
   }
 
   queued(partition: PartitionRef): number {

@@ -1,4 +1,4 @@
-import { NO_KEY } from '../../src/protocol/batch.js';
+import { NO_KEY } from '../../src/protocol/record-columns.js';
 import type { Plan } from './plan.js';
 import type { Random } from './random.js';
 

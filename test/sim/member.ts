@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { Engine } from '../../src/core/engine.js';
-import type { CoreEvent } from '../../src/core/events.js';
-import type { DeadLetter } from '../../src/core/ports.js';
-import { chargeFor } from '../../src/core/record-buffer.js';
+import type { CoreEvent } from '../../src/core/common/events.js';
+import type { DeadLetter } from '../../src/core/common/ports.js';
+import { chargeFor } from '../../src/core/records/record-buffer.js';
 import { Loop } from './clock.js';
 import { Kafka } from './kafka.js';
 import { TOPIC, type Entry } from './log.js';
@@ -112,7 +112,7 @@ export class Member {
     this.kafka.group.polledAtMs = this.#world.clock.nowMs;
     const { waitMs } = this.engine.tick();
     const { chargedBytes, largestBytes } = this.kafka.store;
-    // Half of the buffer is the aim. A drain is sized by a guess at the records' size, and passes it by one record.
+    // Half of the buffer is the aim. A dequeue is sized by a guess at the records' size, and passes it by one record.
     if (chargedBytes > 0.8 * this.#world.plan.settings.bufferBytes + chargeFor(largestBytes))
       assert.fail(`the buffer holds ${chargedBytes} bytes`);
     if (this.#world.random.chance(0.03)) this.audit();

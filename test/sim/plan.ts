@@ -1,4 +1,4 @@
-import type { CoreSettings } from '../../src/core/ports.js';
+import type { CoreSettings } from '../../src/core/common/ports.js';
 import type { Random } from './random.js';
 
 export const SESSION_MS = 600;

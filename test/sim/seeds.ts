@@ -18,7 +18,7 @@ export function runSeed(seed: number): Set<string> {
     simulation.run();
     return simulation.world.reached;
   } catch (cause) {
-    const replay = `TEST_SIM_SEEDS=${seed} TEST_SIM_TRACE=1 npx vitest run test/unit/simulation.test.ts -t guarantees`;
+    const replay = `TEST_SIM_SEEDS=${seed} TEST_SIM_TRACE=1 npx vitest run test/sim/simulation.test.ts -t guarantees`;
     throw new Error(`Seed ${seed} failed: ${(cause as Error).message}\nReplay it with: ${replay}`, { cause });
   } finally {
     if (lines.length > 0) console.log(lines.join('\n'));

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
-import { DEFAULT_METADATA_BYTES } from '../../src/core/gap-map.js';
-import { checkHistory, noFaults } from '../../src/drill/checker.js';
+import { DEFAULT_METADATA_BYTES } from '../../src/core/group/gap-map.js';
+import { checkHistory, noFaults } from '../../src/harness/checker.js';
 import { TOPIC } from './log.js';
 import { Member } from './member.js';
 import { SESSION_MS, type Incident } from './plan.js';

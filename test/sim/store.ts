@@ -1,7 +1,7 @@
-import { chargeFor } from '../../src/core/record-buffer.js';
+import { chargeFor } from '../../src/core/records/record-buffer.js';
 import type { Entry } from './log.js';
 
-/** The addon's store of drained records. It reuses ids at once, so that a stale one names the wrong record. */
+/** The addon's store of dequeued records. It reuses ids at once, so that a stale one names the wrong record. */
 export class Store {
   chargedBytes = 0;
   count = 0;

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { LaneRunner, type RunnerHost } from '../../src/core/lane-runner.js';
+import { LaneRunner, type RunnerHost } from '../../src/core/schedule/lane-runner.js';
 import { createBoard, FAILED, FINISHED, OVERDUE, type Board } from '../../src/protocol/board.js';
 import type { AbortReason, Failure } from '../../src/protocol/messages.js';
 import { Loop } from './clock.js';

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
-import type { Assignment, ThreadsPort } from '../../src/core/ports.js';
-import { slotsOf } from '../../src/core/seat.js';
+import type { Assignment, ThreadsPort } from '../../src/core/common/ports.js';
+import { slotsOf } from '../../src/core/schedule/thread-queue.js';
 import type { AbortReason, Failure, PartitionHook } from '../../src/protocol/messages.js';
 import {
   ENTRY_AFTER,

@@ -1,5 +1,5 @@
-import type { Happening } from '../../src/drill/history.js';
-import { NO_KEY } from '../../src/protocol/batch.js';
+import type { Happening } from '../../src/harness/history.js';
+import { NO_KEY } from '../../src/protocol/record-columns.js';
 import { ClassicCoordinator } from './classic-coordinator.js';
 import { Clock, Loop } from './clock.js';
 import { ConsumerCoordinator } from './consumer-coordinator.js';

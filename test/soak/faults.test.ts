@@ -1,8 +1,8 @@
 // Four groups of three members on three brokers, through seeded faults. SOAK_SEED and SOAK_FAULTS choose the run.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { checkHistory, wholeLogs } from '../../src/drill/checker.js';
-import { historyNowMs } from '../../src/drill/history.js';
+import { checkHistory, wholeLogs } from '../../src/harness/checker.js';
+import { historyNowMs } from '../../src/harness/history.js';
 import { Random } from '../sim/random.js';
 import { BROKER_IDS, OFFSETS_TOPIC } from '../support/brokers.js';
 import { topicLedBy, useBrokers } from '../support/cluster.js';

@@ -1,7 +1,7 @@
 // Restarts members under traffic, and prints what it cost. SOAK_RESTARTS and SOAK_KILLS lower the counts.
 import { describe, expect, test } from 'vitest';
-import { checkHistory, wholeLogs } from '../../src/drill/checker.js';
-import { historyNowMs } from '../../src/drill/history.js';
+import { checkHistory, wholeLogs } from '../../src/harness/checker.js';
+import { historyNowMs } from '../../src/harness/history.js';
 import { brief } from '../support/ownership.js';
 import { noFaults, scenario, until } from '../support/scenario.js';
 import { SoakWatch } from '../support/soak-watch.js';

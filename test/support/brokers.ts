@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { brokerPid, freePort, runTool, stopBroker } from '../../scripts/lib/broker.mjs';
 import { startCluster, startNode, stopCluster } from '../../scripts/lib/cluster.mjs';
-import { until } from '../../src/drill/until.js';
+import { until } from '../../src/harness/until.js';
 import { rdkafka } from '../../src/kafka/addon.js';
 import { Cluster } from '../../src/kafka/cluster.js';
 import { openLink } from './link.js';

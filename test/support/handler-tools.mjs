@@ -2,7 +2,7 @@
 import { appendFileSync, existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { recorded } from '../../dist/src/drill/recorder.js';
+import { recorded } from '../../dist/src/harness/recorder.js';
 import { PermanentError, RetryLaterError } from '../../dist/src/handler/index.js';
 
 export function build(dir, args, parts) {

@@ -1,5 +1,5 @@
-import type { Reason } from '../../src/core/lag-reason.js';
-import { LAG_WINDOW_MS } from '../../src/core/lag-reason.js';
+import type { Reason } from '../../src/observe/lag-reason.js';
+import { LAG_WINDOW_MS } from '../../src/observe/lag-reason.js';
 import { CATALOGUE, PREFIX, type Entry } from '../../src/observe/catalogue.js';
 
 const LABEL_VALUES = {
@@ -114,7 +114,7 @@ export function metricsPage() {
       }),
   );
   const reasons = Object.entries(REASONS).map(([reason, meaning]) => [code(reason), meaning]);
-  return `<!-- Made from src/observe/catalogue.ts and test/support/metrics-page.ts: npx vitest run test/unit/metrics-page.test.ts -u -->
+  return `<!-- Made from src/observe/catalogue.ts and test/support/metrics-page.ts: npx vitest run test/docs/metrics-page.test.ts -u -->
 
 # Metrics and status
 

@@ -1,6 +1,6 @@
 // What the tests of ownership share, on top of scenario.ts.
-import { decodeGapMap } from '../../src/core/gap-map.js';
-import { checkHistory, wholeLogs } from '../../src/drill/checker.js';
+import { decodeGapMap } from '../../src/core/group/gap-map.js';
+import { checkHistory, wholeLogs } from '../../src/harness/checker.js';
 import { Consumer } from '../../src/kafka/consumer.js';
 import { until } from './scenario.js';
 

@@ -9,7 +9,7 @@ import pg from 'pg';
 import { onTestFinished } from 'vitest';
 import { freePort } from '../../scripts/lib/broker.mjs';
 import { pgbouncerPath, postgresBin } from '../../scripts/lib/system.mjs';
-import { until } from '../../src/drill/until.js';
+import { until } from '../../src/harness/until.js';
 
 /** PostgreSQL and PgBouncer refuse to run as root. */
 function account() {

@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { checkHistory, noFaults } from '../../src/drill/checker.js';
+import { checkHistory, noFaults } from '../../src/harness/checker.js';
 import { Cluster } from '../../src/kafka/cluster.js';
 import { range } from './ownership.js';
 import { until } from './scenario.js';

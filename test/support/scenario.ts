@@ -5,15 +5,15 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inject, onTestFailed, onTestFinished } from 'vitest';
 import { runTool } from '../../scripts/lib/broker.mjs';
-import { checkHistory, wholeLogs } from '../../src/drill/checker.js';
-import { HistoryFile } from '../../src/drill/history.js';
-import { recorderEnv } from '../../src/drill/recorder.js';
-import { Traffic } from '../../src/drill/traffic.js';
-import { until } from '../../src/drill/until.js';
-import { WorkerHandle } from '../../src/drill/worker-handle.js';
+import { checkHistory, wholeLogs } from '../../src/harness/checker.js';
+import { HistoryFile } from '../../src/harness/history.js';
+import { recorderEnv } from '../../src/harness/recorder.js';
+import { Traffic } from '../../src/harness/traffic.js';
+import { until } from '../../src/harness/until.js';
+import { WorkerHandle } from '../../src/harness/worker-handle.js';
 import { Cluster, partitionsOf } from '../../src/kafka/cluster.js';
 
-export { noFaults } from '../../src/drill/checker.js';
+export { noFaults } from '../../src/harness/checker.js';
 export { until };
 
 export const PROTOCOLS = ['cooperative', 'eager', 'consumer'];

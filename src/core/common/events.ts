@@ -1,0 +1,84 @@
+import type { Failure, TopicPartition } from '../../protocol/messages.js';
+import type { CommitResult, FetchError } from './ports.js';
+
+/** Why ownership changed, as far as this member can know. */
+export const TRIGGERS = [
+  'startup',
+  'shutdown',
+  'session_timeout',
+  'max_poll',
+  'offset_reset',
+  'fatal',
+  'unknown',
+] as const;
+export type Trigger = (typeof TRIGGERS)[number];
+
+export const COMMIT_RESULTS: readonly CommitResult[] = [
+  'ok',
+  'rebalancing',
+  'stale',
+  'unknown_member',
+  'metadata_too_large',
+  'unreachable',
+  'refused',
+];
+
+export const THREAD_DEATHS = ['exit', 'uncaught_error', 'out_of_memory', 'timeout', 'setup'] as const;
+export type ThreadDeath = (typeof THREAD_DEATHS)[number];
+
+/** Why a partition with a backlog finishes or commits nothing. */
+export const STALL_CAUSES = [
+  'start',
+  'leader',
+  'fetch',
+  'buffer',
+  'lease',
+  'threads',
+  'outage',
+  'failing_record',
+  'slow_handler',
+  'commit',
+  'handover',
+] as const;
+export type StallCause = (typeof STALL_CAUSES)[number];
+
+export interface OwnershipChange {
+  kind: 'assigned' | 'revoked' | 'lost';
+  trigger: Trigger;
+  memberId: string;
+  generation: number;
+  partitions: TopicPartition[];
+  kept: TopicPartition[];
+  /** Where each assigned partition starts, by its name. */
+  startOffsets?: Record<string, number>;
+  /** From the event until the partitions could start, or were given up. */
+  durationMs: number;
+}
+
+interface AtRecord extends TopicPartition {
+  offset: number;
+}
+
+export type CoreEvent =
+  | { type: 'ownership'; change: OwnershipChange }
+  /** Once for each generation that this member sees, and for each loss. */
+  | { type: 'rebalance'; trigger: Trigger }
+  /** From the first event of a rebalance, or from the start, until an assignment arrived. */
+  | { type: 'assignment'; latencyMs: number; joined: boolean; generation: number }
+  | { type: 'drained'; durationMs: number; abandoned: number }
+  | { type: 'commit'; result: CommitResult; detail: string }
+  | { type: 'final-commit-failed'; partitions: TopicPartition[] }
+  | { type: 'lease'; held: boolean }
+  | { type: 'gap-map-limit'; bytes: number; raised: boolean }
+  | ({ type: 'gap-map-ignored'; reason: string } & AtRecord)
+  | ({ type: 'offset-reset'; reason: string; from: number | undefined; to: number } & TopicPartition)
+  | ({ type: 'fetch-error'; error: FetchError } & AtRecord)
+  | { type: 'start-delayed'; partitions: TopicPartition[]; reason: string }
+  | { type: 'hook-failed'; hook: string; partitions: TopicPartition[]; failure: Failure }
+  | ({ type: 'record-failed'; attempt: number; failure: Failure; retryInMs: number | undefined } & AtRecord)
+  | ({ type: 'dead-lettered'; attempts: number; failure: Failure } & AtRecord)
+  | ({ type: 'dead-letter-failed'; error: Error } & AtRecord)
+  | { type: 'stalled'; cause: StallCause; detail: string | undefined; partitions: TopicPartition[] }
+  | { type: 'stall-ended'; partitions: TopicPartition[] }
+  | { type: 'outage'; active: boolean }
+  | { type: 'fatal'; message: string };

@@ -1,0 +1,161 @@
+/**
+ * All that the core knows of the world. No call may wait for a broker or a thread, and no callback may run before
+ * the call that was given it has returned.
+ */
+import type { RecordColumns } from '../../protocol/record-columns.js';
+import type { AbortReason, Failure, PartitionHook, TopicPartition } from '../../protocol/messages.js';
+import type { CoreEvent } from './events.js';
+
+export interface CoreSettings {
+  threads: number;
+  concurrency: number;
+  ordering: 'key' | 'partition' | 'none';
+  bufferBytes: number;
+  commitIntervalMs: number;
+  drainTimeoutMs: number;
+  leaseMs: number;
+  /** How long a broker may hold an idle fetch, and so any question that is behind it. */
+  fetchWaitMs: number;
+  /** 0 for none. */
+  handlerTimeoutMs: number;
+  retryBackoffMs: number;
+  retryBackoffMaxMs: number;
+  /** Undefined without a dead-letter topic. */
+  maxAttempts: number | undefined;
+  outageDetection: boolean;
+  offsetReset: 'earliest' | 'latest' | 'error';
+}
+
+export interface PartitionRef extends TopicPartition {
+  /** Stays the same for as long as the process runs, across assignments. */
+  readonly id: number;
+}
+
+/** A place in a log. Offsets are never negative: one that is not known is undefined, or an error. */
+export interface LogBound {
+  offset: number;
+  /** -1 where there is none, as in Kafka's protocol. */
+  leaderEpoch: number;
+}
+
+export interface Position extends TopicPartition, LogBound {}
+
+export interface Commit extends Position {
+  metadata: string;
+}
+
+export type CommitResult =
+  | 'ok'
+  /** The coordinator knows the member, but the group is moving. */
+  | 'rebalancing'
+  /** The generation or member epoch changed under the request. */
+  | 'stale'
+  | 'unknown_member'
+  | 'metadata_too_large'
+  | 'unreachable'
+  /** Sending it again will not help: no such topic, or no permission. */
+  | 'refused';
+
+export interface FetchError {
+  /** `reset`: the position is not in the log. librdkafka then fetches nothing until the partition is assigned again. */
+  kind: 'reset' | 'codec' | 'other';
+  message: string;
+  /** Where the log now parts from what was read, when the broker has said so. */
+  truncatedAt?: number;
+}
+
+export interface Dequeued {
+  count: number;
+  empty: boolean;
+  /** Everything below this was delivered or never will be. */
+  position?: LogBound;
+  logEnd?: number;
+  /** If any of the records is of a recreated topic, this is the new topic's id. */
+  topicId?: string;
+  error?: FetchError;
+}
+
+export interface GroupIdentity {
+  memberId: string;
+  generation: number;
+  /** A classic join is under way, so this generation is about to end. */
+  joining?: boolean;
+}
+
+export type Reply<T> = (result: T | Error) => void;
+
+/** Called once or several times, as brokers answer, until each partition has had its answer or its error. */
+export type Answers<P, T> = (partitions: readonly P[], answers: readonly (T | Error)[]) => void;
+
+export interface KafkaPort {
+  /** Answers an assign event. The partitions start paused. */
+  assign(partitions: readonly PartitionRef[]): void;
+  /** Answers a revoke event. */
+  unassign(partitions: readonly PartitionRef[]): void;
+  /** Gives up every partition, by way of a revoke event, and joins again. */
+  rejoin(): void;
+  isLost(): boolean;
+  identity(): GroupIdentity;
+
+  /** Throws away the prefetch. The next dequeue frees it. */
+  pause(partitions: readonly PartitionRef[]): void;
+  resume(partitions: readonly PartitionRef[]): void;
+  /** False for a partition whose fetcher has not started yet, or has stopped. */
+  seek(positions: readonly Position[]): boolean[];
+  /** May repeat records that it has given before, and may pass `maxBytes` by a little. */
+  dequeue(partition: PartitionRef, maxBytes: number, into: RecordColumns): Dequeued;
+  /** How many records are prefetched. */
+  queued(partition: PartitionRef): number;
+  /** Frees stored records. Their ids are used again. */
+  release(ids: Int32Array): void;
+
+  /** Results come in the order of the request. One partition's failure may be reported for the others too. */
+  commit(commits: readonly Commit[], done: (results: CommitResult[], detail: string) => void): void;
+  /** Undefined for a partition that has no commit. */
+  committed<P extends PartitionRef>(partitions: readonly P[], done: Answers<P, Commit | undefined>): void;
+  /** `readable` is the end as the isolation level sees it. An end comes with the epoch of the leader that answered. */
+  offsets<P extends PartitionRef>(
+    partitions: readonly P[],
+    which: 'start' | 'end' | 'readable',
+    done: Answers<P, LogBound>,
+  ): void;
+  /** A topic that does not exist, or may not be seen, is left out. Brokers before 2.8 give every topic the id ''. */
+  topicIds(topics: readonly string[], done: Reply<Map<string, string>>): void;
+}
+
+export interface Assignment extends TopicPartition {
+  readonly epoch: number;
+}
+
+export interface ThreadsPort {
+  /** Packs the records that these slab entries name, before it returns, and sends them. */
+  send(thread: number, entries: Int32Array): void;
+  abort(thread: number, ticket: number, reason: AbortReason): void;
+  /** Why a ticket that came back as FAILED did. */
+  takeFailure(thread: number, ticket: number): Failure;
+  kill(thread: number): void;
+  /** Runs in every thread. `onAssigned` must have succeeded before a partition's records are sent. */
+  hook(name: PartitionHook, partitions: readonly Assignment[], done: (failure?: Failure) => void): void;
+  startOffset(
+    partition: TopicPartition,
+    committed: number | undefined,
+    done: (offset: number | undefined, failure?: Failure) => void,
+  ): void;
+}
+
+export interface DeadLetter extends TopicPartition {
+  /** The stored record, which is copied before the call returns. */
+  id: number;
+  attempts: number;
+  failure: Failure;
+}
+
+export interface Ports {
+  kafka: KafkaPort;
+  threads: ThreadsPort;
+  deadLetter(letter: DeadLetter, done: (error?: Error) => void): void;
+  nowMs(): number;
+  /** In [0, 1). */
+  random(): number;
+  emit(event: CoreEvent): void;
+}

@@ -1,0 +1,42 @@
+import type { Partition } from '../group/partition.js';
+import type { Ports } from '../common/ports.js';
+
+const INTERVAL_MS = 2000;
+
+/** Asks where the logs end. Fetching does not tell that of a partition that is held or paused, or whose leader is silent. */
+export class LogWatch {
+  /** When the first question was asked that no leader has answered since. */
+  #silentSinceMs: number | undefined;
+  readonly #ports: Ports;
+  /** Those with a question open. A leader that does not answer is not asked again meanwhile. */
+  readonly #asked = new Set<Partition>();
+  #askedAtMs = -Infinity;
+
+  constructor(ports: Ports) {
+    this.#ports = ports;
+  }
+
+  silentMs(nowMs: number): number {
+    return nowMs - (this.#silentSinceMs ?? nowMs);
+  }
+
+  tick(active: readonly Partition[], nowMs: number): void {
+    if (active.length === 0) this.#silentSinceMs = undefined;
+    if (active.length === 0 || nowMs - this.#askedAtMs < INTERVAL_MS) return;
+    this.#askedAtMs = nowMs;
+    const due = active.filter((partition) => !this.#asked.has(partition));
+    if (due.length === 0) return;
+    this.#silentSinceMs ??= nowMs;
+    for (const partition of due) this.#asked.add(partition);
+    this.#ports.kafka.offsets(due, 'end', (partitions, ends) =>
+      partitions.forEach((partition, i) => {
+        const end = ends[i];
+        this.#asked.delete(partition);
+        if (end instanceof Error) return;
+        this.#silentSinceMs = undefined;
+        partition.logEnd = Math.max(partition.logEnd, end.offset);
+        partition.logEndAtMs = this.#ports.nowMs();
+      }),
+    );
+  }
+}

@@ -1,0 +1,199 @@
+import { NONE } from '../../protocol/slab.js';
+import { mostGaps, widestGapMap, type Range } from './gap-map.js';
+import type { RecordTable } from '../records/record-table.js';
+
+/** So that a broker with a tiny metadata limit costs repeats, not concurrency. */
+const LEAST_WINDOW_BYTES = 256;
+const ALWAYS_ADMITTED = 16;
+
+/**
+ * One partition's unfinished records, as a list in offset order. Its head is the commit point. Records are admitted to
+ * lanes from the front, and only an admitted record can finish, so every gap lies below the first one still waiting.
+ */
+export class OffsetTracker {
+  readonly #table: RecordTable;
+  /** What an earlier owner finished. It is carried forward until admission has passed it. */
+  #inherited: readonly Range[] = [];
+  /** No record that it covers has a later leader epoch. Infinity when that is not known. */
+  #inheritedEpoch = Infinity;
+  #inheritedAtDelivery = 0;
+  #inheritedAtAdmission = 0;
+  #tail = NONE;
+  #admitted = 0;
+  /** The leader epoch of the offsets below each mark. */
+  #epochs: { below: number; leaderEpoch: number }[] = [];
+
+  /** The oldest unfinished record, or NONE. */
+  head = NONE;
+  /** The oldest record that is not admitted yet, or NONE. */
+  waiting = NONE;
+  unfinished = 0;
+  /** The first offset that has not been delivered. Negative until `start`. */
+  next = -1;
+  /** How many records have finished. */
+  finishes = 0;
+  /** Changes whenever a commit would. */
+  version = 0;
+
+  constructor(table: RecordTable) {
+    this.#table = table;
+  }
+
+  start(offset: number, leaderEpoch: number, inherited: readonly Range[]): void {
+    this.next = offset;
+    this.#inherited = inherited;
+    this.#inheritedEpoch = inherited.length > 0 && leaderEpoch >= 0 ? leaderEpoch : Infinity;
+    this.#epochs = [{ below: offset, leaderEpoch }];
+    this.version++;
+  }
+
+  get started(): boolean {
+    return this.next >= 0;
+  }
+
+  get commitPoint(): number {
+    return this.head === NONE ? this.next : this.#table.offset[this.head];
+  }
+
+  /**
+   * Notes that the log has a record of this leader epoch at this offset, before it is added. If an earlier owner
+   * finished that offset under an older leader, the log was truncated and written again, and the rest of its map is void.
+   */
+  sawEpoch(offset: number, leaderEpoch: number): void {
+    if (leaderEpoch <= this.#inheritedEpoch || offset < this.next) return;
+    this.#inheritedEpoch = Infinity;
+    this.#inherited = this.#inherited
+      .filter(([from]) => from < offset)
+      .map(([from, to]): Range => [from, Math.min(to, offset)]);
+    this.#inheritedAtAdmission = Math.min(this.#inheritedAtAdmission, this.#inherited.length);
+  }
+
+  /** Whether `sawEpoch` could still change anything. */
+  get checksEpochs(): boolean {
+    return this.#inheritedEpoch < Infinity && this.#inheritedAtDelivery < this.#inherited.length;
+  }
+
+  /** Takes a delivered record, at or above `next`. False when an earlier owner has finished it. */
+  add(id: number, offset: number): boolean {
+    this.next = offset + 1;
+    if (this.#inheritedAtDelivery < this.#inherited.length && this.#isInherited(offset)) return false;
+    const table = this.#table;
+    table.offset[id] = offset;
+    table.previous[id] = this.#tail;
+    table.next[id] = NONE;
+    if (this.#tail === NONE) this.head = id;
+    else table.next[this.#tail] = id;
+    this.#tail = id;
+    if (this.waiting === NONE) this.waiting = id;
+    this.unfinished++;
+    return true;
+  }
+
+  /** Ends a delivery: nothing more will come below `position`. That is how the commit passes a final marker. */
+  advance(position: number, leaderEpoch: number): void {
+    this.next = Math.max(this.next, position);
+    this.sawEpoch(position, leaderEpoch);
+    const last = this.#epochs[this.#epochs.length - 1];
+    if (this.next === last.below) return;
+    if (last.leaderEpoch === leaderEpoch) last.below = this.next;
+    else this.#epochs.push({ below: this.next, leaderEpoch });
+    while (this.#epochs[0].below < this.commitPoint) this.#epochs.shift();
+    this.version++;
+  }
+
+  /**
+   * The leader epoch of the record before `offset`, or a later one that has been seen. Whatever replaces that record
+   * after a truncation is written by a leader that is newer still.
+   */
+  leaderEpochAt(offset: number): number {
+    const epochs = this.#epochs;
+    if (offset <= this.next) return epochs.find((mark) => mark.below >= offset)?.leaderEpoch ?? -1;
+    return this.#inheritedEpoch < Infinity ? this.#inheritedEpoch : -1;
+  }
+
+  /** How many waiting records, up to `most`, can be admitted while the gap map is sure to fit. */
+  admissible(most: number, limitBytes: number): number {
+    if (this.waiting === NONE) return 0;
+    const { offset, next } = this.#table;
+    const bytes = Math.max(limitBytes, LEAST_WINDOW_BYTES);
+    const base = offset[this.head];
+    const inherited = this.#inheritedFrom(offset[this.waiting]);
+    const inheritedTop = inherited > 0 ? this.#inherited[this.#inherited.length - 1][1] : base;
+    const gaps = mostGaps(bytes, Math.max(this.next, inheritedTop) - base) - inherited;
+    const byCount = Math.max(gaps, ALWAYS_ADMITTED) - this.#admitted;
+    const widest = base + widestGapMap(bytes);
+    const top = inheritedTop <= widest ? widest : base;
+    let count = 0;
+    for (let id = this.waiting; id !== NONE && count < most && (count < byCount || offset[id] < top); id = next[id]) {
+      count++;
+    }
+    return count;
+  }
+
+  admit(): number {
+    const id = this.waiting;
+    this.waiting = this.#table.next[id];
+    this.#admitted++;
+    return id;
+  }
+
+  finish(id: number): void {
+    const { previous, next } = this.#table;
+    const before = previous[id];
+    const after = next[id];
+    if (before === NONE) this.head = after;
+    else next[before] = after;
+    if (after === NONE) this.#tail = before;
+    else previous[after] = before;
+    this.#admitted--;
+    this.unfinished--;
+    this.finishes++;
+    this.version++;
+  }
+
+  /** What needs no run above the commit point. Offsets that were never delivered count as finished. */
+  finishedRanges(): Range[] {
+    const { offset, next } = this.#table;
+    const edge = this.waiting === NONE ? this.next : offset[this.waiting];
+    const ranges: [number, number][] = [];
+    for (let id = this.head; id !== this.waiting; id = next[id]) {
+      const to = next[id] === NONE ? edge : offset[next[id]];
+      if (to > offset[id] + 1) ranges.push([offset[id] + 1, to]);
+    }
+    for (const [from, to] of this.#inherited.slice(this.#inherited.length - this.#inheritedFrom(edge))) {
+      const last = ranges.at(-1);
+      if (last && last[1] >= from) last[1] = to;
+      else ranges.push([Math.max(from, edge), to]);
+    }
+    return ranges;
+  }
+
+  /** How many records below `logEnd` are really left to do, at most. */
+  backlog(logEnd: number): number {
+    let left = this.unfinished + Math.max(0, logEnd - this.next);
+    for (const [from, to] of this.#inherited) left -= Math.max(0, Math.min(to, logEnd) - Math.max(from, this.next));
+    return left;
+  }
+
+  /** The unfinished records' ids, oldest first. */
+  *ids(): Generator<number> {
+    for (let id = this.head; id !== NONE; id = this.#table.next[id]) yield id;
+  }
+
+  #isInherited(offset: number): boolean {
+    const ranges = this.#inherited;
+    while (this.#inheritedAtDelivery < ranges.length && ranges[this.#inheritedAtDelivery][1] <= offset) {
+      this.#inheritedAtDelivery++;
+    }
+    return this.#inheritedAtDelivery < ranges.length && ranges[this.#inheritedAtDelivery][0] <= offset;
+  }
+
+  /** How many inherited ranges reach beyond `edge`, which never goes back. */
+  #inheritedFrom(edge: number): number {
+    const ranges = this.#inherited;
+    while (this.#inheritedAtAdmission < ranges.length && ranges[this.#inheritedAtAdmission][1] <= edge) {
+      this.#inheritedAtAdmission++;
+    }
+    return ranges.length - this.#inheritedAtAdmission;
+  }
+}

@@ -1,0 +1,83 @@
+import { decodeGapMap, type Range } from './gap-map.js';
+import type { Commit, CoreSettings, LogBound } from '../common/ports.js';
+
+export const RECREATED = 'the topic was deleted and created again';
+
+export interface Log {
+  start: number;
+  end: number;
+  /** The end as the isolation level sees it. */
+  readable: number;
+  /** Of the leader that gave the end. */
+  leaderEpoch: number;
+}
+
+export interface StartPosition {
+  offset: number;
+  leaderEpoch: number;
+  finished: Range[];
+  /** Why it is not where the commit or the hook said. */
+  reset?: string;
+  /** Why the commit's metadata was not used. */
+  ignored?: string;
+}
+
+/** Where a partition starts. An error means that it has no valid position, and the policy forbids choosing one. */
+export function chooseStart(
+  commit: Commit | undefined,
+  fromHook: number | undefined,
+  log: Log,
+  policy: CoreSettings['offsetReset'],
+): StartPosition | Error {
+  const wanted = fromHook === undefined ? commit : { offset: fromHook, leaderEpoch: -1, metadata: '' };
+  if (!wanted) return byPolicy(log, policy, undefined);
+  const { offset, leaderEpoch, metadata } = wanted;
+  const map = decodeGapMap(offset, metadata);
+  let finished = Array.isArray(map) ? map : [];
+  let ignored = Array.isArray(map) ? undefined : map.ignored;
+  if ((finished.at(-1)?.[1] ?? 0) > log.end) {
+    finished = [];
+    ignored = 'it reaches beyond the end of the log';
+  }
+  // A newer leader with a shorter log has truncated it. Its answer to the fetcher says where, which no policy can know.
+  const truncated = leaderEpoch >= 0 && log.leaderEpoch > leaderEpoch;
+  if (offset >= log.start && (offset <= log.end || truncated)) return { offset, leaderEpoch, finished, ignored };
+  if (offset > log.end) return byPolicy(log, policy, `offset ${offset} is beyond the end of the log, ${log.end}`);
+  const start = byPolicy(log, policy, `the log was trimmed past offset ${offset}, and now starts at ${log.start}`);
+  if (start instanceof Error) return start;
+  // Trimming leaves the rest of the log as it was, so what finished there still has.
+  finished = finished.filter(([, to]) => to > start.offset);
+  return finished.length > 0 ? { ...start, leaderEpoch, finished } : start;
+}
+
+/** A broker that has been deposed, and does not know it yet, gives the end that the log had then. */
+export function isOutdated(end: LogBound, knownEpoch: number): boolean {
+  return end.leaderEpoch >= 0 && end.leaderEpoch < knownEpoch;
+}
+
+function byPolicy(log: Log, policy: CoreSettings['offsetReset'], reset: string | undefined): StartPosition | Error {
+  if (policy === 'error') return new Error(reset ?? 'the group has no committed offset');
+  const offset = policy === 'earliest' ? log.start : log.readable;
+  return { offset, leaderEpoch: log.leaderEpoch, finished: [], reset };
+}
+
+/** Why the position of a running partition is no longer good. */
+export interface Reset {
+  reason: string;
+  /** Where to go on, when the cause says so. Otherwise the policy decides. */
+  to?: number | 'start';
+}
+
+/** Where a partition goes on after a reset. It never passes an unfinished record that the log still has. */
+export function afterReset(
+  { reason, to }: Reset,
+  commitPoint: number,
+  log: Log,
+  policy: CoreSettings['offsetReset'],
+): StartPosition | Error {
+  const start = byPolicy(log, policy, reason);
+  if (start instanceof Error) return start;
+  const chosen = to === 'start' ? log.start : (to ?? start.offset);
+  const trimmed = to === undefined && commitPoint < log.start;
+  return { ...start, offset: trimmed ? chosen : Math.max(log.start, Math.min(chosen, commitPoint)) };
+}

@@ -1,0 +1,291 @@
+import type { Failure } from '../../protocol/messages.js';
+import { backoffMs } from '../common/backoff.js';
+import type { Committer } from './committer.js';
+import { nameOf, plain, type Partition } from './partition.js';
+import type { Commit, CoreSettings, LogBound, Ports } from '../common/ports.js';
+import {
+  afterReset,
+  chooseStart,
+  isOutdated,
+  RECREATED,
+  type Log,
+  type Reset,
+  type StartPosition,
+} from './start-position.js';
+import type { Timers } from '../common/timers.js';
+import { differ, type TopicWatch } from './topic-watch.js';
+
+const FIRST_RETRY_MS = 100;
+const LAST_RETRY_MS = 2000;
+const LAST_HOOK_RETRY_MS = 5000;
+const SLOW_MS = 10_000;
+
+/** What has been learnt about a partition so far. */
+interface Inquiry {
+  partition: Partition;
+  topicId?: string;
+  commit?: Commit;
+  fromHook?: number;
+  start?: LogBound;
+  readable?: LogBound;
+  end?: LogBound;
+  /** The latest leader epoch that the partition is known to have had, and since when its leader has given an older one. */
+  knownEpoch: number;
+  outdatedAtMs?: number;
+}
+
+/** Tells how some of the partitions fared: for each, nothing or what went wrong. */
+type Outcomes = (some: readonly Inquiry[], problems: readonly (string | undefined)[]) => void;
+
+interface Step {
+  /** What a partition waits for meanwhile. */
+  awaits: string;
+  /** A hook fails for all its partitions at once, so they are halved until the one at fault is alone. */
+  hook?: true;
+  ask(group: readonly Inquiry[], done: Outcomes): void;
+}
+
+/**
+ * Gets new partitions ready: runs the hooks, reads their commits and their logs' bounds, and fixes where each starts.
+ * A partition goes on only with an answer to every question, and none waits for another's.
+ */
+export class Starter {
+  readonly #settings: CoreSettings;
+  readonly #ports: Ports;
+  readonly #timers: Timers;
+  readonly #committer: Committer;
+  readonly #topics: TopicWatch;
+  /** These come last, so that a commit or a hook's offset cannot be newer than the log end that it is compared with. */
+  readonly #logSteps: Step[];
+
+  constructor(settings: CoreSettings, ports: Ports, timers: Timers, committer: Committer, topics: TopicWatch) {
+    this.#settings = settings;
+    this.#ports = ports;
+    this.#timers = timers;
+    this.#committer = committer;
+    this.#topics = topics;
+    const readable = settings.offsetReset === 'latest' ? [this.#bound('readable')] : [];
+    this.#logSteps = [this.#bound('start'), ...readable, this.#bound('end')];
+  }
+
+  start(partitions: readonly Partition[], ready: (partition: Partition) => void): void {
+    const { offsetReset } = this.#settings;
+    const steps = [this.#onAssigned, this.#topicIds, this.#commits, this.#startOffsets, ...this.#logSteps];
+    const inquiries = partitions.map((partition) => ({ partition, knownEpoch: -1 }));
+    this.#run(inquiries, steps, 0, (inquiry, log, topicId) => {
+      const { partition, commit, fromHook } = inquiry;
+      const from = fromHook ?? commit?.offset;
+      const start =
+        fromHook === undefined && this.#topics.isNew(partition, topicId, commit)
+          ? afterReset({ reason: RECREATED, to: 'start' }, log.start, log, offsetReset)
+          : chooseStart(commit, fromHook, log, offsetReset);
+      if (!this.#begin(partition, start, from, log, topicId)) return;
+      if (start.offset === commit?.offset && (start.ignored ?? start.reset ?? fromHook) === undefined) {
+        partition.committedVersion = partition.tracker.version;
+      }
+      // "Latest" moves. Unless it is committed first, a crash would skip the records that arrive meanwhile.
+      if (offsetReset === 'latest' && start.offset !== from) this.#anchor(partition, ready);
+      else ready(partition);
+    });
+    this.#timers.after(SLOW_MS, () => {
+      const late = partitions.filter(({ state }) => state === 'assigning');
+      if (late.length > 0) this.#delayed(late, 'a hook or the broker has not answered');
+    });
+  }
+
+  /** Commits a new position, for whoever has the partition next. `old` is the assignment that lost its own. */
+  reset(partition: Partition, old: Partition, reset: Reset, done: (partition: Partition) => void): void {
+    const { commitPoint, next } = old.tracker;
+    const knownEpoch = old.recreated ? -1 : old.tracker.leaderEpochAt(next);
+    this.#run([{ partition, knownEpoch }], [this.#topicIds, ...this.#logSteps], 0, (_, log, topicId) => {
+      const cause: Reset = differ(old.topicId, topicId) ? { reason: RECREATED, to: 'start' } : reset;
+      const start = afterReset(cause, commitPoint, log, this.#settings.offsetReset);
+      if (this.#begin(partition, start, next, log, topicId)) this.#anchor(partition, done);
+    });
+  }
+
+  #begin(
+    owner: Partition,
+    start: StartPosition | Error,
+    from: number | undefined,
+    log: Log,
+    topicId: string,
+  ): start is StartPosition {
+    const { topic, partition } = owner;
+    if (start instanceof Error) {
+      const remedy =
+        "KAFKA_AUTO_OFFSET_RESET=error forbids choosing one: set the group's offsets, or use earliest or latest";
+      this.#ports.emit({ type: 'fatal', message: `${nameOf(owner)} has no position (${start.message}). ${remedy}` });
+      return false;
+    }
+    const { offset, reset, ignored } = start;
+    if (reset) this.#ports.emit({ type: 'offset-reset', topic, partition, reason: reset, from, to: offset });
+    if (ignored) this.#ports.emit({ type: 'gap-map-ignored', topic, partition, offset, reason: ignored });
+    owner.problem = undefined;
+    owner.logEnd = log.end;
+    owner.logEndAtMs = this.#ports.nowMs();
+    owner.startOffset = offset;
+    owner.tracker.start(offset, start.leaderEpoch, start.finished);
+    this.#topics.started(owner, topicId);
+    return true;
+  }
+
+  #anchor(partition: Partition, done: (partition: Partition) => void): void {
+    partition.problem = 'the coordinator has not accepted its first position';
+    this.#committer.flush([partition], (failed) => {
+      if (partition.state !== 'assigning') return;
+      if (failed.length > 0) return this.#anchor(partition, done);
+      partition.problem = undefined;
+      done(partition);
+    });
+  }
+
+  /** Goes through the steps for as long as the partitions are being assigned. */
+  #run(
+    all: readonly Inquiry[],
+    steps: readonly Step[],
+    failures: number,
+    done: (inquiry: Inquiry, log: Log, topicId: string) => void,
+  ): void {
+    const group = all.filter(({ partition }) => partition.state === 'assigning');
+    if (group.length === 0) return;
+    if (steps.length === 0) {
+      for (const inquiry of group) {
+        const { start, end, readable = end, topicId } = inquiry;
+        if (!start || !end || !readable || topicId === undefined) throw new Error('a step has left no answer');
+        const log = { start: start.offset, end: end.offset, readable: readable.offset, leaderEpoch: end.leaderEpoch };
+        done(inquiry, log, topicId);
+      }
+      return;
+    }
+    const [step] = steps;
+    if (failures === 0) for (const { partition } of group) partition.problem = `${step.awaits} has not answered`;
+    step.ask(group, (some, problems) => {
+      const failed = some.filter((_, i) => problems[i] !== undefined);
+      some.forEach(({ partition }, i) => (partition.problem = problems[i]));
+      const passed = some.filter((_, i) => problems[i] === undefined);
+      this.#run(passed, steps.slice(1), 0, done);
+      if (failed.length === 0) return;
+      this.#delayed(partitionsOf(failed), failed[0].partition.problem ?? '');
+      const half = step.hook ? Math.ceil(failed.length / 2) : failed.length;
+      const mostMs = step.hook ? LAST_HOOK_RETRY_MS : LAST_RETRY_MS;
+      this.#timers.after(backoffMs(failures + 1, FIRST_RETRY_MS, mostMs, this.#ports.random()), () => {
+        this.#run(failed.slice(0, half), steps, failures + 1, done);
+        this.#run(failed.slice(half), steps, failures + 1, done);
+      });
+    });
+  }
+
+  readonly #onAssigned: Step = {
+    awaits: 'onAssigned',
+    hook: true,
+    ask: (group, done) => {
+      const partitions = partitionsOf(group);
+      this.#ports.threads.hook('onAssigned', partitions, (failure) => {
+        const problem = failure && this.#hookFailed('onAssigned', partitions, failure);
+        done(
+          group,
+          group.map(() => problem),
+        );
+      });
+    },
+  };
+
+  readonly #topicIds: Step = {
+    awaits: 'Kafka',
+    ask: (group, done) =>
+      this.#ports.kafka.topicIds([...new Set(partitionsOf(group).map(({ topic }) => topic))], (ids) => {
+        const problems = group.map((inquiry) => {
+          if (ids instanceof Error) return `no broker describes its topic (${ids.message})`;
+          inquiry.topicId = ids.get(inquiry.partition.topic);
+          return inquiry.topicId === undefined ? 'its topic does not exist, or may not be read' : undefined;
+        });
+        done(group, problems);
+      }),
+  };
+
+  readonly #commits: Step = {
+    awaits: "the group's coordinator",
+    ask: (group, done) =>
+      this.#ports.kafka.committed(
+        partitionsOf(group),
+        noting(group, done, 'its commit', (inquiry, commit: Commit | undefined) => {
+          inquiry.commit = commit;
+          inquiry.knownEpoch = commit?.leaderEpoch ?? -1;
+          return undefined;
+        }),
+      ),
+  };
+
+  readonly #startOffsets: Step = {
+    awaits: 'startOffset',
+    hook: true,
+    ask: (group, done) => {
+      const answered = new Map<Inquiry, string | undefined>();
+      // Those that answer together go on together, so that they share their requests. One that hangs holds up no other.
+      const goOn = (): void => {
+        const [some, problems] = [[...answered.keys()], [...answered.values()]];
+        answered.clear();
+        done(some, problems);
+      };
+      for (const inquiry of group) {
+        this.#ports.threads.startOffset(inquiry.partition, inquiry.commit?.offset, (offset, failure) => {
+          inquiry.fromHook = offset;
+          if (answered.size === 0) this.#timers.after(0, goOn);
+          answered.set(inquiry, failure && this.#hookFailed('startOffset', [inquiry.partition], failure));
+        });
+      }
+    },
+  };
+
+  #bound(which: 'start' | 'readable' | 'end'): Step {
+    const note = (inquiry: Inquiry, bound: LogBound): string | undefined => {
+      inquiry[which] = bound;
+      return which === 'start' ? undefined : this.#doubt(inquiry, bound);
+    };
+    return {
+      awaits: 'its leader',
+      ask: (group, done) => this.#ports.kafka.offsets(partitionsOf(group), which, noting(group, done, 'its log', note)),
+    };
+  }
+
+  /** An epoch that stays old is no stale broker's: the commit came from another cluster, or an earlier topic. */
+  #doubt(inquiry: Inquiry, end: LogBound): string | undefined {
+    const { knownEpoch, commit } = inquiry;
+    const matters = !commit || commit.offset > end.offset || commit.metadata !== '';
+    if (!matters || !isOutdated(end, knownEpoch)) return undefined;
+    const nowMs = this.#ports.nowMs();
+    if (nowMs - (inquiry.outdatedAtMs ??= nowMs) >= this.#settings.leaseMs) return undefined;
+    return `its leader answers for epoch ${end.leaderEpoch}, though the partition has had epoch ${knownEpoch}`;
+  }
+
+  #hookFailed(hook: string, partitions: readonly Partition[], failure: Failure): string {
+    this.#ports.emit({ type: 'hook-failed', hook, partitions: plain(partitions), failure });
+    return `${hook} threw`;
+  }
+
+  #delayed(partitions: readonly Partition[], reason: string): void {
+    this.#ports.emit({ type: 'start-delayed', partitions: plain(partitions), reason });
+  }
+}
+
+function partitionsOf(group: readonly Inquiry[]): Partition[] {
+  return group.map(({ partition }) => partition);
+}
+
+/** Takes a broker's answers about some of a group. `note` keeps one, and says what is wrong with it. */
+function noting<T>(
+  group: readonly Inquiry[],
+  done: Outcomes,
+  what: string,
+  note: (inquiry: Inquiry, answer: T) => string | undefined,
+): (partitions: readonly Partition[], answers: readonly (T | Error)[]) => void {
+  return (partitions, answers) => {
+    const byPartition = new Map(group.map((inquiry) => [inquiry.partition, inquiry]));
+    const some = partitions.flatMap((partition) => byPartition.get(partition) ?? []);
+    const problems = answers.map((answer, i) =>
+      answer instanceof Error ? `${what} cannot be read (${answer.message})` : note(some[i], answer),
+    );
+    done(some, problems);
+  };
+}

@@ -1,0 +1,55 @@
+import type { Partition } from '../group/partition.js';
+
+/** What librdkafka spends on a prefetched record beyond its payload. */
+export const PREFETCH_OVERHEAD_BYTES = 450;
+
+/** Half of the buffer is for librdkafka's prefetch, half for dequeued records. */
+export function halfOf(bufferBytes: number): number {
+  return bufferBytes / 2;
+}
+
+/** How much of a partition to ask for in one fetch. Small records take several times this once they are parsed. */
+export function partitionFetchBytes(bufferBytes: number): number {
+  return Math.min(1024 * 1024, Math.max(4 * 1024, Math.floor(bufferBytes / 512)));
+}
+
+/**
+ * Shares out the memory for dequeued records. Half of it is reserved in equal parts, so that stuck partitions cannot
+ * starve the others. The rest is common, so that a whole fetch fits even when the parts are small.
+ */
+export class Budget {
+  readonly #limitBytes: number;
+  #reservedBytes = 0;
+  #mostBytes = 0;
+  #commonLeftBytes = 0;
+  #leftBytes = 0;
+
+  constructor(bufferBytes: number) {
+    this.#limitBytes = halfOf(bufferBytes);
+  }
+
+  /** `usedBytes` includes what partitions that are leaving still hold. */
+  recount(partitions: readonly Partition[], usedBytes: number): void {
+    this.#reservedBytes = this.#limitBytes / 2 / partitions.length;
+    this.#mostBytes = Math.max(2 * this.#reservedBytes, this.#limitBytes / 8);
+    this.#leftBytes = this.#limitBytes - usedBytes;
+    this.#commonLeftBytes = this.#limitBytes / 2;
+    for (const { bytes } of partitions) this.#commonLeftBytes -= Math.max(0, bytes - this.#reservedBytes);
+  }
+
+  /**
+   * What a partition may dequeue now: 0 until it is worth a call. A dequeue takes at least one record, so that one larger
+   * than the whole buffer passes too.
+   */
+  room({ bytes }: Partition): number {
+    const common = Math.min(this.#mostBytes - bytes, this.#commonLeftBytes);
+    const room = Math.min(this.#leftBytes, Math.max(this.#reservedBytes - bytes, common));
+    return room >= this.#reservedBytes / 4 || (bytes === 0 && room > 0) ? room : 0;
+  }
+
+  /** The partition has just grown by `addedBytes`. */
+  spend({ bytes }: Partition, addedBytes: number): void {
+    this.#leftBytes -= addedBytes;
+    this.#commonLeftBytes -= Math.min(addedBytes, Math.max(0, bytes - this.#reservedBytes));
+  }
+}

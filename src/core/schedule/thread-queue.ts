@@ -1,0 +1,183 @@
+import { QUEUED, RECALLED, type Board } from '../../protocol/board.js';
+import {
+  ENTRY_AFTER,
+  ENTRY_ATTEMPT,
+  ENTRY_EPOCH,
+  ENTRY_RECORD,
+  ENTRY_TICKET,
+  ENTRY_WORDS,
+  NONE,
+} from '../../protocol/slab.js';
+import type { ThreadsPort } from '../common/ports.js';
+
+const SLAB_RECORDS = 1024;
+const MOST_SLAB_CHARGE = 256 * 1024;
+/** A thread is sent what it has been getting through in this time, beyond its slots. */
+const LOOKAHEAD_MS = 20;
+/** More would only push the tables out of the processor's cache. */
+const MOST_LOOKAHEAD = 2048;
+
+/** How many records a thread may run at once. */
+export function slotsOf(thread: number, threads: number, concurrency: number): number {
+  return Math.floor(concurrency / threads) + (thread < concurrency % threads ? 1 : 0);
+}
+
+/** How many tickets a thread's board needs. */
+export function ticketsFor(slots: number): number {
+  return 3 * slots + 3 * MOST_LOOKAHEAD;
+}
+
+/** The main thread's account of one living thread: its tickets, and how much more it wants. */
+export class Seat {
+  readonly thread: number;
+  readonly slots: number;
+  readonly board: Board;
+  /** By ticket. NONE when the ticket is free, or when its record was taken back and it has not come home yet. */
+  readonly recordOf: Int32Array;
+  /** Every ticket in use is below this. */
+  ticketEnd = 0;
+  ticketsOut = 0;
+  /** Tickets that are out with no record. Many of them mark a thread that is not listening. */
+  orphans = 0;
+  lanes = 0;
+  /** How many lanes it should have. */
+  appetite: number;
+  /** Set while it takes no ordinary work: it is about to be replaced, or runs suspects alone. */
+  reserved: 'condemned' | 'quarantine' | undefined;
+
+  readonly #threads: ThreadsPort;
+  readonly #isOut: Uint8Array;
+  #cursor = 0;
+  #read = 0;
+  readonly #outbox: Int32Array;
+  readonly #slabCharge: number;
+  #outboxWords = 0;
+  #outboxCharge = 0;
+  #lookahead = 0;
+  #measuredAtMs = 0;
+  #readAtMeasure = 0;
+
+  /** A running record pins its slab in the thread, so `slabCharge` is what each slot may cost, in charged bytes. */
+  constructor(thread: number, slots: number, board: Board, threads: ThreadsPort, slabCharge = MOST_SLAB_CHARGE) {
+    this.#slabCharge = Math.min(slabCharge, MOST_SLAB_CHARGE);
+    this.thread = thread;
+    this.slots = slots;
+    this.board = board;
+    this.appetite = slots;
+    this.#threads = threads;
+    this.recordOf = new Int32Array(board.states.length).fill(NONE);
+    this.#isOut = new Uint8Array(board.states.length);
+    this.#outbox = new Int32Array(Math.min(SLAB_RECORDS, board.states.length) * ENTRY_WORDS);
+  }
+
+  get hungry(): boolean {
+    return this.lanes < this.appetite && this.reserved === undefined && this.ticketsOut < this.recordOf.length;
+  }
+
+  /** Records that are sent ahead leave enough tickets to fill every slot. */
+  get takesMoreAhead(): boolean {
+    return this.reserved === undefined && this.ticketsOut < this.recordOf.length - this.slots;
+  }
+
+  /** How many new lanes it takes in a row. Only a fast thread takes many: slow records are dealt out one by one. */
+  get helping(): number {
+    return 1 + ((this.appetite - this.slots) >> 5);
+  }
+
+  get load(): number {
+    return (this.lanes + this.orphans) / this.slots;
+  }
+
+  /** Puts a record in the next slab, and returns its ticket. */
+  send(id: number, after: number, attempt: number, epoch: number, charge: number, nowMs: number): number {
+    const ticket = this.#nextTicket();
+    this.recordOf[ticket] = id;
+    this.board.states[ticket] = QUEUED;
+    this.board.sinceMs[ticket] = nowMs;
+    const outbox = this.#outbox;
+    const at = this.#outboxWords;
+    outbox[at + ENTRY_RECORD] = id;
+    outbox[at + ENTRY_TICKET] = ticket;
+    outbox[at + ENTRY_AFTER] = after;
+    outbox[at + ENTRY_ATTEMPT] = attempt;
+    outbox[at + ENTRY_EPOCH] = epoch;
+    this.#outboxWords += ENTRY_WORDS;
+    this.#outboxCharge += charge;
+    if (this.#outboxWords === outbox.length || this.#outboxCharge >= this.#slabCharge) this.flush();
+    return ticket;
+  }
+
+  flush(): void {
+    if (this.#outboxWords > 0) this.#threads.send(this.thread, this.#outbox.subarray(0, this.#outboxWords));
+    this.#outboxWords = 0;
+    this.#outboxCharge = 0;
+  }
+
+  /** True when the record is sure never to start. It needs no answer, so it works on a thread that is busy computing. */
+  recall(ticket: number): boolean {
+    return Atomics.compareExchange(this.board.states, ticket, QUEUED, RECALLED) === QUEUED;
+  }
+
+  orphan(ticket: number): void {
+    this.recordOf[ticket] = NONE;
+    this.orphans++;
+  }
+
+  /** How many ring entries are waiting. */
+  unread(): number {
+    return (Atomics.load(this.board.written, 0) - this.#read) | 0;
+  }
+
+  read(): number {
+    const entry = this.board.ring[this.#read & (this.board.ring.length - 1)];
+    this.#read = (this.#read + 1) | 0;
+    return entry;
+  }
+
+  /** Frees a ticket that came back, and returns its record or NONE. */
+  redeem(ticket: number): number {
+    const id = this.recordOf[ticket];
+    if (id === NONE) this.orphans--;
+    this.recordOf[ticket] = NONE;
+    this.#isOut[ticket] = 0;
+    if (--this.ticketsOut === 0) this.ticketEnd = 0;
+    return id;
+  }
+
+  /** The tickets that have a record, in one of these states. */
+  tickets(...states: number[]): number[] {
+    const found: number[] = [];
+    for (let ticket = 0; ticket < this.ticketEnd; ticket++) {
+      if (this.recordOf[ticket] !== NONE && states.includes(this.board.states[ticket])) found.push(ticket);
+    }
+    return found;
+  }
+
+  /** Fits the appetite to the thread's pace, so that a freed slot never waits for a round trip. */
+  measure(nowMs: number): void {
+    const elapsedMs = nowMs - this.#measuredAtMs;
+    const done = (this.#read - this.#readAtMeasure) | 0;
+    this.#lookahead = Math.max(this.#lookahead, (done * LOOKAHEAD_MS) / Math.max(elapsedMs, LOOKAHEAD_MS));
+    if (elapsedMs >= LOOKAHEAD_MS) {
+      this.#lookahead *= 0.9 ** (elapsedMs / LOOKAHEAD_MS);
+      this.#measuredAtMs = nowMs;
+      this.#readAtMeasure = this.#read;
+    }
+    this.appetite = this.slots === 0 ? 0 : this.slots + Math.min(MOST_LOOKAHEAD, Math.round(this.#lookahead));
+  }
+
+  /** Tickets go round in order, so that the two threads do not fight over the board's cache lines. */
+  #nextTicket(): number {
+    const isOut = this.#isOut;
+    let ticket = this.#cursor;
+    while (ticket < this.ticketEnd && isOut[ticket] === 1) ticket++;
+    if (ticket >= this.ticketEnd) {
+      const crowded = 2 * this.ticketsOut >= this.ticketEnd && this.ticketEnd < isOut.length;
+      ticket = crowded ? this.ticketEnd++ : isOut.indexOf(0);
+    }
+    isOut[ticket] = 1;
+    this.#cursor = ticket + 1;
+    this.ticketsOut++;
+    return ticket;
+  }
+}

@@ -1,0 +1,192 @@
+import type { CoreEvent } from '../core/common/events.js';
+import { explainLag, LAG_WINDOW_MS, type Evidence, type Phase } from './lag-reason.js';
+import type { PartitionSnapshot, Snapshot } from '../core/snapshot.js';
+import type { Wait } from '../core/common/wait.js';
+import type { Cause } from '../kafka/errors.js';
+import type { Identity, Readings } from './metrics.js';
+import type { ChangeStatus, PartitionStatus, Point, Status } from './status.js';
+import { headlineOf, waitsOf } from './waits.js';
+import { monotonicMs } from '../protocol/clock.js';
+
+const SAMPLE_MS = 1000;
+const MOST_POINTS = 300;
+const MOST_CHANGES = 20;
+/** The usual time of an attempt is the mean of about this many. */
+const USUAL_ATTEMPTS = 100;
+/** An assignment disproves these. It says nothing of a topic that is missing or forbidden. */
+const ADMISSION_CAUSES: Cause[] = ['unreachable', 'authentication', 'tls', 'strategy'];
+
+interface Totals {
+  finished: number;
+  attempts: number;
+  attemptsMs: number;
+}
+
+interface Sample extends Totals {
+  atMs: number;
+  snapshot: Snapshot;
+}
+
+/** Remembers the last minutes, and makes /status from them. The poll loop drives it, so it wakes nothing. */
+export class Monitor {
+  readonly #identity: Identity;
+  readonly #ordering: Evidence['ordering'];
+  readonly #readings: Readings;
+  readonly #otherWaits: () => Wait[];
+  /** The first is the newest that is a whole window old, once there is one. */
+  readonly #samples: Sample[] = [];
+  readonly #history: Point[] = [];
+  readonly #changes: ChangeStatus[] = [];
+  readonly #problemsAtMs = new Map<Cause, number>();
+  #unassignedSinceMs: number | undefined = monotonicMs();
+  #attemptMs: number | undefined;
+  #polledAtMs: number | undefined;
+  #longestPollMs = 0;
+  #sampleDueMs = 0;
+
+  constructor(identity: Identity, ordering: Evidence['ordering'], readings: Readings, otherWaits: () => Wait[]) {
+    this.#otherWaits = otherWaits;
+    this.#identity = identity;
+    this.#ordering = ordering;
+    this.#readings = readings;
+  }
+
+  polled(nowMs: number): void {
+    this.#longestPollMs = Math.max(this.#longestPollMs, nowMs - (this.#polledAtMs ?? nowMs));
+    this.#polledAtMs = nowMs;
+    if (nowMs >= this.#sampleDueMs) this.#sample(nowMs);
+  }
+
+  problem(cause: Cause): void {
+    // Only a broker that answers can say that.
+    if (cause === 'missing_topic') this.#forget(ADMISSION_CAUSES);
+    this.#problemsAtMs.set(cause, monotonicMs());
+  }
+
+  event(event: CoreEvent): void {
+    if (event.type === 'commit' && event.result === 'ok') {
+      this.#problemsAtMs.clear();
+    } else if (event.type === 'rebalance') {
+      this.#unassignedSinceMs ??= monotonicMs();
+    } else if (event.type === 'assignment') {
+      this.#unassignedSinceMs = undefined;
+      this.#forget(ADMISSION_CAUSES);
+    } else if (event.type === 'ownership') {
+      const { kind, trigger, generation, partitions, kept, durationMs } = event.change;
+      const change = { kind, trigger, generation, partitions, kept: kept.length, durationMs: Math.round(durationMs) };
+      this.#changes.unshift({ timestampMs: Date.now() - change.durationMs, ...change });
+      this.#changes.splice(MOST_CHANGES);
+    }
+  }
+
+  /** `hasEpoch`: the member is known to have an assignment, although no event may have said so. */
+  status(phase: Phase, hasEpoch: boolean): Status {
+    if (hasEpoch) this.#unassignedSinceMs = undefined;
+    const now = this.#readings.snapshot();
+    const timestampMs = Date.now();
+    const { instance_id: instanceId, ...identity } = this.#identity;
+    const threads = this.#readings.threads().map(({ busyRatio, heapBytes }) => ({ busyRatio, heapBytes }));
+    const recent = this.#history.slice(-LAG_WINDOW_MS / SAMPLE_MS);
+    const waits = waitsOf(now);
+    for (const { what, sentence, sinceMs } of this.#otherWaits())
+      waits.push({ what, stalled: false, forMs: Math.round(monotonicMs() - sinceMs), sentence });
+    return {
+      ...headlineOf(explainLag(this.#evidence(phase, now, threads)), waits),
+      waits,
+      timestampMs,
+      phase,
+      ...identity,
+      instanceId,
+      memberId: now.memberId,
+      generation: now.generation,
+      lag: total(now, 'lag'),
+      backlog: total(now, 'backlog'),
+      recordsPerSecond: tenths(mean(recent.map(({ recordsPerSecond }) => recordsPerSecond))),
+      running: now.running,
+      concurrency: now.concurrency,
+      bufferedBytes: now.bufferedBytes,
+      threads,
+      partitions: now.partitions
+        .map((partition) => partitionStatus(partition, timestampMs))
+        .sort((a, b) => a.topic.localeCompare(b.topic) || a.partition - b.partition),
+      changes: this.#changes,
+      history: this.#history,
+    };
+  }
+
+  #evidence(phase: Phase, now: Snapshot, threads: Status['threads']): Evidence {
+    const nowMs = monotonicMs();
+    const first = this.#samples.at(0);
+    return {
+      phase,
+      ordering: this.#ordering,
+      now,
+      before: first && nowMs - first.atMs >= LAG_WINDOW_MS ? first.snapshot : undefined,
+      finished: this.#totals().finished - (first?.finished ?? 0),
+      meanRunning: mean([...this.#samples.slice(1).map(({ snapshot }) => snapshot.running), now.running]),
+      attemptMs: this.#attemptMs,
+      // A thread first reports its heap when it is set up.
+      busyRatios: threads.filter(({ heapBytes }) => heapBytes > 0).map(({ busyRatio }) => busyRatio),
+      unassignedMs: this.#unassignedSinceMs === undefined ? undefined : nowMs - this.#unassignedSinceMs,
+      problemAgesMs: Object.fromEntries([...this.#problemsAtMs].map(([cause, atMs]) => [cause, nowMs - atMs])),
+    };
+  }
+
+  #sample(atMs: number): void {
+    const samples = this.#samples;
+    const last = samples.at(-1);
+    const sample = { atMs, snapshot: this.#readings.snapshot(), ...this.#totals() };
+    this.#sampleDueMs = atMs + SAMPLE_MS;
+    samples.push(sample);
+    while (samples.length > 1 && atMs - samples[1].atMs >= LAG_WINDOW_MS) samples.shift();
+    if (!last) return;
+
+    const attempts = sample.attempts - last.attempts;
+    if (attempts > 0) {
+      const meanMs = (sample.attemptsMs - last.attemptsMs) / attempts;
+      const weight = Math.min(1, attempts / Math.min(sample.attempts, USUAL_ATTEMPTS));
+      this.#attemptMs = weight * meanMs + (1 - weight) * (this.#attemptMs ?? 0);
+    }
+    this.#history.push({
+      timestampMs: Date.now(),
+      recordsPerSecond: tenths((1000 * (sample.finished - last.finished)) / (atMs - last.atMs)),
+      lag: total(sample.snapshot, 'lag'),
+      pollIntervalMs: tenths(this.#longestPollMs),
+    });
+    if (this.#history.length > MOST_POINTS) this.#history.shift();
+    this.#longestPollMs = 0;
+  }
+
+  #totals(): Totals {
+    const totals = { finished: 0, attempts: 0, attemptsMs: 0 };
+    for (const stats of this.#readings.stats().values()) {
+      totals.finished += stats.processed + stats.duplicate + stats.deadLettered;
+      totals.attempts += stats.durations.reduce((a, b) => a + b);
+      totals.attemptsMs += stats.durationSumMs;
+    }
+    return totals;
+  }
+
+  #forget(causes: readonly Cause[]): void {
+    for (const cause of causes) this.#problemsAtMs.delete(cause);
+  }
+}
+
+function partitionStatus({ blocker, ...partition }: PartitionSnapshot, nowMs: number): PartitionStatus {
+  if (!blocker) return partition;
+  const { timestampMs, runningMs, ...rest } = blocker;
+  const ageMs = timestampMs < 0 ? undefined : Math.max(0, nowMs - timestampMs);
+  return { ...partition, blocker: { ...rest, ageMs, runningMs: runningMs && Math.round(runningMs) } };
+}
+
+function total({ partitions }: Snapshot, field: 'lag' | 'backlog'): number {
+  return partitions.reduce((sum, partition) => sum + (partition[field] ?? 0), 0);
+}
+
+function mean(values: readonly number[]): number {
+  return values.reduce((a, b) => a + b, 0) / Math.max(1, values.length);
+}
+
+function tenths(value: number): number {
+  return Math.round(10 * value) / 10;
+}

@@ -1,0 +1,60 @@
+import { expect, test } from 'vitest';
+import { Outage } from '../../../src/core/failure/outage.js';
+import { Partition } from '../../../src/core/group/partition.js';
+import type { CoreSettings, Ports } from '../../../src/core/common/ports.js';
+import { RecordBuffer } from '../../../src/core/records/record-buffer.js';
+import { Timers } from '../../../src/core/common/timers.js';
+import { TopicStats } from '../../../src/core/group/topic-stats.js';
+import { Work } from '../../../src/core/schedule/scheduler.js';
+import { createRecordColumns } from '../../../src/protocol/record-columns.js';
+import { createBoard } from '../../../src/protocol/board.js';
+
+test('when a thread dies before it starts the probe of an outage, the next probe waits only for its backoff', () => {
+  let nowMs = 0;
+  let probes = 0;
+  const limits = { threads: 1, concurrency: 1, handlerTimeoutMs: 0, retryBackoffMs: 100, retryBackoffMaxMs: 100 };
+  const settings = { ...limits, ordering: 'key', outageDetection: true } as CoreSettings;
+  const ports = {
+    threads: { send: () => probes++ },
+    emit: () => undefined,
+    nowMs: () => nowMs,
+    random: () => 0,
+  } as unknown as Ports;
+  const buffer = new RecordBuffer();
+  const work = new Work(settings, ports, new Timers(() => nowMs), buffer);
+  const partition = new Partition({ topic: 't', partition: 0, id: 0 }, 1, buffer.table, new TopicStats());
+  const runFor = (ms: number) => {
+    for (const endMs = nowMs + ms; nowMs < endMs; nowMs += 10) {
+      work.collect(nowMs);
+      work.dispatch([partition], Infinity, 4096);
+      work.flush();
+    }
+  };
+  partition.state = 'active';
+  partition.tracker.start(0, 0, []);
+  buffer.take(partition, createRecordColumns(1), 1);
+  work.outage.begin(nowMs);
+  work.threadUp(0, createBoard(4));
+  runFor(200);
+  expect([work.outage.active, probes]).toEqual([true, 1]);
+
+  work.threadDown(0, { kind: 'error', name: 'ThreadDied', message: 'it exited' });
+  work.threadUp(0, createBoard(4));
+  runFor(200);
+  expect(probes).toBe(2);
+
+  // With its only partition gone, nothing is left that could end the outage by working.
+  partition.state = 'gone';
+  work.discard(partition);
+  expect(work.outage.active).toBe(false);
+});
+
+test('a probe that is so slow that another has followed it still ends the outage', () => {
+  const settings = { outageDetection: true, retryBackoffMs: 100, retryBackoffMaxMs: 100 } as CoreSettings;
+  const outage = new Outage(settings, () => 0);
+  outage.begin(0);
+  const sent: number[] = [];
+  for (const nowMs of [1000, 2000, 40_000]) outage.probe(nowMs, () => 100 + sent.push(nowMs));
+  expect(sent).toEqual([1000, 40_000]);
+  expect([outage.succeeded(1), outage.succeeded(101), outage.active]).toEqual([false, true, false]);
+});

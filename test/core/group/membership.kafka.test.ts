@@ -1,0 +1,178 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { expect, onTestFinished, test } from 'vitest';
+import { toolArgs } from '../../../scripts/lib/broker.mjs';
+import { Cluster } from '../../../src/kafka/cluster.js';
+import { brief, changes, logged, PROTOCOL_ENV, range, reaches, verdict, working } from '../../support/ownership.js';
+import { noFaults, PROTOCOLS, scenario, until } from '../../support/scenario.js';
+
+test.each([
+  ['cooperative', 'older'],
+  ['consumer', 'newer'],
+])('of two members with one instance id under %s, the %s says that it is fenced and exits 1', async (protocol, who) => {
+  const s = await scenario({ partitions: 2 });
+  const env = { ...PROTOCOL_ENV[protocol], KAFKA_GROUP_INSTANCE_ID: 'twin' };
+  await s.produce(100);
+  const older = s.worker({ env });
+  await s.caughtUp();
+  const newer = s.worker({ env });
+  const [fenced, survivor] = who === 'older' ? [older, newer] : [newer, older];
+
+  expect(await fenced.exited).toBe(1);
+  expect(fenced.events('fatal')).toMatchObject([
+    { cause: 'fenced', instanceId: 'twin', msg: expect.stringContaining('KAFKA_GROUP_INSTANCE_ID') },
+  ]);
+  await s.settled(survivor);
+  await s.produce(100);
+  expect(await verdict(s)).toEqual(noFaults());
+});
+
+test.each(['cooperative', 'consumer'])(
+  'a static member restarts with no rebalance for others (%s)',
+  async (protocol) => {
+    const s = await scenario({ partitions: 4 });
+    const start = (id) => s.worker({ handle: brief, env: { ...PROTOCOL_ENV[protocol], KAFKA_GROUP_INSTANCE_ID: id } });
+    const members = { leader: start('leader') };
+    await s.settled(members.leader);
+    members.follower = start('follower');
+    const traffic = s.traffic(200);
+    await working(s, members.leader, members.follower);
+
+    for (const [id, otherId] of [
+      ['follower', 'leader'],
+      ['leader', 'follower'],
+    ]) {
+      const other = members[otherId];
+      const had = s.owned(members[id]);
+      const rebalances = (await other.scrape()).sum('keylane_rebalances_total');
+      expect(await members[id].stop()).toBe(0);
+      members[id] = start(id);
+      await working(s, members[id], other);
+      expect(s.owned(members[id])).toEqual(had);
+      expect((await other.scrape()).sum('keylane_rebalances_total')).toBe(rebalances);
+    }
+    expect(await verdict(s, traffic)).toEqual(noFaults());
+  },
+);
+
+/** By a new client, which knows all partitions. */
+async function fillEach(s) {
+  const cluster = new Cluster({ 'bootstrap.servers': s.servers });
+  await cluster.produceAll(
+    s.partitions.flatMap((each) => range(0, 10).map((i) => ({ ...each, key: `k${i}`, value: '' }))),
+  );
+  cluster.close();
+}
+
+test.each(['cooperative', 'consumer'])(
+  'added partitions are taken on, also in a slow revoke (%s)',
+  async (protocol) => {
+    const s = await scenario({ partitions: 2, properties: { 'topic.metadata.refresh.interval.ms': '500' } });
+    const options = {
+      env: {
+        ...PROTOCOL_ENV[protocol],
+        KAFKA_TOPIC_METADATA_REFRESH_INTERVAL_MS: '500',
+        KEYLANE_DRAIN_TIMEOUT: '100s',
+        KEYLANE_SHUTDOWN_TIMEOUT: '120s',
+      },
+      onRevoked: (_partitions, _, { gate }) => gate('revoke'),
+    };
+    const first = s.worker(options);
+    await s.settled(first);
+    await s.addPartitions(4);
+    await s.settled(first);
+    await fillEach(s);
+    await s.caughtUp();
+
+    const second = s.worker(options);
+    await until('the revoke to begin', () => s.events('revoked').length);
+    await s.addPartitions(8);
+    await fillEach(s);
+    // librdkafka does not wait for the revoke to end before it asks for the new partitions.
+    if (protocol === 'cooperative') await logged(first, 'final-commit-failed');
+    s.open('revoke');
+    await s.settled(first, second);
+    await fillEach(s);
+    expect(await verdict(s)).toEqual(noFaults());
+    expect(s.events('finish')).toHaveLength(200);
+
+    // It still hears the group.
+    expect(await second.stop()).toBe(0);
+    await s.settled(first);
+  },
+);
+
+test('a strategy that the group does not share is named with the way out, and disturbs nobody', async () => {
+  const s = await scenario({ partitions: 2 });
+  const member = s.worker({ env: PROTOCOL_ENV.cooperative });
+  const traffic = s.traffic(100);
+  await working(s, member);
+  const stranger = s.worker({ env: PROTOCOL_ENV.eager });
+
+  const { msg } = await logged(stranger, 'kafka-problem', { cause: 'strategy' });
+  expect(msg).toMatch(/KAFKA_PARTITION_ASSIGNMENT_STRATEGY.*stop every member/);
+  expect((await stranger.get('/readyz')).status).toBe(503);
+  await reaches(stranger, 'keylane_group_events_total', (errors) => errors > 0, { event: 'assignment_error' });
+  expect(await verdict(s, traffic)).toEqual(noFaults());
+  expect(member.events('ownership')).toHaveLength(1);
+  expect(await stranger.stop()).toBe(0);
+});
+
+test.each(PROTOCOLS)('a member for which no partition is left is ready (%s)', async (protocol) => {
+  const s = await scenario();
+  const owner = s.worker({ env: PROTOCOL_ENV[protocol] });
+  await s.settled(owner);
+  const spare = s.worker({ env: PROTOCOL_ENV[protocol] });
+  await until('readiness', async () => (await spare.get('/readyz')).status === 200);
+  await s.produce(10);
+  expect(await verdict(s)).toEqual(noFaults());
+});
+
+test('a session timeout that the broker refuses is named, and the worker exits 2', async () => {
+  const s = await scenario();
+  const worker = s.worker({ env: { KAFKA_SESSION_TIMEOUT_MS: '50m', KAFKA_MAX_POLL_INTERVAL_MS: '50m' } });
+  expect(await worker.exited).toBe(2);
+  expect(worker.events('fatal')).toMatchObject([
+    { msg: expect.stringMatching(/KAFKA_SESSION_TIMEOUT_MS.*group\.max\.session\.timeout\.ms/) },
+  ]);
+});
+
+test("a group is shared with Kafka's Java console consumer, and each goes on from the other's commits", async () => {
+  const s = await scenario({ partitions: 4 });
+  const worker = s.worker({ env: PROTOCOL_ENV.cooperative });
+  await fillEach(s);
+  await s.caughtUp();
+
+  const args = ['--bootstrap-server', s.servers, '--group', s.group, '--topic', s.topic];
+  for (const property of ['print.partition', 'print.offset']) args.push('--property', `${property}=true`);
+  args.push('--consumer-property', 'auto.commit.interval.ms=200');
+  const java = spawn('java', toolArgs('org.apache.kafka.tools.consumer.ConsoleConsumer', args), {
+    stdio: ['ignore', 'pipe', 'ignore'],
+  });
+  onTestFinished(() => java.kill('SIGKILL'));
+  const printed = [];
+  createInterface({ input: java.stdout }).on('line', (line) => {
+    const match = /Partition:(\d+)\tOffset:(\d+)/.exec(line);
+    if (match) printed.push(`${match[1]}@${match[2]}`);
+  });
+  await until('the Java consumer to get its share', () => changes(worker, 'revoked').length, 120_000);
+  const kept = s.owned(worker);
+  expect(kept).toHaveLength(2);
+  await fillEach(s);
+  await s.caughtUp();
+  java.kill('SIGTERM');
+  await once(java, 'close');
+  await s.settled(worker);
+  await fillEach(s);
+  await s.caughtUp();
+
+  const lent = range(0, 4).filter((partition) => !kept.includes(partition));
+  expect(printed.sort()).toEqual(lent.flatMap((partition) => range(10, 20).map((offset) => `${partition}@${offset}`)));
+  const ours = s.partitions.map((each) => ({
+    ...each,
+    offsets: kept.includes(each.partition) ? range(0, 30) : [...range(0, 10), ...range(20, 30)],
+  }));
+  expect(await s.faults(ours)).toEqual(noFaults());
+  expect(s.events('finish')).toHaveLength(100);
+});

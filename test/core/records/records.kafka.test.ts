@@ -1,0 +1,152 @@
+import { randomBytes } from 'node:crypto';
+import { promisify } from 'node:util';
+import { expect, test } from 'vitest';
+import { rdkafka } from '../../../src/kafka/addon.js';
+import { Cluster } from '../../../src/kafka/cluster.js';
+import { API, kafkaProxy } from '../../support/proxy.js';
+import { noFaults, scenario, until } from '../../support/scenario.js';
+
+test('a held record keeps the commit point, and runs again after kill -9', async () => {
+  const s = await scenario({ protocol: 'cooperative' });
+  await s.produce(100);
+  const handle = (record, _, { gate }) => record.offset === 42 && gate('release');
+  const first = s.worker({ handle });
+  await until('the rest to finish', () => s.events('finish').length === 99);
+  await until('a commit with a gap map', async () => (await s.commits())[0].metadata);
+  await until('all of it to be committed', async () => (await first.scrape()).sum('keylane_backlog_records') === 1);
+  await first.stop('SIGKILL');
+  expect(await s.committed()).toEqual([42]);
+
+  s.open('release');
+  const second = s.worker({ handle });
+  await s.caughtUp();
+  expect(s.events('finish', { member: second.name }).map(({ offset }) => offset)).toContain(42);
+  expect({ ...(await s.faults()), repeated: [] }).toEqual(noFaults());
+});
+
+test('null, empty and binary keys, values and headers arrive as the same bytes on every attempt', async () => {
+  const s = await scenario();
+  const binary = Buffer.from([0, 255, 0, 10, 128]);
+  const empty = Buffer.alloc(0);
+  const headers = [
+    { key: 'twice', value: binary },
+    { key: 'null', value: null },
+    { key: 'empty', value: empty },
+    { key: 'twice', value: Buffer.from('é') },
+  ];
+  const records = [
+    { key: null, value: binary, headers: [] },
+    { key: empty, value: null, headers },
+    { key: binary, value: empty, headers },
+  ];
+  await s.produce(3, { make: (i) => ({ ...records[i], timestamp: 1_700_000_000_000 + i }) });
+  s.worker({
+    env: { KEYLANE_RETRY_BACKOFF: '1ms' },
+    handle: ({ offset, timestamp, key, value, headers }, { attempt }, { note }) => {
+      note({ offset, timestamp, attempt, key, value, headers });
+      for (const bytes of [key, value, ...headers.map((header) => header.value)]) bytes?.fill(7);
+      if (attempt === 1) throw new Error('once more');
+    },
+  });
+  await s.caughtUp();
+  const expected = records.flatMap((record, offset) =>
+    [1, 2].map((attempt) => ({ offset, timestamp: 1_700_000_000_000 + offset, attempt, ...record })),
+  );
+  const seen = s.notes().sort((a, b) => a.offset - b.offset || a.attempt - b.attempt);
+  expect(seen).toEqual(JSON.parse(JSON.stringify(expected)));
+});
+
+test('aborted records never run, and the commit passes a final transaction marker', async () => {
+  const s = await scenario();
+  const producer = new rdkafka.Producer({ 'bootstrap.servers': s.servers, 'transactional.id': s.topic });
+  const call = (name, ...args) => promisify(producer[name]).call(producer, ...args);
+  await call('connect', {});
+  await call('initTransactions', 60_000);
+  const worker = s.worker();
+  for (const end of ['commit', 'abort', 'commit', 'abort']) {
+    await call('beginTransaction');
+    for (let i = 0; i < 3; i++) producer.produce(s.topic, 0, Buffer.from(end), 'key');
+    await call('flush', 30_000);
+    await call(`${end}Transaction`, 30_000);
+  }
+  await call('disconnect');
+  await until('the last marker', async () => (await s.ends())[0] === 16);
+  await s.caughtUp();
+  expect(s.events('start').map(({ offset }) => offset)).toEqual([0, 1, 2, 8, 9, 10]);
+  expect((await worker.scrape()).values('keylane_lag_records')).toEqual([0]);
+});
+
+test('the holes of a compacted topic do not block the commit', async () => {
+  const config = { 'cleanup.policy': 'compact', 'segment.ms': '1000', 'min.cleanable.dirty.ratio': '0' };
+  const s = await scenario({ config });
+  // Segments roll by their records' timestamps.
+  await s.produce(1000, { keys: 10, make: () => ({ timestamp: Date.now() - 60_000 }) });
+  await s.produce(1, { make: () => ({ key: 'in the next segment' }) });
+  await until('the cleaner', async () => {
+    const reader = new rdkafka.KafkaConsumer(
+      { 'bootstrap.servers': s.servers, 'group.id': 'look', 'enable.auto.commit': false },
+      {},
+    );
+    await promisify(reader.connect).call(reader, {});
+    reader.assign([{ topic: s.topic, partition: 0, offset: 0 }]);
+    const [first] = await promisify(reader.consume).call(reader, 1);
+    await promisify(reader.disconnect).call(reader);
+    return first?.offset === 990;
+  });
+  s.worker();
+  await s.caughtUp();
+  const offsets = Array.from({ length: 11 }, (_, i) => 990 + i);
+  expect(s.events('start')).toHaveLength(11);
+  expect(await s.faults([{ ...s.partitions[0], offsets }])).toEqual(noFaults());
+});
+
+async function produceCompressed(s, codec) {
+  const cluster = new Cluster({ 'bootstrap.servers': s.servers, 'compression.codec': codec, 'linger.ms': '200' });
+  await cluster.produceAll(
+    Array.from({ length: 50 }, (_, i) => ({ topic: s.topic, key: `k${i}`, value: codec.repeat(100) })),
+  );
+  cluster.close();
+}
+
+test('gzip, snappy, lz4 and zstd batches are all read', async () => {
+  const s = await scenario();
+  const codecs = ['gzip', 'snappy', 'lz4', 'zstd'];
+  for (const codec of codecs) await produceCompressed(s, codec);
+  s.worker({ handle: (record, _, { note }) => note(record.text()) });
+  await s.caughtUp();
+  expect(s.notes().sort()).toEqual(codecs.flatMap((codec) => Array(50).fill(codec.repeat(100))).sort());
+});
+
+test('a batch in a codec that the build lacks names the remedy, and nothing past it is run or committed', async () => {
+  const s = await scenario();
+  for (const codec of ['none', 'zstd', 'none']) await produceCompressed(s, codec);
+  // librdkafka takes the same path for a codec that was compiled out as for one that it has never heard of.
+  const proxy = await kafkaProxy(s.servers);
+  proxy.onResponse = (api, frame) => {
+    const zstdMagic = api === API.fetch ? frame.indexOf(Buffer.from([0x28, 0xb5, 0x2f, 0xfd])) : -1;
+    const fromAttributesToRecords = 39;
+    if (zstdMagic >= 0) frame[zstdMagic - fromAttributesToRecords] = 7;
+    if (zstdMagic >= 0) spoiled++;
+  };
+  let spoiled = 0;
+  const worker = s.worker({ env: { KAFKA_BOOTSTRAP_SERVERS: proxy.servers } });
+  const [error] = await until('the error', () => worker.events('fetch-error').length && worker.events('fetch-error'));
+  expect(error).toMatchObject({ offset: 50, msg: expect.stringContaining('libzstd-dev') });
+  await until('more tries', async () => spoiled >= 3 && (await s.committed())[0] >= 50);
+  expect(await s.committed()).toEqual([50]);
+  expect(s.events('start')).toHaveLength(50);
+
+  proxy.onResponse = undefined;
+  await s.caughtUp();
+  expect(await s.faults()).toEqual(noFaults());
+});
+
+test("records at the broker's size limit, and larger than the whole buffer, pass", async () => {
+  const s = await scenario({ partitions: 2, config: { 'max.message.bytes': '3000000' } });
+  const sizes = [1_048_400, 10, 2_999_000, 1_048_400, 10, 2_999_000, 10];
+  await s.produce(sizes.length, { make: (i) => ({ partition: i % 2, value: randomBytes(sizes[i]) }) });
+  s.worker({ env: { KEYLANE_BUFFER_BYTES: '512KiB' }, handle: ({ value }, _, { note }) => note(value.length) });
+  await s.caughtUp();
+  expect(s.notes().sort()).toEqual([...sizes].sort());
+  expect(await s.faults()).toEqual(noFaults());
+});

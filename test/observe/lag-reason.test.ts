@@ -1,0 +1,104 @@
+import { expect, test } from 'vitest';
+import { explainLag } from '../../src/observe/lag-reason.js';
+
+/** Evidence about one partition, 1,000 records behind and moving, unless the arguments say otherwise. */
+function evidence({ now = {}, before = {}, partition = {}, blocker = {}, then = {}, ...rest }) {
+  const one = { topic: 't', partition: 0, state: 'active', commitPoint: 100, logEnd: 1100, lag: 1000, backlog: 1000 };
+  const head = { offset: 100, state: 'running', runningMs: 5, failures: 0, laneDepth: 1, ...blocker };
+  const snapshot = {
+    running: 1,
+    concurrency: 100,
+    bufferedRecords: 1000,
+    leaseHeld: true,
+    brokerSilentMs: 0,
+    failing: [],
+  };
+  return {
+    phase: 'running',
+    ordering: 'key',
+    now: { ...snapshot, partitions: [{ ...one, blocker: head, ...partition }], ...now },
+    before: { ...snapshot, partitions: [{ ...one, commitPoint: 50, ...then }], ...before },
+    finished: 50,
+    meanRunning: now.running ?? 1,
+    attemptMs: 10,
+    busyRatios: [0.1, 0.1],
+    problemAgesMs: {},
+    ...rest,
+  };
+}
+
+const unmoved = { then: { commitPoint: 100 } };
+const full = { now: { running: 100 } };
+const hanging = { ...unmoved, blocker: { runningMs: 9000 } };
+const failing = { failures: 3, errorClass: 'TypeError' };
+const unassigned = { now: { partitions: [] }, unassignedMs: 200_000 };
+const neighbour = { topic: 't', partition: 1, state: 'active', commitPoint: 9, logEnd: 9, lag: 0, backlog: 0 };
+
+test.each(
+  [
+    ['a burst that has only just arrived', { ...full, then: { logEnd: 100 } }, 'none'],
+    ['a backlog that has only just been assigned', { before: { partitions: [] } }, 'rebalance'],
+    ['a record that failed while the commit point moves', { ...full, blocker: failing }, 'slow_dependency'],
+    ['a failing record beside full slots', { ...full, ...unmoved, blocker: failing }, 'stuck_record'],
+    ['a failing record in an outage', { ...unmoved, blocker: failing, now: { outage: true } }, 'outage'],
+    ['one record that hangs while the other slots work', { ...full, ...hanging }, 'stuck_record'],
+    ['a long record where all are long', { ...full, ...hanging, attemptMs: 8000 }, 'slow_dependency'],
+    [
+      'long records with none waiting',
+      { ...hanging, attemptMs: 8000, finished: 0, now: { running: 20 }, partition: { backlog: 20 } },
+      'none',
+    ],
+    ['many records that hang with slots free', { ...hanging, finished: 0, now: { running: 20 } }, 'slow_dependency'],
+    ['one record that spins', { ...hanging, finished: 0, busyRatios: [1] }, 'stuck_record'],
+    ['one key that keeps the only thread busy', { blocker: { laneDepth: 900 }, busyRatios: [1] }, 'hot_key'],
+    ['ten keys that keep every thread busy', { blocker: { laneDepth: 100 }, busyRatios: [1, 0.9] }, 'busy_threads'],
+    ['ten keys with threads and slots free', { blocker: { laneDepth: 100 } }, 'hot_key'],
+    ['a few records of one key before a fast handler', { blocker: { laneDepth: 3 }, attemptMs: 0.01 }, 'slow_fetch'],
+    ['one busy thread of two, with full slots', { ...full, busyRatios: [1, 0.1] }, 'slow_dependency'],
+    ['no thread at all', { busyRatios: [], blocker: { laneDepth: 900 } }, 'busy_threads'],
+    [
+      'one of two partitions behind, with slots free',
+      { now: { partitions: [...evidence({}).now.partitions, neighbour] } },
+      'hot_partition',
+    ],
+    [
+      'an error about one broker while another answers',
+      { ...full, problemAgesMs: { unreachable: 10 } },
+      'slow_dependency',
+    ],
+    ['a question that has just been asked', { now: { running: 100, brokerSilentMs: 300 } }, 'slow_dependency'],
+    ['an outage while the broker is silent', { now: { outage: true, brokerSilentMs: 9000 } }, 'unreachable_broker'],
+    [
+      'a password that was changed under a running worker',
+      { now: { brokerSilentMs: 9000 }, problemAgesMs: { unreachable: 5, authentication: 900 } },
+      'rejected',
+    ],
+    ['a lease that stays lapsed', { now: { leaseHeld: false }, before: { leaseHeld: false } }, 'unreachable_broker'],
+    [
+      'a lease that is about to begin',
+      { now: { leaseHeld: false }, before: { leaseHeld: false, partitions: [] } },
+      'rebalance',
+    ],
+    ['a wait for the group with no error', unassigned, 'rebalance'],
+    ['an old error that kept the member out', { ...unassigned, problemAgesMs: { authorization: 190_000 } }, 'rejected'],
+    [
+      'a broker that went down long after a rejection',
+      { ...unassigned, problemAgesMs: { tls: 190_000, unreachable: 10 } },
+      'unreachable_broker',
+    ],
+    ['an old error in a spare member', { now: { partitions: [] }, problemAgesMs: { unreachable: 190_000 } }, 'none'],
+    ['a worker in its setup', { ...unassigned, phase: 'starting' }, 'starting'],
+    ['a drain for a shutdown', { phase: 'stopping', partition: { state: 'draining' } }, 'stopping'],
+  ].map(([what, given, reason]) => [what, reason, given]),
+)('%s gives the reason %s', (_what, reason, given) => {
+  expect(explainLag(evidence(given)).reason).toBe(reason);
+});
+
+test('of several stuck records, the sentence names the one with the most lag', () => {
+  const given = evidence({ ...unmoved, blocker: failing });
+  const other = { ...given.now.partitions[0], partition: 1, logEnd: 2600, lag: 2500, backlog: 1 };
+  for (const { partitions } of [given.now, given.before]) partitions.push(other);
+  expect(explainLag(given).sentence).toBe(
+    'A stuck record: offset 100 of t:1 has failed 3 times (TypeError) and holds the commit point 2,500 records back, and 1 other partition likewise.',
+  );
+});

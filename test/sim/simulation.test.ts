@@ -1,0 +1,31 @@
+import { expect, test } from 'vitest';
+import { runSeed, seedsFromEnv } from './seeds.js';
+import { Simulation } from './simulation.js';
+
+/** A simulator that no longer gets to one of these would pass for the wrong reason. */
+const TO_REACH = [
+  ...['crash', 'freeze', 'stall', 'cut', 'expired', 'revoke', 'lease', 'repeat', 'held', 'paused'],
+  ...['redelivery', 'failed-seek', 'fetch-error', 'start-delayed', 'hook-failed', 'gap-map-used', 'gap-map-limit'],
+  ...['commit:rebalancing', 'commit:stale', 'commit:unknown_member', 'commit:unreachable', 'commit:refused'],
+  ...['record-failed', 'dead-lettered', 'dead-letter-failed', 'outage', 'death:ThreadDied', 'death:TimeoutError'],
+  ...['abort:timeout', 'abort:drain', 'abort:lost', 'offset-reset', 'rejoin'],
+  ...['leader-silent', 'deposed-leader', 'truncation', 'recreation', 'reset-error-dropped'],
+  ...['fenced', 'max_poll', 'reconciled'],
+];
+
+test('a simulated group keeps its guarantees through every kind of fault', () => {
+  const { first, last } = seedsFromEnv('1-600');
+  const reached = new Set<string>();
+  for (let seed = first; seed <= last; seed++) for (const what of runSeed(seed)) reached.add(what);
+  if (last - first >= 599) expect(TO_REACH.filter((what) => !reached.has(what))).toEqual([]);
+});
+
+test('a seed replays step for step, and another runs differently', () => {
+  const traceOf = (seed: number) => {
+    const lines: string[] = [];
+    new Simulation(seed, (line) => lines.push(line)).run();
+    return lines.join('\n');
+  };
+  expect(traceOf(3)).toBe(traceOf(3));
+  expect(traceOf(3)).not.toBe(traceOf(4));
+});
