@@ -3,18 +3,55 @@ import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
-const PLACES = ['cli', 'config', 'core', 'demo', 'drill', 'handler', 'kafka', 'observe', 'pool', 'runtime', 'tune'];
-const NATIVE = { regex: '^node-rdkafka', message: 'Only src/kafka touches node-rdkafka.' };
+/** What each folder of src may import, beside src/protocol. docs/architecture.md says why. */
+const FOLDERS = {
+  protocol: [],
+  config: [],
+  core: [],
+  handler: [],
+  postgres: ['handler'],
+  kafka: ['core'],
+  pool: ['core'],
+  observe: ['core', 'kafka'],
+  runtime: ['config', 'core', 'handler', 'kafka', 'observe', 'pool'],
+  harness: ['config', 'core', 'handler', 'kafka'],
+  demo: ['handler', 'harness', 'kafka'],
+  drill: ['config', 'harness', 'kafka'],
+  tune: ['config', 'core', 'handler', 'harness', 'kafka'],
+  cli: ['config', 'demo', 'drill', 'harness', 'kafka', 'observe', 'runtime', 'tune'],
+};
 
-/** The import rules of docs/architecture.md. Anyone may import src/protocol. */
-function place(folder, mayImport, more = []) {
-  const others = PLACES.filter((name) => !mayImport.includes(name) && folder !== `src/${name}`);
+/** What each room of the core may import, beside common. */
+const ROOMS = {
+  common: [],
+  group: [],
+  records: ['group'],
+  fetch: ['group', 'records'],
+  schedule: ['group', 'records'],
+  failure: ['group', 'records', 'schedule'],
+};
+
+const NATIVE = { regex: '^node-rdkafka', message: 'Only src/kafka touches node-rdkafka.' };
+const NO_IO = { regex: '^(?!\\.|node:zlib$)|/(clock|logger)\\.js$', message: 'The core does no I/O.' };
+const DOORS = {
+  regex: `(^\\.\\.?|/core)/(${Object.keys(ROOMS).join('|')})/(?!index\\.js$)|/core/(?!index\\.js$)[^/]+$`,
+  message: 'Enter a room of the core by its index.js.',
+};
+
+function imports(path, mayImport, more = []) {
+  const others = Object.keys(FOLDERS).filter((name) => !['protocol', ...mayImport].includes(name));
   const outside = {
     regex: `^(\\.\\./)+(src/)?(${others.join('|')}|workers)/`,
-    message: `See what ${folder} may import.`,
+    message: `See what ${path} may import.`,
   };
-  const patterns = [outside, ...(folder === 'src/kafka' ? [] : [NATIVE]), ...more];
-  return { files: [`${folder}/**/*.ts`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
+  const patterns = [outside, DOORS, ...(path === 'src/kafka' ? [] : [NATIVE]), ...more];
+  return { files: [`${path}/**/*.ts`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
+}
+
+function room(name, mayImport) {
+  const others = Object.keys(ROOMS).filter((each) => !['common', ...mayImport].includes(each));
+  const regex = `^\\.\\./((${others.join('|')})/|[^/]+$)`;
+  return imports(`src/core/${name}`, [], [NO_IO, { regex, message: `See what the room ${name} may import.` }]);
 }
 
 export default defineConfig(
@@ -29,10 +66,16 @@ export default defineConfig(
     rules: {
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
       '@typescript-eslint/no-non-null-assertion': 'error',
-      'no-restricted-imports': ['error', { patterns: [NATIVE] }],
     },
   },
-  place('src/core', [], [{ regex: '^(?!\\.|node:zlib$)|/(clock|logger)\\.js$', message: 'The core does no I/O.' }]),
+  ...Object.entries(FOLDERS).map(([name, mayImport]) => imports(`src/${name}`, mayImport)),
+  imports('workers', ['core', 'handler']),
+  imports('src/core', [], [NO_IO]),
+  ...Object.entries(ROOMS).map(([name, mayImport]) => room(name, mayImport)),
+  {
+    files: ['src/{runtime,pool,observe}/**/*.ts'],
+    rules: { 'no-restricted-globals': ['error', { name: 'process', message: 'Only src/cli owns the process.' }] },
+  },
   {
     files: ['src/core/**/*.ts'],
     rules: {
@@ -52,12 +95,5 @@ export default defineConfig(
       ],
     },
   },
-  place('src/protocol', []),
-  place('src/config', []),
-  place('src/handler', []),
-  place('src/kafka', ['core']),
-  place('src/pool', ['core']),
-  place('src/observe', ['core']),
-  place('workers', ['core', 'handler']),
   { files: ['**/*.cjs'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
 );

@@ -8,7 +8,14 @@ export default defineConfig({
     // Most of a test on Kafka is waiting, so more files run than there may be cores.
     maxWorkers: 3,
     projects: [
-      { test: { name: 'unit', include: ['test/**/*.test.ts'], exclude: [ON_KAFKA, 'test/{soak,package}/**'], testTimeout: 120_000 } },
+      {
+        test: {
+          name: 'unit',
+          include: ['test/**/*.test.ts'],
+          exclude: [ON_KAFKA, 'test/{soak,package}/**'],
+          testTimeout: 120_000,
+        },
+      },
       {
         test: {
           ...onKafka,

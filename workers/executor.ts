@@ -1,4 +1,4 @@
-import { LaneRunner, type RunnerHost } from '../src/core/schedule/lane-runner.js';
+import { LaneRunner, type RunnerHost } from '../src/core/schedule/index.js';
 import { toFailure } from '../src/handler/failure.js';
 import { DUPLICATE_MARK, type Marked } from '../src/handler/marks.js';
 import { SlabRecord, type Source } from '../src/handler/record.js';

@@ -1,6 +1,6 @@
 /** A limit: the addon's drain with Keylane's client settings, and no lanes, threads, handler or commits. */
 import { readSettings } from '../../src/config/settings.js';
-import type { PartitionRef } from '../../src/core/common/ports.js';
+import type { PartitionRef } from '../../src/core/common/index.js';
 import { addon } from '../../src/kafka/addon.js';
 import { Consumer } from '../../src/kafka/consumer.js';
 import { createRecordColumns } from '../../src/protocol/record-columns.js';
@@ -33,7 +33,7 @@ function place(): void {
   for (const { id } of placed) readable.add(id);
 }
 
-function drain(id: number): void {
+function dequeue(id: number): void {
   const { count, empty, error } = consumer.dequeue(partitions[id], 2 ** 24, batch);
   if (error) throw new Error(error.message);
   if (empty) readable.delete(id);
@@ -54,12 +54,16 @@ function drain(id: number): void {
   counter.finish(fresh);
 }
 
-const loop = new PollLoop(() => {
+function poll(): number {
   consumer.poll();
   if (revoked) return 5;
   if (unplaced.length > 0) place();
-  for (const id of readable) drain(id);
+  for (const id of readable) dequeue(id);
   return readable.size > 0 ? 0 : 5;
+}
+
+const loop = new PollLoop(poll, (error) => {
+  throw error;
 });
 
 consumer.listen({

@@ -1,11 +1,12 @@
 import { OVERDUE, RUNNING } from '../protocol/board.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { NONE } from '../protocol/slab.js';
-import type { Partition, PartitionState } from './group/partition.js';
-import type { RecordTable } from './records/record-table.js';
-import type { FailingRecord } from './failure/retries.js';
-import type { Holdup } from './stall-watch.js';
-import type { Work } from './schedule/scheduler.js';
+import type { StallCause } from './common/index.js';
+import type { FailingRecord, Failures } from './failure/index.js';
+import type { Intake } from './fetch/index.js';
+import type { Committer, Partition, PartitionState } from './group/index.js';
+import { RecordState, type RecordBuffer } from './records/index.js';
+import type { Dispatcher, WaitReason } from './schedule/index.js';
 
 /** The record that holds a partition's commit point. */
 export interface Blocker {
@@ -20,8 +21,19 @@ export interface Blocker {
   /** Failures, charged or not. */
   failures: number;
   errorClass: string | undefined;
+  /** Why its lane waits, if it does. */
+  waitReason?: WaitReason;
   /** Admitted records of its key, itself included. */
   laneDepth: number;
+}
+
+/** Why a partition does not move. */
+export interface Holdup {
+  cause: StallCause;
+  /** Kafka's words or ours, never the handler's. */
+  detail: string | undefined;
+  forMs: number;
+  stalled: boolean;
 }
 
 export interface PartitionSnapshot extends TopicPartition {
@@ -59,42 +71,56 @@ export interface Snapshot {
   memberId: string;
 }
 
-export function countRunning(work: Work): number {
-  return work.dispatcher.living.reduce((sum, seat) => sum + seat.tickets(RUNNING, OVERDUE).length, 0);
+/** The parts of the engine that know how a partition stands. */
+export interface Rooms {
+  intake: Intake;
+  buffer: RecordBuffer;
+  dispatcher: Dispatcher;
+  failures: Failures;
+  committer: Committer;
 }
 
-export function describePartition(owner: Partition, table: RecordTable, work: Work, nowMs: number): PartitionSnapshot {
-  const { topic, partition, state, fetch, tracker, logEnd } = owner;
+export function countRunning({ dispatcher }: Rooms): number {
+  return dispatcher.queues.reduce((sum, queue) => sum + queue.tickets(RUNNING, OVERDUE).length, 0);
+}
+
+export function describePartition(owner: Partition, rooms: Rooms, nowMs: number): PartitionSnapshot {
+  const { topic, partition, state, tracker, logEnd } = owner;
+  const { paused, held } = rooms.intake.fetcherOf(owner);
   const known = (value: number): number | undefined => (tracker.started ? value : undefined);
   return {
     topic,
     partition,
     state,
-    flow: fetch.paused || state !== 'active' ? 'paused' : fetch.held ? 'held' : 'fetching',
+    flow: paused || state !== 'active' ? 'paused' : held ? 'held' : 'fetching',
     commitPoint: known(tracker.commitPoint),
     logEnd: known(logEnd),
     lag: known(Math.max(0, logEnd - tracker.commitPoint)),
     backlog: known(tracker.backlog(logEnd)),
     bufferedRecords: tracker.unfinished,
     bufferedBytes: owner.bytes,
-    blocker: tracker.head === NONE ? undefined : describeBlocker(tracker.head, table, work, nowMs),
+    blocker: tracker.head === NONE ? undefined : describeBlocker(tracker.head, rooms, nowMs),
   };
 }
 
-function describeBlocker(id: number, table: RecordTable, work: Work, nowMs: number): Blocker {
-  const lane = table.lane[id];
-  const ticket = table.ticket[id];
-  const board = ticket === NONE ? undefined : work.dispatcher.seatOf(lane).board;
+function describeBlocker(id: number, { buffer, dispatcher, failures }: Rooms, nowMs: number): Blocker {
+  const { table } = buffer;
+  const { lanes } = dispatcher;
+  const state = table.stateOf(id);
+  const lane = state === RecordState.InLane || state === RecordState.InThread ? lanes.laneOf(id) : undefined;
+  const board = lane !== undefined && state === RecordState.InThread ? dispatcher.queueOf(lane).board : undefined;
+  const ticket = dispatcher.ticketOf(id);
   const running = board !== undefined && [RUNNING, OVERDUE].includes(board.states[ticket]);
-  const trouble = work.retries.troubleOf(id);
+  const failed = failures.retries.failureOf(id);
   return {
-    offset: table.offset[id],
-    timestampMs: table.timestamp[id],
-    state: running ? 'running' : trouble ? 'failed' : 'queued',
+    offset: buffer.offsetOf(id),
+    timestampMs: table.timestampOf(id),
+    state: running ? 'running' : failed ? 'failed' : 'queued',
     runningMs: running ? Math.max(0, nowMs - board.sinceMs[ticket]) : undefined,
-    attempts: table.attempts[id],
-    failures: trouble?.failures ?? 0,
-    errorClass: trouble?.failure.name,
-    laneDepth: lane === NONE ? 0 : work.dispatcher.lanes.depth[lane],
+    attempts: table.attemptsOf(id),
+    failures: failed?.failures ?? 0,
+    errorClass: failed?.failure.name,
+    waitReason: lane === undefined ? undefined : lanes.waitReasonOf(lane),
+    laneDepth: lane === undefined ? 0 : lanes.depthOf(lane),
   };
 }

@@ -1,29 +1,18 @@
 import { NONE } from '../protocol/slab.js';
-import { isDirty, type Committer } from './group/committer.js';
-import type { StallCause } from './common/events.js';
-import { plain, type Partition } from './group/partition.js';
-import type { CoreSettings, Ports } from './common/ports.js';
-import type { Work } from './schedule/scheduler.js';
+import { plain, type CoreSettings, type Ports, type StallCause } from './common/index.js';
+import { isDirty, type Partition } from './group/index.js';
+import type { Holdup, Rooms } from './snapshot.js';
 
 const INTERVAL_MS = 1000;
 /** A wait is shown from then on, and is a stall from the second time: longer than an ordinary change of leader. */
 const SHOWN_MS = 3000;
-export const STALL_MS = 20_000;
+const STALL_MS = 20_000;
 /** A log end that is older than this says nothing about the backlog. */
 const LOG_END_LIFE_MS = 5000;
 /** One look counts for no more, so that a process that was frozen does not blame its partitions on waking. */
 const LONGEST_STEP_MS = 5000;
 /** A partition that comes back within this time, at the same offset, goes on counting. */
 const MEMORY_MS = 60_000;
-
-/** Why a partition does not move. */
-export interface Holdup {
-  cause: StallCause;
-  /** Kafka's words or ours, never the handler's. */
-  detail: string | undefined;
-  forMs: number;
-  stalled: boolean;
-}
 
 interface Watch {
   partition: Partition;
@@ -44,17 +33,15 @@ interface Watch {
 export class StallWatch {
   readonly #settings: CoreSettings;
   readonly #ports: Ports;
-  readonly #work: Work;
-  readonly #committer: Committer;
+  readonly #rooms: Rooms;
   /** By partition id, so that a partition that is assigned over and over, and never runs, is found too. */
   readonly #watches = new Map<number, Watch>();
   #lookedAtMs = -Infinity;
 
-  constructor(settings: CoreSettings, ports: Ports, work: Work, committer: Committer) {
+  constructor(settings: CoreSettings, ports: Ports, rooms: Rooms) {
     this.#settings = settings;
     this.#ports = ports;
-    this.#work = work;
-    this.#committer = committer;
+    this.#rooms = rooms;
   }
 
   holdupOf({ id }: Partition): Holdup | undefined {
@@ -99,24 +86,28 @@ export class StallWatch {
     const overdueMs = uncommittedMs - Math.min(this.#settings.commitIntervalMs, this.#settings.leaseMs / 4);
     const forMs = Math.max(idleMs, overdueMs);
     const cause = idleMs >= Math.min(overdueMs, STALL_MS) ? this.#causeOf(partition, endKnown, nowMs) : 'commit';
-    const detail = cause === 'commit' || cause === 'lease' ? this.#committer.problem : partition.problem;
+    const { committer, intake } = this.#rooms;
+    const ownProblem = partition.startProblem ?? intake.fetcherOf(partition).problem;
+    const detail = cause === 'commit' || cause === 'lease' ? committer.problem : ownProblem;
     const holdup = forMs >= SHOWN_MS ? { cause, detail, forMs, stalled: forMs >= STALL_MS } : undefined;
     const progress = { finishes: tracker.finishes, commitPoint, committedVersion };
     this.#watches.set(partition.id, { partition, seenAtMs: nowMs, ...progress, idleMs, uncommittedMs, holdup });
     return holdup;
   }
 
-  #causeOf({ state, tracker, busy, fetch }: Partition, endKnown: boolean, nowMs: number): StallCause {
-    const work = this.#work;
+  #causeOf(partition: Partition, endKnown: boolean, nowMs: number): StallCause {
+    const { state, tracker, busy } = partition;
+    const { intake, committer, dispatcher, failures } = this.#rooms;
     if (state === 'assigning') return 'start';
     if (state === 'draining') return busy > 0 ? 'slow_handler' : 'handover';
     if (tracker.head === NONE) {
       if (!endKnown) return 'leader';
-      return fetch.held || (fetch.paused && fetch.seekAtMs === Infinity) ? 'buffer' : 'fetch';
+      const { held, paused, seekAtMs } = intake.fetcherOf(partition);
+      return held || (paused && seekAtMs === Infinity) ? 'buffer' : 'fetch';
     }
-    if (nowMs >= this.#committer.leaseUntilMs) return 'lease';
-    if (work.dispatcher.living.length === 0) return 'threads';
-    if (work.outage.active) return 'outage';
-    return work.retries.troubleOf(tracker.head) ? 'failing_record' : 'slow_handler';
+    if (nowMs >= committer.leaseUntilMs) return 'lease';
+    if (dispatcher.queues.length === 0) return 'threads';
+    if (failures.outage.active) return 'outage';
+    return failures.retries.failureOf(tracker.head) ? 'failing_record' : 'slow_handler';
   }
 }

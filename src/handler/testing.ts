@@ -3,7 +3,7 @@ import { decodeHeaders, encodeHeaders, toBytes, type HeadersInput } from '../pro
 import { Slab } from '../protocol/slab.js';
 import { DUPLICATE_MARK, type Marked } from './marks.js';
 import { toOutgoing } from './outgoing.js';
-import { Produces } from '../postgres/produces.js';
+import { Produces } from './produces.js';
 import { SlabRecord } from './record.js';
 import type { Handler, HandlerFunction, KafkaRecord, ProducedRecord } from './types.js';
 

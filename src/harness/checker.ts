@@ -1,5 +1,5 @@
-import { decodeGapMap } from '../core/group/gap-map.js';
-import { nameOf } from '../core/group/partition.js';
+import { nameOf } from '../core/common/index.js';
+import { decodeGapMap } from '../core/group/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import type { Happening, RecordEvent } from './history.js';
 

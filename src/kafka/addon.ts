@@ -1,9 +1,9 @@
 import { createRequire } from 'node:module';
 import { dirname, resolve } from 'node:path';
 import type * as RdKafka from 'node-rdkafka';
-import type { GroupIdentity } from '../core/common/ports.js';
-import type { RecordColumns } from '../protocol/record-columns.js';
+import type { GroupIdentity } from '../core/common/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
+import type { RecordColumns } from '../protocol/record-columns.js';
 
 export interface NativePartition extends TopicPartition {
   offset: number;

@@ -1,6 +1,12 @@
 /** The border: what librdkafka answers is checked here, so that none of its sentinels reaches the core. */
-import { nameOf } from '../core/group/partition.js';
-import type { Commit, CommitResult, Dequeued, FetchError, LogBound } from '../core/common/ports.js';
+import {
+  nameOf,
+  type Commit,
+  type CommitResult,
+  type Dequeued,
+  type FetchError,
+  type LogBound,
+} from '../core/common/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { CODES, type NativeDequeued, type NativePartition, type NativeReply } from './addon.js';
 import { diagnose, KafkaError } from './errors.js';

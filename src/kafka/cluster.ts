@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { IAdminClient, LibrdKafkaError } from 'node-rdkafka';
-import type { Commit, Reply } from '../core/common/ports.js';
+import type { Commit, Reply } from '../core/common/index.js';
 import { encodeHeaders, toBytes, type HeadersInput, type HeaderValue } from '../protocol/headers.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { CODES, rdkafka } from './addon.js';

@@ -1,20 +1,21 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { KafkaConsumer, LibrdKafkaError, Metadata as RdKafkaMetadata } from 'node-rdkafka';
-import { nameOf, plain } from '../core/group/partition.js';
-import type {
-  Answers,
-  Commit,
-  CommitResult,
-  Dequeued,
-  GroupIdentity,
-  KafkaPort,
-  LogBound,
-  PartitionRef,
-  Position,
-  Reply,
-} from '../core/common/ports.js';
-import type { RecordColumns } from '../protocol/record-columns.js';
+import {
+  nameOf,
+  plain,
+  type Answers,
+  type Commit,
+  type CommitResult,
+  type Dequeued,
+  type GroupIdentity,
+  type KafkaPort,
+  type LogBound,
+  type PartitionRef,
+  type Position,
+  type Reply,
+} from '../core/common/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
+import type { RecordColumns } from '../protocol/record-columns.js';
 import { ENTRY_WORDS } from '../protocol/slab.js';
 import {
   addon,

@@ -1,4 +1,4 @@
-import type { Commit, Reply } from '../core/common/ports.js';
+import type { Commit, Reply } from '../core/common/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { Consumer } from './consumer.js';
 import { allOrError } from './requests.js';

@@ -1,4 +1,4 @@
-import type { Reply } from '../core/common/ports.js';
+import type { Reply } from '../core/common/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import type { NativeClient, NativeReply } from './addon.js';
 import { KafkaError } from './errors.js';

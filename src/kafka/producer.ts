@@ -1,4 +1,4 @@
-import { backoffMs } from '../core/common/backoff.js';
+import { backoffMs } from '../core/common/index.js';
 import { monotonicMs } from '../protocol/clock.js';
 import type { OutgoingRecord } from '../protocol/messages.js';
 import { addon, CODES, type NativeClient } from './addon.js';

@@ -1,4 +1,4 @@
-import type { Commit, LogBound, Reply } from '../core/common/ports.js';
+import type { Commit, LogBound, Reply } from '../core/common/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import type { NativeClient, NativeReply } from './addon.js';
 import { boundsOf, commitsOf } from './answers.js';

@@ -1,6 +1,4 @@
-import { backoffMs } from '../core/common/backoff.js';
-import type { Reply } from '../core/common/ports.js';
-import type { Wait } from '../core/common/wait.js';
+import { backoffMs, type Reply, type Wait } from '../core/common/index.js';
 import { monotonicMs } from '../protocol/clock.js';
 
 const FIRST_RETRY_MS = 500;

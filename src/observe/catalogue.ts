@@ -1,5 +1,5 @@
-import { COMMIT_RESULTS, STALL_CAUSES, THREAD_DEATHS, TRIGGERS } from '../core/common/events.js';
-import { DURATION_BOUNDS_SECONDS } from '../core/group/topic-stats.js';
+import { COMMIT_RESULTS, STALL_CAUSES, THREAD_DEATHS, TRIGGERS } from '../core/common/index.js';
+import { DURATION_BOUNDS_SECONDS } from '../core/group/index.js';
 
 export const PREFIX = 'keylane_';
 
@@ -21,7 +21,11 @@ export const CATALOGUE = {
     help: 'Time between two polls of librdkafka.',
     buckets: [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 180, 300],
   },
-  poll_records: { type: 'histogram', help: 'Records taken from librdkafka in one poll.', buckets: [0, 1, 10, 100, 1000, 10_000] },
+  poll_records: {
+    type: 'histogram',
+    help: 'Records taken from librdkafka in one poll.',
+    buckets: [0, 1, 10, 100, 1000, 10_000],
+  },
   last_poll_timestamp_seconds: { type: 'gauge', help: 'When librdkafka was last polled.' },
   poll_interval_limit_seconds: { type: 'gauge', help: 'The max.poll.interval.ms in force.' },
 

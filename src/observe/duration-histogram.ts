@@ -1,5 +1,5 @@
 import type { Metric } from 'prom-client';
-import type { TopicStats } from '../core/group/topic-stats.js';
+import type { TopicStats } from '../core/group/index.js';
 import { CATALOGUE, PREFIX } from './catalogue.js';
 
 /** Serves the core's own bucket counts as a histogram. prom-client can only be told of one observation at a time. */

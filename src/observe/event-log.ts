@@ -1,5 +1,5 @@
 import type { Level, Logger } from 'pino';
-import type { CoreEvent, OwnershipChange } from '../core/common/events.js';
+import { InvariantError, type CoreEvent, type OwnershipChange } from '../core/common/index.js';
 import type { Failure, TopicPartition } from '../protocol/messages.js';
 import { LogLimiter } from './log-limiter.js';
 import { explainHoldup } from './waits.js';
@@ -167,4 +167,15 @@ export class EventLog {
     const passed = this.#limiter.pass(kind, most);
     if (passed) this.#log[level]({ ...fields, ...passed }, message);
   }
+}
+
+/** For an error of Keylane's own, after which it commits nothing. */
+export function logCrash(log: Logger, err: unknown): void {
+  if (!(err instanceof InvariantError)) {
+    return log.fatal({ event: 'crash', err }, 'Keylane has hit a bug, and exits without committing');
+  }
+  log.fatal(
+    { event: 'fatal', cause: 'invariant', err },
+    `Keylane has found its own state wrong (${err.message}), and stops without committing. Nothing is lost: please report this line`,
+  );
 }

@@ -1,7 +1,6 @@
-import { OUTAGE_LANES } from '../core/failure/outage-evidence.js';
-import { nameOf } from '../core/group/partition.js';
-import type { CoreSettings } from '../core/common/ports.js';
-import type { Blocker, PartitionSnapshot, Snapshot } from '../core/snapshot.js';
+import { nameOf, type CoreSettings } from '../core/common/index.js';
+import { OUTAGE_LANES } from '../core/failure/index.js';
+import type { Blocker, PartitionSnapshot, Snapshot } from '../core/index.js';
 import { counted, figure, span } from './wording.js';
 
 /**
@@ -163,11 +162,11 @@ function aboutStuck({ now, finished, attemptMs = 0 }: Evidence, behind: readonly
   const [worst] = stuck.sort((a, b) => b.lag - a.lag);
   if (!worst?.blocker) return undefined;
   const { offset, failures, errorClass, runningMs = 0 } = worst.blocker;
-  const trouble =
+  const conduct =
     failures > 0 ? `has failed ${counted(failures, 'time')} (${errorClass})` : `has run for ${span(runningMs)}`;
   const others = stuck.length > 1 ? `, and ${counted(stuck.length - 1, 'other partition')} likewise` : '';
   const holds = `holds the commit point ${counted(worst.lag, 'record')} back${others}`;
-  return verdict('stuck_record', `A stuck record: offset ${offset} of ${nameOf(worst)} ${trouble} and ${holds}.`);
+  return verdict('stuck_record', `A stuck record: offset ${offset} of ${nameOf(worst)} ${conduct} and ${holds}.`);
 }
 
 function aboutCapacity(evidence: Evidence, behind: readonly Behind[]): Verdict {

@@ -1,7 +1,7 @@
 import { collectDefaultMetrics, Registry } from 'prom-client';
-import { STALL_CAUSES, type CoreEvent, type ThreadDeath } from '../core/common/events.js';
-import type { Snapshot } from '../core/snapshot.js';
-import type { TopicStats } from '../core/group/topic-stats.js';
+import { STALL_CAUSES, type CoreEvent, type ThreadDeath } from '../core/common/index.js';
+import type { TopicStats } from '../core/group/index.js';
+import type { Snapshot } from '../core/index.js';
 import type { ThreadStats } from '../protocol/messages.js';
 import { PREFIX, type CATALOGUE } from './catalogue.js';
 import { durationHistogram } from './duration-histogram.js';

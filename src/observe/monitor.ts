@@ -1,12 +1,11 @@
-import type { CoreEvent } from '../core/common/events.js';
-import { explainLag, LAG_WINDOW_MS, type Evidence, type Phase } from './lag-reason.js';
-import type { PartitionSnapshot, Snapshot } from '../core/snapshot.js';
-import type { Wait } from '../core/common/wait.js';
+import type { CoreEvent, Wait } from '../core/common/index.js';
+import type { PartitionSnapshot, Snapshot } from '../core/index.js';
 import type { Cause } from '../kafka/errors.js';
+import { monotonicMs } from '../protocol/clock.js';
+import { explainLag, LAG_WINDOW_MS, type Evidence, type Phase } from './lag-reason.js';
 import type { Identity, Readings } from './metrics.js';
 import type { ChangeStatus, PartitionStatus, Point, Status } from './status.js';
 import { headlineOf, waitsOf } from './waits.js';
-import { monotonicMs } from '../protocol/clock.js';
 
 const SAMPLE_MS = 1000;
 const MOST_POINTS = 300;

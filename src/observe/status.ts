@@ -1,7 +1,6 @@
-import type { OwnershipChange, StallCause } from '../core/common/events.js';
+import type { OwnershipChange, StallCause, Wait } from '../core/common/index.js';
+import type { Blocker, PartitionSnapshot } from '../core/index.js';
 import type { Phase, Reason } from './lag-reason.js';
-import type { Blocker, PartitionSnapshot } from '../core/snapshot.js';
-import type { Wait } from '../core/common/wait.js';
 
 /** One second of a worker's life. */
 export interface Point {

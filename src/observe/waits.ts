@@ -1,11 +1,10 @@
-import type { StallCause } from '../core/common/events.js';
-import { DEFAULT_METADATA_BYTES } from '../core/group/gap-map.js';
-import type { Reason, Verdict } from './lag-reason.js';
-import { nameOf } from '../core/group/partition.js';
-import type { PartitionSnapshot, Snapshot } from '../core/snapshot.js';
-import { counted, figure, span } from './wording.js';
+import { nameOf, type StallCause } from '../core/common/index.js';
+import { DEFAULT_METADATA_BYTES } from '../core/group/index.js';
+import type { PartitionSnapshot, Snapshot } from '../core/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
+import type { Reason, Verdict } from './lag-reason.js';
 import type { Status, WaitStatus } from './status.js';
+import { counted, figure, span } from './wording.js';
 
 const MOST_NAMED = 5;
 

@@ -1,5 +1,4 @@
-import { nameOf } from '../core/group/partition.js';
-import type { Assignment } from '../core/common/ports.js';
+import { nameOf, type Assignment } from '../core/common/index.js';
 import type { Failure, TopicPartition } from '../protocol/messages.js';
 import type { Supervisor } from './supervisor.js';
 import type { Answer, Thread } from './thread.js';

@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import type { Worker } from 'node:worker_threads';
 import { Piscina } from 'piscina';
-import type { ThreadDeath } from '../core/common/events.js';
+import type { ThreadDeath } from '../core/common/index.js';
 import type { Failure, ThreadTask } from '../protocol/messages.js';
 
 /**

@@ -1,6 +1,5 @@
 import type { EventLoopUtilization } from 'node:perf_hooks';
-import type { Assignment, ThreadsPort } from '../core/common/ports.js';
-import type { Wait } from '../core/common/wait.js';
+import type { Assignment, ThreadsPort, Wait } from '../core/common/index.js';
 import type { AbortReason, Failure, PartitionHook, ThreadStats, TopicPartition } from '../protocol/messages.js';
 import { Hooks } from './hooks.js';
 import { Supervisor, type Introduce, type PoolOptions, type SupervisorListener } from './supervisor.js';

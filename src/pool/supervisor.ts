@@ -1,6 +1,6 @@
-import { Restarts } from '../core/failure/restarts.js';
-import { slotsOf, ticketsFor } from '../core/schedule/thread-queue.js';
-import type { Wait } from '../core/common/wait.js';
+import type { Wait } from '../core/common/index.js';
+import { Restarts } from '../core/failure/index.js';
+import { slotsOf, ticketsFor } from '../core/schedule/index.js';
 import { createBoard, type Board } from '../protocol/board.js';
 import { monotonicMs } from '../protocol/clock.js';
 import type { Failure, ThreadStats, ThreadTask } from '../protocol/messages.js';

@@ -1,6 +1,5 @@
 import { MessageChannel, receiveMessageOnPort, type MessagePort, type Worker } from 'node:worker_threads';
-import { plain } from '../core/group/partition.js';
-import type { Assignment } from '../core/common/ports.js';
+import { plain, type Assignment } from '../core/common/index.js';
 import { createFate, hasAborted, isEnding, markEnding } from '../protocol/fate.js';
 import type {
   Call,

@@ -4,7 +4,7 @@ import type { Pool, PoolClient } from 'pg';
 import { Claims, DEFAULT_TABLE, type Scope } from './claims.js';
 import { RetryLaterError } from '../handler/errors.js';
 import { DUPLICATE_MARK, GROUP_MARK, WANTS_RETENTION_MARK, type Marked } from '../handler/marks.js';
-import { Produces } from './produces.js';
+import { Produces } from '../handler/produces.js';
 import { Pruner } from './pruner.js';
 import { Retention } from './retention.js';
 import { sqlStateOf, Transaction } from './transaction.js';

@@ -3,17 +3,27 @@
  * into these arrays. Every ticket comes back through the ring exactly once, and only then is it used again.
  */
 export interface Board {
-  /** The thread starts a record by swapping QUEUED for RUNNING, the main thread recalls it by swapping in RECALLED. */
+  /**
+   * Written by both, in turns. The main thread stores QUEUED while the ticket is free. Then the thread swaps in RUNNING to
+   * start the record, or the main thread RECALLED to take it back: only one swap succeeds, so no record runs in two
+   * places. Only the thread turns RUNNING into OVERDUE.
+   */
   readonly states: Int32Array;
-  /** When the record was sent (written by the main thread), then when it started (by the thread, before its swap). */
+  /**
+   * When the record was sent, written by the main thread while the ticket is free. Then when it started, written by the
+   * thread before its swap, so that whoever sees RUNNING never takes time in the queue for a timeout.
+   */
   readonly sinceMs: Float64Array;
-  /** Written by the thread before the ticket enters the ring. */
+  /** Written by the thread, before the ticket enters the ring. */
   readonly durationsMs: Float64Array;
-  /** `ticket << OUTCOME_BITS | outcome`. It outlives the thread, so a dead thread's finished records are known. */
+  /**
+   * `ticket << OUTCOME_BITS | outcome`, written by the thread. It has room for every ticket, so nothing unread is
+   * overwritten. It outlives the thread, so a dead thread's finished records are known.
+   */
   readonly ring: Int32Array;
-  /** How many entries the thread has written to the ring. It wraps. */
+  /** How many entries the ring has had; it wraps. Stored by the thread after the entry, so none is read half made. */
   readonly written: Int32Array;
-  /** No record starts after this time. Written by the main thread, read before every start. */
+  /** No record starts after this time. Written by the main thread, and read before every start. */
   readonly leaseMs: Float64Array;
 }
 

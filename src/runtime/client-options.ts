@@ -1,7 +1,7 @@
 import type { Properties } from '../config/kafka-properties.js';
 import type { Settings } from '../config/settings.js';
-import { partitionFetchBytes } from '../core/records/budget.js';
-import type { CoreSettings } from '../core/common/ports.js';
+import type { CoreSettings } from '../core/common/index.js';
+import { partitionFetchBytes } from '../core/records/index.js';
 import type { ConsumerOptions } from '../kafka/consumer.js';
 
 const MIB = 1024 * 1024;

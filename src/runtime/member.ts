@@ -1,158 +1,114 @@
 import type { Logger } from 'pino';
 import type { Settings } from '../config/settings.js';
-import { Engine } from '../core/engine.js';
-import type { CoreEvent } from '../core/common/events.js';
-import type { Consumer, ConsumerListener } from '../kafka/consumer.js';
-import type { Diagnosis } from '../kafka/errors.js';
-import { EventLog } from '../observe/event-log.js';
-import { Metrics, type Readings } from '../observe/metrics.js';
-import type { Pool } from '../pool/pool.js';
-import { monotonicMs } from '../protocol/clock.js';
-import type { TopicPartition } from '../protocol/messages.js';
-import { ENTRY_RECORD, ENTRY_WORDS, Slab } from '../protocol/slab.js';
-import { coreSettingsOf } from './client-options.js';
-import { Monitor } from '../observe/monitor.js';
-import { PollLoop } from './poll-loop.js';
-import { createPool } from './pool-wiring.js';
-import { Publisher } from './publisher.js';
+import { Consumer } from '../kafka/consumer.js';
+import { errorFields } from '../observe/event-log.js';
+import type { Phase } from '../observe/lag-reason.js';
+import type { Metrics } from '../observe/metrics.js';
+import type { Status } from '../observe/status.js';
+import { consumerOptionsOf } from './client-options.js';
+import { shutDown, type Ending } from './shutdown.js';
+import { reportSilentProblems } from './silent-problems.js';
 import { version } from './version.js';
+import { Wiring, type Fault } from './wiring.js';
 
-export type ExitStatus = 0 | 1 | 2;
+export type { Ending, Fault };
 
-/** Wires the core to librdkafka, the threads and the observers. */
-export class Member implements ConsumerListener {
-  readonly consumer: Consumer;
-  readonly pool: Pool;
-  readonly engine: Engine;
-  readonly publisher: Publisher;
-  readonly metrics: Metrics;
-  readonly monitor: Monitor;
-  readonly loop = new PollLoop(() => this.#poll());
+export interface MemberListener {
+  /** A stop has begun, asked for or not. Nothing of it has been done yet. */
+  stopping(): void;
+  stopped(ending: Ending): void;
+}
 
-  readonly #protocol: Settings['protocol'];
-  #assigned = false;
-  #failed = false;
+/** One member of a group, from its start to its stop. What a process does about that is its owner's business. */
+export class Member {
+  readonly #settings: Settings;
   readonly #log: Logger;
-  readonly #events: EventLog;
-  readonly #giveUp: (status: ExitStatus) => void;
+  readonly #listener: MemberListener;
+  readonly #wiring: Wiring;
+  #phase: Phase = 'starting';
+  #fault: Fault | undefined;
 
-  /** `giveUp` is called when the worker cannot go on. */
-  constructor(settings: Settings, log: Logger, consumer: Consumer, giveUp: (status: ExitStatus) => void) {
-    const { variables, kafka } = settings;
-    this.consumer = consumer;
-    this.#protocol = settings.protocol;
+  /** Rejects when librdkafka refuses the settings. It neither loads the handler nor joins. */
+  static async create(settings: Settings, log: Logger, listener: MemberListener): Promise<Member> {
+    return new Member(settings, log, listener, await Consumer.create(consumerOptionsOf(settings)));
+  }
+
+  private constructor(settings: Settings, log: Logger, listener: MemberListener, consumer: Consumer) {
+    this.#settings = settings;
     this.#log = log;
-    this.#events = new EventLog(log);
-    this.#giveUp = giveUp;
-    this.publisher = new Publisher(kafka, this);
-    this.pool = createPool(settings, log, this);
-    this.engine = new Engine(coreSettingsOf(settings), {
-      kafka: consumer,
-      threads: this.pool,
-      deadLetter: (letter, done) => {
-        const entry = new Int32Array(ENTRY_WORDS);
-        entry[ENTRY_RECORD] = letter.id;
-        const slab = new Slab(consumer.pack(entry));
-        this.publisher.deadLetter(variables.KEYLANE_DEAD_LETTER_TOPIC ?? '', letter, slab, (error) => {
-          done(error);
-          this.wake();
-        });
-      },
-      nowMs: monotonicMs,
-      random: Math.random,
-      emit: (event) => this.#emit(event),
+    this.#listener = listener;
+    const wiring = (this.#wiring = new Wiring(settings, log, consumer, (fault) => this.stop(fault)));
+    consumer.listen(wiring);
+    if (settings.variables.KEYLANE_DEAD_LETTER_TOPIC !== undefined) wiring.publisher.open();
+    wiring.loop.start();
+  }
+
+  get phase(): Phase {
+    return this.#phase;
+  }
+
+  /** The first reason why it could not go on, if there has been one. */
+  get fault(): Fault | undefined {
+    return this.#fault;
+  }
+
+  get ending(): boolean {
+    return this.#phase === 'stopping' || this.#phase === 'failed';
+  }
+
+  get metrics(): Metrics {
+    return this.#wiring.metrics;
+  }
+
+  status(): Status {
+    return this.#wiring.monitor.status(this.#phase, this.#phase === 'running' && this.#wiring.hasEpoch);
+  }
+
+  /** Empty when it is in the group, with every thread up. */
+  whyNotReady(): string {
+    const { joined, pool } = this.#wiring;
+    if (this.#phase !== 'running') return this.#phase;
+    return joined ? pool.waits.map(({ sentence }) => sentence).join('\n') : 'joining the group';
+  }
+
+  /** Sets up the threads, and then asks to join. If that fails, the member logs why and stops. */
+  async start(): Promise<void> {
+    const wiring = this.#wiring;
+    const log = this.#log;
+    if (this.ending) return;
+    void wiring.pool.aborted.then(() => {
+      log.fatal(
+        { event: 'fatal', cause: 'native_abort' },
+        "A native module of the handler's aborted as its thread ended, so the worker stops: mend what ended the thread, or update the module",
+      );
+      this.stop('fatal');
     });
-    for (const topic of variables.KEYLANE_TOPICS) if (!topic.startsWith('^')) this.engine.expectTopic(topic);
-    const identity = {
-      version,
-      release: variables.KEYLANE_RELEASE ?? '',
-      group: kafka['group.id'],
-      instance_id: kafka['group.instance.id'] ?? '',
-      protocol: settings.protocol,
-    };
-    const readings: Readings = {
-      snapshot: () => this.engine.snapshot(),
-      stats: () => this.engine.stats,
-      threads: () => this.pool.reports(),
-    };
-    this.metrics = new Metrics(identity, settings.timeouts.maxPollMs, readings, (message) =>
-      log.warn({ event: 'handler-metrics' }, message),
+    const failure = await wiring.pool.start();
+    if (this.ending) return;
+    if (failure) {
+      log.fatal({ event: 'cannot-start', ...errorFields(failure) }, `The worker cannot start: ${failure.message}`);
+      return this.stop('settings');
+    }
+    this.#phase = 'running';
+    wiring.consumer.join();
+    const { threads, protocol, variables } = this.#settings;
+    const { KEYLANE_TOPICS: topics, KEYLANE_CONCURRENCY: concurrency, KEYLANE_ORDERING: ordering } = variables;
+    if (protocol === 'consumer') reportSilentProblems(wiring, topics, log, () => !this.ending);
+    log.info(
+      { event: 'started', version, topics, threads, concurrency, ordering, protocol },
+      'Threads are set up; joining the group',
     );
-    this.monitor = new Monitor(identity, variables.KEYLANE_ORDERING, readings, () => [
-      ...this.pool.waits,
-      ...this.publisher.waits,
-      ...consumer.subscription.waits,
-    ]);
   }
 
-  /** It has been given an assignment, perhaps an empty one. Ask only while the worker is running. */
-  get joined(): boolean {
-    return this.#assigned || this.hasEpoch;
-  }
-
-  /** Under KIP-848 an empty assignment brings no event, so only the member epoch tells of it, or that there is nothing to join for. */
-  get hasEpoch(): boolean {
-    const { consumer } = this;
-    return this.#protocol === 'consumer' && (consumer.subscription.empty || consumer.identity().generation > 0);
-  }
-
-  wake(): void {
-    this.loop.wake();
-  }
-
-  assigned(partitions: TopicPartition[]): void {
-    this.#assigned = true;
-    this.engine.assigned(partitions);
-  }
-
-  revoked(partitions: TopicPartition[], lost: boolean): void {
-    this.engine.revoked(partitions, lost);
-  }
-
-  overtaken(): void {
-    this.engine.overtaken();
-  }
-
-  readable(ids: number[]): void {
-    this.engine.readable(ids);
-  }
-
-  log(level: number, facility: string, message: string): void {
-    this.#events.librdkafka(level, facility, message);
-  }
-
-  problem(diagnosis: Diagnosis): void {
-    if (diagnosis.cause === 'session_timeout') return this.fatal(diagnosis);
-    this.#events.problem(diagnosis);
-    this.monitor.problem(diagnosis.cause);
-    if (diagnosis.cause === 'strategy') this.metrics.groupEvent('assignment_error');
-    if (diagnosis.cause === 'max_poll') this.engine.lose('max_poll');
-  }
-
-  fatal({ cause, advice, detail }: Diagnosis): void {
-    // librdkafka goes on trying while we stop.
-    if (this.#failed) return;
-    this.#failed = true;
-    this.#log.fatal({ event: 'fatal', cause, detail }, advice);
-    if (cause === 'fenced') this.metrics.groupEvent('fenced');
-    this.engine.lose('fatal');
-    this.#giveUp(cause === 'session_timeout' ? 2 : 1);
-  }
-
-  #poll(): number {
-    const nowMs = monotonicMs();
-    this.consumer.poll();
-    const { records, waitMs } = this.engine.tick();
-    this.metrics.polled(nowMs, records);
-    this.monitor.polled(nowMs);
-    return waitMs;
-  }
-
-  #emit(event: CoreEvent): void {
-    this.#events.event(event);
-    this.metrics.event(event);
-    this.monitor.event(event);
-    // Not from inside the core's own call.
-    if (event.type === 'fatal') queueMicrotask(() => this.#giveUp(1));
+  /** Drains, commits and leaves the group. After a bug it does none of that. */
+  stop(fault?: Fault): void {
+    const again = this.ending;
+    this.#fault ??= fault;
+    this.#phase = this.#fault ? 'failed' : 'stopping';
+    if (!again) this.#listener.stopping();
+    if (fault === 'bug') return this.#listener.stopped({ clean: false, closed: false });
+    if (again) return;
+    void shutDown(this.#wiring, this.#settings, this.#log).then((ending) => this.#listener.stopped(ending));
+    this.#wiring.wake();
   }
 }

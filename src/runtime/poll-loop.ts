@@ -1,12 +1,14 @@
 /** Calls `poll` when it is woken, and after as long as `poll` last said that it can wait. */
 export class PollLoop {
   readonly #poll: () => number;
+  readonly #failed: (error: unknown) => void;
   #immediate: NodeJS.Immediate | undefined;
   #timer: NodeJS.Timeout | undefined;
   #timerAtMs = Infinity;
   #running = false;
 
-  constructor(poll: () => number) {
+  constructor(poll: () => number, failed: (error: unknown) => void) {
+    this.#failed = failed;
     this.#poll = poll;
   }
 
@@ -28,7 +30,12 @@ export class PollLoop {
 
   readonly #turn = (): void => {
     this.#immediate = undefined;
-    const waitMs = this.#poll();
+    let waitMs: number;
+    try {
+      waitMs = this.#poll();
+    } catch (error) {
+      return this.#failed(error);
+    }
     if (waitMs <= 0) return this.wake();
     // A timer that fires too early costs one poll. Setting it anew each time would cost more.
     const atMs = performance.now() + waitMs;

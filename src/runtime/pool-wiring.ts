@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import type { Settings } from '../config/settings.js';
-import type { Engine } from '../core/engine.js';
+import type { Engine } from '../core/index.js';
 import { addonPath } from '../kafka/addon.js';
 import type { Consumer } from '../kafka/consumer.js';
 import { errorFields } from '../observe/event-log.js';
@@ -21,7 +21,7 @@ export function logBindingsOf({ kafka, variables }: Settings): Record<string, st
   return { group: kafka['group.id'], instanceId: kafka['group.instance.id'], release: variables.KEYLANE_RELEASE };
 }
 
-export function createPool(settings: Settings, log: Logger, member: Parts): Pool {
+export function createPool(settings: Settings, log: Logger, wiring: Parts): Pool {
   const { variables, threads, handlerPath } = settings;
   const options = {
     threads,
@@ -37,15 +37,15 @@ export function createPool(settings: Settings, log: Logger, member: Parts): Pool
   let warnedOfTimeZone = false;
   return new Pool(options, {
     up: (thread, board) => {
-      member.engine.threadUp(thread, board);
-      member.wake();
+      wiring.engine.threadUp(thread, board);
+      wiring.wake();
     },
     down: (thread, { cause, failure }, stats, retryInMs) => {
       const fields = { event: 'thread-died', worker: thread, cause, retryInMs, ...errorFields(failure) };
       log.error(fields, 'A worker thread died and is being replaced; its unfinished records run again');
-      member.metrics.threadDied(thread, cause, stats);
-      member.engine.threadDown(thread, failure);
-      member.wake();
+      wiring.metrics.threadDied(thread, cause, stats);
+      wiring.engine.threadDown(thread, failure);
+      wiring.wake();
     },
     missing: (thread, sentence) => log.warn({ event: 'thread-missing', worker: thread }, sentence),
     timeZone: (zone) => {
@@ -56,9 +56,9 @@ export function createPool(settings: Settings, log: Logger, member: Parts): Pool
         `The handler sets TZ=${zone}, which has no effect in a worker thread: set it in the environment that starts Keylane`,
       );
     },
-    retention: (topic, done) => member.consumer.metadata.retentionMs(topic, done),
-    wake: () => member.wake(),
-    pack: (entries) => member.consumer.pack(entries),
-    produce: (record, done) => member.publisher.produce(record, done),
+    retention: (topic, done) => wiring.consumer.metadata.retentionMs(topic, done),
+    wake: () => wiring.wake(),
+    pack: (entries) => wiring.consumer.pack(entries),
+    produce: (record, done) => wiring.publisher.produce(record, done),
   });
 }

@@ -1,6 +1,5 @@
 import type { Properties } from '../config/kafka-properties.js';
-import type { DeadLetter } from '../core/common/ports.js';
-import type { Wait } from '../core/common/wait.js';
+import type { DeadLetter, Wait } from '../core/common/index.js';
 import { SlabRecord, TIMESTAMP_HEADER } from '../handler/record.js';
 import { isPassing, isTooLarge, KafkaError } from '../kafka/errors.js';
 import type { ClientListener } from '../kafka/listener.js';

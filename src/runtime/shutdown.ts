@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import type { Settings } from '../config/settings.js';
 import { errorFields } from '../observe/event-log.js';
-import type { Member } from './member.js';
+import type { Wiring } from './wiring.js';
 
 /** Twice what librdkafka gives its request. Without an answer, the group notices at the end of the session. */
 const LEAVE_MS = 10_000;
@@ -19,7 +19,7 @@ export interface Ending {
  * Drains, commits and leaves the group. Only then does it do what can crash: run `teardown`, and end the threads. All
  * is within the shutdown timeout, and polling goes on until the member has left.
  */
-export async function shutDown(member: Member, { variables, timeouts }: Settings, log: Logger): Promise<Ending> {
+export async function shutDown(wiring: Wiring, { variables, timeouts }: Settings, log: Logger): Promise<Ending> {
   const totalMs = variables.KEYLANE_SHUTDOWN_TIMEOUT;
   const endMs = performance.now() + totalMs;
   // Each step stops so many shares before the end, which leaves the later ones some time however long it takes.
@@ -30,31 +30,31 @@ export async function shutDown(member: Member, { variables, timeouts }: Settings
   };
 
   const drainMs = Math.min(timeouts.drainMs, totalMs - 5 * shareMs);
-  const clean = await within(new Promise<boolean>((done) => member.engine.stop(drainMs, done)), 2);
+  const clean = await within(new Promise<boolean>((done) => wiring.engine.stop(drainMs, done)), 2);
   if (clean === 'late')
     log.error(
       { event: 'final-commit-failed' },
       'KEYLANE_SHUTDOWN_TIMEOUT ran out before the final commit was accepted',
     );
 
-  member.metrics.groupEvent('leave');
-  const leaving = within(member.consumer.leave(), 0.5, clean === true ? LEAVE_MS : shareMs);
+  wiring.metrics.groupEvent('leave');
+  const leaving = within(wiring.consumer.leave(), 0.5, clean === true ? LEAVE_MS : shareMs);
   // A coordinator that does not answer takes at most half of the time that is left from teardown.
   await within(leaving, 1.5, (endMs - performance.now()) / 2);
 
-  const failures = await within(member.pool.teardown(), 0.5);
+  const failures = await within(wiring.pool.teardown(), 0.5);
   if (failures === 'late') log.error({ event: 'hook-failed', hook: 'teardown' }, 'teardown did not return in time');
   else
     for (const failure of failures)
       log.error({ event: 'hook-failed', hook: 'teardown', ...errorFields(failure) }, 'teardown failed');
 
   const left = (await leaving) !== 'late';
-  member.loop.stop();
+  wiring.loop.stop();
   if (!left) {
     log.warn({ event: 'leave-failed' }, 'The coordinator has not answered, so it may wait for the session to end');
     return { clean: clean === true, closed: false };
   }
-  member.publisher.close();
-  const closing = Promise.all([member.pool.close(), member.consumer.close()]);
+  wiring.publisher.close();
+  const closing = Promise.all([wiring.pool.close(), wiring.consumer.close()]);
   return { clean: clean === true, closed: (await within(closing, 0.25, CLOSE_MS)) !== 'late' };
 }

@@ -1,5 +1,5 @@
 /** Turns the scrapes of one trial into its figures. */
-import { DURATION_BOUNDS_SECONDS } from '../core/group/topic-stats.js';
+import { DURATION_BOUNDS_SECONDS } from '../core/group/index.js';
 
 /** One scrape. Counts are since the worker's start. */
 export interface Sample {

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Env } from '../config/environment.js';
-import { DURATION_BOUNDS_SECONDS } from '../core/group/topic-stats.js';
+import { DURATION_BOUNDS_SECONDS } from '../core/group/index.js';
 import { complaintOf, throwIfRefused } from '../harness/complaints.js';
 import { WorkerHandle, type Scrape } from '../harness/worker-handle.js';
 import { hasRunOut, sum, type Sample } from './measure.js';

@@ -136,6 +136,8 @@ describe('claims', () => {
 
 describe('a replay', () => {
   const DAY_MS = 86_400_000;
+  /** The record, as one of a topic with this retention. */
+  const kept = (record, ms) => Object.defineProperty(record, TOPIC_RETENTION_MARK, { value: ms });
   const ids = (count) => Array.from({ length: count }, (_, i) => `e${i}`);
 
   /** 500 claims that are past the default retention, and a thread whose waits before pruning the test ends. */
@@ -242,7 +244,7 @@ describe('a replay', () => {
   test('gets longer to show itself where the topic outlasts the claims', async () => {
     const { thread, waits } = await expired();
     for (const days of [7, 30]) {
-      await runHandler(thread().handler, Object.assign(event(`${days}`), { [TOPIC_RETENTION_MARK]: days * DAY_MS }));
+      await runHandler(thread().handler, kept(event(`${days}`), days * DAY_MS));
     }
     expect(waits.map(({ delayMs }) => delayMs)).toEqual([10_000, 120_000]);
   });
@@ -252,7 +254,7 @@ describe('a replay', () => {
     const lines = [];
     const log = pino({}, { write: (line) => lines.push(JSON.parse(line)) });
     const [bounded, forever] = ['14d', 'forever'].map((retention) => idempotent({ pool: db.pool(), retention }, write));
-    const marked = (topic, ms) => Object.assign(createRecord({ topic }), { [TOPIC_RETENTION_MARK]: ms });
+    const marked = (topic, ms) => kept(createRecord({ topic }), ms);
     const records = () => [
       ...[marked('late', undefined), marked('late', 30 * DAY_MS), marked('compacted', Infinity)],
       ...[marked('short', 7 * DAY_MS), marked('equal', 14 * DAY_MS)],

@@ -30,6 +30,27 @@ test.for(['SIGTERM', 'SIGINT'])('%s, sent twice, starts nothing more, drains, co
   await s.cluster.deleteGroup(s.group);
 });
 
+test('a broken invariant stops the worker with one clear line, and it commits nothing further', async () => {
+  const s = await scenario({ protocol: 'cooperative' });
+  const nodeArgs = ['--import', new URL('../fixtures/break-invariant.mjs', import.meta.url).href];
+  const broken = s.worker({ nodeArgs });
+  await s.produce(10);
+  await s.caughtUp();
+  broken.signal('SIGUSR2');
+  await until('the bug to be in place', () => broken.events('broken').length);
+  await s.produce(10);
+  expect(await broken.exited).toBe(1);
+  expect(broken.events('fatal')).toMatchObject([
+    { cause: 'invariant', msg: expect.stringContaining('a record cannot go from Free to Free') },
+  ]);
+  expect(s.events('finish').length).toBeGreaterThan(10);
+  expect(await s.committed()).toEqual([10]);
+
+  s.worker();
+  await s.caughtUp();
+  expect({ ...(await s.faults()), repeated: [] }).toEqual(noFaults());
+});
+
 test('a worker stops cleanly while it is still connecting, or still setting up', async () => {
   const s = await scenario();
   const connecting = s.worker({ env: { KAFKA_BOOTSTRAP_SERVERS: `127.0.0.1:${await freePort()}` } });

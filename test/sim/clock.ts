@@ -45,8 +45,10 @@ export class Loop {
   readonly #backlog: (() => void)[] = [];
   #blockedUntilMs = 0;
   #lastPostMs = 0;
+  readonly #afterTask: (() => void) | undefined;
 
-  constructor(clock: Clock) {
+  constructor(clock: Clock, afterTask?: () => void) {
+    this.#afterTask = afterTask;
     this.#clock = clock;
   }
 
@@ -68,8 +70,13 @@ export class Loop {
   offer(task: () => void): void {
     const { nowMs } = this.#clock;
     if (this.dead) return;
-    if (this.#backlog.length === 0 && nowMs >= this.#blockedUntilMs) return task();
+    if (this.#backlog.length === 0 && nowMs >= this.#blockedUntilMs) return this.#run(task);
     this.#backlog.push(task);
-    while (!this.dead && this.#backlog.length > 0 && nowMs >= this.#blockedUntilMs) this.#backlog.shift()!();
+    while (!this.dead && this.#backlog.length > 0 && nowMs >= this.#blockedUntilMs) this.#run(this.#backlog.shift()!);
+  }
+
+  #run(task: () => void): void {
+    task();
+    this.#afterTask?.();
   }
 }

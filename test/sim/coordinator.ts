@@ -1,4 +1,4 @@
-import type { Commit, CommitResult } from '../../src/core/common/ports.js';
+import type { Commit, CommitResult } from '../../src/core/common/index.js';
 import { SESSION_MS } from './plan.js';
 import type { World } from './world.js';
 

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import type { Dequeued, FetchError, LogBound } from '../../src/core/common/ports.js';
+import type { Dequeued, FetchError, LogBound } from '../../src/core/common/index.js';
 import type { RecordColumns } from '../../src/protocol/record-columns.js';
 import type { Entry, Log } from './log.js';
 import type { Membership } from './membership.js';

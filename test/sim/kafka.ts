@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import type { Partition } from '../../src/core/group/partition.js';
 import type {
   Answers,
   Commit,
@@ -9,7 +8,8 @@ import type {
   PartitionRef,
   Position,
   Reply,
-} from '../../src/core/common/ports.js';
+} from '../../src/core/common/index.js';
+import type { Partition } from '../../src/core/group/partition.js';
 import { CODES, type NativePartition, type NativeReply } from '../../src/kafka/addon.js';
 import { boundsOf, commitsOf } from '../../src/kafka/answers.js';
 import type { RecordColumns } from '../../src/protocol/record-columns.js';

@@ -112,7 +112,7 @@ export class Log {
     let appendedAtMs = nowMs;
     for (let i = 0, offset = from; i < count; i++, offset++) {
       if (random.chance(rates.hole)) offset += random.pick([1, 5, 100_000]);
-      if (i >= backlog && random.chance(0.25)) appendedAtMs += random.between(0, (8 * plan.troubleMs) / count);
+      if (i >= backlog && random.chance(0.25)) appendedAtMs += random.between(0, (8 * plan.faultsMs) / count);
       this.entries.push({
         partition: this.#partition,
         offset,

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
+import type { CoreEvent } from '../../src/core/common/index.js';
+import type { DeadLetter } from '../../src/core/common/index.js';
 import { Engine } from '../../src/core/engine.js';
-import type { CoreEvent } from '../../src/core/common/events.js';
-import type { DeadLetter } from '../../src/core/common/ports.js';
 import { chargeFor } from '../../src/core/records/record-buffer.js';
 import { Loop } from './clock.js';
 import { Kafka } from './kafka.js';
@@ -12,7 +12,7 @@ import type { World } from './world.js';
 /** One worker process: the real engine, and models of all that it talks to. */
 export class Member {
   readonly name: string;
-  /** The main thread. */
+  /** The main thread. The engine is audited after each of its steps. */
   readonly loop: Loop;
   readonly engine: Engine;
   readonly kafka: Kafka;
@@ -30,7 +30,7 @@ export class Member {
     const { clock, random, plan } = world;
     this.#world = world;
     this.name = name;
-    this.loop = new Loop(clock);
+    this.loop = new Loop(clock, () => this.engine.audit());
     this.kafka = new Kafka(world, this);
     this.threads = new Threads(world, this);
     this.engine = new Engine(plan.settings, {

@@ -1,4 +1,4 @@
-import type { CoreSettings } from '../../src/core/common/ports.js';
+import type { CoreSettings } from '../../src/core/common/index.js';
 import type { Random } from './random.js';
 
 export const SESSION_MS = 600;
@@ -33,7 +33,7 @@ export type Incident = (typeof PLANNED)[number] | (typeof UNPLANNED)[number];
 
 export type Plan = ReturnType<typeof planOf>;
 
-/** What a seed is about. Each kind of trouble is off in most seeds, so that the rare ones are not drowned. */
+/** What a seed is about. Each kind of fault is off in most seeds, so that the rare ones are not drowned. */
 export function planOf(random: Random) {
   const sometimes = (...rates: number[]) => (random.chance(0.3) ? random.pick(rates) : 0);
   /** Nothing happens that would excuse a repeat. */
@@ -54,15 +54,15 @@ export function planOf(random: Random) {
     outageDetection: random.chance(0.6),
     offsetReset: random.chance(0.2) ? 'latest' : 'earliest',
   };
-  const troubleMs = random.pick([150, 400, 1200]);
+  const faultsMs = random.pick([150, 400, 1200]);
   const kinds: readonly Incident[] = planned ? PLANNED : [...PLANNED, ...UNPLANNED, ...UNPLANNED];
   return {
     planned,
     settings,
-    /** After this long no new trouble begins. */
-    troubleMs,
+    /** After this long no new fault begins. */
+    faultsMs,
     incidents: Array.from({ length: random.int(1, 6) }, () => ({
-      atMs: random.between(0, troubleMs),
+      atMs: random.between(0, faultsMs),
       kind: random.pick(kinds),
       /** It strikes the next member to be given a group event, if one comes soon. */
       ambush: random.chance(0.4),
@@ -74,7 +74,7 @@ export function planOf(random: Random) {
     metadataBytes: planned ? 4096 : random.pick([4096, 4096, 4096, 40, 20, 0]),
     partitions: random.int(1, 4),
     /** The last partition is added only then. */
-    growsAtMs: random.chance(0.3) ? random.between(0, troubleMs) : undefined,
+    growsAtMs: random.chance(0.3) ? random.between(0, faultsMs) : undefined,
     records: random.pick([10, 40, 40, 120]),
     keys: random.pick([1, 3, 12, 100]),
     recordBytes: random.pick([40, 200, 2000]),

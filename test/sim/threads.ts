@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import type { Assignment, ThreadsPort } from '../../src/core/common/ports.js';
+import type { Assignment, ThreadsPort } from '../../src/core/common/index.js';
 import { slotsOf } from '../../src/core/schedule/thread-queue.js';
 import type { AbortReason, Failure, PartitionHook } from '../../src/protocol/messages.js';
 import {

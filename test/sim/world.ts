@@ -36,7 +36,7 @@ export class World {
     const plan = (this.plan = planOf(random));
     this.logs = Array.from({ length: plan.partitions }, (_, index) => new Log(index, plan, random, this.clock.nowMs));
     this.coordinator = plan.protocol === 'consumer' ? new ConsumerCoordinator(this) : new ClassicCoordinator(this);
-    this.calmAtMs = this.clock.nowMs + plan.troubleMs;
+    this.calmAtMs = this.clock.nowMs + plan.faultsMs;
     this.#trace = trace;
     trace?.(JSON.stringify(plan));
   }
@@ -45,7 +45,7 @@ export class World {
     return this.clock.nowMs > this.calmAtMs;
   }
 
-  /** Whether trouble of this kind strikes now. */
+  /** Whether a fault of this kind strikes now. */
   strikes(kind: keyof Plan['rates']): boolean {
     return !this.calm && this.random.chance(this.plan.rates[kind]);
   }

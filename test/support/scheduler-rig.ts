@@ -1,16 +1,19 @@
-import type { CoreEvent } from '../../src/core/common/events.js';
-import type { Range } from '../../src/core/group/gap-map.js';
-import { LaneRunner } from '../../src/core/schedule/lane-runner.js';
-import { Partition } from '../../src/core/group/partition.js';
-import type { CoreSettings, DeadLetter, Ports } from '../../src/core/common/ports.js';
-import { RecordBuffer } from '../../src/core/records/record-buffer.js';
-import { slotsOf, ticketsFor } from '../../src/core/schedule/thread-queue.js';
+import type { CoreEvent } from '../../src/core/common/index.js';
+import type { CoreSettings, DeadLetter, Ports } from '../../src/core/common/index.js';
 import { Timers } from '../../src/core/common/timers.js';
+import { Failures } from '../../src/core/failure/failures.js';
+import { OffsetLinks } from '../../src/core/group/offset-tracker.js';
+import type { Range } from '../../src/core/group/gap-map.js';
+import { Partition } from '../../src/core/group/partition.js';
 import { TopicStats } from '../../src/core/group/topic-stats.js';
-import { Work } from '../../src/core/schedule/scheduler.js';
-import { createRecordColumns } from '../../src/protocol/record-columns.js';
+import { RecordBuffer } from '../../src/core/records/record-buffer.js';
+import { Dispatcher } from '../../src/core/schedule/dispatcher.js';
+import { Scheduler } from '../../src/core/schedule/scheduler.js';
+import { LaneRunner } from '../../src/core/schedule/lane-runner.js';
+import { slotsOf, ticketsFor } from '../../src/core/schedule/thread-queue.js';
 import { createBoard, FAILED, FINISHED, OVERDUE, type Board } from '../../src/protocol/board.js';
 import type { Failure } from '../../src/protocol/messages.js';
+import { createRecordColumns } from '../../src/protocol/record-columns.js';
 import { ENTRY_AFTER, ENTRY_RECORD, ENTRY_TICKET, ENTRY_WORDS } from '../../src/protocol/slab.js';
 import { Random } from '../sim/random.js';
 
@@ -46,12 +49,13 @@ interface RigThread {
   dead: boolean;
 }
 
-/** The real `Work` and lane runners on a fake clock, with no group and no broker. Records are numbered as they are added. */
-export class WorkRig {
+/** The real scheduler, failure policy and lane runners on a fake clock, with no group and no broker. Records are numbered as they are added. */
+export class SchedulerRig {
   nowMs = 1000;
   leaseUntilMs = Infinity;
   finished = 0;
-  readonly work: Work;
+  readonly scheduler: Scheduler;
+  readonly failures: Failures;
   readonly partitions: Partition[];
   readonly threads: RigThread[] = [];
   readonly deadLetters: DeadLetter[] = [];
@@ -64,7 +68,7 @@ export class WorkRig {
   readonly #buffer = new RecordBuffer();
   readonly #world = new Timers(() => this.nowMs);
   readonly #timers = new Timers(() => this.nowMs);
-  readonly #batch = createRecordColumns(1);
+  readonly #columns = createRecordColumns(1);
   #added = 0;
   #tickAtMs = 0;
 
@@ -94,10 +98,13 @@ export class WorkRig {
         },
       },
     } as unknown as Ports;
-    this.work = new Work(this.#settings, ports, this.#timers, this.#buffer);
+    const dispatcher = new Dispatcher(this.#buffer, this.#settings.ordering);
+    const links = new OffsetLinks();
+    this.failures = new Failures(this.#settings, ports, this.#timers, this.#buffer, dispatcher);
+    this.scheduler = new Scheduler(this.#settings, ports, this.#buffer, dispatcher, this.failures);
     this.partitions = Array.from({ length: partitions }, (_, id) => {
-      const partition = new Partition({ topic: 't', partition: id, id }, id, this.#buffer.table, new TopicStats());
-      partition.state = 'active';
+      const partition = new Partition({ topic: 't', partition: id, id }, id, links, new TopicStats());
+      partition.moveTo('active');
       partition.tracker.start(0, 0, inherited);
       return partition;
     });
@@ -109,13 +116,13 @@ export class WorkRig {
   }
 
   add(count: number, keyOf: (record: number) => number = (record) => record): void {
-    const batch = this.#batch;
+    const columns = this.#columns;
     for (let left = count; left > 0; left--) {
       const id = this.#added++;
       const key = keyOf(id);
       const partition = this.partitions[key % this.partitions.length];
-      [batch.ids[0], batch.offsets[0], batch.hashes[0]] = [id, partition.tracker.next, key];
-      this.#buffer.take(partition, batch, 1);
+      [columns.ids[0], columns.offsets[0], columns.hashes[0]] = [id, partition.tracker.next, key];
+      this.#buffer.take(partition, columns, 1);
     }
   }
 
@@ -138,17 +145,19 @@ export class WorkRig {
   kill(index: number): void {
     if (this.threads[index].dead) return;
     this.threads[index].dead = true;
-    this.after(1, () => this.work.threadDown(index, { kind: 'error', name: 'ThreadDied', message: 'it exited' }));
+    this.after(1, () => this.scheduler.threadDown(index, { kind: 'error', name: 'ThreadDied', message: 'it exited' }));
     this.after(20, () => this.#spawn(index));
   }
 
   #tick(): void {
-    const { work } = this;
-    work.collect(this.nowMs);
+    const { scheduler } = this;
+    scheduler.collect(this.nowMs);
     this.#timers.run(this.nowMs);
-    work.dispatch(this.partitions, this.leaseUntilMs, 4096);
-    work.flush();
-    this.#tickAtMs = Math.min(this.nowMs + (work.busy ? 10 : 100), Math.max(this.nowMs + 1, this.#timers.nextDueMs));
+    scheduler.dispatch(this.partitions, this.leaseUntilMs, 4096);
+    this.#tickAtMs = Math.min(
+      this.nowMs + (scheduler.busy ? 10 : 100),
+      Math.max(this.nowMs + 1, this.#timers.nextDueMs),
+    );
   }
 
   #spawn(index: number): void {
@@ -177,7 +186,7 @@ export class WorkRig {
     });
     const state = { records: [], failures: new Map(), running: new Set<number>(), deafUntilMs: 0, dead: false };
     const thread: RigThread = (this.threads[index] = { board, runner, ...state });
-    this.work.threadUp(index, board);
+    this.scheduler.threadUp(index, board);
   }
 
   #send(thread: RigThread, slab: Int32Array): void {

@@ -1,5 +1,5 @@
 import type { Failure, TopicPartition } from '../../protocol/messages.js';
-import type { CommitResult, FetchError } from './ports.js';
+import type { CommitResult, FetchError } from './results.js';
 
 /** Why ownership changed, as far as this member can know. */
 export const TRIGGERS = [

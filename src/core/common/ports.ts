@@ -2,9 +2,10 @@
  * All that the core knows of the world. No call may wait for a broker or a thread, and no callback may run before
  * the call that was given it has returned.
  */
-import type { RecordColumns } from '../../protocol/record-columns.js';
 import type { AbortReason, Failure, PartitionHook, TopicPartition } from '../../protocol/messages.js';
+import type { RecordColumns } from '../../protocol/record-columns.js';
 import type { CoreEvent } from './events.js';
+import type { CommitResult, FetchError } from './results.js';
 
 export interface CoreSettings {
   threads: number;
@@ -42,26 +43,6 @@ export interface Position extends TopicPartition, LogBound {}
 
 export interface Commit extends Position {
   metadata: string;
-}
-
-export type CommitResult =
-  | 'ok'
-  /** The coordinator knows the member, but the group is moving. */
-  | 'rebalancing'
-  /** The generation or member epoch changed under the request. */
-  | 'stale'
-  | 'unknown_member'
-  | 'metadata_too_large'
-  | 'unreachable'
-  /** Sending it again will not help: no such topic, or no permission. */
-  | 'refused';
-
-export interface FetchError {
-  /** `reset`: the position is not in the log. librdkafka then fetches nothing until the partition is assigned again. */
-  kind: 'reset' | 'codec' | 'other';
-  message: string;
-  /** Where the log now parts from what was read, when the broker has said so. */
-  truncatedAt?: number;
 }
 
 export interface Dequeued {
@@ -144,6 +125,7 @@ export interface ThreadsPort {
 }
 
 export interface DeadLetter extends TopicPartition {
+  offset: number;
   /** The stored record, which is copied before the call returns. */
   id: number;
   attempts: number;

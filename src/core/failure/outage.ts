@@ -1,6 +1,5 @@
 import { NONE } from '../../protocol/slab.js';
-import { backoffMs } from '../common/backoff.js';
-import type { CoreSettings } from '../common/ports.js';
+import { backoffMs, type CoreSettings } from '../common/index.js';
 
 const SLOWEST_PROBE_MS = 5000;
 /** A probe that hangs does not hold up the next for longer. */
@@ -41,8 +40,8 @@ export class Outage {
   }
 
   /** A probe that was recalled before it started will never come back. */
-  checkProbe(tickets: Int32Array, nowMs: number): void {
-    for (const id of this.#out) if (tickets[id] === NONE) this.ended(id, nowMs);
+  checkProbes(isInThread: (id: number) => boolean, nowMs: number): void {
+    for (const id of this.#out) if (!isInThread(id)) this.ended(id, nowMs);
   }
 
   end(): void {

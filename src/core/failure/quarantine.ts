@@ -1,11 +1,9 @@
-import type { Dispatcher } from '../schedule/dispatcher.js';
-import type { RecordTable } from '../records/record-table.js';
-import type { Seat } from '../schedule/thread-queue.js';
+import type { Dispatcher, ThreadQueue } from '../schedule/index.js';
 
 /** An empty thread that has not started its suspect after this long is not listening. */
 const START_PATIENCE_MS = 1000;
 
-/** It heads a closed lane. `death` tells which of them were in one thread. */
+/** It heads a waiting lane. `death` tells which of them were in one thread. */
 interface Suspect {
   readonly id: number;
   readonly death: number;
@@ -18,22 +16,23 @@ interface Suspect {
  */
 export class Quarantine {
   readonly #dispatcher: Dispatcher;
-  readonly #table: RecordTable;
   #waiting: Suspect[] = [];
   /** It is over once its thread has no lane. */
-  #trial: { suspect: Suspect; seat: Seat; sentAtMs: number } | undefined;
+  #trial: { suspect: Suspect; queue: ThreadQueue; sentAtMs: number } | undefined;
   readonly #guilty = new Set<number>();
   #deaths = 0;
 
-  constructor(dispatcher: Dispatcher, table: RecordTable) {
+  constructor(dispatcher: Dispatcher) {
     this.#dispatcher = dispatcher;
-    this.#table = table;
   }
 
   /** The likeliest first. */
   suspect(ids: readonly number[]): void {
     const death = ++this.#deaths;
-    for (const id of ids) this.#waiting.push({ id, death });
+    for (const id of ids) {
+      this.#waiting.push({ id, death });
+      this.#hold(id);
+    }
   }
 
   /** Lets the others from the same death go back to ordinary work. */
@@ -43,7 +42,7 @@ export class Quarantine {
     if (tried?.id !== id) return;
     const cleared = this.#waiting.filter(({ death }) => death === tried.death);
     this.#waiting = this.#waiting.filter(({ death }) => death !== tried.death);
-    for (const suspect of cleared) this.#dispatcher.reopen(this.#table.lane[suspect.id]);
+    for (const suspect of cleared) this.#dispatcher.resume(this.#laneOf(suspect.id));
   }
 
   isGuilty(id: number): boolean {
@@ -55,14 +54,19 @@ export class Quarantine {
     if (this.#trial?.suspect.id !== id) return false;
     this.#waiting.unshift(this.#trial.suspect);
     this.#trial = undefined;
+    this.#hold(id);
     return true;
   }
 
   /** Takes the suspect back if this thread has it and has not started it. True when it did. */
-  recall(seat: Seat): boolean {
-    if (this.#trial?.seat !== seat || seat.lanes === 0) return false;
+  recall(queue: ThreadQueue): boolean {
+    if (this.#trial?.queue !== queue || queue.lanes === 0) return false;
     const { id } = this.#trial.suspect;
-    return this.#dispatcher.recall(this.#table.lane[id]) && this.returned(id);
+    return this.#dispatcher.recall(this.#laneOf(id)) && this.returned(id);
+  }
+
+  awaits(id: number): boolean {
+    return this.#waiting.some((suspect) => suspect.id === id);
   }
 
   forget(id: number): void {
@@ -75,36 +79,44 @@ export class Quarantine {
 
   /** Empties one thread, and gives it the next suspect when it is empty. */
   step(): void {
-    const { living, nowMs } = this.#dispatcher;
+    const { queues, nowMs } = this.#dispatcher;
     const trial = this.#trial;
-    if (trial && trial.seat.lanes > 0) {
+    if (trial && trial.queue.lanes > 0) {
       const overdue = nowMs - trial.sentAtMs >= START_PATIENCE_MS;
-      if (!overdue || !living.some(isFree) || !this.recall(trial.seat)) return;
+      if (!overdue || !queues.some(isFree) || !this.recall(trial.queue)) return;
       // The next thread in turn, so that two which do not listen cannot pass it back and forth.
-      this.#reserve(living.find((seat) => isFree(seat) && seat.thread > trial.seat.thread) ?? living.find(isFree));
-      trial.seat.reserved = undefined;
+      this.#reserve(queues.find((queue) => isFree(queue) && queue.thread > trial.queue.thread) ?? queues.find(isFree));
+      trial.queue.reserve(undefined);
     }
     this.#trial = undefined;
-    let seat = living.find(({ reserved }) => reserved === 'quarantine');
+    let queue = queues.find(({ reserved }) => reserved === 'quarantine');
     if (this.#waiting.length === 0) {
-      if (seat) seat.reserved = undefined;
+      if (queue) queue.reserve(undefined);
       return;
     }
-    seat ??= this.#reserve(living.filter(isFree).sort((a, b) => a.lanes - b.lanes)[0]);
-    if (!seat || seat.lanes > 0 || seat.ticketsOut === seat.recordOf.length) return;
+    queue ??= this.#reserve(queues.filter(isFree).sort((a, b) => a.lanes - b.lanes)[0]);
+    if (!queue || queue.lanes > 0 || queue.ticketsOut === queue.recordOf.length) return;
     const [suspect] = this.#waiting.splice(0, 1);
-    this.#trial = { suspect, seat, sentAtMs: nowMs };
-    this.#dispatcher.place(this.#table.lane[suspect.id], seat);
+    this.#trial = { suspect, queue, sentAtMs: nowMs };
+    this.#dispatcher.place(this.#laneOf(suspect.id), queue);
   }
 
-  #reserve(seat: Seat | undefined): Seat | undefined {
-    if (!seat) return undefined;
-    this.#dispatcher.recallAll(seat);
-    seat.reserved = 'quarantine';
-    return seat;
+  #hold(id: number): void {
+    this.#dispatcher.hold(this.#laneOf(id), 'quarantine');
+  }
+
+  #laneOf(id: number): number {
+    return this.#dispatcher.lanes.laneOf(id);
+  }
+
+  #reserve(queue: ThreadQueue | undefined): ThreadQueue | undefined {
+    if (!queue) return undefined;
+    this.#dispatcher.recallAll(queue);
+    queue.reserve('quarantine');
+    return queue;
   }
 }
 
-function isFree({ reserved, slots }: Seat): boolean {
+function isFree({ reserved, slots }: ThreadQueue): boolean {
   return reserved === undefined && slots > 0;
 }

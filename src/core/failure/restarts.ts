@@ -1,4 +1,4 @@
-import { backoffMs } from '../common/backoff.js';
+import { backoffMs } from '../common/index.js';
 
 const LEAST_SETUP_MS = 30_000;
 const MOST_SETUP_MS = 600_000;

@@ -1,12 +1,11 @@
 import type { Failure, TopicPartition } from '../../protocol/messages.js';
-import { backoffMs } from '../common/backoff.js';
+import { backoffMs, type CoreSettings, type Ports, type Timers } from '../common/index.js';
+import type { Partition } from '../group/index.js';
+import type { RecordBuffer } from '../records/index.js';
+import type { WaitReason } from '../schedule/index.js';
 import { FailureTexts, withoutText } from './failure-texts.js';
 import { OUTAGE_LANES, type OutageEvidence, type Untried } from './outage-evidence.js';
 import type { Outage } from './outage.js';
-import type { Partition } from '../group/partition.js';
-import type { CoreSettings, Ports } from '../common/ports.js';
-import type { RecordBuffer } from '../records/record-buffer.js';
-import type { Timers } from '../common/timers.js';
 
 const OUTAGE_SHOWS_MS = 1000;
 const REVIEW_INTERVAL_MS = 10;
@@ -16,7 +15,7 @@ const REVIEWED_PER_MS = 50;
 const LONGEST_HOLD_MS = 300_000;
 
 /** A record that has failed and has not finished since. */
-interface Trouble {
+interface FailedRecord {
   readonly id: number;
   readonly owner: Partition;
   /** It has its text only while that may go into a dead letter. */
@@ -30,6 +29,8 @@ interface Trouble {
   successesBefore: number;
   /** What it waits to do, while it waits. */
   next?: () => void;
+  /** Its dead letter is on its way. */
+  writing?: boolean;
 }
 
 export interface FailingRecord extends TopicPartition {
@@ -38,16 +39,17 @@ export interface FailingRecord extends TopicPartition {
 }
 
 export interface RetryActions {
+  hold(id: number, reason: WaitReason): void;
   runAgain(id: number): void;
   deadLettered(id: number): void;
   outageBegan(): void;
 }
 
-/** Decides what becomes of a record that failed: another attempt, or the dead-letter topic. Its lane is closed meanwhile. */
+/** Decides what becomes of a record that failed: another attempt, or the dead-letter topic. Its lane waits meanwhile. */
 export class Retries {
-  readonly #troubles = new Map<number, Trouble>();
+  readonly #failed = new Map<number, FailedRecord>();
   /** Those whose next step is due, but waits for untried records to show whether this is an outage. */
-  readonly #held = new Map<Trouble, 'retry' | 'dead-letter'>();
+  readonly #held = new Map<FailedRecord, 'retry' | 'dead-letter'>();
   /** By partition: below this offset, records are those that an earlier owner left unfinished. */
   readonly #leftBelow = new WeakMap<Partition, number>();
   readonly #texts = new FailureTexts();
@@ -82,35 +84,40 @@ export class Retries {
     this.#actions = actions;
   }
 
-  get troubled(): boolean {
-    return this.#troubles.size > 0;
+  get anyFailed(): boolean {
+    return this.#failed.size > 0;
   }
 
-  troubleOf(id: number): Readonly<Pick<Trouble, 'failure' | 'failures'>> | undefined {
-    return this.#troubles.get(id);
+  failureOf(id: number): Readonly<Pick<FailedRecord, 'failure' | 'failures'>> | undefined {
+    return this.#failed.get(id);
+  }
+
+  /** Whether something is sure to happen to this record. */
+  awaits(id: number): boolean {
+    const record = this.#failed.get(id);
+    return record?.next !== undefined || record?.writing === true;
   }
 
   /** The records that have been failing for longest. */
   failing(most: number): FailingRecord[] {
     const found: FailingRecord[] = [];
-    for (const { id, owner, failure } of this.#troubles.values()) {
+    for (const { id, owner, failure } of this.#failed.values()) {
       if (found.length === most) break;
       const { topic, partition } = owner;
-      found.push({ topic, partition, offset: this.#buffer.table.offset[id], errorClass: failure.name });
+      found.push({ topic, partition, offset: this.#buffer.offsetOf(id), errorClass: failure.name });
     }
     return found;
   }
 
   /** A record that failed although others started after it and finished is likely bad, and so a poor probe. */
   likelyBad(id: number): boolean {
-    const trouble = this.#troubles.get(id);
-    if (!trouble) return false;
+    const record = this.#failed.get(id);
+    if (!record) return false;
     return (
-      trouble.failure.kind === 'permanent' || this.#evidence.successesSince(trouble.firstStartedAtMs) >= OUTAGE_LANES
+      record.failure.kind === 'permanent' || this.#evidence.successesSince(record.firstStartedAtMs) >= OUTAGE_LANES
     );
   }
 
-  /** Must see each partition before its first record is admitted. The list is a new one whenever it has changed. */
   meet(active: readonly Partition[]): void {
     if (active === this.#met) return;
     this.#met = active;
@@ -121,36 +128,37 @@ export class Retries {
   }
 
   failed(id: number, failure: Failure, startedAtMs: number): void {
-    const { attempts, offset } = this.#buffer.table;
-    const trouble = this.#note(id, failure, startedAtMs);
-    const { owner } = trouble;
-    const attempt = attempts[id] + 1;
+    const { table } = this.#buffer;
+    const record = this.#note(id, failure, startedAtMs);
+    const { owner } = record;
+    const attempt = table.attemptsOf(id) + 1;
 
     const permanent = failure.kind === 'permanent';
-    if (this.#watching && !permanent) this.#addEvidence(trouble, startedAtMs);
-    if (permanent || (failure.kind === 'error' && !this.#outage.active)) attempts[id]++;
+    if (this.#watching && !permanent) this.#addEvidence(record, startedAtMs);
+    if (permanent || (failure.kind === 'error' && !this.#outage.active)) table.setAttempts(id, attempt);
 
     const { maxAttempts } = this.#settings;
     let retryInMs: number | undefined;
-    if (maxAttempts !== undefined && (permanent || attempts[id] >= maxAttempts)) {
-      trouble.failure = this.#texts.keep(failure);
-      if (permanent) this.#writeDeadLetter(trouble, 0);
-      else this.#wait(trouble, this.#backoffMs(1), () => this.#giveUp(trouble, maxAttempts, 'wait'));
+    if (maxAttempts !== undefined && (permanent || table.attemptsOf(id) >= maxAttempts)) {
+      record.failure = this.#texts.keep(failure);
+      if (permanent) this.#writeDeadLetter(record, 0);
+      else this.#wait(record, 'outage_check', this.#backoffMs(1), () => this.#giveUp(record, maxAttempts, 'wait'));
     } else {
-      retryInMs = failure.delayMs ?? this.#backoffMs(trouble.failures);
-      this.#wait(trouble, retryInMs, () => this.#retryInTurn(trouble));
+      retryInMs = failure.delayMs ?? this.#backoffMs(record.failures);
+      this.#wait(record, 'retry', retryInMs, () => this.#retryInTurn(record));
     }
     const { topic, partition } = owner;
-    this.#ports.emit({ type: 'record-failed', topic, partition, offset: offset[id], attempt, failure, retryInMs });
+    const offset = this.#buffer.offsetOf(id);
+    this.#ports.emit({ type: 'record-failed', topic, partition, offset, attempt, failure, retryInMs });
   }
 
   forget(id: number): void {
-    const trouble = this.#troubles.size > 0 ? this.#troubles.get(id) : undefined;
-    if (!trouble) return;
-    this.#troubles.delete(id);
-    this.#held.delete(trouble);
+    const record = this.#failed.size > 0 ? this.#failed.get(id) : undefined;
+    if (!record) return;
+    this.#failed.delete(id);
+    this.#held.delete(record);
     this.#evidence.forget(id);
-    trouble.failure = this.#texts.release(trouble.failure);
+    record.failure = this.#texts.release(record.failure);
   }
 
   /** Decides whether an outage has begun, and lets go of the records that need not wait for that. True if any. */
@@ -169,20 +177,20 @@ export class Retries {
     const { workedAtMs, grewAtMs } = evidence;
     const undecided = this.#watching && evidence.mayShowOutage(nowMs, untried());
     const longestMs = this.#settings.handlerTimeoutMs + LONGEST_HOLD_MS;
-    for (const [trouble, step] of this.#held) {
+    for (const [record, step] of this.#held) {
       const stays =
         undecided &&
-        nowMs - Math.max(grewAtMs, trouble.failedAtMs) < longestMs &&
-        (step === 'retry' ? this.#stalled : workedAtMs < trouble.failedAtMs);
-      if (!stays) this.#proceed(trouble);
+        nowMs - Math.max(grewAtMs, record.failedAtMs) < longestMs &&
+        (step === 'retry' ? this.#stalled : workedAtMs < record.failedAtMs);
+      if (!stays) this.#proceed(record);
     }
     return this.#held.size < held;
   }
 
   /** The dependency is back, so nothing need sit out its backoff, unless it asked for that delay. */
   hurry(): void {
-    for (const trouble of this.#troubles.values()) {
-      if (trouble.failure.delayMs === undefined && this.#mayBeInnocent(trouble)) this.#proceed(trouble);
+    for (const record of this.#failed.values()) {
+      if (record.failure.delayMs === undefined && this.#mayBeInnocent(record)) this.#proceed(record);
     }
   }
 
@@ -190,11 +198,11 @@ export class Retries {
     return this.#settings.outageDetection && !this.#outage.active;
   }
 
-  #note(id: number, failure: Failure, startedAtMs: number): Trouble {
+  #note(id: number, failure: Failure, startedAtMs: number): FailedRecord {
     const nowMs = this.#ports.nowMs();
     const latest = { failure: withoutText(failure), failedAtMs: nowMs, successesBefore: this.#evidence.successes };
-    const owner = this.#buffer.owners[id];
-    const trouble = this.#troubles.get(id) ?? {
+    const owner = this.#buffer.ownerOf(id);
+    const record = this.#failed.get(id) ?? {
       id,
       owner,
       failures: 0,
@@ -202,76 +210,81 @@ export class Retries {
       firstFailedAtMs: nowMs,
       ...latest,
     };
-    this.#troubles.set(id, Object.assign(trouble, latest));
-    trouble.failures++;
-    return trouble;
+    this.#failed.set(id, Object.assign(record, latest));
+    record.failures++;
+    return record;
   }
 
   /** A record that goes on failing while others start and finish is bad in itself. */
-  #mayBeInnocent({ failure, firstFailedAtMs }: Trouble): boolean {
+  #mayBeInnocent({ failure, firstFailedAtMs }: FailedRecord): boolean {
     return failure.kind !== 'permanent' && this.#evidence.successesSince(firstFailedAtMs) < OUTAGE_LANES;
   }
 
   /** False if its failure could add to the signs of an outage. */
   #isTried(id: number): boolean {
-    const trouble = this.#troubles.get(id);
-    return trouble !== undefined && (this.#evidence.has(id) || !this.#mayBeInnocent(trouble));
+    const record = this.#failed.get(id);
+    return record !== undefined && (this.#evidence.has(id) || !this.#mayBeInnocent(record));
   }
 
-  #addEvidence(trouble: Trouble, startedAtMs: number): void {
-    const { id, owner, failures, failedAtMs } = trouble;
-    if (!this.#mayBeInnocent(trouble)) return this.#evidence.provedBad(id, failedAtMs);
-    const fresh = failures === 1 && this.#buffer.table.offset[id] >= (this.#leftBelow.get(owner) ?? 0);
+  #addEvidence(record: FailedRecord, startedAtMs: number): void {
+    const { id, owner, failures, failedAtMs } = record;
+    if (!this.#mayBeInnocent(record)) return this.#evidence.provedBad(id, failedAtMs);
+    const fresh = failures === 1 && this.#buffer.offsetOf(id) >= (this.#leftBelow.get(owner) ?? 0);
     this.#evidence.failed(id, startedAtMs, failedAtMs, fresh);
   }
 
   #beginOutage(nowMs: number): void {
     this.#outage.begin(nowMs);
     this.#evidence.explained();
-    for (const trouble of this.#troubles.values()) {
-      if (this.#mayBeInnocent(trouble)) this.#buffer.table.attempts[trouble.id] = 0;
+    for (const record of this.#failed.values()) {
+      if (this.#mayBeInnocent(record)) this.#buffer.table.setAttempts(record.id, 0);
     }
     this.#actions.outageBegan();
   }
 
   /** An outage that is only beginning gives the attempts back, so it gets a moment, and the records under way, to show. */
-  #giveUp(trouble: Trouble, maxAttempts: number, patience: 'wait' | 'hold' | 'none'): void {
-    if (this.#buffer.table.attempts[trouble.id] < maxAttempts) {
-      this.#retry(trouble);
-    } else if (patience === 'none' || !this.#settings.outageDetection || !this.#mayBeInnocent(trouble)) {
-      this.#writeDeadLetter(trouble, 0);
+  #giveUp(record: FailedRecord, maxAttempts: number, patience: 'wait' | 'hold' | 'none'): void {
+    if (this.#buffer.table.attemptsOf(record.id) < maxAttempts) {
+      this.#retry(record);
+    } else if (patience === 'none' || !this.#settings.outageDetection || !this.#mayBeInnocent(record)) {
+      this.#writeDeadLetter(record, 0);
     } else if (patience === 'wait') {
-      this.#wait(trouble, OUTAGE_SHOWS_MS, () => this.#giveUp(trouble, maxAttempts, 'hold'));
+      this.#wait(record, 'outage_check', OUTAGE_SHOWS_MS, () => this.#giveUp(record, maxAttempts, 'hold'));
     } else {
-      this.#hold(trouble, 'dead-letter', () => this.#giveUp(trouble, maxAttempts, 'none'));
+      this.#hold(record, 'dead-letter', () => this.#giveUp(record, maxAttempts, 'none'));
     }
   }
 
   /** While nothing finishes, untried records go first. Slow retries could else fill every slot, and hide an outage. */
-  #retryInTurn(trouble: Trouble): void {
-    const unanswered = this.#evidence.successes === trouble.successesBefore && trouble.failure.kind !== 'permanent';
-    if (this.#stalled && unanswered) this.#hold(trouble, 'retry', () => this.#retry(trouble));
-    else this.#retry(trouble);
+  #retryInTurn(record: FailedRecord): void {
+    const unanswered = this.#evidence.successes === record.successesBefore && record.failure.kind !== 'permanent';
+    if (this.#stalled && unanswered) this.#hold(record, 'retry', () => this.#retry(record));
+    else this.#retry(record);
   }
 
-  #retry(trouble: Trouble): void {
-    trouble.failure = this.#texts.release(trouble.failure);
-    trouble.owner.stats.retries++;
-    this.#actions.runAgain(trouble.id);
+  #retry(record: FailedRecord): void {
+    record.failure = this.#texts.release(record.failure);
+    record.owner.stats.retries++;
+    this.#actions.runAgain(record.id);
   }
 
-  #writeDeadLetter(trouble: Trouble, refusals: number): void {
-    const { id, owner, failure } = trouble;
+  #writeDeadLetter(record: FailedRecord, refusals: number): void {
+    const { id, owner, failure } = record;
     const { table } = this.#buffer;
-    const at = { topic: owner.topic, partition: owner.partition, offset: table.offset[id] };
-    const attempts = Math.max(1, table.attempts[id]);
-    owner.busy++;
+    const at = { topic: owner.topic, partition: owner.partition, offset: this.#buffer.offsetOf(id) };
+    const attempts = Math.max(1, table.attemptsOf(id));
+    this.#actions.hold(id, 'dead_letter');
+    record.writing = true;
+    owner.deadLettersOut++;
     this.#ports.deadLetter({ ...at, id, attempts, failure }, (error) => {
-      owner.busy--;
+      record.writing = false;
+      owner.deadLettersOut--;
       if (owner.sealed) return;
       if (error) {
         this.#ports.emit({ type: 'dead-letter-failed', ...at, error });
-        this.#wait(trouble, this.#backoffMs(refusals + 1), () => this.#writeDeadLetter(trouble, refusals + 1));
+        this.#wait(record, 'dead_letter', this.#backoffMs(refusals + 1), () =>
+          this.#writeDeadLetter(record, refusals + 1),
+        );
       } else {
         this.#ports.emit({ type: 'dead-lettered', ...at, attempts, failure });
         this.#actions.deadLettered(id);
@@ -279,23 +292,25 @@ export class Retries {
     });
   }
 
-  #wait(trouble: Trouble, delayMs: number, next: () => void): void {
-    trouble.next = next;
+  #wait(record: FailedRecord, reason: WaitReason, delayMs: number, next: () => void): void {
+    this.#actions.hold(record.id, reason);
+    record.next = next;
     this.#timers.after(delayMs, () => {
-      if (trouble.next === next) this.#proceed(trouble);
+      if (record.next === next) this.#proceed(record);
     });
   }
 
-  #hold(trouble: Trouble, step: 'retry' | 'dead-letter', next: () => void): void {
-    trouble.next = next;
-    this.#held.set(trouble, step);
+  #hold(record: FailedRecord, step: 'retry' | 'dead-letter', next: () => void): void {
+    this.#actions.hold(record.id, 'outage_check');
+    record.next = next;
+    this.#held.set(record, step);
   }
 
-  #proceed(trouble: Trouble): void {
-    this.#held.delete(trouble);
-    const { next } = trouble;
-    trouble.next = undefined;
-    if (trouble.owner.state === 'active') next?.();
+  #proceed(record: FailedRecord): void {
+    this.#held.delete(record);
+    const { next } = record;
+    record.next = undefined;
+    if (record.owner.state === 'active') next?.();
   }
 
   #backoffMs(failures: number): number {

@@ -1,7 +1,6 @@
 import { OVERDUE, RUNNING } from '../../protocol/board.js';
-import type { Dispatcher } from '../schedule/dispatcher.js';
-import type { ThreadsPort } from '../common/ports.js';
-import type { Seat } from '../schedule/thread-queue.js';
+import type { ThreadsPort } from '../common/index.js';
+import type { Dispatcher, ThreadQueue } from '../schedule/index.js';
 
 const SHORTEST_GRACE_MS = 1000;
 const LONGEST_GRACE_MS = 5000;
@@ -15,7 +14,7 @@ export class Watchdog {
   readonly #graceMs: number;
   readonly #dispatcher: Dispatcher;
   readonly #threads: ThreadsPort;
-  readonly #killed = new WeakSet<Seat>();
+  readonly #killed = new WeakSet<ThreadQueue>();
   #checkedAtMs = 0;
 
   constructor(timeoutMs: number, dispatcher: Dispatcher, threads: ThreadsPort) {
@@ -28,31 +27,32 @@ export class Watchdog {
   /** The rings must have been read just before, or a finished record looks like a running one. */
   check(nowMs: number): void {
     if (this.#timeoutMs === 0 || nowMs - this.#checkedAtMs < Math.min(250, this.#timeoutMs / 10)) return;
-    for (const seat of this.#dispatcher.living) {
-      if (!this.#killed.has(seat)) this.#checkSeat(seat, nowMs);
+    for (const queue of this.#dispatcher.queues) {
+      if (!this.#killed.has(queue)) this.#checkThread(queue, nowMs);
     }
     this.#checkedAtMs = nowMs;
   }
 
-  #checkSeat(seat: Seat, nowMs: number): void {
-    const running = seat.tickets(RUNNING, OVERDUE);
-    const lateMs = running.map((ticket) => nowMs - seat.board.sinceMs[ticket] - this.#timeoutMs);
+  #checkThread(queue: ThreadQueue, nowMs: number): void {
+    const running = queue.tickets(RUNNING, OVERDUE);
+    const lateMs = running.map((ticket) => nowMs - queue.board.sinceMs[ticket] - this.#timeoutMs);
     running.forEach((ticket, i) => {
-      if (lateMs[i] >= 0 && seat.board.states[ticket] === RUNNING) this.#threads.abort(seat.thread, ticket, 'timeout');
+      if (lateMs[i] >= 0 && queue.board.states[ticket] === RUNNING)
+        this.#threads.abort(queue.thread, ticket, 'timeout');
     });
 
     const latestMs = lateMs.reduce((a, b) => Math.max(a, b), 0);
     if (latestMs < this.#graceMs) {
-      if (seat.reserved === 'condemned') seat.reserved = undefined;
+      if (queue.reserved === 'timeout') queue.reserve(undefined);
       return;
     }
-    if (seat.reserved !== 'condemned') {
+    if (queue.reserved !== 'timeout') {
       // It is spared for this one check, so that a process that was frozen does not kill its threads on waking.
-      seat.reserved = 'condemned';
-      this.#dispatcher.recallAll(seat);
+      queue.reserve('timeout');
+      this.#dispatcher.recallAll(queue);
     } else if (latestMs >= 2 * this.#graceMs || lateMs.every((ms) => ms >= this.#graceMs)) {
-      this.#killed.add(seat);
-      this.#threads.kill(seat.thread);
+      this.#killed.add(queue);
+      this.#threads.kill(queue.thread);
     }
   }
 }

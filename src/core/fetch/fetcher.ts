@@ -1,5 +1,4 @@
-import type { Partition } from '../group/partition.js';
-import type { Ports } from '../common/ports.js';
+import type { Partition } from '../group/index.js';
 
 const FIRST_SEEK_AGAIN_MS = 5;
 const SLOWEST_SEEK_AGAIN_MS = 250;
@@ -8,57 +7,106 @@ const START_PATIENCE_MS = 5000;
 /** It doubles each time, so that a fetch that is merely slow gets through. */
 const FIRST_SILENCE_MS = 3000;
 const LONGEST_SILENCE_MS = 60_000;
+const ERROR_BACKOFF_MS = 1000;
 
-/**
- * Puts each fetcher at its partition's next offset, and finds those that have stopped. A fetcher can stop before its
- * partition has started, or stay paused after a resume that failed. So silence is checked with a seek, which a stopped
- * fetcher refuses.
- */
-export class Placer {
-  readonly #ports: Ports;
+/** What we know of librdkafka's fetcher and queue for one partition. */
+export class Fetcher {
+  readonly partition: Partition;
+  /** When to move it to the partition's next offset. Infinity once it is there. */
+  seekAtMs = 0;
+  /** Its queue may have records. */
+  readable = false;
+  /** Its queue has records for which the buffer has no room. */
+  held = false;
+  paused = true;
+  /** When it was last paused or resumed. */
+  changedAtMs = 0;
+  dequeuedAtMs = 0;
+  recordBytes = 1024;
+  /** What its prefetch has been seen to take. */
+  prefetchBytes = 0;
+  /** Why its last fetch failed, until it moves again. */
+  problem: string | undefined;
 
-  constructor(ports: Ports) {
-    this.#ports = ports;
+  /** Since when its seeks have been refused, and whether one has ever been accepted. */
+  #refusedAtMs: number | undefined;
+  #placed = false;
+  /** Since when it has had a backlog and brought nothing, and how often it was placed again for that. */
+  #silentAtMs: number | undefined;
+  #silences = 0;
+
+  constructor(partition: Partition) {
+    this.partition = partition;
   }
 
-  /** Returns the partitions whose fetcher has stopped. The others are placed, or have a time for another try. */
-  seek(partitions: readonly Partition[], nowMs: number): Partition[] {
-    const moved = this.#ports.kafka.seek(
-      partitions.map(({ topic, partition, tracker }) => ({
-        topic,
-        partition,
-        offset: tracker.next,
-        leaderEpoch: tracker.leaderEpochAt(tracker.next),
-      })),
-    );
-    return partitions.filter(({ fetch }, i) => {
-      if (moved[i]) {
-        fetch.seekAtMs = Infinity;
-        fetch.placed = true;
-        return false;
-      }
-      const refusedMs = nowMs - (fetch.refusedAtMs ??= nowMs);
-      fetch.seekAtMs = nowMs + Math.min(SLOWEST_SEEK_AGAIN_MS, FIRST_SEEK_AGAIN_MS + refusedMs / 4);
-      return fetch.placed || refusedMs >= START_PATIENCE_MS;
-    });
+  setReadable(readable: boolean): void {
+    this.readable = readable;
+  }
+
+  setHeld(held: boolean): void {
+    this.held = held;
+  }
+
+  notePrefetch(bytes: number): void {
+    this.prefetchBytes = bytes;
+  }
+
+  notePaused(nowMs: number): void {
+    this.paused = true;
+    this.held = false;
+    this.changedAtMs = nowMs;
+  }
+
+  noteResumed(nowMs: number): void {
+    this.paused = false;
+    this.readable = true;
+    this.changedAtMs = nowMs;
+    // The guess fades, so that one outsized fetch is not charged for ever.
+    this.prefetchBytes *= 0.75;
+  }
+
+  noteRecords(meanBytes: number, nowMs: number): void {
+    this.recordBytes = meanBytes;
+    this.dequeuedAtMs = nowMs;
   }
 
   /** The partition's position has moved. */
-  heard({ fetch }: Partition): void {
-    fetch.silentAtMs = undefined;
-    fetch.silences = 0;
+  noteProgress(): void {
+    this.#silentAtMs = undefined;
+    this.#silences = 0;
+    this.problem = undefined;
   }
 
-  /** Returns the partitions that should have brought records by now. They are due for a seek, once they are paused. */
-  silent(partitions: readonly Partition[], nowMs: number): Partition[] {
-    return partitions.filter(({ fetch, logEnd, tracker }) => {
-      if (fetch.paused || fetch.readable || logEnd <= tracker.next) return false;
-      const patienceMs = Math.min(LONGEST_SILENCE_MS, FIRST_SILENCE_MS * 2 ** fetch.silences);
-      if (nowMs - (fetch.silentAtMs ??= nowMs) < patienceMs) return false;
-      fetch.silentAtMs = undefined;
-      fetch.silences++;
-      fetch.seekAtMs = nowMs;
-      return true;
-    });
+  /** After any error librdkafka's own position may be past records that we never saw, so it is set again from ours. */
+  noteError(message: string, nowMs: number): void {
+    this.problem = message;
+    this.seekAtMs = nowMs + ERROR_BACKOFF_MS;
+  }
+
+  /** Returns true when the refusal shows that the fetcher has stopped. */
+  noteSeek(accepted: boolean, nowMs: number): boolean {
+    if (accepted) {
+      this.seekAtMs = Infinity;
+      this.#placed = true;
+      return false;
+    }
+    const refusedMs = nowMs - (this.#refusedAtMs ??= nowMs);
+    this.seekAtMs = nowMs + Math.min(SLOWEST_SEEK_AGAIN_MS, FIRST_SEEK_AGAIN_MS + refusedMs / 4);
+    return this.#placed || refusedMs >= START_PATIENCE_MS;
+  }
+
+  /**
+   * True when it should have brought records by now, and is then due for a seek. A fetcher can stop before its partition
+   * has started, or stay paused after a resume that failed, and a stopped one refuses a seek.
+   */
+  checkSilence(nowMs: number): boolean {
+    const { logEnd, tracker } = this.partition;
+    if (this.paused || this.readable || logEnd <= tracker.next) return false;
+    const patienceMs = Math.min(LONGEST_SILENCE_MS, FIRST_SILENCE_MS * 2 ** this.#silences);
+    if (nowMs - (this.#silentAtMs ??= nowMs) < patienceMs) return false;
+    this.#silentAtMs = undefined;
+    this.#silences++;
+    this.seekAtMs = nowMs;
+    return true;
   }
 }

@@ -1,5 +1,5 @@
-import type { Partition } from '../group/partition.js';
-import type { Ports } from '../common/ports.js';
+import type { Ports } from '../common/index.js';
+import type { Partition } from '../group/index.js';
 
 const INTERVAL_MS = 2000;
 
@@ -34,8 +34,7 @@ export class LogWatch {
         this.#asked.delete(partition);
         if (end instanceof Error) return;
         this.#silentSinceMs = undefined;
-        partition.logEnd = Math.max(partition.logEnd, end.offset);
-        partition.logEndAtMs = this.#ports.nowMs();
+        partition.sawLogEnd(end.offset, this.#ports.nowMs());
       }),
     );
   }

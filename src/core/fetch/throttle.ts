@@ -1,6 +1,6 @@
-import { halfOf, partitionFetchBytes, PREFETCH_OVERHEAD_BYTES, type Budget } from '../records/budget.js';
-import type { Partition } from '../group/partition.js';
-import type { KafkaPort } from '../common/ports.js';
+import type { KafkaPort } from '../common/index.js';
+import { halfOf, partitionFetchBytes, PREFETCH_OVERHEAD_BYTES, type Budget } from '../records/index.js';
+import type { Fetcher } from './fetcher.js';
 
 /** A partition that stays held for this long is paused. */
 const HOLD_MS = 1000;
@@ -29,62 +29,63 @@ export class Throttle {
   }
 
   /** Notes that a partition's queue held this many records. */
-  observe({ fetch }: Partition, records: number): void {
-    const bytes = records * (fetch.recordBytes + PREFETCH_OVERHEAD_BYTES);
-    if (bytes > fetch.prefetchBytes) this.#typicalBytes = fetch.prefetchBytes = bytes;
+  observe(fetcher: Fetcher, records: number): void {
+    const bytes = records * (fetcher.recordBytes + PREFETCH_OVERHEAD_BYTES);
+    if (bytes > fetcher.prefetchBytes) fetcher.notePrefetch((this.#typicalBytes = bytes));
   }
 
-  plan(partitions: readonly Partition[], nowMs: number): { pause: Partition[]; resume: Partition[] } {
-    const fetching: Partition[] = [];
-    const waiting: Partition[] = [];
-    const resume: Partition[] = [];
-    for (const partition of partitions) {
-      const { fetch } = partition;
-      if (fetch.held) this.observe(partition, this.#kafka.queued(partition));
-      if (!fetch.paused) {
-        if (fetch.held || hasBacklog(partition)) fetching.push(partition);
-      } else if (fetch.seekAtMs === Infinity && this.#budget.room(partition) > 0) {
-        (hasBacklog(partition) ? waiting : resume).push(partition);
+  plan(fetchers: readonly Fetcher[], nowMs: number): { pause: Fetcher[]; resume: Fetcher[] } {
+    const fetching: Fetcher[] = [];
+    const waiting: Fetcher[] = [];
+    const resume: Fetcher[] = [];
+    for (const fetcher of fetchers) {
+      if (fetcher.held) this.observe(fetcher, this.#kafka.queued(fetcher.partition));
+      if (!fetcher.paused) {
+        if (fetcher.held || hasBacklog(fetcher)) fetching.push(fetcher);
+      } else if (fetcher.seekAtMs === Infinity && this.#budget.room(fetcher.partition) > 0) {
+        (hasBacklog(fetcher) ? waiting : resume).push(fetcher);
       }
     }
-    const longestFirst = (a: Partition, b: Partition): number => a.fetch.changedAtMs - b.fetch.changedAtMs;
-    const sum = (list: Partition[]): number => list.reduce((bytes, partition) => bytes + this.#cost(partition), 0);
+    const longestFirst = (a: Fetcher, b: Fetcher): number => a.changedAtMs - b.changedAtMs;
+    const sum = (list: Fetcher[]): number => list.reduce((bytes, fetcher) => bytes + this.#cost(fetcher), 0);
     let usedBytes = sum(fetching);
     let wantedBytes = sum(waiting);
 
-    const pause: Partition[] = [];
-    for (const partition of fetching.sort(longestFirst)) {
+    const pause: Fetcher[] = [];
+    for (const fetcher of fetching.sort(longestFirst)) {
       const crowded = wantedBytes > 0 && usedBytes + wantedBytes > this.#limitBytes;
       const overdrawn = usedBytes > this.#limitBytes && pause.length < fetching.length - 1;
-      if (!overdrawn && !shouldYield(partition, crowded, nowMs)) continue;
-      pause.push(partition);
-      usedBytes -= this.#cost(partition);
+      if (!overdrawn && !shouldYield(fetcher, crowded, nowMs)) continue;
+      pause.push(fetcher);
+      usedBytes -= this.#cost(fetcher);
     }
-    for (const partition of waiting.sort(longestFirst)) {
-      wantedBytes = this.#cost(partition);
+    for (const fetcher of waiting.sort(longestFirst)) {
+      wantedBytes = this.#cost(fetcher);
       if (usedBytes > 0 && usedBytes + wantedBytes > this.#limitBytes) break;
-      resume.push(partition);
+      resume.push(fetcher);
       usedBytes += wantedBytes;
     }
     return { pause, resume };
   }
 
-  #cost({ fetch, logEnd, tracker }: Partition): number {
-    const perRecord = fetch.recordBytes + PREFETCH_OVERHEAD_BYTES;
-    const least = (2 * this.#fetchBytes * perRecord) / fetch.recordBytes;
-    const likely = Math.max(least, fetch.prefetchBytes || this.#typicalBytes);
+  #cost(fetcher: Fetcher): number {
+    const { logEnd, tracker } = fetcher.partition;
+    const perRecord = fetcher.recordBytes + PREFETCH_OVERHEAD_BYTES;
+    const least = (2 * this.#fetchBytes * perRecord) / fetcher.recordBytes;
+    const likely = Math.max(least, fetcher.prefetchBytes || this.#typicalBytes);
     return Math.ceil(Math.min(likely, Math.max(1, logEnd - tracker.next) * perRecord));
   }
 }
 
-function hasBacklog({ logEnd, tracker, fetch }: Partition): boolean {
-  return (logEnd - tracker.next) * fetch.recordBytes > BACKLOG_BYTES;
+function hasBacklog(fetcher: Fetcher): boolean {
+  const { logEnd, tracker } = fetcher.partition;
+  return (logEnd - tracker.next) * fetcher.recordBytes > BACKLOG_BYTES;
 }
 
-function shouldYield({ fetch }: Partition, crowded: boolean, nowMs: number): boolean {
-  const turnMs = nowMs - fetch.changedAtMs;
-  if (fetch.held) return Math.min(turnMs, nowMs - fetch.dequeuedAtMs) >= (crowded ? TURN_MS : HOLD_MS);
+function shouldYield(fetcher: Fetcher, crowded: boolean, nowMs: number): boolean {
+  const turnMs = nowMs - fetcher.changedAtMs;
+  if (fetcher.held) return Math.min(turnMs, nowMs - fetcher.dequeuedAtMs) >= (crowded ? TURN_MS : HOLD_MS);
   // Pausing an empty queue wastes nothing, once the turn has brought something.
-  const served = fetch.dequeuedAtMs > fetch.changedAtMs && !fetch.readable;
+  const served = fetcher.dequeuedAtMs > fetcher.changedAtMs && !fetcher.readable;
   return crowded && turnMs >= (served ? TURN_MS : 20 * TURN_MS);
 }

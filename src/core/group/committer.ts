@@ -1,8 +1,7 @@
-import { backoffMs } from '../common/backoff.js';
+import { backoffMs, type Commit, type CommitResult, type CoreSettings, type Ports } from '../common/index.js';
 import { encodeGapMap, padGapMap } from './gap-map.js';
 import { MetadataLimit } from './metadata-limit.js';
 import type { Partition } from './partition.js';
-import type { Commit, CommitResult, CoreSettings, Ports } from '../common/ports.js';
 import type { TopicWatch } from './topic-watch.js';
 
 const RETRY_MS = 50;
@@ -57,6 +56,11 @@ export class Committer {
   /** Commits these partitions at once, and again until it is accepted or refused, or they are gone. */
   flush(partitions: readonly Partition[], done: (failed: Partition[]) => void): void {
     this.#waiters.push({ partitions, done, refused: new Set() });
+  }
+
+  /** The partition starts where its commit stands, so there is nothing to commit yet. */
+  foundCommitted(partition: Partition): void {
+    partition.committedVersion = partition.tracker.version;
   }
 
   dropLease(): void {

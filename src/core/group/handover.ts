@@ -1,11 +1,22 @@
-import type { Failure } from '../../protocol/messages.js';
+import type { AbortReason, Failure } from '../../protocol/messages.js';
+import { plain, type Ports } from '../common/index.js';
 import { isDirty, type Committer } from './committer.js';
-import { plain, type Partition } from './partition.js';
-import type { Ports } from '../common/ports.js';
-import type { Work } from '../schedule/scheduler.js';
+import type { Partition } from './partition.js';
 
 /** A hook may use what the drain left of its timeout, and has this long in any case. */
-export const LEAST_HOOK_MS = 1000;
+const LEAST_HOOK_MS = 1000;
+
+/** What a hand-over needs of the room that runs the records. */
+export interface RunningRecords {
+  /** Nothing more of these partitions starts once this returns. They must not be active any more. */
+  stop(partitions: readonly Partition[]): void;
+  /** Stops counting completions, and fires the signals of what still runs. Returns how many that is. */
+  seal(partitions: readonly Partition[], reason: AbortReason): number;
+  /** Frees a sealed partition's records. One that still runs is freed when it comes back. */
+  discard(partition: Partition): void;
+  /** No record starts after this time. */
+  setLease(untilMs: number): void;
+}
 
 type Step = 'drain' | 'hook' | 'commit' | 'over';
 
@@ -19,7 +30,7 @@ export class Handover {
   clean = true;
 
   readonly #ports: Ports;
-  readonly #work: Work;
+  readonly #records: RunningRecords;
   readonly #committer: Committer;
   readonly #beganAtMs: number;
   readonly #drainUntilMs: number;
@@ -32,17 +43,17 @@ export class Handover {
     partitions: readonly Partition[],
     drainTimeoutMs: number,
     ports: Ports,
-    work: Work,
+    records: RunningRecords,
     committer: Committer,
   ) {
     this.partitions = partitions;
     this.#ports = ports;
-    this.#work = work;
+    this.#records = records;
     this.#committer = committer;
     this.#beganAtMs = ports.nowMs();
     this.#drainUntilMs = this.#beganAtMs + drainTimeoutMs;
-    for (const partition of partitions) partition.state = 'draining';
-    work.stop(partitions);
+    for (const partition of partitions) partition.moveTo('draining');
+    records.stop(partitions);
   }
 
   get over(): boolean {
@@ -53,7 +64,7 @@ export class Handover {
   lose(): void {
     if (this.#step === 'over' || this.#hook === 'onLost') return;
     const drained = this.#step !== 'drain';
-    this.#work.seal(this.partitions, 'lost');
+    this.#records.seal(this.partitions, 'lost');
     this.clean = this.partitions.every(({ tracker, committedVersion }) => tracker.version === committedVersion);
     this.#discard();
     if (!drained) this.#runHook('onLost');
@@ -63,7 +74,7 @@ export class Handover {
   /** `commitMs` is how long the final commit may be tried. */
   tick(nowMs: number, commitMs: number): void {
     if (this.#step === 'drain' && (nowMs >= this.#drainUntilMs || this.partitions.every(({ busy }) => busy === 0))) {
-      const abandoned = this.#work.seal(this.partitions, 'drain');
+      const abandoned = this.#records.seal(this.partitions, 'drain');
       this.#ports.emit({ type: 'drained', durationMs: nowMs - this.#beganAtMs, abandoned });
       this.#runHook('onRevoked');
     } else if (this.#step === 'hook' && nowMs >= this.#hookUntilMs) {
@@ -106,8 +117,8 @@ export class Handover {
   #discard(): void {
     for (const partition of this.partitions) {
       if (partition.state === 'gone') continue;
-      partition.state = 'gone';
-      this.#work.discard(partition);
+      partition.moveTo('gone');
+      this.#records.discard(partition);
     }
   }
 }

@@ -1,6 +1,5 @@
-import { backoffMs } from '../common/backoff.js';
+import { backoffMs, type Ports } from '../common/index.js';
 import { DEFAULT_METADATA_BYTES } from './gap-map.js';
-import type { Ports } from '../common/ports.js';
 
 const FIRST_TRIAL_MS = 5000;
 const SLOWEST_TRIAL_MS = 600_000;

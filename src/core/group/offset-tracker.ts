@@ -1,17 +1,32 @@
 import { NONE } from '../../protocol/slab.js';
+import { grown, invariant } from '../common/index.js';
 import { mostGaps, widestGapMap, type Range } from './gap-map.js';
-import type { RecordTable } from '../records/record-table.js';
 
 /** So that a broker with a tiny metadata limit costs repeats, not concurrency. */
 const LEAST_WINDOW_BYTES = 256;
 const ALWAYS_ADMITTED = 16;
+
+/** The lists of all trackers, in columns by record id. An object for each record would cost too much. */
+export class OffsetLinks {
+  offset = new Float64Array(0);
+  /** Its unfinished neighbours in its partition. */
+  previous = new Int32Array(0);
+  next = new Int32Array(0);
+
+  reserve(id: number): void {
+    const length = Math.max(64, 2 * id);
+    this.offset = grown(this.offset, length);
+    this.previous = grown(this.previous, length);
+    this.next = grown(this.next, length);
+  }
+}
 
 /**
  * One partition's unfinished records, as a list in offset order. Its head is the commit point. Records are admitted to
  * lanes from the front, and only an admitted record can finish, so every gap lies below the first one still waiting.
  */
 export class OffsetTracker {
-  readonly #table: RecordTable;
+  readonly #links: OffsetLinks;
   /** What an earlier owner finished. It is carried forward until admission has passed it. */
   #inherited: readonly Range[] = [];
   /** No record that it covers has a later leader epoch. Infinity when that is not known. */
@@ -35,8 +50,8 @@ export class OffsetTracker {
   /** Changes whenever a commit would. */
   version = 0;
 
-  constructor(table: RecordTable) {
-    this.#table = table;
+  constructor(links: OffsetLinks) {
+    this.#links = links;
   }
 
   start(offset: number, leaderEpoch: number, inherited: readonly Range[]): void {
@@ -52,7 +67,7 @@ export class OffsetTracker {
   }
 
   get commitPoint(): number {
-    return this.head === NONE ? this.next : this.#table.offset[this.head];
+    return this.head === NONE ? this.next : this.#links.offset[this.head];
   }
 
   /**
@@ -73,16 +88,21 @@ export class OffsetTracker {
     return this.#inheritedEpoch < Infinity && this.#inheritedAtDelivery < this.#inherited.length;
   }
 
+  offsetOf(id: number): number {
+    return this.#links.offset[id];
+  }
+
   /** Takes a delivered record, at or above `next`. False when an earlier owner has finished it. */
   add(id: number, offset: number): boolean {
     this.next = offset + 1;
     if (this.#inheritedAtDelivery < this.#inherited.length && this.#isInherited(offset)) return false;
-    const table = this.#table;
-    table.offset[id] = offset;
-    table.previous[id] = this.#tail;
-    table.next[id] = NONE;
+    const links = this.#links;
+    if (id >= links.offset.length) links.reserve(id);
+    links.offset[id] = offset;
+    links.previous[id] = this.#tail;
+    links.next[id] = NONE;
     if (this.#tail === NONE) this.head = id;
-    else table.next[this.#tail] = id;
+    else links.next[this.#tail] = id;
     this.#tail = id;
     if (this.waiting === NONE) this.waiting = id;
     this.unfinished++;
@@ -114,7 +134,7 @@ export class OffsetTracker {
   /** How many waiting records, up to `most`, can be admitted while the gap map is sure to fit. */
   admissible(most: number, limitBytes: number): number {
     if (this.waiting === NONE) return 0;
-    const { offset, next } = this.#table;
+    const { offset, next } = this.#links;
     const bytes = Math.max(limitBytes, LEAST_WINDOW_BYTES);
     const base = offset[this.head];
     const inherited = this.#inheritedFrom(offset[this.waiting]);
@@ -132,13 +152,13 @@ export class OffsetTracker {
 
   admit(): number {
     const id = this.waiting;
-    this.waiting = this.#table.next[id];
+    this.waiting = this.#links.next[id];
     this.#admitted++;
     return id;
   }
 
   finish(id: number): void {
-    const { previous, next } = this.#table;
+    const { previous, next } = this.#links;
     const before = previous[id];
     const after = next[id];
     if (before === NONE) this.head = after;
@@ -153,7 +173,7 @@ export class OffsetTracker {
 
   /** What needs no run above the commit point. Offsets that were never delivered count as finished. */
   finishedRanges(): Range[] {
-    const { offset, next } = this.#table;
+    const { offset, next } = this.#links;
     const edge = this.waiting === NONE ? this.next : offset[this.waiting];
     const ranges: [number, number][] = [];
     for (let id = this.head; id !== this.waiting; id = next[id]) {
@@ -177,7 +197,21 @@ export class OffsetTracker {
 
   /** The unfinished records' ids, oldest first. */
   *ids(): Generator<number> {
-    for (let id = this.head; id !== NONE; id = this.#table.next[id]) yield id;
+    for (let id = this.head; id !== NONE; id = this.#links.next[id]) yield id;
+  }
+
+  /** `check` is given each unfinished record, and whether it has been admitted. */
+  audit(check: (id: number, admitted: boolean) => void): void {
+    const { offset, previous, next } = this.#links;
+    let count = 0;
+    let last = NONE;
+    for (let id = this.head; id !== NONE; last = id, id = next[id], count++) {
+      invariant(previous[id] === last && (last === NONE || offset[last] < offset[id]), 'offsets are out of order', id);
+      invariant((id === this.waiting) === (count === this.#admitted), 'records were not admitted in order', id);
+      check(id, count < this.#admitted);
+    }
+    invariant(last === this.#tail && count === this.unfinished, "a partition's unfinished records are miscounted");
+    invariant(last === NONE || offset[last] < this.next, 'a record lies beyond what was delivered', last);
   }
 
   #isInherited(offset: number): boolean {

@@ -1,24 +1,32 @@
 import type { TopicPartition } from '../../protocol/messages.js';
+import {
+  invariant,
+  nameOf,
+  plain,
+  type CoreSettings,
+  type FetchError,
+  type GroupIdentity,
+  type OwnershipChange,
+  type PartitionRef,
+  type Ports,
+  type Trigger,
+} from '../common/index.js';
 import type { Committer } from './committer.js';
-import type { Trigger } from '../common/events.js';
-import { Handover } from './handover.js';
-import { nameOf, Partition, plain } from './partition.js';
-import type { CoreSettings, FetchError, PartitionRef, Ports } from '../common/ports.js';
-import { RebalanceReport } from './rebalance-report.js';
-import type { RecordTable } from '../records/record-table.js';
+import { Handover, type RunningRecords } from './handover.js';
+import { isDue, type NextStep } from './next-step.js';
+import { OffsetLinks } from './offset-tracker.js';
+import { Partition } from './partition.js';
+import { RebalanceReport, type OpenChange } from './rebalance-report.js';
 import { RECREATED, type Reset } from './start-position.js';
 import type { Starter } from './starter.js';
+import { Stranded } from './stranded.js';
 import { TopicStats } from './topic-stats.js';
-import type { Work } from '../schedule/scheduler.js';
 
-/** How long a rejoin waits for other partitions' resets, and how long it has before it is asked for again. */
-const REJOIN_PATIENCE_MS = 10_000;
 /** The least time for which a revoke's final commit is tried. A new coordinator can take longer, so a session if that is. */
 const LEAST_FINAL_COMMIT_MS = 15_000;
 
 export interface OwnershipParts {
-  table: RecordTable;
-  work: Work;
+  records: RunningRecords;
   committer: Committer;
   starter: Starter;
 }
@@ -27,33 +35,32 @@ export interface OwnershipParts {
 export class Ownership {
   /** What librdkafka takes to be ours. A partition that is gone stays until its revoke event is answered. */
   owned: readonly Partition[] = [];
+  /** Who we were at the last assignment or revoke. After a loss librdkafka has forgotten it. */
+  identity: GroupIdentity = { memberId: '', generation: -1 };
   readonly stats = new Map<string, TopicStats>();
-  readonly report: RebalanceReport;
-  stopping = false;
 
   readonly #settings: CoreSettings;
   readonly #ports: Ports;
   readonly #parts: OwnershipParts;
+  readonly #report: RebalanceReport;
+  readonly #stranded: Stranded;
+  readonly #links = new OffsetLinks();
   readonly #ids = new Map<string, number>();
   readonly #byId = new Map<number, Partition>();
-  /** Ids of partitions whose fetcher has stopped, until they are unassigned. Only a rejoin restarts one. */
-  readonly #stopped = new Set<number>();
-  /** Those that have yet to commit their new position. */
-  readonly #resetting = new Set<Partition>();
-  /** Since when some partition has needed a rejoin, and whether one has been asked for then. */
-  #stranded: { sinceMs: number; asked: boolean } | undefined;
   #active: readonly Partition[] | undefined;
   #epochs = 0;
   #handovers: Handover[] = [];
-  /** What to do once a condition holds. They are checked in order. */
-  #pending: { when: () => boolean; then: () => void }[] = [];
-  #clean = true;
+  /** They are looked at in order. */
+  #steps: NextStep[] = [];
+  /** Set once the member is stopping. It is clean while all that has finished since was committed. */
+  #stop: { clean: boolean; done: (clean: boolean) => void } | undefined;
 
   constructor(settings: CoreSettings, ports: Ports, parts: OwnershipParts) {
     this.#settings = settings;
     this.#ports = ports;
     this.#parts = parts;
-    this.report = new RebalanceReport(ports);
+    this.#report = new RebalanceReport(ports);
+    this.#stranded = new Stranded(ports.kafka);
   }
 
   get active(): readonly Partition[] {
@@ -61,12 +68,12 @@ export class Ownership {
   }
 
   get changing(): boolean {
-    return this.#pending.length > 0 || this.#handovers.length > 0;
+    return this.#steps.length > 0 || this.#handovers.length > 0;
   }
 
   /** Something is about to happen that no answer will announce. A partition that waits for a broker is not. */
   get handingOver(): boolean {
-    return this.#handovers.length > 0 || this.#pending.some(({ when }) => when());
+    return this.#handovers.length > 0 || this.#steps.some((step) => isDue(step, this.#handovers));
   }
 
   byId(id: number): Partition | undefined {
@@ -81,30 +88,20 @@ export class Ownership {
 
   assigned(partitions: readonly TopicPartition[]): void {
     // A new member id means that the old one was thrown out, whether or not an event said so.
-    if (this.#ports.kafka.identity().memberId !== this.report.memberId) this.lose('session_timeout');
+    if (this.#ports.kafka.identity().memberId !== this.identity.memberId) this.lose('session_timeout');
     const added = partitions.map((partition) => this.#refOf(partition));
     this.#ports.kafka.assign(added);
     const kept = this.#live();
     // What we gave up as lost, but librdkafka kept through the rejoin, is ours again.
     const revived = this.owned.filter((old) => old.state === 'gone' && !added.some(({ id }) => id === old.id));
     const fresh = this.#adopt([...added, ...revived]);
-    const reported = this.report.begin('assigned', fresh, kept);
-    this.#once(() => fresh.every(({ state }) => state !== 'assigning'), reported);
-    if (this.stopping) {
-      for (const partition of fresh) partition.state = 'gone';
+    this.#steps.push({ kind: 'report-assignment', change: this.#beginChange('assigned', fresh, kept) });
+    if (this.#stop) {
+      for (const partition of fresh) partition.moveTo('gone');
       return;
     }
-    // The hooks of an earlier assignment end before those of the next begin.
-    const earlier = this.#handovers.filter((each) => each.partitions.some(({ id }) => fresh.some((p) => p.id === id)));
-    this.#once(
-      () => earlier.every(({ over }) => over),
-      () =>
-        this.#parts.starter.start(fresh, (partition) => {
-          partition.state = 'active';
-          this.#active = undefined;
-          if (partition.recreated) this.recreated(partition);
-        }),
-    );
+    const after = this.#handovers.filter((each) => each.partitions.some(({ id }) => fresh.some((p) => p.id === id)));
+    this.#steps.push({ kind: 'start', partitions: fresh, after });
   }
 
   revoked(partitions: readonly TopicPartition[], lost: boolean): void {
@@ -114,17 +111,7 @@ export class Ownership {
     const ids = new Set(refs.map(({ id }) => id));
     const leaving = this.#live().filter(({ id }) => ids.has(id));
     if (leaving.length > 0) this.#handOver(leaving, 'revoked');
-    this.#once(
-      () => !this.#handovers.some((handover) => handover.partitions.some(({ id }) => ids.has(id))),
-      () => {
-        for (const id of ids) {
-          this.#byId.delete(id);
-          this.#stopped.delete(id);
-        }
-        this.#refresh();
-        this.#ports.kafka.unassign(refs);
-      },
-    );
+    this.#steps.push({ kind: 'unassign', refs, ids });
   }
 
   /**
@@ -134,16 +121,16 @@ export class Ownership {
   confirmMember(): void {
     if (this.owned.every(({ state }) => state === 'gone')) return;
     const { memberId } = this.#ports.kafka.identity();
-    if (memberId === '' || memberId !== this.report.memberId) this.lose('session_timeout');
+    if (memberId === '' || memberId !== this.identity.memberId) this.lose('session_timeout');
   }
 
   /** The member is out of the group: nothing more starts, and nothing is committed. */
   lose(trigger: Trigger): void {
     const live = this.#live();
     this.#parts.committer.dropLease();
-    this.#parts.work.setLease(0);
+    this.#parts.records.setLease(0);
     if (live.length > 0) {
-      this.report.trigger = trigger;
+      this.#report.because(trigger);
       this.#handOver(live, 'lost');
     }
     for (const handover of this.#handovers) handover.lose();
@@ -160,15 +147,11 @@ export class Ownership {
   reset(old: Partition, reset: Reset): void {
     // One that is on its way in or out is checked against the log when it next starts.
     if (old.state !== 'active') return;
-    this.#stopped.add(old.id);
-    const handover = this.#release([old]);
-    handover.lose();
+    const after = this.#release([old]);
+    after.lose();
     const [fresh] = this.#adopt([old]);
-    this.#resetting.add(fresh);
-    this.#once(
-      () => handover.over,
-      () => this.#parts.starter.reset(fresh, old, reset, () => this.#resetting.delete(fresh)),
-    );
+    this.#stranded.resetBegan(fresh);
+    this.#steps.push({ kind: 'reset', fresh, old, reset, after });
   }
 
   recreated(partition: Partition): void {
@@ -176,9 +159,9 @@ export class Ownership {
   }
 
   /** Its next start finds out what is wrong with its position, if anything is. */
-  fetcherStopped({ id, topic, partition, tracker }: Partition): void {
-    if (this.#stopped.has(id)) return;
-    this.#stopped.add(id);
+  fetcherStopped(stopped: Partition): void {
+    if (!this.#stranded.fetcherStopped(stopped)) return;
+    const { topic, partition, tracker } = stopped;
     const error: FetchError = { kind: 'reset', message: 'the fetcher has stopped, so the member joins again' };
     this.#ports.emit({ type: 'fetch-error', topic, partition, offset: tracker.next, error });
   }
@@ -186,58 +169,103 @@ export class Ownership {
   /** Hands over everything. `clean` says whether all that had finished was committed. */
   stop(drainTimeoutMs: number, done: (clean: boolean) => void): void {
     this.confirmMember();
-    this.stopping = true;
-    if (this.report.trigger !== 'fatal') this.report.trigger = 'shutdown';
-    this.#clean = true;
+    this.#stop = { clean: true, done };
+    if (this.#report.trigger !== 'fatal') this.#report.because('shutdown');
     if (this.#live().length > 0) this.#handOver(this.#live(), 'revoked', drainTimeoutMs);
-    this.#once(
-      () => this.#handovers.length === 0,
-      () => done(this.#clean),
-    );
+    this.#steps.push({ kind: 'end-stop' });
   }
 
   tick(nowMs: number): void {
     // The flag is set before its event is polled.
     if (this.owned.some(({ state }) => state !== 'gone') && this.#ports.kafka.isLost()) this.lose('session_timeout');
-    this.#rejoinIfStranded(nowMs);
+    if (!this.#stop) this.#rejoinIfStranded(nowMs);
     if (!this.changing) return;
     // A stop has a deadline of its own.
-    const commitMs = this.stopping ? Infinity : Math.max(LEAST_FINAL_COMMIT_MS, 1.5 * this.#settings.leaseMs);
+    const commitMs = this.#stop ? Infinity : Math.max(LEAST_FINAL_COMMIT_MS, 1.5 * this.#settings.leaseMs);
     for (const handover of this.#handovers) handover.tick(nowMs, commitMs);
-    if (this.#handovers.some(({ over, clean }) => over && !clean)) this.#clean = false;
+    if (this.#stop && this.#handovers.some(({ over, clean }) => over && !clean)) this.#stop.clean = false;
     this.#handovers = this.#handovers.filter(({ over }) => !over);
-    for (const entry of [...this.#pending]) {
-      if (!entry.when()) continue;
-      this.#pending = this.#pending.filter((other) => other !== entry);
-      entry.then();
+    for (const step of [...this.#steps]) {
+      if (!isDue(step, this.#handovers)) continue;
+      this.#steps = this.#steps.filter((other) => other !== step);
+      this.#take(step);
     }
   }
 
-  /** A partition is stranded when librdkafka takes it to be ours, and either its fetcher has stopped or we gave it up. */
+  audit(): void {
+    let active = 0;
+    for (const partition of this.owned) {
+      const { id, state, tracker, committedOffset } = partition;
+      if (state === 'active')
+        invariant(this.active[active++] === partition && tracker.started, 'an active partition cannot run', id);
+      if (state === 'draining') {
+        invariant(
+          this.#handovers.some(({ partitions }) => partitions.includes(partition)),
+          'a draining partition is in no hand-over',
+          id,
+        );
+      }
+      if (state !== 'gone')
+        invariant(committedOffset <= tracker.commitPoint, 'a commit has passed the commit point', id);
+    }
+    invariant(active === this.active.length, 'a partition runs that is not active');
+  }
+
+  #take(step: NextStep): void {
+    switch (step.kind) {
+      case 'start':
+        return this.#parts.starter.start(step.partitions, (partition) => this.#activate(partition));
+      case 'report-assignment':
+      case 'report-handover':
+        return this.#report.end(step.change);
+      case 'unassign':
+        return this.#unassign(step.refs);
+      case 'reset':
+        return this.#parts.starter.reset(step.fresh, step.old, step.reset, (fresh) => this.#stranded.resetEnded(fresh));
+      case 'end-stop':
+        return this.#stop?.done(this.#stop.clean);
+    }
+  }
+
+  #activate(partition: Partition): void {
+    partition.moveTo('active');
+    this.#active = undefined;
+    if (partition.recreated) this.recreated(partition);
+  }
+
+  #unassign(refs: readonly PartitionRef[]): void {
+    for (const { id } of refs) {
+      this.#byId.delete(id);
+      this.#stranded.unassigned(id);
+    }
+    this.#refresh();
+    this.#ports.kafka.unassign(refs);
+  }
+
   #rejoinIfStranded(nowMs: number): void {
     const abandoned = !this.changing && this.owned.some(({ state }) => state === 'gone');
-    if (this.stopping || (this.#stopped.size === 0 && !abandoned)) {
-      this.#stranded = undefined;
-      return;
-    }
-    const { sinceMs, asked } = (this.#stranded ??= { sinceMs: nowMs, asked: false });
-    for (const each of this.#resetting) if (each.state !== 'assigning') this.#resetting.delete(each);
-    // A rejoin would revoke the partitions that have not committed their new positions yet.
-    const ready = !asked && this.#stopped.size > 0 && this.#resetting.size === 0;
-    if (!ready && (nowMs - sinceMs < REJOIN_PATIENCE_MS || this.#ports.kafka.identity().joining)) return;
-    this.#stranded = { sinceMs: nowMs, asked: true };
-    if (this.#stopped.size > 0) this.report.trigger = 'offset_reset';
+    if (!this.#stranded.takeRejoin(abandoned, nowMs)) return;
+    if (this.#stranded.anyStopped) this.#report.because('offset_reset');
     this.#ports.kafka.rejoin();
   }
 
   #handOver(partitions: readonly Partition[], kind: 'revoked' | 'lost', drainTimeoutMs?: number): void {
-    const handover = this.#release(partitions, drainTimeoutMs);
-    this.#once(() => handover.over, this.report.begin(kind, partitions, this.#live()));
+    const after = this.#release(partitions, drainTimeoutMs);
+    this.#steps.push({ kind: 'report-handover', change: this.#beginChange(kind, partitions, this.#live()), after });
+  }
+
+  #beginChange(
+    kind: OwnershipChange['kind'],
+    partitions: readonly Partition[],
+    kept: readonly Partition[],
+  ): OpenChange {
+    if (kind !== 'lost') this.identity = this.#ports.kafka.identity();
+    return this.#report.begin(kind, this.identity, partitions, kept);
   }
 
   #release(partitions: readonly Partition[], drainTimeoutMs = this.#settings.drainTimeoutMs): Handover {
-    const { work, committer } = this.#parts;
-    const handover = new Handover(partitions, drainTimeoutMs, this.#ports, work, committer);
+    const { records, committer } = this.#parts;
+    const handover = new Handover(partitions, drainTimeoutMs, this.#ports, records, committer);
     this.#handovers.push(handover);
     this.#active = undefined;
     this.#ports.kafka.pause(partitions);
@@ -245,7 +273,7 @@ export class Ownership {
   }
 
   #adopt(refs: readonly PartitionRef[]): Partition[] {
-    const fresh = refs.map((ref) => new Partition(ref, ++this.#epochs, this.#parts.table, this.statsOf(ref.topic)));
+    const fresh = refs.map((ref) => new Partition(ref, ++this.#epochs, this.#links, this.statsOf(ref.topic)));
     for (const partition of fresh) this.#byId.set(partition.id, partition);
     this.#refresh();
     return fresh;
@@ -258,10 +286,6 @@ export class Ownership {
 
   #live(): Partition[] {
     return this.owned.filter(({ state }) => state === 'assigning' || state === 'active');
-  }
-
-  #once(when: () => boolean, then: () => void): void {
-    this.#pending.push({ when, then });
   }
 
   #refOf({ topic, partition }: TopicPartition): PartitionRef {

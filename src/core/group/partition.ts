@@ -1,12 +1,20 @@
-import type { TopicPartition } from '../../protocol/messages.js';
-import { OffsetTracker } from './offset-tracker.js';
-import type { Assignment, PartitionRef } from '../common/ports.js';
-import type { RecordTable } from '../records/record-table.js';
+import { invariant, type Assignment, type PartitionRef } from '../common/index.js';
+import { OffsetTracker, type OffsetLinks } from './offset-tracker.js';
 import type { TopicStats } from './topic-stats.js';
 
 export type PartitionState = 'assigning' | 'active' | 'draining' | 'gone';
 
-/** One assignment of one partition. A later assignment is another object, with another epoch. */
+const NEXT_STATES: Record<PartitionState, readonly PartitionState[]> = {
+  assigning: ['active', 'draining', 'gone'],
+  active: ['draining'],
+  draining: ['gone'],
+  gone: [],
+};
+
+/**
+ * One assignment of one partition. A later assignment is another object, with another epoch. Every room sees it, so each
+ * field names its one writer.
+ */
 export class Partition implements PartitionRef, Assignment {
   readonly topic: string;
   readonly partition: number;
@@ -15,67 +23,51 @@ export class Partition implements PartitionRef, Assignment {
   readonly tracker: OffsetTracker;
   readonly stats: TopicStats;
 
+  /** Written by `moveTo`. */
   state: PartitionState = 'assigning';
-  /** Set when a drain ends or the partition goes: from then on a completion changes nothing. */
-  sealed = false;
-  /** Records in threads, and dead letters on their way: what a drain waits for. */
-  busy = 0;
-  /** What its records count for against the buffer. */
-  bytes = 0;
-  /** Negative until it is known. */
+  /** Written by `sawLogEnd`: negative until it is known, and when a leader last said it. */
   logEnd = -1;
-  /** When a broker last said where the log ends. */
   logEndAtMs = 0;
-  /** The id that its topic had when its start was chosen, and whether that has changed since. TopicWatch writes both. */
+  /** Written by Starter: where this assignment began, negative until it has, and what it waits for until then. */
+  startOffset = -1;
+  startProblem: string | undefined;
+  /** Written by Committer: the last accepted commit, and the tracker's version that it showed. */
+  committedOffset = -1;
+  committedVersion = 0;
+  /** Written by TopicWatch: the id that its topic had when its start was chosen, and whether that has changed since. */
   topicId: string | undefined;
   recreated = false;
-  /** Why it has not started yet, or why its last fetch failed. */
-  problem: string | undefined;
+  /** Written by RecordBuffer: what its records count for against the buffer. */
+  bytes = 0;
+  /** Written by Dispatcher. */
+  recordsInThreads = 0;
+  /** Written by Retries: dead letters that Kafka has not answered yet. */
+  deadLettersOut = 0;
+  /** Written by Scheduler, when a drain ends or the partition is lost. From then on a record's end changes nothing. */
+  sealed = false;
 
-  /** The tracker's version that the coordinator has accepted. */
-  committedVersion = 0;
-  /** Where this assignment began, and its last accepted commit. Negative while there is none. */
-  startOffset = -1;
-  committedOffset = -1;
-
-  /** The fetcher's side, which belongs to Intake, Placer and Throttle. */
-  readonly fetch = {
-    /** When to move the fetcher to the tracker's next offset. Infinity once it is there. */
-    seekAtMs: 0,
-    /** Since when its seeks have been refused, and whether one has ever been accepted. */
-    refusedAtMs: undefined as number | undefined,
-    placed: false,
-    /** Since when it has had a backlog and brought nothing, and how often it was placed again for that. */
-    silentAtMs: undefined as number | undefined,
-    silences: 0,
-    readable: false,
-    paused: true,
-    /** When it was last paused or resumed. */
-    changedAtMs: 0,
-    /** When records were last drained. */
-    dequeuedAtMs: 0,
-    /** Its queue has records for which the buffer has no room. */
-    held: false,
-    recordBytes: 1024,
-    /** What its prefetch has been seen to take. */
-    prefetchBytes: 0,
-  };
-
-  constructor(ref: PartitionRef, epoch: number, table: RecordTable, stats: TopicStats) {
+  constructor(ref: PartitionRef, epoch: number, links: OffsetLinks, stats: TopicStats) {
     this.topic = ref.topic;
     this.partition = ref.partition;
     this.id = ref.id;
     this.epoch = epoch;
-    this.tracker = new OffsetTracker(table);
+    this.tracker = new OffsetTracker(links);
     this.stats = stats;
   }
-}
 
-export function nameOf({ topic, partition }: TopicPartition): string {
-  return `${topic}:${partition}`;
-}
+  /** How much a drain has to wait for. */
+  get busy(): number {
+    return this.recordsInThreads + this.deadLettersOut;
+  }
 
-/** Copies that are safe to log or to send to a thread. */
-export function plain(partitions: readonly TopicPartition[]): TopicPartition[] {
-  return partitions.map(({ topic, partition }) => ({ topic, partition }));
+  moveTo(state: PartitionState): void {
+    invariant(NEXT_STATES[this.state].includes(state), `a partition cannot go from ${this.state} to ${state}`, this.id);
+    this.state = state;
+  }
+
+  /** `answeredAtMs` is given when the leader was asked. What a fetch has left behind may be old. */
+  sawLogEnd(offset: number, answeredAtMs = this.logEndAtMs): void {
+    this.logEnd = Math.max(this.logEnd, offset);
+    this.logEndAtMs = answeredAtMs;
+  }
 }

@@ -1,7 +1,13 @@
 import type { TopicPartition } from '../../protocol/messages.js';
-import type { OwnershipChange, Trigger } from '../common/events.js';
-import { nameOf, plain, type Partition } from './partition.js';
-import type { Ports } from '../common/ports.js';
+import { nameOf, plain, type GroupIdentity, type OwnershipChange, type Ports, type Trigger } from '../common/index.js';
+import type { Partition } from './partition.js';
+
+/** A change that has begun, and is reported when it has been carried out. */
+export interface OpenChange {
+  readonly change: Omit<OwnershipChange, 'startOffsets' | 'durationMs'>;
+  readonly partitions: readonly Partition[];
+  readonly beganAtMs: number;
+}
 
 /** Tells the story of ownership changes: what moved, why as far as we know, and how long it took. */
 export class RebalanceReport {
@@ -12,7 +18,6 @@ export class RebalanceReport {
   /** When the present rebalance began; undefined in between. */
   #beganAtMs: number | undefined;
   #countedGeneration: number | undefined;
-  #identity = { memberId: '', generation: -1 };
   #member = false;
 
   constructor(ports: Ports) {
@@ -20,22 +25,19 @@ export class RebalanceReport {
     this.#beganAtMs = ports.nowMs();
   }
 
-  get generation(): number {
-    return this.#identity.generation;
+  because(trigger: Trigger): void {
+    this.trigger = trigger;
   }
 
-  get memberId(): string {
-    return this.#identity.memberId;
-  }
-
-  /** Reports an event, and returns what to call once it has been carried out. */
-  begin(kind: OwnershipChange['kind'], partitions: readonly Partition[], kept: readonly TopicPartition[]): () => void {
+  begin(
+    kind: OwnershipChange['kind'],
+    { memberId, generation }: GroupIdentity,
+    partitions: readonly Partition[],
+    kept: readonly TopicPartition[],
+  ): OpenChange {
     const ports = this.#ports;
     const atMs = ports.nowMs();
     const { trigger } = this;
-    // After a loss librdkafka has forgotten who we were.
-    if (kind !== 'lost') this.#identity = ports.kafka.identity();
-    const { memberId, generation } = this.#identity;
     const sameRebalance = this.#beganAtMs !== undefined && this.#countedGeneration !== undefined;
     if (!sameRebalance && (kind !== 'assigned' || generation !== this.#countedGeneration)) {
       ports.emit({ type: 'rebalance', trigger });
@@ -49,11 +51,16 @@ export class RebalanceReport {
     }
     this.#member = kind !== 'lost';
     const change = { kind, trigger, memberId, generation, partitions: plain(partitions), kept: plain(kept) };
-    return () => {
-      const started = partitions.filter(({ startOffset }) => startOffset >= 0);
-      const startOffsets =
-        kind === 'assigned' ? Object.fromEntries(started.map((each) => [nameOf(each), each.startOffset])) : undefined;
-      ports.emit({ type: 'ownership', change: { ...change, startOffsets, durationMs: ports.nowMs() - atMs } });
-    };
+    return { change, partitions, beganAtMs: atMs };
+  }
+
+  end({ change, partitions, beganAtMs }: OpenChange): void {
+    const started = partitions.filter(({ startOffset }) => startOffset >= 0);
+    const startOffsets =
+      change.kind === 'assigned'
+        ? Object.fromEntries(started.map((each) => [nameOf(each), each.startOffset]))
+        : undefined;
+    const durationMs = this.#ports.nowMs() - beganAtMs;
+    this.#ports.emit({ type: 'ownership', change: { ...change, startOffsets, durationMs } });
   }
 }

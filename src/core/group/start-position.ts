@@ -1,5 +1,5 @@
+import type { Commit, CoreSettings, LogBound } from '../common/index.js';
 import { decodeGapMap, type Range } from './gap-map.js';
-import type { Commit, CoreSettings, LogBound } from '../common/ports.js';
 
 export const RECREATED = 'the topic was deleted and created again';
 

@@ -1,8 +1,16 @@
 import type { Failure } from '../../protocol/messages.js';
-import { backoffMs } from '../common/backoff.js';
+import {
+  backoffMs,
+  nameOf,
+  plain,
+  type Commit,
+  type CoreSettings,
+  type LogBound,
+  type Ports,
+  type Timers,
+} from '../common/index.js';
 import type { Committer } from './committer.js';
-import { nameOf, plain, type Partition } from './partition.js';
-import type { Commit, CoreSettings, LogBound, Ports } from '../common/ports.js';
+import type { Partition } from './partition.js';
 import {
   afterReset,
   chooseStart,
@@ -12,7 +20,6 @@ import {
   type Reset,
   type StartPosition,
 } from './start-position.js';
-import type { Timers } from '../common/timers.js';
 import { differ, type TopicWatch } from './topic-watch.js';
 
 const FIRST_RETRY_MS = 100;
@@ -81,7 +88,7 @@ export class Starter {
           : chooseStart(commit, fromHook, log, offsetReset);
       if (!this.#begin(partition, start, from, log, topicId)) return;
       if (start.offset === commit?.offset && (start.ignored ?? start.reset ?? fromHook) === undefined) {
-        partition.committedVersion = partition.tracker.version;
+        this.#committer.foundCommitted(partition);
       }
       // "Latest" moves. Unless it is committed first, a crash would skip the records that arrive meanwhile.
       if (offsetReset === 'latest' && start.offset !== from) this.#anchor(partition, ready);
@@ -121,9 +128,8 @@ export class Starter {
     const { offset, reset, ignored } = start;
     if (reset) this.#ports.emit({ type: 'offset-reset', topic, partition, reason: reset, from, to: offset });
     if (ignored) this.#ports.emit({ type: 'gap-map-ignored', topic, partition, offset, reason: ignored });
-    owner.problem = undefined;
-    owner.logEnd = log.end;
-    owner.logEndAtMs = this.#ports.nowMs();
+    owner.startProblem = undefined;
+    owner.sawLogEnd(log.end, this.#ports.nowMs());
     owner.startOffset = offset;
     owner.tracker.start(offset, start.leaderEpoch, start.finished);
     this.#topics.started(owner, topicId);
@@ -131,11 +137,11 @@ export class Starter {
   }
 
   #anchor(partition: Partition, done: (partition: Partition) => void): void {
-    partition.problem = 'the coordinator has not accepted its first position';
+    partition.startProblem = 'the coordinator has not accepted its first position';
     this.#committer.flush([partition], (failed) => {
       if (partition.state !== 'assigning') return;
       if (failed.length > 0) return this.#anchor(partition, done);
-      partition.problem = undefined;
+      partition.startProblem = undefined;
       done(partition);
     });
   }
@@ -159,14 +165,14 @@ export class Starter {
       return;
     }
     const [step] = steps;
-    if (failures === 0) for (const { partition } of group) partition.problem = `${step.awaits} has not answered`;
+    if (failures === 0) for (const { partition } of group) partition.startProblem = `${step.awaits} has not answered`;
     step.ask(group, (some, problems) => {
       const failed = some.filter((_, i) => problems[i] !== undefined);
-      some.forEach(({ partition }, i) => (partition.problem = problems[i]));
+      some.forEach(({ partition }, i) => (partition.startProblem = problems[i]));
       const passed = some.filter((_, i) => problems[i] === undefined);
       this.#run(passed, steps.slice(1), 0, done);
       if (failed.length === 0) return;
-      this.#delayed(partitionsOf(failed), failed[0].partition.problem ?? '');
+      this.#delayed(partitionsOf(failed), failed[0].partition.startProblem ?? '');
       const half = step.hook ? Math.ceil(failed.length / 2) : failed.length;
       const mostMs = step.hook ? LAST_HOOK_RETRY_MS : LAST_RETRY_MS;
       this.#timers.after(backoffMs(failures + 1, FIRST_RETRY_MS, mostMs, this.#ports.random()), () => {

@@ -1,5 +1,5 @@
+import type { Commit, CoreSettings, Ports } from '../common/index.js';
 import type { Partition } from './partition.js';
-import type { Commit, CoreSettings, Ports } from '../common/ports.js';
 
 const INTERVAL_MS = 2000;
 /** One answer serves all commits that follow its question within this time. */

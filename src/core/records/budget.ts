@@ -1,4 +1,4 @@
-import type { Partition } from '../group/partition.js';
+import type { Partition } from '../group/index.js';
 
 /** What librdkafka spends on a prefetched record beyond its payload. */
 export const PREFETCH_OVERHEAD_BYTES = 450;

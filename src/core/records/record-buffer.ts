@@ -1,9 +1,7 @@
 import type { RecordColumns } from '../../protocol/record-columns.js';
-import { NONE } from '../../protocol/slab.js';
-import { grown } from '../common/grow.js';
-import type { Partition } from '../group/partition.js';
-import type { KafkaPort } from '../common/ports.js';
-import { RecordTable } from './record-table.js';
+import { grown, invariant, type KafkaPort } from '../common/index.js';
+import type { Partition } from '../group/index.js';
+import { RecordState, RecordTable } from './record-table.js';
 
 /** A record's row in the tables, here and in the addon. */
 const BOOKKEEPING_BYTES = 96;
@@ -16,36 +14,42 @@ export function chargeFor(storedBytes: number): number {
 /** The fetched, unfinished records: whose they are, and what they cost. */
 export class RecordBuffer {
   readonly table = new RecordTable();
-  /** By record id. An entry outlives its record, until the id is used again. */
-  readonly owners: Partition[] = [];
   bytes = 0;
   records = 0;
+  /** By record id. An entry outlives its record, until the id is used again. */
+  readonly #owners: Partition[] = [];
   #released = new Int32Array(64);
   #releasedCount = 0;
 
-  /** Takes a dequeued batch, but for what was seen before in this epoch or finished by an earlier owner. */
-  take(partition: Partition, batch: RecordColumns, count: number): void {
-    const { table, owners } = this;
+  ownerOf(id: number): Partition {
+    return this.#owners[id];
+  }
+
+  offsetOf(id: number): number {
+    return this.#owners[id].tracker.offsetOf(id);
+  }
+
+  /** Takes dequeued records, but for those seen before in this epoch or finished by an earlier owner. */
+  take(partition: Partition, columns: RecordColumns, count: number): void {
+    const { table } = this;
+    const owners = this.#owners;
     const { tracker } = partition;
+    const { ids, offsets } = columns;
     let bytes = 0;
-    for (let i = 0; i < count && tracker.checksEpochs; i++) tracker.sawEpoch(batch.offsets[i], batch.leaderEpochs[i]);
+    for (let i = 0; i < count && tracker.checksEpochs; i++) tracker.sawEpoch(offsets[i], columns.leaderEpochs[i]);
     for (let i = 0; i < count; i++) {
-      const id = batch.ids[i];
-      table.reserve(id);
-      if (batch.offsets[i] < tracker.next) {
+      const id = ids[i];
+      if (offsets[i] < tracker.next) {
         this.#free(id);
-      } else if (!tracker.add(id, batch.offsets[i])) {
+      } else if (!tracker.add(id, offsets[i])) {
         partition.stats.finishedEarlier++;
         this.#free(id);
       } else {
+        const charge = chargeFor(columns.sizes[i]);
         while (owners.length <= id) owners.push(partition);
         owners[id] = partition;
-        table.timestamp[id] = batch.timestamps[i];
-        table.hash[id] = batch.hashes[i];
-        table.lane[id] = NONE;
-        table.ticket[id] = NONE;
-        table.attempts[id] = 0;
-        bytes += table.charge[id] = chargeFor(batch.sizes[i]);
+        table.add(id, columns.timestamps[i], columns.hashes[i], charge);
+        bytes += charge;
         this.records++;
       }
     }
@@ -53,18 +57,60 @@ export class RecordBuffer {
     this.bytes += bytes;
   }
 
+  /** Lets the commit point pass the record, and frees it. */
+  finish(id: number): void {
+    this.#owners[id].tracker.finish(id);
+    this.release(id);
+  }
+
   release(id: number): void {
-    const charge = this.table.charge[id];
-    this.owners[id].bytes -= charge;
+    const charge = this.table.chargeOf(id);
+    this.table.moveTo(id, RecordState.Free);
+    this.#owners[id].bytes -= charge;
     this.bytes -= charge;
     this.records--;
     this.#free(id);
+  }
+
+  /** A partition that is gone has left its tracker behind, and may still have records in threads. */
+  audit(owned: readonly Partition[]): void {
+    const { table } = this;
+    let records = 0;
+    let bytes = 0;
+    for (let id = 0; id < table.capacity; id++) {
+      const state = table.stateOf(id);
+      if (state === RecordState.Free) continue;
+      const owner = this.#owners[id];
+      records++;
+      bytes += table.chargeOf(id);
+      if (state === RecordState.InLane)
+        invariant(owner.state === 'active', 'a record could start that is not ours', id);
+      if (state === RecordState.Retired) invariant(owner.state === 'draining', 'a record is in no lane', id);
+      if (owner.state === 'gone') invariant(state === RecordState.InThread, 'a record has outlived its partition', id);
+    }
+    invariant(records === this.records && bytes === this.bytes, 'the buffer is miscounted');
+    for (const partition of owned) if (partition.state !== 'gone') this.#auditPartition(partition);
   }
 
   /** Frees what was released. No slab that names one of those records may still be unsent. */
   flush(kafka: KafkaPort): void {
     if (this.#releasedCount > 0) kafka.release(this.#released.subarray(0, this.#releasedCount));
     this.#releasedCount = 0;
+  }
+
+  #auditPartition(partition: Partition): void {
+    const { table } = this;
+    let bytes = 0;
+    let inThreads = 0;
+    partition.tracker.audit((id, admitted) => {
+      const state = table.stateOf(id);
+      invariant(state !== RecordState.Free && this.#owners[id] === partition, 'an unfinished record was freed', id);
+      invariant(admitted === (state !== RecordState.Buffered), 'a record runs that was not admitted', id);
+      bytes += table.chargeOf(id);
+      if (state === RecordState.InThread) inThreads++;
+    });
+    const counted = bytes === partition.bytes && inThreads === partition.recordsInThreads;
+    invariant(counted, "a partition's records are miscounted", partition.id);
   }
 
   #free(id: number): void {

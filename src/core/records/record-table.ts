@@ -1,34 +1,88 @@
-import { grown } from '../common/grow.js';
+import { grown, Transitions } from '../common/index.js';
 
-/** What the core knows of each stored record, in columns by the record's id. An object a record would cost too much. */
+export const RecordState = {
+  /** The id is not in use. */
+  Free: 0,
+  /** Fetched, and waiting until its partition may admit it. */
+  Buffered: 1,
+  /** In its lane, and with no thread. */
+  InLane: 2,
+  /** In its lane, and sent to a thread, where it waits or runs. */
+  InThread: 3,
+  /** Out of its lane for good: it has ended, or its partition is leaving. */
+  Retired: 4,
+} as const;
+export type RecordState = (typeof RecordState)[keyof typeof RecordState];
+
+const { Free, Buffered, InLane, InThread, Retired } = RecordState;
+const TRANSITIONS = new Transitions<RecordState>('record', RecordState, [
+  [Free, [Buffered]],
+  [Buffered, [InLane, Free]],
+  [InLane, [InThread, Retired]],
+  [InThread, [InLane, Retired]],
+  [Retired, [Free]],
+]);
+
+/** What the core knows of each stored record, in columns by the record's id. An object for each would cost too much. */
 export class RecordTable {
-  offset = new Float64Array(0);
-  timestamp = new Float64Array(0);
-  hash = new Float64Array(0);
-  /** What it counts for against the buffer. */
-  charge = new Int32Array(0);
-  /** Its unfinished neighbours in its partition, by offset. */
-  previous = new Int32Array(0);
-  next = new Int32Array(0);
-  lane = new Int32Array(0);
-  nextInLane = new Int32Array(0);
-  /** NONE unless a thread has it. */
-  ticket = new Int32Array(0);
-  /** The attempts that it has been charged. */
-  attempts = new Int32Array(0);
+  #state = new Uint8Array(0);
+  #timestamp = new Float64Array(0);
+  #hash = new Float64Array(0);
+  #charge = new Int32Array(0);
+  #attempts = new Int32Array(0);
 
-  reserve(id: number): void {
-    if (id < this.offset.length) return;
-    const length = Math.max(64, 2 * id);
-    this.offset = grown(this.offset, length);
-    this.timestamp = grown(this.timestamp, length);
-    this.hash = grown(this.hash, length);
-    this.charge = grown(this.charge, length);
-    this.previous = grown(this.previous, length);
-    this.next = grown(this.next, length);
-    this.lane = grown(this.lane, length);
-    this.nextInLane = grown(this.nextInLane, length);
-    this.ticket = grown(this.ticket, length);
-    this.attempts = grown(this.attempts, length);
+  /** Every id in use is below this. */
+  get capacity(): number {
+    return this.#state.length;
+  }
+
+  add(id: number, timestamp: number, hash: number, charge: number): void {
+    if (id >= this.#state.length) this.#grow(Math.max(64, 2 * id));
+    this.moveTo(id, Buffered);
+    this.#timestamp[id] = timestamp;
+    this.#hash[id] = hash;
+    this.#charge[id] = charge;
+    this.#attempts[id] = 0;
+  }
+
+  /** The one place where a record's state changes. */
+  moveTo(id: number, state: RecordState): void {
+    TRANSITIONS.check(id, this.#state[id], state);
+    this.#state[id] = state;
+  }
+
+  stateOf(id: number): RecordState {
+    return this.#state[id] as RecordState;
+  }
+
+  timestampOf(id: number): number {
+    return this.#timestamp[id];
+  }
+
+  /** Of its key, or NO_KEY. */
+  hashOf(id: number): number {
+    return this.#hash[id];
+  }
+
+  /** What it counts for against the buffer. */
+  chargeOf(id: number): number {
+    return this.#charge[id];
+  }
+
+  /** The attempts that it has used up. */
+  attemptsOf(id: number): number {
+    return this.#attempts[id];
+  }
+
+  setAttempts(id: number, attempts: number): void {
+    this.#attempts[id] = attempts;
+  }
+
+  #grow(length: number): void {
+    this.#state = grown(this.#state, length);
+    this.#timestamp = grown(this.#timestamp, length);
+    this.#hash = grown(this.#hash, length);
+    this.#charge = grown(this.#charge, length);
+    this.#attempts = grown(this.#attempts, length);
   }
 }

@@ -1,39 +1,33 @@
+import { QUEUED } from '../../protocol/board.js';
 import { NO_KEY } from '../../protocol/record-columns.js';
-import { OVERDUE, QUEUED, RUNNING } from '../../protocol/board.js';
 import { NONE } from '../../protocol/slab.js';
-import { IntQueue } from '../common/int-queue.js';
+import { grown, IntQueue, invariant, type CoreSettings } from '../common/index.js';
+import type { Partition } from '../group/index.js';
+import { RecordState, type RecordBuffer, type RecordTable } from '../records/index.js';
+import { LaneState, type WaitReason } from './lane-state.js';
 import { LaneTable } from './lane-table.js';
-import type { Untried } from '../failure/outage-evidence.js';
-import type { Partition } from '../group/partition.js';
-import type { CoreSettings } from '../common/ports.js';
-import type { RecordBuffer } from '../records/record-buffer.js';
-import type { RecordTable } from '../records/record-table.js';
-import type { Seat } from './thread-queue.js';
+import type { ThreadQueue } from './thread-queue.js';
 
 /** How many records a partition admits before the next has its turn. */
 const TURN_RECORDS = 64;
-const MOST_ALLOWANCE = 2048;
-/** A record that has waited this long in one thread may go to another that has nothing to start. */
-const STEAL_AFTER_MS = 5;
 const MOST_AVOIDED = 1024;
 
-/**
- * Decides which lane goes to which thread, oldest work first. A lane that is with no thread is either in the ready
- * queue, or closed by a failure until `reopen`.
- */
+/** Moves lanes into threads, oldest work first, and out of them again. */
 export class Dispatcher {
   readonly lanes: LaneTable;
-  /** By thread. A thread that is being replaced has none. */
-  readonly seats: (Seat | undefined)[] = [];
+  /** Those of the threads that are up. */
+  queues: readonly ThreadQueue[] = [];
+  /** The time of this tick. */
   nowMs = 0;
 
   readonly #buffer: RecordBuffer;
   readonly #table: RecordTable;
   readonly #ordering: CoreSettings['ordering'];
-  readonly #ready = new IntQueue();
+  readonly #byThread: (ThreadQueue | undefined)[] = [];
   /** Lanes whose thread may have room for more of their records. */
-  readonly #thirsty = new IntQueue();
-  #living: Seat[] = [];
+  readonly #toRefill = new IntQueue();
+  /** By record id, while it is InThread. */
+  #ticket = new Int32Array(0);
   #turn = 0;
 
   constructor(buffer: RecordBuffer, ordering: CoreSettings['ordering']) {
@@ -43,196 +37,169 @@ export class Dispatcher {
     this.lanes = new LaneTable(buffer.table);
   }
 
-  get living(): readonly Seat[] {
-    return this.#living;
+  setTime(nowMs: number): void {
+    this.nowMs = nowMs;
   }
 
-  setSeat(thread: number, seat: Seat | undefined): void {
-    this.seats[thread] = seat;
-    this.#living = this.seats.filter((each) => each !== undefined);
+  /** A thread that is being replaced has none. */
+  queueOfThread(thread: number): ThreadQueue | undefined {
+    return this.#byThread[thread];
   }
 
-  /** Gives every thread what it wants. `metadataBytes` bounds how far a partition may run ahead of its commit point. */
+  setQueue(thread: number, queue: ThreadQueue | undefined): void {
+    this.#byThread[thread] = queue;
+    this.queues = this.#byThread.filter((each) => each !== undefined);
+  }
+
+  queueOf(lane: number): ThreadQueue {
+    const queue = this.#byThread[this.lanes.threadOf(lane)];
+    invariant(queue !== undefined && this.lanes.stateOf(lane) === LaneState.InThread, 'a lane is with no thread', lane);
+    return queue;
+  }
+
+  ticketOf(id: number): number {
+    return this.#ticket[id];
+  }
+
+  /** Makes a lane that is with no thread wait, until `resume`, `place` or `skip`. */
+  hold(lane: number, reason: WaitReason): void {
+    this.lanes.wait(lane, reason);
+  }
+
+  resume(lane: number): void {
+    this.lanes.makeReady(lane);
+  }
+
+  /** Takes the first record off a lane that is with no thread, and lets the rest go on. */
+  skip(lane: number): void {
+    if (this.lanes.removeFirst(lane)) this.resume(lane);
+  }
+
+  /** Fills every thread. `metadataBytes` bounds how far a partition may run ahead of its commit point. */
   dispatch(partitions: readonly Partition[], metadataBytes: number): void {
-    while (this.#thirsty.length > 0) this.#feed(this.#thirsty.shift());
-    let seat = this.#hungriest();
-    for (; seat && this.#ready.length > 0; seat = this.#hungriest()) {
-      const lane = this.#ready.shift();
-      this.place(lane, seat);
-      this.#feed(lane);
+    const { lanes } = this;
+    while (this.#toRefill.length > 0) this.sendAhead(this.#toRefill.shift());
+    let queue = this.#leastLoaded();
+    for (; queue && lanes.readyCount > 0; queue = this.#leastLoaded()) {
+      const lane = lanes.takeReady();
+      this.place(lane, queue);
+      this.sendAhead(lane);
     }
-    for (let idle = 0; seat && idle < partitions.length;) {
+    for (let idle = 0; queue && idle < partitions.length;) {
       const partition = this.#nextTurn(partitions);
       let left = partition.tracker.admissible(TURN_RECORDS, metadataBytes);
       idle = left === 0 ? idle + 1 : 0;
-      for (; seat && left > 0; seat = this.#hungriest()) {
-        left -= this.#serve(seat, partition, Math.min(left, seat.helping));
+      for (; queue && left > 0; queue = this.#leastLoaded()) {
+        left -= this.#admitInto(queue, partition, Math.min(left, queue.lanesPerTurn));
       }
     }
   }
 
   /**
    * Sends a single record, and returns it or NONE. If `preferFresh`, its key has not failed, or else it is none to
-   * `avoid`, as far as there is a choice. `random` picks among the lanes that wait, because bad records bunch together.
+   * `avoid`, as far as there is a choice. `random` picks among the ready lanes, because bad records bunch together.
    */
   dispatchOne(
     partitions: readonly Partition[],
     metadataBytes: number,
     preferFresh: boolean,
-    random = 0,
-    avoid: (id: number) => boolean = () => false,
+    random: number,
+    avoid: (id: number) => boolean,
   ): number {
-    const seat = this.#hungriest();
-    if (!seat) return NONE;
-    const ready = this.#ready;
-    let lane = preferFresh || ready.length === 0 ? this.#admitNewLane(partitions, metadataBytes) : NONE;
-    if (lane === NONE && ready.length > 0) {
-      for (let turns = Math.floor(random * ready.length); turns > 0; turns--) ready.push(ready.shift());
-      let turns = preferFresh ? Math.min(ready.length, MOST_AVOIDED) : 0;
-      for (; turns > 0 && avoid(this.lanes.head[ready.peek()]); turns--) ready.push(ready.shift());
-      lane = ready.shift();
+    const queue = this.#leastLoaded();
+    if (!queue) return NONE;
+    const { lanes } = this;
+    let lane = preferFresh || lanes.readyCount === 0 ? this.#admitNewLane(partitions, metadataBytes) : NONE;
+    if (lane === NONE && lanes.readyCount > 0) {
+      for (let turns = Math.floor(random * lanes.readyCount); turns > 0; turns--) this.resume(lanes.takeReady());
+      let turns = preferFresh ? Math.min(lanes.readyCount, MOST_AVOIDED) : 0;
+      for (; turns > 0 && avoid(lanes.headOf(lanes.peekReady())); turns--) this.resume(lanes.takeReady());
+      lane = lanes.takeReady();
     }
     if (lane === NONE) return NONE;
-    this.place(lane, seat);
-    return this.lanes.head[lane];
+    this.place(lane, queue);
+    return lanes.headOf(lane);
   }
 
-  /** Sends the first record of a lane that is with no thread. */
-  place(lane: number, seat: Seat): void {
-    this.lanes.thread[lane] = seat.thread;
-    seat.lanes++;
-    this.#send(lane, this.lanes.head[lane], NONE, seat);
+  /** Sends the first record of a lane that is with no thread. Every lane enters a thread here. */
+  place(lane: number, queue: ThreadQueue): void {
+    queue.lanes++;
+    this.#send(lane, NONE, queue);
   }
 
-  reopen(lane: number): void {
-    this.#ready.push(lane);
-  }
-
-  /** Takes the first record off a lane that is with no thread, and lets the rest go on. */
-  skip(lane: number): void {
-    if (this.lanes.shift(lane)) this.#ready.push(lane);
+  /** Sends a lane's next records to its thread before they can start, so that a hot key pays no round trip. */
+  sendAhead(lane: number): void {
+    const { lanes } = this;
+    if (lanes.stateOf(lane) !== LaneState.InThread) return;
+    const queue = this.queueOf(lane);
+    while (lanes.maySendAhead(lane) && queue.takesMoreAhead) {
+      this.#send(lane, this.#ticket[lanes.lastSentOf(lane)], queue);
+    }
   }
 
   /** A lane's first record has finished in this thread. */
-  advance(id: number, seat: Seat): void {
+  finishFirst(id: number, queue: ThreadQueue): void {
     const { lanes } = this;
-    const lane = this.#table.lane[id];
-    this.#table.ticket[id] = NONE;
-    this.#buffer.owners[id].busy--;
-    if (--lanes.sent[lane] > 0) {
-      lanes.shift(lane);
-      if (lanes.depth[lane] > lanes.sent[lane]) this.#thirsty.push(lane);
-      return;
-    }
-    seat.lanes--;
-    lanes.thread[lane] = NONE;
-    if (!lanes.shift(lane)) return;
-    // It ran dry with records waiting, so send further ahead.
-    lanes.allowance[lane] = Math.min(MOST_ALLOWANCE, 2 * lanes.allowance[lane]);
-    this.#ready.push(lane);
+    const lane = lanes.laneOf(id);
+    this.#buffer.ownerOf(id).recordsInThreads--;
+    lanes.finishFirst(lane);
+    const state = lanes.stateOf(lane);
+    if (state !== LaneState.InThread) queue.lanes--;
+    else if (lanes.depthOf(lane) > lanes.sentOf(lane)) this.#toRefill.push(lane);
+    if (state === LaneState.Loose) this.resume(lane);
   }
 
-  /** A lane's first record came back unfinished. Nothing behind it will start, and the lane is closed. */
-  close(id: number, seat: Seat): number {
-    const lane = this.#table.lane[id];
-    this.#table.ticket[id] = NONE;
-    this.#buffer.owners[id].busy--;
-    this.#takeBack(lane, id, 0, seat);
+  /** A lane's first record came back unfinished, so nothing behind it will start. Returns the lane, which is Loose. */
+  takeBackAll(id: number, queue: ThreadQueue): number {
+    const lane = this.lanes.laneOf(id);
+    this.#takeBack(lane, id, 0, NONE, queue);
     return lane;
   }
 
-  /** Takes back what has not started of a lane that is with a thread. True when that was all: it is then closed. */
+  /** Takes back what has not started of a lane that is in a thread. True when that was all: the lane is then Loose. */
   recall(lane: number): boolean {
     const { lanes } = this;
-    const seat = this.seatOf(lane);
-    let id = lanes.head[lane];
-    for (let kept = 0, last = NONE; kept < lanes.sent[lane]; kept++, last = id, id = this.#table.nextInLane[id]) {
-      if (!seat.recall(this.#table.ticket[id])) continue;
-      lanes.lastSent[lane] = last;
-      this.#takeBack(lane, id, kept, seat);
+    const queue = this.queueOf(lane);
+    let id = lanes.headOf(lane);
+    for (let kept = 0, last = NONE; kept < lanes.sentOf(lane); kept++, last = id, id = lanes.nextOf(id)) {
+      if (!queue.recall(this.#ticket[id])) continue;
+      this.#takeBack(lane, id, kept, last, queue);
       return kept === 0;
     }
     return false;
   }
 
   /** Takes back all that has not started in a thread, for others to run. In quarantine that is only a suspect, which stays. */
-  recallAll(seat: Seat): void {
-    if (seat.reserved === 'quarantine') return;
-    for (const ticket of seat.tickets(QUEUED)) {
-      const id = seat.recordOf[ticket];
+  recallAll(queue: ThreadQueue): void {
+    if (queue.reserved === 'quarantine') return;
+    for (const ticket of queue.tickets(QUEUED)) {
+      const id = queue.recordOf[ticket];
       if (id === NONE) continue;
-      const lane = this.#table.lane[id];
-      if (this.recall(lane)) this.#ready.push(lane);
+      const lane = this.lanes.laneOf(id);
+      if (this.recall(lane)) this.resume(lane);
     }
   }
 
-  /** Takes a partition's records out of their lanes, but for those that have started. */
+  /** Takes partitions' records out of their lanes, but for those that have started. */
   withdraw(partitions: readonly Partition[]): void {
     const { lanes } = this;
     for (const { tracker } of partitions) {
       for (const id of tracker.ids()) {
         if (id === tracker.waiting) break;
-        const lane = this.#table.lane[id];
-        if (lane === NONE) continue;
-        if (lanes.thread[lane] !== NONE) this.recall(lane);
-        lanes.dropUnsent(lane);
+        if (this.#table.stateOf(id) === RecordState.Retired) continue;
+        const lane = lanes.laneOf(id);
+        if (lanes.stateOf(lane) === LaneState.InThread) this.recall(lane);
+        lanes.removeUnsent(lane);
       }
     }
-    this.#ready.retain((lane) => lanes.depth[lane] > 0);
+    lanes.pruneReady();
   }
 
-  /** Moves lanes that wait in one thread to another that has free slots and nothing to start. */
-  balance(): void {
-    if (this.#living.length < 2 || !this.#living.some((seat) => seat.hungry && seat.lanes < seat.slots)) return;
-    const waiting = this.#living.map((seat) => this.#waitingLanes(seat));
-    this.#living.forEach((thief, index) => {
-      if (waiting[index].length > 0) return;
-      const longest = waiting.reduce((a, b) => (b.length > a.length ? b : a));
-      for (let left = Math.ceil(longest.length / 2); left > 0 && thief.hungry && thief.lanes < thief.slots; left--) {
-        const lane = longest.pop() ?? NONE;
-        if (this.recall(lane)) this.place(lane, thief);
-        this.#feed(lane);
-      }
-    });
-  }
-
-  /** Records that wait behind another of their lane are left out: they cannot start. */
-  untried(partitions: readonly Partition[], metadataBytes: number, isTried: (id: number) => boolean): Untried {
-    let waiting = this.#ready.length > 0 || partitions.some(({ tracker }) => tracker.admissible(1, metadataBytes) > 0);
-    const startsMs: number[] = [];
-    for (const seat of this.#living) {
-      for (const ticket of seat.tickets(QUEUED, RUNNING, OVERDUE)) {
-        const id = seat.recordOf[ticket];
-        if (isTried(id)) continue;
-        if (Atomics.load(seat.board.states, ticket) !== QUEUED) startsMs.push(seat.board.sinceMs[ticket]);
-        else waiting ||= this.lanes.head[this.#table.lane[id]] === id;
-      }
-    }
-    return { waiting, startsMs };
-  }
-
-  seatOf(lane: number): Seat {
-    const seat = this.seats[this.lanes.thread[lane]];
-    if (!seat) throw new Error(`lane ${lane} is with no thread`);
-    return seat;
-  }
-
-  #waitingLanes(seat: Seat): number[] {
-    if (seat.reserved === 'quarantine') return [];
-    const { lane } = this.#table;
-    return seat
-      .tickets(QUEUED)
-      .filter((ticket) => seat.board.sinceMs[ticket] <= this.nowMs - STEAL_AFTER_MS)
-      .map((ticket) => seat.recordOf[ticket])
-      .filter((id) => this.lanes.head[lane[id]] === id)
-      .map((id) => lane[id]);
-  }
-
-  #hungriest(): Seat | undefined {
-    const living = this.#living;
-    let best: Seat | undefined;
-    for (let i = 0; i < living.length; i++) {
-      if (living[i].hungry && (best === undefined || living[i].load < best.load)) best = living[i];
+  #leastLoaded(): ThreadQueue | undefined {
+    const { queues } = this;
+    let best: ThreadQueue | undefined;
+    for (let i = 0; i < queues.length; i++) {
+      if (queues[i].wantsLanes && (best === undefined || queues[i].load < best.load)) best = queues[i];
     }
     return best;
   }
@@ -243,19 +210,19 @@ export class Dispatcher {
   }
 
   /** Admits up to `most` records, and gives their new lanes to this thread. Returns how many it admitted. */
-  #serve(seat: Seat, partition: Partition, most: number): number {
+  #admitInto(queue: ThreadQueue, partition: Partition, most: number): number {
     let admitted = 0;
-    for (; admitted < most && seat.hungry; admitted++) {
+    for (; admitted < most && queue.wantsLanes; admitted++) {
       const lane = this.#admit(partition);
-      if (this.lanes.depth[lane] > 1) this.#feed(lane);
-      else this.place(lane, seat);
+      if (this.lanes.stateOf(lane) === LaneState.Loose) this.place(lane, queue);
+      else this.sendAhead(lane);
     }
     return admitted;
   }
 
   #admit(partition: Partition): number {
     const id = partition.tracker.admit();
-    const key = this.#ordering === 'key' ? this.#table.hash[id] : this.#ordering === 'none' ? NO_KEY : 0;
+    const key = this.#ordering === 'key' ? this.#table.hashOf(id) : this.#ordering === 'none' ? NO_KEY : 0;
     return this.lanes.append(id, partition.id, key);
   }
 
@@ -264,44 +231,31 @@ export class Dispatcher {
       const partition = this.#nextTurn(partitions);
       while (partition.tracker.admissible(1, metadataBytes) > 0) {
         const lane = this.#admit(partition);
-        if (this.lanes.depth[lane] === 1) return lane;
+        if (this.lanes.stateOf(lane) === LaneState.Loose) return lane;
       }
     }
     return NONE;
   }
 
-  /** Sends a lane's next records ahead, so that a hot key pays no round trip. */
-  #feed(lane: number): void {
-    const { lanes } = this;
-    if (lanes.thread[lane] === NONE) return;
-    const seat = this.seatOf(lane);
-    while (lanes.sent[lane] < Math.min(lanes.depth[lane], lanes.allowance[lane]) && seat.takesMoreAhead) {
-      this.#send(lane, lanes.unsent(lane), this.#table.ticket[lanes.lastSent[lane]], seat);
-    }
-  }
-
-  #send(lane: number, id: number, after: number, seat: Seat): void {
+  /** `after` is the ticket that must finish first, or NONE. */
+  #send(lane: number, after: number, queue: ThreadQueue): void {
     const table = this.#table;
-    const owner = this.#buffer.owners[id];
-    table.ticket[id] = seat.send(id, after, table.attempts[id] + 1, owner.epoch, table.charge[id], this.nowMs);
-    owner.busy++;
-    this.lanes.sent[lane]++;
-    this.lanes.lastSent[lane] = id;
+    const id = this.lanes.sendNext(lane, queue.thread);
+    const owner = this.#buffer.ownerOf(id);
+    if (id >= this.#ticket.length) this.#ticket = grown(this.#ticket, table.capacity);
+    this.#ticket[id] = queue.send(id, after, table.attemptsOf(id) + 1, owner.epoch, table.chargeOf(id), this.nowMs);
+    owner.recordsInThreads++;
   }
 
-  /** Leaves the thread with the lane's first `kept` records; `first` is the one after those. */
-  #takeBack(lane: number, first: number, kept: number, seat: Seat): void {
+  /** Leaves the thread with the lane's first `kept` records: `last` is the last of those, and `first` the next. */
+  #takeBack(lane: number, first: number, kept: number, last: number, queue: ThreadQueue): void {
     const { lanes } = this;
-    const { ticket, nextInLane } = this.#table;
-    for (let id = first, left = lanes.sent[lane] - kept; left > 0; left--, id = nextInLane[id]) {
-      if (ticket[id] === NONE) continue;
-      seat.orphan(ticket[id]);
-      ticket[id] = NONE;
-      this.#buffer.owners[id].busy--;
+    for (let id = first, left = lanes.sentOf(lane) - kept; left > 0; left--, id = lanes.nextOf(id)) {
+      // One that came back through the ring has had its ticket freed.
+      if (queue.recordOf[this.#ticket[id]] === id) queue.takeBack(this.#ticket[id]);
+      this.#buffer.ownerOf(id).recordsInThreads--;
     }
-    lanes.sent[lane] = kept;
-    if (kept > 0) return;
-    lanes.thread[lane] = NONE;
-    seat.lanes--;
+    lanes.takeBack(lane, kept, last);
+    if (kept === 0) queue.lanes--;
   }
 }

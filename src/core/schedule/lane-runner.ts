@@ -1,6 +1,6 @@
 import { FAILED, OUTCOME_BITS, QUEUED, RETURNED, RUNNING, type Board, type Outcome } from '../../protocol/board.js';
 import { NONE } from '../../protocol/slab.js';
-import { IntQueue } from '../common/int-queue.js';
+import { IntQueue } from '../common/index.js';
 
 /** After starting records for this long, a thread lets its timers, sockets and messages have a turn. */
 const SLICE_MS = 2;

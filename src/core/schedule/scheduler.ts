@@ -1,243 +1,205 @@
-import { DUPLICATE, FAILED, OUTCOME_BITS, OVERDUE, RETURNED, RUNNING, type Board } from '../../protocol/board.js';
+import { DUPLICATE, FAILED, OUTCOME_BITS, RETURNED, type Board } from '../../protocol/board.js';
 import type { AbortReason, Failure } from '../../protocol/messages.js';
 import { NONE } from '../../protocol/slab.js';
-import { Dispatcher } from './dispatcher.js';
-import { OutageEvidence } from '../failure/outage-evidence.js';
-import { Outage } from '../failure/outage.js';
-import type { Partition } from '../group/partition.js';
-import type { CoreSettings, Ports } from '../common/ports.js';
-import { Quarantine } from '../failure/quarantine.js';
-import type { RecordBuffer } from '../records/record-buffer.js';
-import { Retries } from '../failure/retries.js';
-import { Seat, slotsOf } from './thread-queue.js';
-import type { Timers } from '../common/timers.js';
-import { Watchdog } from '../failure/watchdog.js';
+import { invariant, type CoreSettings, type Ports } from '../common/index.js';
+import type { Partition, RunningRecords } from '../group/index.js';
+import { RecordState, type RecordBuffer } from '../records/index.js';
+import { balance } from './balance.js';
+import type { Dispatcher } from './dispatcher.js';
+import type { FailurePolicy } from './failure-policy.js';
+import { LaneState, type WaitReason } from './lane-state.js';
+import { slotsOf, ThreadQueue } from './thread-queue.js';
 
 const BALANCE_INTERVAL_MS = 10;
 
-/** Takes buffered records to their end: it hears what the threads did with each, and decides what follows. */
-export class Work {
-  readonly dispatcher: Dispatcher;
-  readonly outage: Outage;
-  readonly retries: Retries;
-
+/** Takes buffered records to their end. It fills the threads, hears what became of each record, and passes that on. */
+export class Scheduler implements RunningRecords {
   readonly #settings: CoreSettings;
   readonly #ports: Ports;
   readonly #buffer: RecordBuffer;
-  readonly #evidence: OutageEvidence;
-  readonly #quarantine: Quarantine;
-  readonly #watchdog: Watchdog;
+  readonly #dispatcher: Dispatcher;
+  readonly #failures: FailurePolicy;
   #balancedAtMs = 0;
 
-  constructor(settings: CoreSettings, ports: Ports, timers: Timers, buffer: RecordBuffer) {
+  constructor(
+    settings: CoreSettings,
+    ports: Ports,
+    buffer: RecordBuffer,
+    dispatcher: Dispatcher,
+    failures: FailurePolicy,
+  ) {
     this.#settings = settings;
     this.#ports = ports;
     this.#buffer = buffer;
-    this.dispatcher = new Dispatcher(buffer, settings.ordering);
-    this.outage = new Outage(settings, () => ports.random());
-    this.#evidence = new OutageEvidence(settings.concurrency);
-    this.#quarantine = new Quarantine(this.dispatcher, buffer.table);
-    this.#watchdog = new Watchdog(settings.handlerTimeoutMs, this.dispatcher, ports.threads);
-    this.retries = new Retries(settings, ports, timers, buffer, this.outage, this.#evidence, {
-      runAgain: (id) => this.#runAgain(id),
-      deadLettered: (id) => {
-        if (buffer.table.lane[id] !== NONE) this.dispatcher.skip(buffer.table.lane[id]);
-        buffer.owners[id].stats.deadLettered++;
-        this.#finish(id, buffer.owners[id]);
-      },
-      outageBegan: () => {
-        for (const seat of this.dispatcher.living) this.dispatcher.recallAll(seat);
-        ports.emit({ type: 'outage', active: true });
-      },
-    });
+    this.#dispatcher = dispatcher;
+    this.#failures = failures;
   }
 
   get busy(): boolean {
-    return this.dispatcher.living.some((seat) => seat.lanes > 0);
+    return this.#dispatcher.queues.some((queue) => queue.lanes > 0);
   }
 
   threadUp(thread: number, board: Board): void {
     const slots = slotsOf(thread, this.#settings.threads, this.#settings.concurrency);
     const slabCharge = this.#settings.bufferBytes / this.#settings.concurrency;
-    this.dispatcher.setSeat(thread, new Seat(thread, slots, board, this.#ports.threads, slabCharge));
+    this.#dispatcher.setQueue(thread, new ThreadQueue(thread, slots, board, this.#ports.threads, slabCharge));
   }
 
   /** The thread must have stopped, not just been told to. */
   threadDown(thread: number, failure: Failure): void {
-    const seat = this.dispatcher.seats[thread];
-    if (!seat) return;
-    this.#collect(seat);
-    const { states, sinceMs } = seat.board;
-    const running = seat.tickets(RUNNING, OVERDUE).sort((a, b) => sinceMs[b] - sinceMs[a]);
-    // A thread that fired a signal was listening, so the handlers that ignored it are the cause. Otherwise any might be.
-    const overdue = seat.reserved === 'condemned' ? running.filter((ticket) => states[ticket] === OVERDUE) : [];
-    const guilty = running.length === 1 ? running : overdue;
-    this.#quarantine.recall(seat);
-    this.dispatcher.recallAll(seat);
-
-    const suspects: number[] = [];
-    for (const ticket of running) {
-      const id = this.#bringHome(seat.redeem(ticket), seat);
-      if (id === NONE) continue;
-      if (guilty.includes(ticket)) {
-        if (states[ticket] !== OVERDUE) this.#quarantine.convict(id);
-        this.retries.failed(id, failure, sinceMs[ticket]);
-      } else if (guilty.length > 0) {
-        this.#runAgain(id);
-      } else {
-        suspects.push(id);
-      }
-    }
-    this.#quarantine.suspect(suspects);
-    this.dispatcher.setSeat(thread, undefined);
+    const queue = this.#dispatcher.queueOfThread(thread);
+    if (!queue) return;
+    this.#readRing(queue);
+    this.#failures.threadDied(queue, failure, (ticket) => this.#takeUnfinished(queue.freeTicket(ticket), queue));
+    this.#dispatcher.setQueue(thread, undefined);
   }
 
+  /** Begins a tick. */
   collect(nowMs: number): void {
-    this.dispatcher.nowMs = nowMs;
-    for (const seat of this.dispatcher.living) {
-      this.#collect(seat);
-      seat.measure(nowMs);
+    this.#dispatcher.setTime(nowMs);
+    for (const queue of this.#dispatcher.queues) {
+      this.#readRing(queue);
+      queue.measure(nowMs);
     }
-    this.#watchdog.check(nowMs);
+    this.#failures.collected(nowMs);
   }
 
   dispatch(active: readonly Partition[], leaseUntilMs: number, metadataBytes: number): void {
-    const { dispatcher, retries } = this;
     this.setLease(leaseUntilMs);
-    retries.meet(active);
+    this.#failures.meet(active);
     this.#send(active, leaseUntilMs, metadataBytes);
     // Only after that is it known whether any record waits for a slot.
-    if (!retries.troubled) return;
-    const released = retries.review(dispatcher.nowMs, (isTried) => dispatcher.untried(active, metadataBytes, isTried));
-    if (released) this.#send(active, leaseUntilMs, metadataBytes);
+    if (this.#failures.review(active, metadataBytes)) this.#send(active, leaseUntilMs, metadataBytes);
+    for (const queue of this.#dispatcher.queues) queue.flush();
   }
 
   setLease(untilMs: number): void {
-    for (const seat of this.dispatcher.living) seat.board.leaseMs[0] = untilMs;
+    for (const queue of this.#dispatcher.queues) queue.setLease(untilMs);
   }
 
-  flush(): void {
-    for (const seat of this.dispatcher.living) seat.flush();
-  }
-
-  /** Nothing more of these partitions starts once this returns. They must not be active any more. */
   stop(partitions: readonly Partition[]): void {
-    this.dispatcher.withdraw(partitions);
-    this.#quarantine.retain((id) => this.#buffer.owners[id].state === 'active');
+    this.#dispatcher.withdraw(partitions);
+    this.#failures.withdrawn();
   }
 
-  /** Stops counting completions, and fires the signals of what still runs. Returns how many that is. */
   seal(partitions: readonly Partition[], reason: AbortReason): number {
-    const { ticket, lane } = this.#buffer.table;
+    const dispatcher = this.#dispatcher;
     let running = 0;
     for (const partition of partitions) {
       if (partition.sealed) continue;
       partition.sealed = true;
-      for (const id of partition.busy > 0 ? partition.tracker.ids() : []) {
-        if (ticket[id] === NONE) continue;
-        this.#ports.threads.abort(this.dispatcher.seatOf(lane[id]).thread, ticket[id], reason);
+      for (const id of partition.recordsInThreads > 0 ? partition.tracker.ids() : []) {
+        if (this.#buffer.table.stateOf(id) !== RecordState.InThread) continue;
+        const { thread } = dispatcher.queueOf(dispatcher.lanes.laneOf(id));
+        this.#ports.threads.abort(thread, dispatcher.ticketOf(id), reason);
         running++;
       }
     }
     return running;
   }
 
-  /** Frees a sealed partition's records. One that still runs is freed when it comes back. */
   discard(partition: Partition): void {
     for (const id of partition.tracker.ids()) {
-      this.outage.ended(id, this.dispatcher.nowMs);
-      if (this.#buffer.table.ticket[id] === NONE) this.#release(id);
-      else this.retries.forget(id);
+      this.#failures.abandoned(id);
+      if (this.#buffer.table.stateOf(id) !== RecordState.InThread) this.#release(id);
     }
-    if (!this.outage.active || this.retries.troubled) return;
-    // Every record that failed has left with its partition, so nothing is known to be wrong any more.
-    this.outage.end();
-    this.#ports.emit({ type: 'outage', active: false });
+    this.#failures.partitionGone();
+  }
+
+  /** `checkWait` is given each waiting lane's first record, so that the room which holds it can say that it knows. */
+  audit(checkWait: (id: number, reason: WaitReason) => void): void {
+    const dispatcher = this.#dispatcher;
+    const { lanes, queues } = dispatcher;
+    const tallies = queues.map(() => ({ lanes: 0, records: 0 }));
+    lanes.audit((lane) => {
+      const reason = lanes.waitReasonOf(lane);
+      if (reason) checkWait(lanes.headOf(lane), reason);
+      this.#auditOrder(lane);
+      if (lanes.stateOf(lane) !== LaneState.InThread) return;
+      const queue = dispatcher.queueOf(lane);
+      const tally = tallies[queues.indexOf(queue)];
+      tally.lanes++;
+      tally.records += lanes.sentOf(lane);
+      for (let id = lanes.headOf(lane), left = lanes.sentOf(lane); left > 0; left--, id = lanes.nextOf(id)) {
+        invariant(queue.recordOf[dispatcher.ticketOf(id)] === id, "a record's ticket is another's", id);
+      }
+    });
+    queues.forEach((queue, i) => {
+      invariant(queue.lanes === tallies[i].lanes, "a thread's lanes are miscounted", queue.thread);
+      queue.audit(tallies[i].records);
+    });
+  }
+
+  #auditOrder(lane: number): void {
+    const buffer = this.#buffer;
+    const { lanes } = this.#dispatcher;
+    for (let id = lanes.headOf(lane), next = lanes.nextOf(id); next !== NONE; id = next, next = lanes.nextOf(id)) {
+      const epochs = buffer.ownerOf(next).epoch - buffer.ownerOf(id).epoch;
+      invariant(
+        epochs > 0 || (epochs === 0 && buffer.offsetOf(id) < buffer.offsetOf(next)),
+        'a lane is out of order',
+        lane,
+      );
+    }
   }
 
   #send(active: readonly Partition[], leaseUntilMs: number, metadataBytes: number): void {
-    const { dispatcher } = this;
+    const dispatcher = this.#dispatcher;
     const { nowMs } = dispatcher;
-    if (nowMs >= leaseUntilMs) return;
-    this.#quarantine.step();
-    if (this.outage.active) {
-      this.outage.checkProbe(this.#buffer.table.ticket, nowMs);
-      this.outage.probe(nowMs, (preferFresh) =>
-        dispatcher.dispatchOne(active, metadataBytes, preferFresh, this.#ports.random(), (id) =>
-          this.retries.likelyBad(id),
-        ),
-      );
-      return;
-    }
+    if (nowMs >= leaseUntilMs || !this.#failures.dispatch(active, metadataBytes)) return;
     dispatcher.dispatch(active, metadataBytes);
     if (nowMs - this.#balancedAtMs < BALANCE_INTERVAL_MS) return;
     this.#balancedAtMs = nowMs;
-    dispatcher.balance();
+    balance(dispatcher);
   }
 
-  #collect(seat: Seat): void {
-    const { owners } = this.#buffer;
-    for (let left = seat.unread(); left > 0; left--) {
-      const entry = seat.read();
+  #readRing(queue: ThreadQueue): void {
+    const buffer = this.#buffer;
+    const failures = this.#failures;
+    const { sinceMs, durationsMs } = queue.board;
+    for (let left = queue.unread(); left > 0; left--) {
+      const entry = queue.read();
       const ticket = entry >> OUTCOME_BITS;
       const outcome = entry & ((1 << OUTCOME_BITS) - 1);
-      const id = seat.redeem(ticket);
+      const id = queue.freeTicket(ticket);
       if (id === NONE) continue;
       if (outcome === RETURNED) {
-        this.#returned(id, seat);
+        if (this.#takeUnfinished(id, queue) !== NONE) failures.returned(id);
         continue;
       }
-      const owner = owners[id];
-      owner.stats.observe(seat.board.durationsMs[ticket]);
+      const owner = buffer.ownerOf(id);
+      owner.stats.observe(durationsMs[ticket]);
       if (outcome === FAILED) {
-        const failure = this.#ports.threads.takeFailure(seat.thread, ticket);
-        if (this.#bringHome(id, seat) !== NONE) this.retries.failed(id, failure, seat.board.sinceMs[ticket]);
+        const failure = this.#ports.threads.takeFailure(queue.thread, ticket);
+        if (this.#takeUnfinished(id, queue) !== NONE) failures.failed(id, failure, sinceMs[ticket]);
         continue;
       }
-      this.dispatcher.advance(id, seat);
+      this.#dispatcher.finishFirst(id, queue);
       if (owner.sealed) {
         if (owner.state === 'gone') this.#release(id);
         continue;
       }
       if (outcome === DUPLICATE) owner.stats.duplicate++;
       else owner.stats.processed++;
-      this.#finish(id, owner);
-      this.#evidence.succeeded(seat.board.sinceMs[ticket]);
-      if (this.outage.succeeded(id)) {
-        this.retries.hurry();
-        this.#ports.emit({ type: 'outage', active: false });
-      }
+      failures.forget(id);
+      buffer.finish(id);
+      failures.succeeded(id, sinceMs[ticket]);
     }
   }
 
-  #returned(id: number, seat: Seat): void {
-    if (this.#bringHome(id, seat) !== NONE && !this.#quarantine.returned(id)) this.#runAgain(id);
-  }
-
-  /** Closes the lane of a record that came back unfinished. Returns the record, or NONE if it is no longer ours to run. */
-  #bringHome(id: number, seat: Seat): number {
-    const lane = this.dispatcher.close(id, seat);
-    const owner = this.#buffer.owners[id];
-    this.outage.ended(id, this.dispatcher.nowMs);
+  /** Takes a record's lane out of its thread. Returns the record, or NONE if it is no longer ours to run. */
+  #takeUnfinished(id: number, queue: ThreadQueue): number {
+    const lane = this.#dispatcher.takeBackAll(id, queue);
+    const owner = this.#buffer.ownerOf(id);
+    this.#failures.leftThread(id);
     if (owner.state === 'active') return id;
-    this.dispatcher.skip(lane);
+    this.#dispatcher.skip(lane);
     if (owner.state === 'gone') this.#release(id);
     return NONE;
   }
 
-  #runAgain(id: number): void {
-    if (this.#quarantine.isGuilty(id)) this.#quarantine.suspect([id]);
-    else this.dispatcher.reopen(this.#buffer.table.lane[id]);
-  }
-
-  #finish(id: number, owner: Partition): void {
-    owner.tracker.finish(id);
-    this.#release(id);
-  }
-
   #release(id: number): void {
-    this.retries.forget(id);
-    this.#quarantine.forget(id);
+    this.#failures.forget(id);
     this.#buffer.release(id);
   }
 }

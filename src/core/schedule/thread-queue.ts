@@ -8,7 +8,7 @@ import {
   ENTRY_WORDS,
   NONE,
 } from '../../protocol/slab.js';
-import type { ThreadsPort } from '../common/ports.js';
+import { invariant, type ThreadsPort } from '../common/index.js';
 
 const SLAB_RECORDS = 1024;
 const MOST_SLAB_CHARGE = 256 * 1024;
@@ -27,23 +27,24 @@ export function ticketsFor(slots: number): number {
   return 3 * slots + 3 * MOST_LOOKAHEAD;
 }
 
-/** The main thread's account of one living thread: its tickets, and how much more it wants. */
-export class Seat {
+/** What one living thread has been sent, and how much more it should get. A record in it is known by a ticket. */
+export class ThreadQueue {
   readonly thread: number;
   readonly slots: number;
   readonly board: Board;
-  /** By ticket. NONE when the ticket is free, or when its record was taken back and it has not come home yet. */
+  /** By ticket. NONE when the ticket is free, or when its record was taken back and it has not come back yet. */
   readonly recordOf: Int32Array;
   /** Every ticket in use is below this. */
   ticketEnd = 0;
   ticketsOut = 0;
   /** Tickets that are out with no record. Many of them mark a thread that is not listening. */
-  orphans = 0;
+  takenBack = 0;
+  /** How many lanes it has. Written by Dispatcher. */
   lanes = 0;
   /** How many lanes it should have. */
-  appetite: number;
+  targetLanes: number;
   /** Set while it takes no ordinary work: it is about to be replaced, or runs suspects alone. */
-  reserved: 'condemned' | 'quarantine' | undefined;
+  reserved: 'timeout' | 'quarantine' | undefined;
 
   readonly #threads: ThreadsPort;
   readonly #isOut: Uint8Array;
@@ -63,15 +64,15 @@ export class Seat {
     this.thread = thread;
     this.slots = slots;
     this.board = board;
-    this.appetite = slots;
+    this.targetLanes = slots;
     this.#threads = threads;
     this.recordOf = new Int32Array(board.states.length).fill(NONE);
     this.#isOut = new Uint8Array(board.states.length);
     this.#outbox = new Int32Array(Math.min(SLAB_RECORDS, board.states.length) * ENTRY_WORDS);
   }
 
-  get hungry(): boolean {
-    return this.lanes < this.appetite && this.reserved === undefined && this.ticketsOut < this.recordOf.length;
+  get wantsLanes(): boolean {
+    return this.lanes < this.targetLanes && this.reserved === undefined && this.ticketsOut < this.recordOf.length;
   }
 
   /** Records that are sent ahead leave enough tickets to fill every slot. */
@@ -80,12 +81,20 @@ export class Seat {
   }
 
   /** How many new lanes it takes in a row. Only a fast thread takes many: slow records are dealt out one by one. */
-  get helping(): number {
-    return 1 + ((this.appetite - this.slots) >> 5);
+  get lanesPerTurn(): number {
+    return 1 + ((this.targetLanes - this.slots) >> 5);
   }
 
   get load(): number {
-    return (this.lanes + this.orphans) / this.slots;
+    return (this.lanes + this.takenBack) / this.slots;
+  }
+
+  reserve(reason: ThreadQueue['reserved']): void {
+    this.reserved = reason;
+  }
+
+  setLease(untilMs: number): void {
+    this.board.leaseMs[0] = untilMs;
   }
 
   /** Puts a record in the next slab, and returns its ticket. */
@@ -118,9 +127,9 @@ export class Seat {
     return Atomics.compareExchange(this.board.states, ticket, QUEUED, RECALLED) === QUEUED;
   }
 
-  orphan(ticket: number): void {
+  takeBack(ticket: number): void {
     this.recordOf[ticket] = NONE;
-    this.orphans++;
+    this.takenBack++;
   }
 
   /** How many ring entries are waiting. */
@@ -135,9 +144,9 @@ export class Seat {
   }
 
   /** Frees a ticket that came back, and returns its record or NONE. */
-  redeem(ticket: number): number {
+  freeTicket(ticket: number): number {
     const id = this.recordOf[ticket];
-    if (id === NONE) this.orphans--;
+    if (id === NONE) this.takenBack--;
     this.recordOf[ticket] = NONE;
     this.#isOut[ticket] = 0;
     if (--this.ticketsOut === 0) this.ticketEnd = 0;
@@ -153,7 +162,7 @@ export class Seat {
     return found;
   }
 
-  /** Fits the appetite to the thread's pace, so that a freed slot never waits for a round trip. */
+  /** Fits its target to the thread's pace, so that a freed slot never waits for a round trip. */
   measure(nowMs: number): void {
     const elapsedMs = nowMs - this.#measuredAtMs;
     const done = (this.#read - this.#readAtMeasure) | 0;
@@ -163,7 +172,19 @@ export class Seat {
       this.#measuredAtMs = nowMs;
       this.#readAtMeasure = this.#read;
     }
-    this.appetite = this.slots === 0 ? 0 : this.slots + Math.min(MOST_LOOKAHEAD, Math.round(this.#lookahead));
+    this.targetLanes = this.slots === 0 ? 0 : this.slots + Math.min(MOST_LOOKAHEAD, Math.round(this.#lookahead));
+  }
+
+  /** `records` is how many the lanes take it to have. */
+  audit(records: number): void {
+    let out = 0;
+    let withRecord = 0;
+    for (let ticket = 0; ticket < this.ticketEnd; ticket++) {
+      out += this.#isOut[ticket];
+      if (this.recordOf[ticket] !== NONE) withRecord++;
+    }
+    const counted = out === this.ticketsOut && withRecord === records && out === records + this.takenBack;
+    invariant(counted, "a thread's tickets are miscounted", this.thread);
   }
 
   /** Tickets go round in order, so that the two threads do not fight over the board's cache lines. */

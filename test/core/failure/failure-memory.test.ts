@@ -2,7 +2,7 @@ import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { expect, test } from 'vitest';
 import type { Failure } from '../../../src/protocol/messages.js';
-import { WorkRig } from '../../support/scheduler-rig.js';
+import { SchedulerRig } from '../../support/scheduler-rig.js';
 
 setFlagsFromString('--expose-gc');
 const collectGarbage = runInNewContext('gc');
@@ -23,7 +23,7 @@ test.each([
   ['wait for a retry', { maxAttempts: undefined }],
   ['wait to be dead-lettered', { maxAttempts: 1 }],
 ])('thousands of records that %s keep a bounded amount of their errors', (_, settings) => {
-  const rig = new WorkRig({ ...settings, outageDetection: false, retryBackoffMs: 30_000 });
+  const rig = new SchedulerRig({ ...settings, outageDetection: false, retryBackoffMs: 30_000 });
   let failed = 0;
   rig.handle = (record) => ({ ms: 1, end: () => large(record) });
   rig.onEvent = (event) => void (event.type === 'record-failed' && event.failure.stack?.length === 32_768 && failed++);
@@ -31,11 +31,11 @@ test.each([
   const before = heapBytes();
   expect(rig.run(10_000, () => failed === 10_000)).toBe(true);
   expect((heapBytes() - before) / MIB).toBeLessThan(32);
-  expect(rig.work.retries.troubleOf(9999)?.failure.name).toBe('TypeError');
+  expect(rig.failures.retries.failureOf(9999)?.failure.name).toBe('TypeError');
 });
 
 test('in a flood of large errors, dead letters lose their stack before their message, and are whole again after it', () => {
-  const rig = new WorkRig({ maxAttempts: 1, outageDetection: false, retryBackoffMs: 30_000 });
+  const rig = new SchedulerRig({ maxAttempts: 1, outageDetection: false, retryBackoffMs: 30_000 });
   rig.handle = (record) => ({ ms: 1, end: () => large(record) });
   for (const count of [10_000, 1]) {
     rig.add(count);

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { Random } from '../../sim/random.js';
-import { FAILURE, WorkRig } from '../../support/scheduler-rig.js';
+import { FAILURE, SchedulerRig } from '../../support/scheduler-rig.js';
 
 const HOUR_MS = 3_600_000;
 const SEEDS = Number(process.env.TEST_OUTAGE_SEEDS ?? 40);
@@ -24,7 +24,7 @@ function workload(seed: number, shares: number[], keyCounts: number[], attempts:
     ordering: random.pick(['key', 'key', 'key', 'partition', 'none'] as const),
     maxAttempts: random.pick(attempts),
   };
-  const rig = new WorkRig(plan, { seed, partitions: plan.ordering === 'partition' ? Math.min(plan.keys, 24) : 3 });
+  const rig = new SchedulerRig(plan, { seed, partitions: plan.ordering === 'partition' ? Math.min(plan.keys, 24) : 3 });
   const bad: boolean[] = [];
   const state = { down: false };
   const span = (ms: number) => (plan.uneven ? -ms * Math.log(1 - random.next()) : ms);
@@ -53,7 +53,7 @@ test('no steady share of failures up to a half is taken for an outage', () => {
 
 test('half of a long run failing is no outage, and every bad record is dead-lettered', () => {
   const random = new Random(1);
-  const rig = new WorkRig({ maxAttempts: 2, retryBackoffMs: 5 });
+  const rig = new SchedulerRig({ maxAttempts: 2, retryBackoffMs: 5 });
   const bad = Array.from({ length: 40_000 }, () => random.chance(0.5));
   rig.handle = (record) => ({ ms: bad[record] ? 0 : 20, end: () => bad[record] && FAILURE });
   rig.add(bad.length);
@@ -64,7 +64,7 @@ test('half of a long run failing is no outage, and every bad record is dead-lett
 
 test('the bad records that an earlier owner left behind are no outage, although they come first', () => {
   const inherited = Array.from({ length: 300 }, (_, i) => [20 * i + 1, 20 * i + 20] as const);
-  const rig = new WorkRig({ concurrency: 32 }, { inherited });
+  const rig = new SchedulerRig({ concurrency: 32 }, { inherited });
   rig.handle = (record) => (record % 20 === 0 ? { ms: 0, end: () => FAILURE } : { ms: 20 });
   rig.add(8000);
   rig.run(60_000, () => rig.unfinished === 0);
@@ -91,14 +91,14 @@ test('an outage is seen, costs no healthy record and ends, whatever failed befor
     const limitMs =
       (plan.share > 0 ? 3000 : 1000) + rounds * (plan.uneven ? 3 : 1) * Math.max(plan.failureMs, plan.successMs);
     expect(
-      rig.run(limitMs, () => rig.work.outage.active),
+      rig.run(limitMs, () => rig.failures.outage.active),
       about,
     ).toBe(true);
     rig.run(20_000);
-    expect([rig.outagesAtMs.length, rig.work.outage.active], about).toEqual([1, true]);
+    expect([rig.outagesAtMs.length, rig.failures.outage.active], about).toEqual([1, true]);
     state.down = false;
     expect(
-      rig.run(120_000, () => !rig.work.outage.active),
+      rig.run(120_000, () => !rig.failures.outage.active),
       about,
     ).toBe(true);
     const finished = rig.finished;
@@ -113,23 +113,23 @@ test.each([
   ['time out in a few slots', 8, () => 30_000],
   ['fail at once or hang', 64, (record: number) => (record % 3 === 0 ? 30_000 : 0)],
 ])('an outage from the start, in which records %s, makes no dead letter of a single attempt', (_, concurrency, ms) => {
-  const rig = new WorkRig({ concurrency, maxAttempts: 1 });
+  const rig = new SchedulerRig({ concurrency, maxAttempts: 1 });
   rig.handle = (record) => ({ ms: ms(record), end: () => FAILURE });
   rig.add(5000);
-  expect(rig.run(HOUR_MS, () => rig.work.outage.active)).toBe(true);
+  expect(rig.run(HOUR_MS, () => rig.failures.outage.active)).toBe(true);
   rig.run(60_000);
   expect(rig.deadLetters).toEqual([]);
 });
 
 test('slow retries that could fill every slot do not hide an outage', () => {
-  const rig = new WorkRig({ concurrency: 4, maxAttempts: undefined, retryBackoffMaxMs: 200 });
+  const rig = new SchedulerRig({ concurrency: 4, maxAttempts: undefined, retryBackoffMaxMs: 200 });
   rig.handle = () => ({ ms: 5000, end: () => FAILURE });
   rig.add(5000);
-  expect(rig.run(120_000, () => rig.work.outage.active)).toBe(true);
+  expect(rig.run(120_000, () => rig.failures.outage.active)).toBe(true);
 });
 
 test('an outage that one lucky probe has ended is seen again, with few keys too', () => {
-  const rig = new WorkRig();
+  const rig = new SchedulerRig();
   let lucky = 0;
   rig.handle = () => ({ ms: 5, end: () => lucky-- <= 0 && FAILURE });
   rig.add(1000, (record) => record % 12);
@@ -140,21 +140,21 @@ test('an outage that one lucky probe has ended is seen again, with few keys too'
 });
 
 test('bad records that pass for an outage are dead-lettered once good ones of other keys have run', () => {
-  const rig = new WorkRig();
+  const rig = new SchedulerRig();
   rig.handle = (record) => ({ ms: 5, end: () => record < 50 && FAILURE });
   rig.add(50);
   rig.run(60_000);
-  expect([rig.work.outage.active, rig.deadLetters]).toEqual([true, []]);
+  expect([rig.failures.outage.active, rig.deadLetters]).toEqual([true, []]);
   for (let i = 0; i < 10; i++) {
     rig.add(1);
     rig.run(20_000);
   }
   rig.run(120_000);
-  expect([rig.work.outage.active, rig.deadLetters.length, rig.finished]).toEqual([false, 50, 10]);
+  expect([rig.failures.outage.active, rig.deadLetters.length, rig.finished]).toEqual([false, 50, 10]);
 });
 
 test('a dead letter waits only so long for records that neither finish nor fail', () => {
-  const rig = new WorkRig();
+  const rig = new SchedulerRig();
   rig.handle = (record) => (record === 0 ? { ms: 0, end: () => FAILURE } : { ms: Infinity });
   rig.add(20);
   rig.run(60_000);

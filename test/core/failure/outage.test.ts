@@ -1,13 +1,15 @@
 import { expect, test } from 'vitest';
-import { Outage } from '../../../src/core/failure/outage.js';
-import { Partition } from '../../../src/core/group/partition.js';
-import type { CoreSettings, Ports } from '../../../src/core/common/ports.js';
-import { RecordBuffer } from '../../../src/core/records/record-buffer.js';
+import type { CoreSettings, Ports } from '../../../src/core/common/index.js';
 import { Timers } from '../../../src/core/common/timers.js';
+import { Failures } from '../../../src/core/failure/failures.js';
+import { Outage } from '../../../src/core/failure/outage.js';
+import { OffsetLinks } from '../../../src/core/group/offset-tracker.js';
+import { Partition } from '../../../src/core/group/partition.js';
 import { TopicStats } from '../../../src/core/group/topic-stats.js';
-import { Work } from '../../../src/core/schedule/scheduler.js';
-import { createRecordColumns } from '../../../src/protocol/record-columns.js';
+import { RecordBuffer } from '../../../src/core/records/record-buffer.js';
+import { Dispatcher, Scheduler } from '../../../src/core/schedule/index.js';
 import { createBoard } from '../../../src/protocol/board.js';
+import { createRecordColumns } from '../../../src/protocol/record-columns.js';
 
 test('when a thread dies before it starts the probe of an outage, the next probe waits only for its backoff', () => {
   let nowMs = 0;
@@ -21,32 +23,35 @@ test('when a thread dies before it starts the probe of an outage, the next probe
     random: () => 0,
   } as unknown as Ports;
   const buffer = new RecordBuffer();
-  const work = new Work(settings, ports, new Timers(() => nowMs), buffer);
-  const partition = new Partition({ topic: 't', partition: 0, id: 0 }, 1, buffer.table, new TopicStats());
+  const dispatcher = new Dispatcher(buffer, 'key');
+  const failures = new Failures(settings, ports, new Timers(() => nowMs), buffer, dispatcher);
+  const scheduler = new Scheduler(settings, ports, buffer, dispatcher, failures);
+  const partition = new Partition({ topic: 't', partition: 0, id: 0 }, 1, new OffsetLinks(), new TopicStats());
   const runFor = (ms: number) => {
     for (const endMs = nowMs + ms; nowMs < endMs; nowMs += 10) {
-      work.collect(nowMs);
-      work.dispatch([partition], Infinity, 4096);
-      work.flush();
+      scheduler.collect(nowMs);
+      scheduler.dispatch([partition], Infinity, 4096);
     }
   };
-  partition.state = 'active';
+  partition.moveTo('active');
   partition.tracker.start(0, 0, []);
   buffer.take(partition, createRecordColumns(1), 1);
-  work.outage.begin(nowMs);
-  work.threadUp(0, createBoard(4));
+  failures.outage.begin(nowMs);
+  scheduler.threadUp(0, createBoard(4));
   runFor(200);
-  expect([work.outage.active, probes]).toEqual([true, 1]);
+  expect([failures.outage.active, probes]).toEqual([true, 1]);
 
-  work.threadDown(0, { kind: 'error', name: 'ThreadDied', message: 'it exited' });
-  work.threadUp(0, createBoard(4));
+  scheduler.threadDown(0, { kind: 'error', name: 'ThreadDied', message: 'it exited' });
+  scheduler.threadUp(0, createBoard(4));
   runFor(200);
   expect(probes).toBe(2);
 
   // With its only partition gone, nothing is left that could end the outage by working.
-  partition.state = 'gone';
-  work.discard(partition);
-  expect(work.outage.active).toBe(false);
+  partition.moveTo('draining');
+  scheduler.stop([partition]);
+  partition.moveTo('gone');
+  scheduler.discard(partition);
+  expect(failures.outage.active).toBe(false);
 });
 
 test('a probe that is so slow that another has followed it still ends the outage', () => {

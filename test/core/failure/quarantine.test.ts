@@ -1,11 +1,11 @@
 import { expect, test } from 'vitest';
 import { Random } from '../../sim/random.js';
-import { FAILURE, WorkRig } from '../../support/scheduler-rig.js';
+import { FAILURE, SchedulerRig } from '../../support/scheduler-rig.js';
 
 const KILLER = 0;
 
 /** Record 0 ends its thread while others run beside it. Returns the records that it has run beside since. */
-function afterDeath(rig: WorkRig, others: (record: number) => ReturnType<WorkRig['handle']>) {
+function afterDeath(rig: SchedulerRig, others: (record: number) => ReturnType<SchedulerRig['handle']>) {
   const company: number[] = [];
   let runs = 0;
   rig.handle = (record, beside) => {
@@ -16,10 +16,10 @@ function afterDeath(rig: WorkRig, others: (record: number) => ReturnType<WorkRig
   return company;
 }
 
-const disturbances: Record<string, (rig: WorkRig, thread: number, state: { down: boolean }) => void> = {
+const disturbances: Record<string, (rig: SchedulerRig, thread: number, state: { down: boolean }) => void> = {
   'threads are slow to start what they are sent': (rig, thread) => (rig.threads[thread].deafUntilMs = rig.nowMs + 30),
   'the lease lapses': (rig) => {
-    rig.work.setLease((rig.leaseUntilMs = 0));
+    rig.scheduler.setLease((rig.leaseUntilMs = 0));
     rig.after(15, () => (rig.leaseUntilMs = Infinity));
   },
   'a thread dies before it starts the suspect': (rig, thread) => {
@@ -35,7 +35,7 @@ const disturbances: Record<string, (rig: WorkRig, thread: number, state: { down:
 test.each(Object.entries(disturbances))('a suspect runs alone, and so does a guilty record, when %s', (_, disturb) => {
   for (let seed = 1; seed <= 8; seed++) {
     const random = new Random(seed);
-    const rig = new WorkRig({ threads: 3, concurrency: 96, retryBackoffMs: 5, maxAttempts: 6 }, { seed });
+    const rig = new SchedulerRig({ threads: 3, concurrency: 96, retryBackoffMs: 5, maxAttempts: 6 }, { seed });
     const state = { down: false };
     const company = afterDeath(rig, () => (state.down ? { ms: 0, end: () => FAILURE } : { ms: 10 }));
     rig.add(30);
@@ -55,7 +55,7 @@ test.each(Object.entries(disturbances))('a suspect runs alone, and so does a gui
 });
 
 test('a suspect that was sent to a thread which never listens again runs alone in another', () => {
-  const rig = new WorkRig({ threads: 3, concurrency: 30 });
+  const rig = new SchedulerRig({ threads: 3, concurrency: 30 });
   const company = afterDeath(rig, () => ({ ms: 10 }));
   rig.add(30);
   rig.run(2);

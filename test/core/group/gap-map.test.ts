@@ -2,7 +2,14 @@ import { readFileSync } from 'node:fs';
 import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { decodeGapMap, encodeGapMap, padGapMap, mostGaps, widestGapMap, type Range } from '../../../src/core/group/gap-map.js';
+import {
+  decodeGapMap,
+  encodeGapMap,
+  mostGaps,
+  padGapMap,
+  widestGapMap,
+  type Range,
+} from '../../../src/core/group/gap-map.js';
 import { chooseStart } from '../../../src/core/group/start-position.js';
 
 const RUNS = { seed: 1, numRuns: 300 };

@@ -1,15 +1,13 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { decodeGapMap, encodeGapMap, type Range } from '../../../src/core/group/gap-map.js';
-import { OffsetTracker } from '../../../src/core/group/offset-tracker.js';
-import { RecordTable } from '../../../src/core/records/record-table.js';
+import { OffsetLinks, OffsetTracker } from '../../../src/core/group/offset-tracker.js';
 
 const covers = (ranges: readonly Range[], offset: number) => ranges.some(([from, to]) => from <= offset && offset < to);
 
 /** One owner of a log: the real tracker, and beside it plain lists of offsets. */
 class Owner {
-  table = new RecordTable();
-  tracker = new OffsetTracker(this.table);
+  tracker = new OffsetTracker(new OffsetLinks());
   waiting: number[] = [];
   admitted: { id: number; offset: number }[] = [];
   skipped: number[] = [];
@@ -31,7 +29,6 @@ class Owner {
   deliver(count: number, pastHoles = false) {
     for (const offset of this.undelivered.splice(0, count)) {
       const id = this.#free.pop() ?? this.#ids++;
-      this.table.reserve(id);
       (this.tracker.add(id, offset) ? this.waiting : this.skipped).push(offset);
       this.next = offset + 1;
     }
@@ -85,7 +82,7 @@ test('a commit covers exactly what has finished, through holes and any number of
         const { offset, map } = owner.commit(4096);
         const unfinished = [...owner.admitted.map((each) => each.offset), ...owner.waiting];
         expect(offset).toBe(owner.commitPoint);
-        expect(String([...tracker.ids()].map((id) => owner.table.offset[id]))).toBe(String(unfinished));
+        expect(String([...tracker.ids()].map((id) => tracker.offsetOf(id)))).toBe(String(unfinished));
         expect(tracker.unfinished).toBe(unfinished.length);
         expect(log.filter((each) => (each < offset || covers(map, each)) !== finished.has(each))).toEqual([]);
         expect(unfinished.filter((each) => finished.has(each))).toEqual([]);
@@ -148,8 +145,7 @@ test('the commit point passes a final marker, but not an unfinished record befor
 });
 
 test('a commit carries the leader epoch of the record before it', () => {
-  const { tracker, table } = new Owner([], 0, []);
-  table.reserve(2);
+  const { tracker } = new Owner([], 0, []);
   for (const offset of [0, 1, 2]) {
     tracker.add(offset, offset);
     tracker.advance(offset + 1, 5 + offset);

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
+import type { CoreSettings, FetchError, Ports } from '../../../src/core/common/index.js';
 import { Engine } from '../../../src/core/engine.js';
-import type { CoreSettings, FetchError, Ports } from '../../../src/core/common/ports.js';
 
 const PARTITION = { topic: 't', partition: 0 };
 const SETTINGS = {
@@ -41,7 +41,7 @@ function ownerWithLapsedLease() {
       isLost: () => false,
       identity: () => ({ memberId: state.memberId, generation: 1, joining: state.joining }),
       seek: () => [state.seeks],
-      drain: () => ({ count: 0, empty: true, error: state.errors.pop() }),
+      dequeue: () => ({ count: 0, empty: true, error: state.errors.pop() }),
       release: nothing,
       committed: (asked, done) => replies.push(() => done(asked, [{ ...PARTITION, ...state.commit, metadata: '' }])),
       offsets: (asked, which, done) => {

@@ -1,5 +1,14 @@
 import { expect, test } from 'vitest';
-import { ascending, brief, changes, progress, PROTOCOL_ENV, reaches, verdict, working } from '../../support/ownership.js';
+import {
+  ascending,
+  brief,
+  changes,
+  progress,
+  PROTOCOL_ENV,
+  reaches,
+  verdict,
+  working,
+} from '../../support/ownership.js';
 import { kafkaProxy } from '../../support/proxy.js';
 import { noFaults, PROTOCOLS, scenario, until } from '../../support/scenario.js';
 

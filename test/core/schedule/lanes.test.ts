@@ -1,16 +1,18 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import type { CoreSettings, ThreadsPort } from '../../../src/core/common/index.js';
+import { OffsetLinks } from '../../../src/core/group/offset-tracker.js';
+import { Partition } from '../../../src/core/group/partition.js';
+import { TopicStats } from '../../../src/core/group/topic-stats.js';
+import { RecordBuffer } from '../../../src/core/records/record-buffer.js';
+import { RecordState, RecordTable } from '../../../src/core/records/record-table.js';
+import { balance } from '../../../src/core/schedule/balance.js';
 import { Dispatcher } from '../../../src/core/schedule/dispatcher.js';
 import { LaneRunner } from '../../../src/core/schedule/lane-runner.js';
 import { LaneTable } from '../../../src/core/schedule/lane-table.js';
-import { Partition } from '../../../src/core/group/partition.js';
-import type { CoreSettings, ThreadsPort } from '../../../src/core/common/ports.js';
-import { RecordBuffer } from '../../../src/core/records/record-buffer.js';
-import { RecordTable } from '../../../src/core/records/record-table.js';
-import { Seat } from '../../../src/core/schedule/thread-queue.js';
-import { TopicStats } from '../../../src/core/group/topic-stats.js';
-import { createRecordColumns, NO_KEY } from '../../../src/protocol/record-columns.js';
+import { ThreadQueue } from '../../../src/core/schedule/thread-queue.js';
 import { createBoard, FAILED, FINISHED, OUTCOME_BITS } from '../../../src/protocol/board.js';
+import { createRecordColumns, NO_KEY } from '../../../src/protocol/record-columns.js';
 import { ENTRY_AFTER, ENTRY_RECORD, ENTRY_TICKET, ENTRY_WORDS, NONE } from '../../../src/protocol/slab.js';
 
 test('the lane table holds what a map of lists would, through collisions and growth', () => {
@@ -26,28 +28,28 @@ test('the lane table holds what a map of lists would, through collisions and gro
       const records = new RecordTable();
       const lanes = new LaneTable(records);
       const model = new Map<string, number[]>();
-      records.reserve(steps.length);
       steps.forEach(([kind, scope, hash, pick], id) => {
         if (kind === 'append') {
           const name = hash === NO_KEY ? `alone ${id}` : `${scope} ${hash}`;
           model.set(name, [...(model.get(name) ?? []), id]);
+          records.add(id, 0, hash, 0);
           lanes.append(id, scope, hash);
         } else if (model.size > 0) {
           const [name, ids] = [...model][pick % model.size];
-          const lane = records.lane[ids[0]];
+          const lane = lanes.laneOf(ids[0]);
           const removed = ids.splice(0, kind === 'shift' ? 1 : ids.length);
-          if (kind === 'shift') expect(lanes.shift(lane)).toBe(ids.length > 0);
-          else lanes.dropUnsent(lane);
-          expect(removed.every((each) => records.lane[each] === NONE)).toBe(true);
+          if (kind === 'shift') expect(lanes.removeFirst(lane)).toBe(ids.length > 0);
+          else lanes.removeUnsent(lane);
+          expect(removed.every((each) => records.stateOf(each) === RecordState.Retired)).toBe(true);
           if (ids.length === 0) model.delete(name);
         }
       });
       expect(lanes.count).toBe(model.size);
       for (const ids of model.values()) {
-        const lane = records.lane[ids[0]];
+        const lane = lanes.laneOf(ids[0]);
         const found = [];
-        for (let id = lanes.head[lane]; id !== NONE; id = records.nextInLane[id]) found.push(id);
-        expect([found, lanes.depth[lane]]).toEqual([ids, ids.length]);
+        for (let id = lanes.headOf(lane); id !== NONE; id = lanes.nextOf(id)) found.push(id);
+        expect([found, lanes.depthOf(lane)]).toEqual([ids, ids.length]);
       }
     }),
     { seed: 1, numRuns: 200 },
@@ -65,57 +67,60 @@ class Rig {
   /** By thread: what its event loop has to do. */
   inboxes: (() => void)[][];
   #names: string[] = [];
-  #closed: number[] = [];
+  #waiting: number[] = [];
   #ordering: CoreSettings['ordering'];
 
   constructor(ordering: CoreSettings['ordering'], slots: number[], spareTickets: number) {
     this.#ordering = ordering;
     this.dispatcher = new Dispatcher(this.buffer, ordering);
+    const links = new OffsetLinks();
     this.partitions = [0, 1].map((id) => {
-      const partition = new Partition({ topic: 't', partition: id, id }, id, this.buffer.table, new TopicStats());
+      const partition = new Partition({ topic: 't', partition: id, id }, id, links, new TopicStats());
       partition.tracker.start(0, 0, []);
       return partition;
     });
     this.inboxes = slots.map(() => []);
-    slots.forEach((count, thread) => this.#seat(thread, count, 3 * count + spareTickets));
+    slots.forEach((count, thread) => this.#addThread(thread, count, 3 * count + spareTickets));
   }
 
   add(partition: number, key: number) {
     const id = this.#names.length;
     const alone = this.#ordering === 'none' || (this.#ordering === 'key' && key === NO_KEY);
     const name = alone ? `alone ${id}` : this.#ordering === 'key' ? `${partition} ${key}` : `${partition}`;
-    const batch = createRecordColumns(1);
-    [batch.ids[0], batch.offsets[0], batch.hashes[0]] = [id, id, key];
-    this.buffer.take(this.partitions[partition], batch, 1);
+    const columns = createRecordColumns(1);
+    [columns.ids[0], columns.offsets[0], columns.hashes[0]] = [id, id, key];
+    this.buffer.take(this.partitions[partition], columns, 1);
     this.#names.push(name);
     this.model.set(name, [...(this.model.get(name) ?? []), id]);
   }
 
   dispatch() {
     const { dispatcher } = this;
-    dispatcher.nowMs += 5;
-    for (const seat of dispatcher.living) {
-      while (seat.unread() > 0) {
-        const entry = seat.read();
+    dispatcher.setTime(dispatcher.nowMs + 5);
+    for (const queue of dispatcher.queues) {
+      while (queue.unread() > 0) {
+        const entry = queue.read();
         const outcome = entry % 2 ** OUTCOME_BITS;
-        const id = seat.redeem(entry >> OUTCOME_BITS);
+        const id = queue.freeTicket(entry >> OUTCOME_BITS);
         if (id === NONE) continue;
         if (outcome === FINISHED) {
-          dispatcher.advance(id, seat);
-          this.buffer.owners[id].tracker.finish(id);
+          dispatcher.finishFirst(id, queue);
+          this.buffer.ownerOf(id).tracker.finish(id);
         } else {
-          this.#closed.push(dispatcher.close(id, seat));
+          const lane = dispatcher.takeBackAll(id, queue);
+          dispatcher.hold(lane, 'retry');
+          this.#waiting.push(lane);
         }
       }
-      seat.measure(dispatcher.nowMs);
+      queue.measure(dispatcher.nowMs);
     }
     dispatcher.dispatch(this.partitions, 4096);
-    dispatcher.balance();
-    for (const seat of dispatcher.living) seat.flush();
+    balance(dispatcher);
+    for (const queue of dispatcher.queues) queue.flush();
   }
 
-  reopen() {
-    for (const lane of this.#closed.splice(0)) this.dispatcher.reopen(lane);
+  resume() {
+    for (const lane of this.#waiting.splice(0)) this.dispatcher.resume(lane);
   }
 
   turn(thread: number) {
@@ -131,13 +136,13 @@ class Rig {
   /** Lets all happen that can without a handler ending. */
   rest() {
     for (let round = 0; round < 20; round++) {
-      this.reopen();
+      this.resume();
       this.dispatch();
       this.inboxes.forEach((_, thread) => this.turn(thread));
     }
   }
 
-  #seat(thread: number, slots: number, tickets: number) {
+  #addThread(thread: number, slots: number, tickets: number) {
     const board = createBoard(tickets);
     const inbox = this.inboxes[thread];
     const records: number[] = [];
@@ -166,39 +171,39 @@ class Rig {
         runner.run();
       });
     };
-    this.dispatcher.setSeat(thread, new Seat(thread, slots, board, { send } as ThreadsPort));
+    this.dispatcher.setQueue(thread, new ThreadQueue(thread, slots, board, { send } as ThreadsPort));
   }
 }
 
 test.each(['key', 'partition', 'none'] as const)(
   'with ordering by %s, each record finishes once and in its turn, whatever fails or is recalled',
   (ordering) => {
-    const kinds = ['add', 'add', 'dispatch', 'dispatch', 'turn', 'turn', 'finish', 'fail', 'reopen', 'recall', 'lease'];
+    const kinds = ['add', 'add', 'dispatch', 'dispatch', 'turn', 'turn', 'finish', 'fail', 'resume', 'recall', 'lease'];
     const steps = fc.array(fc.tuple(fc.constantFrom(...kinds), fc.nat(59)), { maxLength: 200, size: 'max' });
     const threads = fc.array(fc.integer({ min: 1, max: 4 }), { minLength: 1, maxLength: 3 });
     fc.assert(
       fc.property(threads, fc.constantFrom(1, 64), steps, (slots, spareTickets, all) => {
         const rig = new Rig(ordering, slots, spareTickets);
         for (const [kind, n] of all) {
-          const seat = rig.dispatcher.living[n % slots.length];
+          const queue = rig.dispatcher.queues[n % slots.length];
           if (kind === 'add') rig.add(n % 2, (n % 5) - 1);
           if (kind === 'dispatch') rig.dispatch();
-          if (kind === 'turn') rig.turn(seat.thread);
-          if (kind === 'reopen') rig.reopen();
-          if (kind === 'recall') rig.dispatcher.recallAll(seat);
-          if (kind === 'lease') seat.board.leaseMs[0] = n < 15 ? -1 : Infinity;
+          if (kind === 'turn') rig.turn(queue.thread);
+          if (kind === 'resume') rig.resume();
+          if (kind === 'recall') rig.dispatcher.recallAll(queue);
+          if (kind === 'lease') queue.setLease(n < 15 ? -1 : Infinity);
           if ((kind === 'finish' || kind === 'fail') && rig.running.length > 0) {
             rig.end(n % rig.running.length, kind === 'fail' ? FAILED : FINISHED);
           }
         }
-        for (const { board } of rig.dispatcher.living) board.leaseMs[0] = Infinity;
+        for (const { board } of rig.dispatcher.queues) board.leaseMs[0] = Infinity;
         for (rig.rest(); rig.running.length > 0; rig.rest()) while (rig.running.length > 0) rig.end(0, FINISHED);
 
         expect([...rig.model.values()].flat()).toEqual([]);
         expect(rig.dispatcher.lanes.count).toBe(0);
         for (const { tracker, busy } of rig.partitions) expect([tracker.unfinished, busy]).toEqual([0, 0]);
-        for (const seat of rig.dispatcher.living)
-          expect([seat.ticketsOut, seat.orphans, seat.lanes]).toEqual([0, 0, 0]);
+        for (const queue of rig.dispatcher.queues)
+          expect([queue.ticketsOut, queue.takenBack, queue.lanes]).toEqual([0, 0, 0]);
       }),
       { seed: 1, numRuns: 150 },
     );

@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import type { Context } from '../handler/types.js';
+import type { Context } from './types.js';
 
 type Produce = Context['produce'];
 

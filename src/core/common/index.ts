@@ -1,0 +1,36 @@
+/** What every room needs: the ports to the world, the events, and a few tools. */
+export { backoffMs } from './backoff.js';
+export {
+  COMMIT_RESULTS,
+  STALL_CAUSES,
+  THREAD_DEATHS,
+  TRIGGERS,
+  type CoreEvent,
+  type OwnershipChange,
+  type StallCause,
+  type ThreadDeath,
+  type Trigger,
+} from './events.js';
+export { grown } from './grow.js';
+export { IntQueue } from './int-queue.js';
+export { invariant, InvariantError, Transitions } from './invariant.js';
+export { nameOf, plain } from './names.js';
+export type {
+  Answers,
+  Assignment,
+  Commit,
+  CoreSettings,
+  DeadLetter,
+  Dequeued,
+  GroupIdentity,
+  KafkaPort,
+  LogBound,
+  PartitionRef,
+  Ports,
+  Position,
+  Reply,
+  ThreadsPort,
+} from './ports.js';
+export type { CommitResult, FetchError } from './results.js';
+export { Timers } from './timers.js';
+export type { Wait } from './wait.js';

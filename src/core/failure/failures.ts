@@ -1,0 +1,173 @@
+import { OVERDUE, QUEUED, RUNNING } from '../../protocol/board.js';
+import type { Failure } from '../../protocol/messages.js';
+import { NONE } from '../../protocol/slab.js';
+import { invariant, type CoreSettings, type Ports, type Timers } from '../common/index.js';
+import type { Partition } from '../group/index.js';
+import { RecordState, type RecordBuffer } from '../records/index.js';
+import type { Dispatcher, FailurePolicy, ThreadQueue, WaitReason } from '../schedule/index.js';
+import { OutageEvidence, type Untried } from './outage-evidence.js';
+import { Outage } from './outage.js';
+import { Quarantine } from './quarantine.js';
+import { Retries } from './retries.js';
+import { Watchdog } from './watchdog.js';
+
+/** Decides what follows when a record does not finish: a retry, a dead letter, an outage, or a run alone. */
+export class Failures implements FailurePolicy {
+  readonly outage: Outage;
+  readonly retries: Retries;
+
+  readonly #ports: Ports;
+  readonly #buffer: RecordBuffer;
+  readonly #dispatcher: Dispatcher;
+  readonly #evidence: OutageEvidence;
+  readonly #quarantine: Quarantine;
+  readonly #watchdog: Watchdog;
+
+  constructor(settings: CoreSettings, ports: Ports, timers: Timers, buffer: RecordBuffer, dispatcher: Dispatcher) {
+    this.#ports = ports;
+    this.#buffer = buffer;
+    this.#dispatcher = dispatcher;
+    this.outage = new Outage(settings, () => ports.random());
+    this.#evidence = new OutageEvidence(settings.concurrency);
+    this.#quarantine = new Quarantine(dispatcher);
+    this.#watchdog = new Watchdog(settings.handlerTimeoutMs, dispatcher, ports.threads);
+    // A dead letter can be answered after a revoke has taken its record out of its lane.
+    const inLane = (id: number): boolean => buffer.table.stateOf(id) === RecordState.InLane;
+    this.retries = new Retries(settings, ports, timers, buffer, this.outage, this.#evidence, {
+      hold: (id, reason) => {
+        if (inLane(id)) dispatcher.hold(dispatcher.lanes.laneOf(id), reason);
+      },
+      runAgain: (id) => this.#runAgain(id),
+      deadLettered: (id) => {
+        if (inLane(id)) dispatcher.skip(dispatcher.lanes.laneOf(id));
+        buffer.ownerOf(id).stats.deadLettered++;
+        this.forget(id);
+        buffer.finish(id);
+      },
+      outageBegan: () => {
+        for (const queue of dispatcher.queues) dispatcher.recallAll(queue);
+        ports.emit({ type: 'outage', active: true });
+      },
+    });
+  }
+
+  succeeded(id: number, startedAtMs: number): void {
+    this.#evidence.succeeded(startedAtMs);
+    if (!this.outage.succeeded(id)) return;
+    this.retries.hurry();
+    this.#ports.emit({ type: 'outage', active: false });
+  }
+
+  failed(id: number, failure: Failure, startedAtMs: number): void {
+    this.retries.failed(id, failure, startedAtMs);
+  }
+
+  returned(id: number): void {
+    if (!this.#quarantine.returned(id)) this.#runAgain(id);
+  }
+
+  leftThread(id: number): void {
+    this.outage.ended(id, this.#dispatcher.nowMs);
+  }
+
+  threadDied(queue: ThreadQueue, failure: Failure, takeBack: (ticket: number) => number): void {
+    const { states, sinceMs } = queue.board;
+    const running = queue.tickets(RUNNING, OVERDUE).sort((a, b) => sinceMs[b] - sinceMs[a]);
+    // A thread that fired a signal was listening, so the handlers that ignored it are the cause. Otherwise any might be.
+    const overdue = queue.reserved === 'timeout' ? running.filter((ticket) => states[ticket] === OVERDUE) : [];
+    const guilty = running.length === 1 ? running : overdue;
+    this.#quarantine.recall(queue);
+    this.#dispatcher.recallAll(queue);
+
+    const suspects: number[] = [];
+    for (const ticket of running) {
+      const id = takeBack(ticket);
+      if (id === NONE) continue;
+      if (guilty.includes(ticket)) {
+        if (states[ticket] !== OVERDUE) this.#quarantine.convict(id);
+        this.retries.failed(id, failure, sinceMs[ticket]);
+      } else if (guilty.length > 0) {
+        this.#runAgain(id);
+      } else {
+        suspects.push(id);
+      }
+    }
+    this.#quarantine.suspect(suspects);
+  }
+
+  withdrawn(): void {
+    this.#quarantine.retain((id) => this.#buffer.ownerOf(id).state === 'active');
+  }
+
+  abandoned(id: number): void {
+    this.leftThread(id);
+    this.retries.forget(id);
+  }
+
+  partitionGone(): void {
+    if (!this.outage.active || this.retries.anyFailed) return;
+    // Every record that failed has left with its partition, so nothing is known to be wrong any more.
+    this.outage.end();
+    this.#ports.emit({ type: 'outage', active: false });
+  }
+
+  forget(id: number): void {
+    this.retries.forget(id);
+    this.#quarantine.forget(id);
+  }
+
+  collected(nowMs: number): void {
+    this.#watchdog.check(nowMs);
+  }
+
+  meet(active: readonly Partition[]): void {
+    this.retries.meet(active);
+  }
+
+  dispatch(active: readonly Partition[], metadataBytes: number): boolean {
+    const dispatcher = this.#dispatcher;
+    this.#quarantine.step();
+    if (!this.outage.active) return true;
+    this.outage.checkProbes((id) => this.#buffer.table.stateOf(id) === RecordState.InThread, dispatcher.nowMs);
+    this.outage.probe(dispatcher.nowMs, (preferFresh) =>
+      dispatcher.dispatchOne(active, metadataBytes, preferFresh, this.#ports.random(), (id) =>
+        this.retries.likelyBad(id),
+      ),
+    );
+    return false;
+  }
+
+  review(active: readonly Partition[], metadataBytes: number): boolean {
+    if (!this.retries.anyFailed) return false;
+    return this.retries.review(this.#dispatcher.nowMs, (isTried) => this.#untried(active, metadataBytes, isTried));
+  }
+
+  /** A lane that waits for one of this room's reasons must have somebody who will end the wait. */
+  auditWait(id: number, reason: WaitReason): void {
+    if (reason === 'quarantine') invariant(this.#quarantine.awaits(id), 'a suspect is not in the quarantine', id);
+    if (reason === 'retry' || reason === 'outage_check' || reason === 'dead_letter') {
+      invariant(this.retries.awaits(id), 'a failed record has no next step', id);
+    }
+  }
+
+  #runAgain(id: number): void {
+    if (this.#quarantine.isGuilty(id)) this.#quarantine.suspect([id]);
+    else this.#dispatcher.resume(this.#dispatcher.lanes.laneOf(id));
+  }
+
+  /** Records that wait behind another of their lane are left out: they cannot start. */
+  #untried(active: readonly Partition[], metadataBytes: number, isTried: (id: number) => boolean): Untried {
+    const { lanes, queues } = this.#dispatcher;
+    let waiting = lanes.readyCount > 0 || active.some(({ tracker }) => tracker.admissible(1, metadataBytes) > 0);
+    const startsMs: number[] = [];
+    for (const queue of queues) {
+      for (const ticket of queue.tickets(QUEUED, RUNNING, OVERDUE)) {
+        const id = queue.recordOf[ticket];
+        if (isTried(id)) continue;
+        if (Atomics.load(queue.board.states, ticket) !== QUEUED) startsMs.push(queue.board.sinceMs[ticket]);
+        else waiting ||= lanes.headOf(lanes.laneOf(id)) === id;
+      }
+    }
+    return { waiting, startsMs };
+  }
+}

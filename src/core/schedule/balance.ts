@@ -1,0 +1,37 @@
+import { QUEUED } from '../../protocol/board.js';
+import { NONE } from '../../protocol/slab.js';
+import type { Dispatcher } from './dispatcher.js';
+import type { ThreadQueue } from './thread-queue.js';
+
+/** A record that has waited this long in one thread may go to another that has nothing to start. */
+const MOVE_AFTER_MS = 5;
+
+/** Moves lanes that wait in one thread to another that has free slots and nothing to start. */
+export function balance(dispatcher: Dispatcher): void {
+  const { queues } = dispatcher;
+  if (queues.length < 2 || !queues.some(hasFreeSlot)) return;
+  const unstarted = queues.map((queue) => unstartedLanes(dispatcher, queue));
+  queues.forEach((target, index) => {
+    if (unstarted[index].length > 0) return;
+    const longest = unstarted.reduce((a, b) => (b.length > a.length ? b : a));
+    for (let left = Math.ceil(longest.length / 2); left > 0 && hasFreeSlot(target); left--) {
+      const lane = longest.pop() ?? NONE;
+      if (dispatcher.recall(lane)) dispatcher.place(lane, target);
+      dispatcher.sendAhead(lane);
+    }
+  });
+}
+
+function hasFreeSlot(queue: ThreadQueue): boolean {
+  return queue.wantsLanes && queue.lanes < queue.slots;
+}
+
+function unstartedLanes({ lanes, nowMs }: Dispatcher, queue: ThreadQueue): number[] {
+  if (queue.reserved === 'quarantine') return [];
+  return queue
+    .tickets(QUEUED)
+    .filter((ticket) => queue.board.sinceMs[ticket] <= nowMs - MOVE_AFTER_MS)
+    .map((ticket) => queue.recordOf[ticket])
+    .filter((id) => lanes.headOf(lanes.laneOf(id)) === id)
+    .map((id) => lanes.laneOf(id));
+}

@@ -1,0 +1,35 @@
+import type { Failure } from '../../protocol/messages.js';
+import type { Partition } from '../group/index.js';
+import type { ThreadQueue } from './thread-queue.js';
+
+/**
+ * What the scheduler tells, and asks of, the room that deals with failures. Where it is given a record that came back
+ * unfinished, that record's lane is Loose, and must be held or resumed before the call returns.
+ */
+export interface FailurePolicy {
+  succeeded(id: number, startedAtMs: number): void;
+  failed(id: number, failure: Failure, startedAtMs: number): void;
+  /** The record came back without having started. */
+  returned(id: number): void;
+  /** The record has left its thread unfinished. This comes first, and also for one that is no longer ours to run. */
+  leftThread(id: number): void;
+  /** `takeBack` takes a running record out of the dead thread, and returns it, or NONE if it is no longer ours to run. */
+  threadDied(queue: ThreadQueue, failure: Failure, takeBack: (ticket: number) => number): void;
+
+  /** Some partitions have stopped being active. */
+  withdrawn(): void;
+  /** The record's partition is gone, though the record may still be running. */
+  abandoned(id: number): void;
+  partitionGone(): void;
+  /** The record's id is about to be free. */
+  forget(id: number): void;
+
+  /** The threads' rings have just been read. */
+  collected(nowMs: number): void;
+  /** Must see each partition before its first record is admitted. The list is a new one whenever it has changed. */
+  meet(active: readonly Partition[]): void;
+  /** Sends the records that must run apart. False when nothing else may start. */
+  dispatch(active: readonly Partition[], metadataBytes: number): boolean;
+  /** Called when the threads are full, or nothing is left to send. True if it has resumed any lane. */
+  review(active: readonly Partition[], metadataBytes: number): boolean;
+}

@@ -1,0 +1,7 @@
+/** Lanes, why they wait, and which thread runs what. */
+export { Dispatcher } from './dispatcher.js';
+export type { FailurePolicy } from './failure-policy.js';
+export { LaneRunner, type RunnerHost } from './lane-runner.js';
+export type { WaitReason } from './lane-state.js';
+export { Scheduler } from './scheduler.js';
+export { slotsOf, ticketsFor, type ThreadQueue } from './thread-queue.js';

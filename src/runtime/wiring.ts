@@ -1,0 +1,168 @@
+import type { Logger } from 'pino';
+import type { Settings } from '../config/settings.js';
+import type { CoreEvent } from '../core/common/index.js';
+import { Engine } from '../core/index.js';
+import type { Consumer, ConsumerListener } from '../kafka/consumer.js';
+import type { Diagnosis } from '../kafka/errors.js';
+import { EventLog, logCrash } from '../observe/event-log.js';
+import { Metrics, type Readings } from '../observe/metrics.js';
+import { Monitor } from '../observe/monitor.js';
+import type { Pool } from '../pool/pool.js';
+import { monotonicMs } from '../protocol/clock.js';
+import type { TopicPartition } from '../protocol/messages.js';
+import { ENTRY_RECORD, ENTRY_WORDS, Slab } from '../protocol/slab.js';
+import { coreSettingsOf } from './client-options.js';
+import { PollLoop } from './poll-loop.js';
+import { createPool } from './pool-wiring.js';
+import { Publisher } from './publisher.js';
+import { version } from './version.js';
+
+/** Why a member cannot go on: its `settings` will not do, Kafka has refused it for good (`fatal`), or Keylane has a `bug`. */
+export type Fault = 'settings' | 'fatal' | 'bug';
+
+/** Connects the core to librdkafka, the threads and the observers. */
+export class Wiring implements ConsumerListener {
+  readonly consumer: Consumer;
+  readonly pool: Pool;
+  readonly engine: Engine;
+  readonly publisher: Publisher;
+  readonly metrics: Metrics;
+  readonly monitor: Monitor;
+  readonly loop = new PollLoop(
+    () => this.#poll(),
+    (error) => this.crashed(error),
+  );
+
+  readonly #protocol: Settings['protocol'];
+  #assigned = false;
+  #failed = false;
+  readonly #log: Logger;
+  readonly #events: EventLog;
+  readonly #giveUp: (fault: Fault) => void;
+
+  constructor(settings: Settings, log: Logger, consumer: Consumer, giveUp: (fault: Fault) => void) {
+    const { variables, kafka } = settings;
+    this.consumer = consumer;
+    this.#protocol = settings.protocol;
+    this.#log = log;
+    this.#events = new EventLog(log);
+    this.#giveUp = giveUp;
+    this.publisher = new Publisher(kafka, this);
+    this.pool = createPool(settings, log, this);
+    this.engine = new Engine(coreSettingsOf(settings), {
+      kafka: consumer,
+      threads: this.pool,
+      deadLetter: (letter, done) => {
+        const entry = new Int32Array(ENTRY_WORDS);
+        entry[ENTRY_RECORD] = letter.id;
+        const slab = new Slab(consumer.pack(entry));
+        this.publisher.deadLetter(variables.KEYLANE_DEAD_LETTER_TOPIC ?? '', letter, slab, (error) => {
+          done(error);
+          this.wake();
+        });
+      },
+      nowMs: monotonicMs,
+      random: Math.random,
+      emit: (event) => this.#emit(event),
+    });
+    for (const topic of variables.KEYLANE_TOPICS) if (!topic.startsWith('^')) this.engine.expectTopic(topic);
+    const identity = {
+      version,
+      release: variables.KEYLANE_RELEASE ?? '',
+      group: kafka['group.id'],
+      instance_id: kafka['group.instance.id'] ?? '',
+      protocol: settings.protocol,
+    };
+    const readings: Readings = {
+      snapshot: () => this.engine.snapshot(),
+      stats: () => this.engine.stats,
+      threads: () => this.pool.reports(),
+    };
+    this.metrics = new Metrics(identity, settings.timeouts.maxPollMs, readings, (message) =>
+      log.warn({ event: 'handler-metrics' }, message),
+    );
+    this.monitor = new Monitor(identity, variables.KEYLANE_ORDERING, readings, () => [
+      ...this.pool.waits,
+      ...this.publisher.waits,
+      ...consumer.subscription.waits,
+    ]);
+  }
+
+  /** It has been given an assignment, perhaps an empty one. Ask only while the worker is running. */
+  get joined(): boolean {
+    return this.#assigned || this.hasEpoch;
+  }
+
+  /** Under KIP-848 an empty assignment brings no event, so only the member epoch tells of it, or that there is nothing to join for. */
+  get hasEpoch(): boolean {
+    const { consumer } = this;
+    return this.#protocol === 'consumer' && (consumer.subscription.empty || consumer.identity().generation > 0);
+  }
+
+  wake(): void {
+    this.loop.wake();
+  }
+
+  assigned(partitions: TopicPartition[]): void {
+    this.#assigned = true;
+    this.engine.assigned(partitions);
+  }
+
+  revoked(partitions: TopicPartition[], lost: boolean): void {
+    this.engine.revoked(partitions, lost);
+  }
+
+  overtaken(): void {
+    this.engine.overtaken();
+  }
+
+  readable(ids: number[]): void {
+    this.engine.readable(ids);
+  }
+
+  log(level: number, facility: string, message: string): void {
+    this.#events.librdkafka(level, facility, message);
+  }
+
+  problem(diagnosis: Diagnosis): void {
+    if (diagnosis.cause === 'session_timeout') return this.fatal(diagnosis);
+    this.#events.problem(diagnosis);
+    this.monitor.problem(diagnosis.cause);
+    if (diagnosis.cause === 'strategy') this.metrics.groupEvent('assignment_error');
+    if (diagnosis.cause === 'max_poll') this.engine.lose('max_poll');
+  }
+
+  fatal({ cause, advice, detail }: Diagnosis): void {
+    // librdkafka goes on trying while we stop.
+    if (this.#failed) return;
+    this.#failed = true;
+    this.#log.fatal({ event: 'fatal', cause, detail }, advice);
+    if (cause === 'fenced') this.metrics.groupEvent('fenced');
+    this.engine.lose('fatal');
+    this.#giveUp(cause === 'session_timeout' ? 'settings' : 'fatal');
+  }
+
+  /** The core's state cannot be trusted after this, so polling ends, and with it all commits. */
+  crashed(error: unknown): void {
+    this.loop.stop();
+    logCrash(this.#log, error);
+    this.#giveUp('bug');
+  }
+
+  #poll(): number {
+    const nowMs = monotonicMs();
+    this.consumer.poll();
+    const { records, waitMs } = this.engine.tick();
+    this.metrics.polled(nowMs, records);
+    this.monitor.polled(nowMs);
+    return waitMs;
+  }
+
+  #emit(event: CoreEvent): void {
+    this.#events.event(event);
+    this.metrics.event(event);
+    this.monitor.event(event);
+    // Not from inside the core's own call.
+    if (event.type === 'fatal') queueMicrotask(() => this.#giveUp('fatal'));
+  }
+}
