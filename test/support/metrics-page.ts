@@ -118,8 +118,14 @@ export function metricsPage() {
 
 # Metrics and status
 
-A worker serves these routes at \`KEYLANE_HTTP_ADDRESS\`, by default \`127.0.0.1:9464\`. They are read-only and need no
-login, and none of them waits for a worker thread or a broker. None shows a key, a value or a handler's error message.
+A lag graph shows that a consumer is behind, but not why. A worker tells you why:
+
+\`\`\`sh
+keylane status 127.0.0.1:9464
+\`\`\`
+
+It serves these routes at \`KEYLANE_HTTP_ADDRESS\`. None of them waits for a thread or a broker, and none shows a key, a
+value or a handler's error message. They are read-only and need no login.
 
 | Route | Answer |
 | --- | --- |
@@ -143,7 +149,9 @@ that. The answer is about this worker alone, and when several reasons hold it gi
 
 ${table(['`reason`', 'Meaning'], reasons)}
 
-| Field of \`/status\` | Meaning |
+### Fields of \`/status\`
+
+| Field | Meaning |
 | --- | --- |
 | \`reason\`, \`sentence\` | The answer. Scripts should read \`reason\`, because the wording may change. |
 | \`waits[]\` | What the worker waits for; a partition shows after 3 seconds. Each has \`what\` (a stall's \`cause\`, \`thread\`, \`producer\`, \`topics\` or \`gap_map_limit\`), \`forMs\`, whether it is \`stalled\`, and a \`sentence\` with what to do. |
@@ -152,22 +160,25 @@ ${table(['`reason`', 'Meaning'], reasons)}
 | \`lag\`, \`backlog\`, \`recordsPerSecond\`, \`running\`, \`concurrency\`, \`bufferedBytes\` | Totals over its partitions. |
 | \`threads[]\` | \`busyRatio\` and \`heapBytes\`. |
 | \`partitions[]\` | \`topic\`, \`partition\`, \`state\` (\`assigning\`, \`active\`, \`draining\`), \`flow\` (\`fetching\`, \`held\`, \`paused\`), \`bufferedRecords\`, \`bufferedBytes\`; and, once its start is known, \`commitPoint\`, \`logEnd\`, \`lag\`, \`backlog\`. |
-| \`partitions[].blocker\` | The record that holds the commit point, if it is fetched: \`offset\`, \`ageMs\` by its timestamp, \`state\` (\`queued\`, \`running\`, \`failed\`), \`runningMs\`, \`attempts\` that were charged, \`failures\` charged or not, \`errorClass\`, and \`laneDepth\`, the records in its lane. |
+| \`partitions[].blocker\` | The record at the commit point, if it is fetched: see below. |
 | \`partitions[].holdup\` | Its part of \`waits\`: \`cause\`, \`detail\`, \`forMs\`, \`stalled\`. |
 | \`changes[]\` | The last 20 ownership changes, newest first: \`timestampMs\`, \`kind\`, \`trigger\`, \`generation\`, \`partitions\`, how many were \`kept\`, \`durationMs\`. |
 | \`history[]\` | A point a second, oldest first: \`timestampMs\`, \`recordsPerSecond\`, \`lag\`, and the longest \`pollIntervalMs\`. |
 
-## Series
+| Field of \`blocker\` | Meaning |
+| --- | --- |
+| \`offset\`, \`ageMs\` | Which record, and its age by its timestamp. |
+| \`state\`, \`runningMs\` | \`queued\`, \`running\` or \`failed\`, and how long it has run. |
+| \`attempts\`, \`failures\`, \`errorClass\` | Its charged attempts, all its failures, and the error's class. |
+| \`laneDepth\` | The records in its lane. |
+| \`waitReason\` | Present when its lane waits, and says why. |
 
-${table(['Name', 'Type', 'Labels', 'Meaning'], series)}
-
-prom-client's \`process_*\` and \`nodejs_*\` series are served too. Those about the heap and the event loop describe the main thread.
-
-Counters start at zero; those of a topic that a pattern matches, when it is first assigned. A partition's series leave with the
-partition. The log end of a partition that is held or paused is asked for every 2 seconds, so its lag stays true. While no
-broker answers, lag is counted from the last log end that was seen.
-
-${labelSections.join('\n\n')}
+| \`waitReason\` | The record |
+| --- | --- |
+| \`retry\` | Sits out its backoff. |
+| \`outage_check\` | Waits until other records show whether this is an [outage](failures.md#when-one-begins). |
+| \`dead_letter\` | Is on its way to the dead-letter topic. |
+| \`quarantine\` | Was in a [thread that died](threads.md#thread-deaths), and waits to run alone. |
 
 ## Your own metrics
 
@@ -193,5 +204,18 @@ export default defineHandler({
 - A gauge's \`aggregator\` option is honoured, so it can be the threads' \`max\`, \`min\`, \`average\` or \`first\` in place of their sum.
 - A summary is served as its \`_sum\` and \`_count\`, because quantiles cannot be added up. Prefer a histogram.
 - A name that starts with \`${PREFIX}\` is left out, with one warning. prom-client's default metrics are left out in silence.
+
+## Series
+
+${table(['Name', 'Type', 'Labels', 'Meaning'], series)}
+
+prom-client's \`process_*\` and \`nodejs_*\` series are served too. Those about the heap and the event loop describe the main thread.
+
+- Counters start at zero. For a topic that a pattern matches, they appear when it is first assigned.
+- A partition's series leave with the partition.
+- Lag stays true under backpressure: the log end of a held or paused partition is asked for every 2 seconds. While no
+  broker answers, lag is counted from the last log end that was seen.
+
+${labelSections.join('\n\n')}
 `;
 }
