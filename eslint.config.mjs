@@ -58,6 +58,10 @@ export default defineConfig(
   place('src/kafka', ['core']),
   place('src/pool', ['core']),
   place('src/observe', ['core']),
+  {
+    files: ['src/observe/{browser/*,status-view,wording}.ts'],
+    rules: { 'no-restricted-globals': ['error', ...Object.keys(globals.node).filter((n) => !(n in globals.browser))] },
+  },
   place('workers', ['core', 'handler']),
   { files: ['**/*.cjs'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
 );

@@ -45,13 +45,14 @@ await main(() => {
 
   const typescript = ['src', 'workers'].flatMap((folder) =>
     readdirSync(join(root, folder), { recursive: true, encoding: 'utf8' })
-      .filter((file) => file.endsWith('.ts'))
+      .filter((file) => /\.(ts|json)$/.test(file))
       .flatMap((file) => [file, read(join(folder, file))]),
   );
-  unlessDone(join(root, 'dist/.keylane-built'), [read('tsconfig.json'), ...typescript], 'Compiling TypeScript', () => {
+  const settings = [read('package.json'), read('tsconfig.json')];
+  unlessDone(join(root, 'dist/.keylane-built'), [...settings, ...typescript], 'Compiling TypeScript', () => {
     // The compiler leaves the output of a file that has moved.
     rmSync(join(root, 'dist'), { recursive: true, force: true });
-    run(process.execPath, ['node_modules/typescript/bin/tsc']);
+    run('npm', ['run', 'prepare']);
   });
 
   if (forTests) ensureJars();

@@ -2,7 +2,6 @@ import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import type { Page } from './http.js';
-import { PAGE_SCRIPT } from './page-script.js';
 
 const STYLE = `
 body {
@@ -70,8 +69,8 @@ const BODY = `
 
 /** The same for every worker: its script asks /status for the rest. */
 export function statusPage(): Page {
-  const style = uplotFile('uPlot.min.css') + STYLE;
-  const script = `${uplotFile('uPlot.iife.min.js')};${PAGE_SCRIPT}`;
+  const style = textOf('uplot/dist/uPlot.min.css') + STYLE;
+  const script = `${textOf('uplot/dist/uPlot.iife.min.js')};${textOf('#page-script')}`;
   const policy = [
     "default-src 'none'",
     `script-src '${hashOf(script)}'`,
@@ -99,8 +98,8 @@ export function statusPage(): Page {
 }
 
 /** A browser hashes the text after it has changed line ends to LF. */
-function uplotFile(name: string): string {
-  return readFileSync(createRequire(import.meta.url).resolve(`uplot/dist/${name}`), 'utf8').replaceAll('\r\n', '\n');
+function textOf(specifier: string): string {
+  return readFileSync(createRequire(import.meta.url).resolve(specifier), 'utf8').replaceAll('\r\n', '\n');
 }
 
 function hashOf(text: string): string {

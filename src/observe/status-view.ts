@@ -1,4 +1,4 @@
-// The status page runs these too, from their source text: they may use nothing but each other and the wording.
+// The status page runs these too, so they may use nothing of Node's.
 import { counted, figure, span } from './wording.js';
 import type { ChangeStatus, Status } from './status.js';
 

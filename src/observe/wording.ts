@@ -1,4 +1,4 @@
-// The status page runs these too, from their source text: they may use nothing but each other.
+// The status page runs these too, so they may use nothing of Node's.
 
 export function figure(value: number): string {
   return value.toLocaleString('en', { maximumFractionDigits: value < 10 ? 1 : 0 });

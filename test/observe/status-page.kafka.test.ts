@@ -72,6 +72,16 @@ test('the page follows a worker from stuck to gone, with text as text and nothin
   );
   expect(linePixels.map((count) => count > 100)).toEqual([true, true, true]);
 
+  const { waits } = await explained(worker, 'stuck_record', ({ waits }) => waits.length > 0);
+  expect(waits).toMatchObject([{ what: 'failing_record' }]);
+  const waitCells = page.locator('#tables section:has(h2:text-is("Waits")) td');
+  await until('the page to show the wait', async () => (await waitCells.count()) > 0);
+  expect(await waitCells.allTextContents()).toEqual([
+    expect.stringMatching(/^[\d.]+ (s|min)$/),
+    expect.stringMatching(/^(waiting|stalled)$/),
+    waits[0].sentence,
+  ]);
+
   s.open('mended');
   await says('Not lagging');
   expect(errors).toEqual([]);
