@@ -95,5 +95,9 @@ export default defineConfig(
       ],
     },
   },
+  {
+    files: ['src/observe/{browser/*,status-view,wording}.ts'],
+    rules: { 'no-restricted-globals': ['error', ...Object.keys(globals.node).filter((n) => !(n in globals.browser))] },
+  },
   { files: ['**/*.cjs'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
 );
