@@ -96,12 +96,12 @@ export class Fetcher {
   }
 
   /**
-   * True when it should have brought records by now, and is then due for a seek. A fetcher can stop before its partition
-   * has started, or stay paused after a resume that failed, and a stopped one refuses a seek.
+   * True when it should have brought records or a reset by now, and is then due for a seek. A fetcher can stop before
+   * its partition has started, or stay paused after a resume that failed, and a stopped one refuses a seek.
    */
   checkSilence(nowMs: number): boolean {
-    const { logEnd, tracker } = this.partition;
-    if (this.paused || this.readable || logEnd <= tracker.next) return false;
+    const { logEnd, pastLogEnd, tracker } = this.partition;
+    if (this.paused || this.readable || (logEnd <= tracker.next && !pastLogEnd)) return false;
     const patienceMs = Math.min(LONGEST_SILENCE_MS, FIRST_SILENCE_MS * 2 ** this.#silences);
     if (nowMs - (this.#silentAtMs ??= nowMs) < patienceMs) return false;
     this.#silentAtMs = undefined;

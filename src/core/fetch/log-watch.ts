@@ -8,8 +8,8 @@ export class LogWatch {
   /** When the first question was asked that no leader has answered since. */
   #silentSinceMs: number | undefined;
   readonly #ports: Ports;
-  /** Those with a question open. A leader that does not answer is not asked again meanwhile. */
-  readonly #asked = new Set<Partition>();
+  /** Those with a question open, and their positions then. A leader that does not answer is not asked again meanwhile. */
+  readonly #asked = new Map<Partition, number>();
   #askedAtMs = -Infinity;
 
   constructor(ports: Ports) {
@@ -27,13 +27,15 @@ export class LogWatch {
     const due = active.filter((partition) => !this.#asked.has(partition));
     if (due.length === 0) return;
     this.#silentSinceMs ??= nowMs;
-    for (const partition of due) this.#asked.add(partition);
+    for (const partition of due) this.#asked.set(partition, partition.tracker.next);
     this.#ports.kafka.offsets(due, 'end', (partitions, ends) =>
       partitions.forEach((partition, i) => {
         const end = ends[i];
+        const position = this.#asked.get(partition) ?? 0;
         this.#asked.delete(partition);
         if (end instanceof Error) return;
         this.#silentSinceMs = undefined;
+        partition.pastLogEnd = end.offset < position;
         partition.sawLogEnd(end.offset, this.#ports.nowMs());
       }),
     );

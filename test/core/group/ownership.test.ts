@@ -181,6 +181,25 @@ test('a fetcher that has stopped before its partition started is restarted by a 
   expect(state.rejoins).toBe(1);
 });
 
+test.each([
+  [100, 0],
+  [99, 1],
+])('a fetcher that has stopped silently at offset 100 of a log that ends at %i causes %i rejoins', (end, rejoins) => {
+  const { engine, state, settle } = ownerWithLapsedLease();
+  engine.revoked([PARTITION], false);
+  settle();
+  state.commit = { offset: 100, leaderEpoch: 3 };
+  state.logEnds = Array(30).fill({ offset: end, leaderEpoch: 4 });
+  engine.assigned([PARTITION]);
+  settle();
+  state.seeks = false;
+  for (let second = 0; second < 10; second++) {
+    state.nowMs += 1000;
+    settle();
+  }
+  expect(state.rejoins).toBe(rejoins);
+});
+
 test("a deposed leader's log end does not move the start", () => {
   const { engine, state, settle } = ownerWithLapsedLease();
   engine.revoked([PARTITION], false);
