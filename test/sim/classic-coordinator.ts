@@ -56,6 +56,13 @@ export class ClassicCoordinator extends Coordinator<ClassicSession> {
     }
   }
 
+  /** A join that is waiting is answered too. */
+  override fence(memberId: string): void {
+    const joined = this.sessions.get(memberId)?.joined;
+    super.fence(memberId);
+    joined?.({ memberId, generation: -1 });
+  }
+
   protected admitCommit(identity: Identity): Refusal | undefined {
     return this.#admit(identity) ?? (this.#state === 'syncing' ? 'rebalancing' : undefined);
   }

@@ -111,6 +111,7 @@ export class ClassicMembership extends Membership {
     this.#joining = false;
     this.#heardAtMs = this.world.clock.nowMs;
     if (answer === 'unknown_member') return this.#lose();
+    if (answer === 'fenced') return this.refused(answer, this.identity);
     if (typeof answer === 'string') return this.join();
     const revoked = this.assignment.filter((partition) => !answer.includes(partition));
     const added = answer.filter((partition) => !this.assignment.includes(partition));

@@ -88,6 +88,12 @@ export class Intake {
       kafka.release(this.#columns.ids.subarray(0, count));
       return 0;
     }
+    const truncatedAt = this.#rewrittenAt(partition, count);
+    if (truncatedAt !== undefined) {
+      kafka.release(this.#columns.ids.subarray(0, count));
+      this.#listener.reset(partition, { kind: 'reset', message: 'the log was truncated', truncatedAt });
+      return 0;
+    }
     this.#keep(fetcher, dequeued);
     fetcher.setReadable(!empty);
     if (count > 0) {
@@ -99,6 +105,16 @@ export class Intake {
     if (error) this.#recover(fetcher, error, nowMs);
     else if (!empty) this.dueAtMs = nowMs;
     return count;
+  }
+
+  /** An offset that comes again is dropped as a repeat. But under a newer leader than we have read, it is another record. */
+  #rewrittenAt({ tracker }: Partition, count: number): number | undefined {
+    const { offsets, leaderEpochs } = this.#columns;
+    for (let i = 0; i < count && offsets[i] < tracker.next; i++) {
+      const readEpoch = tracker.leaderEpochAt(tracker.next);
+      if (readEpoch >= 0 && leaderEpochs[i] > readEpoch) return offsets[i];
+    }
+    return undefined;
   }
 
   #keep(fetcher: Fetcher, { count, position, logEnd = 0 }: Dequeued): void {

@@ -35,6 +35,7 @@ export class OffsetTracker {
   #inheritedAtAdmission = 0;
   #tail = NONE;
   #admitted = 0;
+  #lastCommitPoint: number | undefined;
   /** The leader epoch of the offsets below each mark. */
   #epochs: { below: number; leaderEpoch: number }[] = [];
 
@@ -67,7 +68,12 @@ export class OffsetTracker {
   }
 
   get commitPoint(): number {
-    return this.head === NONE ? this.next : this.#links.offset[this.head];
+    return this.#lastCommitPoint ?? (this.head === NONE ? this.next : this.#links.offset[this.head]);
+  }
+
+  /** Fixes the commit point. The ids of the unfinished records are about to pass to other partitions' records. */
+  close(): void {
+    this.#lastCommitPoint = this.commitPoint;
   }
 
   /**

@@ -65,6 +65,7 @@ export class Partition implements PartitionRef, Assignment {
   moveTo(state: PartitionState): void {
     invariant(NEXT_STATES[this.state].includes(state), `a partition cannot go from ${this.state} to ${state}`, this.id);
     this.state = state;
+    if (state === 'gone') this.tracker.close();
   }
 
   /** `answeredAtMs` is given when the leader was asked. What a fetch has left behind may be old. */

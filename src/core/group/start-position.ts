@@ -68,16 +68,23 @@ export interface Reset {
   to?: number | 'start';
 }
 
-/** Where a partition goes on after a reset. It never passes an unfinished record that the log still has. */
+/**
+ * Where a partition goes on after a reset. It never passes an unfinished record that the log still has. `readEpoch` is
+ * the leader epoch of what was read last.
+ */
 export function afterReset(
   { reason, to }: Reset,
   commitPoint: number,
   log: Log,
   policy: CoreSettings['offsetReset'],
+  readEpoch = -1,
 ): StartPosition | Error {
   const start = byPolicy(log, policy, reason);
   if (start instanceof Error) return start;
   const chosen = to === 'start' ? log.start : (to ?? start.offset);
   const trimmed = to === undefined && commitPoint < log.start;
-  return { ...start, offset: trimmed ? chosen : Math.max(log.start, Math.min(chosen, commitPoint)) };
+  const offset = trimmed ? chosen : Math.max(log.start, Math.min(chosen, commitPoint));
+  // The log may have been truncated again since. Under the present leader's epoch, the fetcher would not notice.
+  const recheck = typeof to === 'number' && offset > log.start && readEpoch >= 0;
+  return { ...start, offset, leaderEpoch: recheck ? readEpoch : start.leaderEpoch };
 }

@@ -106,7 +106,7 @@ export class Starter {
     const knownEpoch = old.recreated ? -1 : old.tracker.leaderEpochAt(next);
     this.#run([{ partition, knownEpoch }], [this.#topicIds, ...this.#logSteps], 0, (_, log, topicId) => {
       const cause: Reset = differ(old.topicId, topicId) ? { reason: RECREATED, to: 'start' } : reset;
-      const start = afterReset(cause, commitPoint, log, this.#settings.offsetReset);
+      const start = afterReset(cause, commitPoint, log, this.#settings.offsetReset, knownEpoch);
       if (this.#begin(partition, start, next, log, topicId)) this.#anchor(partition, done);
     });
   }

@@ -26,3 +26,10 @@ test("librdkafka's word of a truncation says where the log was cut", () => {
     'Partition log truncation detected at offset 1000 (leader epoch 1): broker end offset is 900 (offset leader epoch 0).';
   expect(fetchErrorOf(CODES.ERR__AUTO_OFFSET_RESET, message)).toMatchObject({ kind: 'reset', truncatedAt: 900 });
 });
+
+test.each([
+  ['a truncation keeps the epoch that was read, so that a second one is found', 100, 2],
+  ["the start of the log takes the leader's, since nothing lies before it", 10, LOG.leaderEpoch],
+])('%s', (_, to, leaderEpoch) => {
+  expect(afterReset({ reason: 'why', to }, 500, LOG, 'earliest', 2)).toMatchObject({ leaderEpoch });
+});
