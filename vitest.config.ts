@@ -11,6 +11,8 @@ export default defineConfig({
       {
         test: {
           name: 'unit',
+          // Loading the modules anew for each file would take a quarter of the time.
+          isolate: false,
           include: ['test/**/*.test.ts'],
           exclude: [ON_KAFKA, 'test/{soak,package}/**'],
           testTimeout: 120_000,

@@ -20,15 +20,6 @@ test('a simulated group keeps its guarantees through every kind of fault', () =>
   if (last - first >= 599) expect(TO_REACH.filter((what) => !reached.has(what))).toEqual([]);
 });
 
-test.each([
-  [381, 'a fetcher that stops beyond the end of its log loses its error'],
-  [6342, 'a log is truncated again before the reset for the first time is committed'],
-  [6888, "another partition takes the ids of a reset partition's unfinished records"],
-  [16164, 'offsets come again after a truncation, as other records'],
-])('seed %i keeps them, in which %s', (seed) => {
-  expect(runSeed(seed)).toContain('offset-reset');
-});
-
 test('a seed replays step for step, and another runs differently', () => {
   const traceOf = (seed: number) => {
     const lines: string[] = [];

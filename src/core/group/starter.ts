@@ -159,7 +159,9 @@ export class Starter {
       for (const inquiry of group) {
         const { start, end, readable = end, topicId } = inquiry;
         if (!start || !end || !readable || topicId === undefined) throw new Error('a step has left no answer');
-        const log = { start: start.offset, end: end.offset, readable: readable.offset, leaderEpoch: end.leaderEpoch };
+        // One of the two may have come from a deposed leader, and an epoch that is too old reads as a truncation.
+        const leaderEpoch = Math.max(end.leaderEpoch, readable.leaderEpoch);
+        const log = { start: start.offset, end: end.offset, readable: readable.offset, leaderEpoch };
         done(inquiry, log, topicId);
       }
       return;

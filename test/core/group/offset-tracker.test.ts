@@ -2,6 +2,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { decodeGapMap, encodeGapMap, type Range } from '../../../src/core/group/gap-map.js';
 import { OffsetLinks, OffsetTracker } from '../../../src/core/group/offset-tracker.js';
+import { Partition } from '../../../src/core/group/partition.js';
+import { TopicStats } from '../../../src/core/group/topic-stats.js';
 
 const covers = (ranges: readonly Range[], offset: number) => ranges.some(([from, to]) => from <= offset && offset < to);
 
@@ -155,4 +157,17 @@ test('a commit carries the leader epoch of the record before it', () => {
     return tracker.leaderEpochAt(tracker.commitPoint);
   });
   expect(epochs).toEqual([5, 6, 7]);
+});
+
+test("a partition that is gone keeps its commit point when its records' ids pass to another", () => {
+  const links = new OffsetLinks();
+  const [gone, other] = [0, 1].map(
+    (id) => new Partition({ topic: 't', partition: id, id }, id, links, new TopicStats()),
+  );
+  gone.tracker.start(20, 0, []);
+  gone.tracker.add(0, 23);
+  gone.moveTo('gone');
+  other.tracker.start(900, 0, []);
+  other.tracker.add(0, 900);
+  expect(gone.tracker.commitPoint).toBe(23);
 });

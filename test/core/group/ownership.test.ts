@@ -24,6 +24,7 @@ function ownerWithLapsedLease() {
     commit: { offset: 0, leaderEpoch: -1 },
     rejoins: 0,
     errors: [] as FetchError[],
+    records: [] as { offset: number; leaderEpoch: number }[],
     committers: [] as string[],
     hooks: [] as string[],
     events: [] as unknown[],
@@ -41,7 +42,11 @@ function ownerWithLapsedLease() {
       isLost: () => false,
       identity: () => ({ memberId: state.memberId, generation: 1, joining: state.joining }),
       seek: () => [state.seeks],
-      dequeue: () => ({ count: 0, empty: true, error: state.errors.pop() }),
+      dequeue: (_partition, _maxBytes, into) => {
+        const record = state.records.shift();
+        if (record) [into.offsets[0], into.leaderEpochs[0]] = [record.offset, record.leaderEpoch];
+        return { count: record ? 1 : 0, empty: true, error: state.errors.pop() };
+      },
       release: nothing,
       committed: (asked, done) => replies.push(() => done(asked, [{ ...PARTITION, ...state.commit, metadata: '' }])),
       offsets: (asked, which, done) => {
@@ -198,6 +203,23 @@ test.each([
     settle();
   }
   expect(state.rejoins).toBe(rejoins);
+});
+
+test.each([
+  ['the same leader is a repeat', 3, []],
+  ['a newer leader is another record, and is read', 4, [{ from: 100, to: 97 }]],
+])('an offset that comes again from %s', (_, leaderEpoch, resets) => {
+  const { engine, state, settle } = ownerWithLapsedLease();
+  engine.revoked([PARTITION], false);
+  settle();
+  state.commit = { offset: 100, leaderEpoch: 3 };
+  state.logEnds = Array(5).fill({ offset: 100, leaderEpoch: 4 });
+  engine.assigned([PARTITION]);
+  settle();
+  state.records.push({ offset: 97, leaderEpoch });
+  engine.readable([0]);
+  settle();
+  expect(state.events.filter(({ type }) => type === 'offset-reset')).toMatchObject(resets);
 });
 
 test("a deposed leader's log end does not move the start", () => {

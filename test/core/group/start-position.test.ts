@@ -28,8 +28,8 @@ test("librdkafka's word of a truncation says where the log was cut", () => {
 });
 
 test.each([
-  ['a truncation keeps the epoch that was read, so that a second one is found', 100, 2],
+  ['a truncation keeps the epoch that was read, so that a second one is found', 100, 1],
   ["the start of the log takes the leader's, since nothing lies before it", 10, LOG.leaderEpoch],
 ])('%s', (_, to, leaderEpoch) => {
-  expect(afterReset({ reason: 'why', to }, 500, LOG, 'earliest', 2)).toMatchObject({ leaderEpoch });
+  expect(afterReset({ reason: 'why', to }, 500, LOG, 'earliest', 1)).toMatchObject({ leaderEpoch });
 });
