@@ -71,7 +71,7 @@ class WorkerProcess implements MemberListener {
 
   stopped({ clean, closed }: Ending): void {
     const status = this.#exitStatus(clean);
-    this.#log.info({ event: 'stopped', status }, 'Stopped');
+    if (this.#member?.fault !== 'bug') this.#log.info({ event: 'stopped', status }, 'Stopped');
     if (!closed) return exitAtOnce(status);
     // A handler may have left a blocking call in libuv's pool, for which an ordinary exit would wait.
     addon.exitAfter(EXIT_PATIENCE_MS, status);

@@ -120,7 +120,7 @@ function describeBlocker(id: number, { buffer, dispatcher, failures }: Rooms, no
     attempts: table.attemptsOf(id),
     failures: failed?.failures ?? 0,
     errorClass: failed?.failure.name,
-    waitReason: lane === undefined ? undefined : lanes.waitReasonOf(lane),
+    waitReason: lanes.waitReasonAt(id),
     laneDepth: lane === undefined ? 0 : lanes.depthOf(lane),
   };
 }

@@ -1,6 +1,7 @@
 import { NONE } from '../protocol/slab.js';
 import { plain, type CoreSettings, type Ports, type StallCause } from './common/index.js';
 import { isDirty, type Partition } from './group/index.js';
+import { WAIT_REASONS } from './schedule/index.js';
 import type { Holdup, Rooms } from './snapshot.js';
 
 const INTERVAL_MS = 1000;
@@ -86,9 +87,7 @@ export class StallWatch {
     const overdueMs = uncommittedMs - Math.min(this.#settings.commitIntervalMs, this.#settings.leaseMs / 4);
     const forMs = Math.max(idleMs, overdueMs);
     const cause = idleMs >= Math.min(overdueMs, STALL_MS) ? this.#causeOf(partition, endKnown, nowMs) : 'commit';
-    const { committer, intake } = this.#rooms;
-    const ownProblem = partition.startProblem ?? intake.fetcherOf(partition).problem;
-    const detail = cause === 'commit' || cause === 'lease' ? committer.problem : ownProblem;
+    const detail = this.#detailOf(partition, cause);
     const holdup = forMs >= SHOWN_MS ? { cause, detail, forMs, stalled: forMs >= STALL_MS } : undefined;
     const progress = { finishes: tracker.finishes, commitPoint, committedVersion };
     this.#watches.set(partition.id, { partition, seenAtMs: nowMs, ...progress, idleMs, uncommittedMs, holdup });
@@ -108,6 +107,14 @@ export class StallWatch {
     if (nowMs >= committer.leaseUntilMs) return 'lease';
     if (dispatcher.queues.length === 0) return 'threads';
     if (failures.outage.active) return 'outage';
-    return failures.retries.failureOf(tracker.head) ? 'failing_record' : 'slow_handler';
+    if (failures.retries.failureOf(tracker.head)) return 'failing_record';
+    return dispatcher.lanes.waitReasonAt(tracker.head) ? 'waiting' : 'slow_handler';
+  }
+
+  #detailOf(partition: Partition, cause: StallCause): string | undefined {
+    const { committer, intake, dispatcher } = this.#rooms;
+    if (cause === 'commit' || cause === 'lease') return committer.problem;
+    const reason = cause === 'waiting' ? dispatcher.lanes.waitReasonAt(partition.tracker.head) : undefined;
+    return reason ? `it ${WAIT_REASONS[reason]}` : (partition.startProblem ?? intake.fetcherOf(partition).problem);
   }
 }

@@ -21,6 +21,7 @@ const EXPLANATIONS: Record<StallCause, [what: string, remedy: string]> = {
   threads: ['no thread is running', 'See the thread-died lines in the log'],
   outage: ['nearly every key fails, so work is held', 'See the record-failed lines in the log'],
   failing_record: ['its oldest record keeps failing', 'See the record-failed and dead-letter-failed lines in the log'],
+  waiting: ['its oldest record is held back', 'See waitReason in the manual, under Metrics'],
   slow_handler: [
     'its records wait for handlers that have not returned',
     'Check what they wait for, and KEYLANE_HANDLER_TIMEOUT',

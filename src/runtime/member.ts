@@ -47,7 +47,7 @@ export class Member {
     return this.#phase;
   }
 
-  /** The first reason why it could not go on, if there has been one. */
+  /** Why it could not go on, if it could not: a bug, or else the first reason. */
   get fault(): Fault | undefined {
     return this.#fault;
   }
@@ -103,7 +103,7 @@ export class Member {
   /** Drains, commits and leaves the group. After a bug it does none of that. */
   stop(fault?: Fault): void {
     const again = this.ending;
-    this.#fault ??= fault;
+    this.#fault = fault === 'bug' ? fault : (this.#fault ?? fault);
     this.#phase = this.#fault ? 'failed' : 'stopping';
     if (!again) this.#listener.stopping();
     if (fault === 'bug') return this.#listener.stopped({ clean: false, closed: false });

@@ -1,3 +1,4 @@
+import { WAIT_REASONS } from '../../src/core/schedule/index.js';
 import type { Reason } from '../../src/observe/lag-reason.js';
 import { LAG_WINDOW_MS } from '../../src/observe/lag-reason.js';
 import { CATALOGUE, PREFIX, type Entry } from '../../src/observe/catalogue.js';
@@ -50,6 +51,7 @@ const LABEL_VALUES = {
     threads: 'No thread is running.',
     outage: 'Nearly every key fails, so work is held.',
     failing_record: 'Its oldest record keeps failing, or its dead letter does, and no other can run.',
+    waiting: 'The lane of its oldest record waits, for the `waitReason` that `/status` gives.',
     slow_handler: 'Its records wait for handlers that have not returned.',
     commit: 'Records finish, but no commit is accepted.',
     handover: 'It is being given up, and `onRevoked` or the final commit has not ended.',
@@ -175,10 +177,9 @@ ${table(['`reason`', 'Meaning'], reasons)}
 
 | \`waitReason\` | The record |
 | --- | --- |
-| \`retry\` | Sits out its backoff. |
-| \`outage_check\` | Waits until other records show whether this is an [outage](failures.md#when-one-begins). |
-| \`dead_letter\` | Is on its way to the dead-letter topic. |
-| \`quarantine\` | Was in a [thread that died](threads.md#thread-deaths), and waits to run alone. |
+${Object.entries(WAIT_REASONS)
+  .map(([reason, words]) => `| \`${reason}\` | ${words}. |`)
+  .join('\n')}
 
 ## Your own metrics
 

@@ -36,6 +36,7 @@ export const STALL_CAUSES = [
   'threads',
   'outage',
   'failing_record',
+  'waiting',
   'slow_handler',
   'commit',
   'handover',

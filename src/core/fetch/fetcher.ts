@@ -101,7 +101,9 @@ export class Fetcher {
    */
   checkSilence(nowMs: number): boolean {
     const { logEnd, pastLogEnd, tracker } = this.partition;
-    if (this.paused || this.readable || (logEnd <= tracker.next && !pastLogEnd)) return false;
+    const caughtUp = logEnd <= tracker.next && !pastLogEnd;
+    if (caughtUp) this.#silentAtMs = undefined;
+    if (this.paused || this.readable || caughtUp) return false;
     const patienceMs = Math.min(LONGEST_SILENCE_MS, FIRST_SILENCE_MS * 2 ** this.#silences);
     if (nowMs - (this.#silentAtMs ??= nowMs) < patienceMs) return false;
     this.#silentAtMs = undefined;

@@ -110,9 +110,15 @@ export class Intake {
   /** An offset that comes again is dropped as a repeat. But under a newer leader than we have read, it is another record. */
   #rewrittenAt({ tracker }: Partition, count: number): number | undefined {
     const { offsets, leaderEpochs } = this.#columns;
-    for (let i = 0; i < count && offsets[i] < tracker.next; i++) {
-      const readEpoch = tracker.leaderEpochAt(tracker.next);
-      if (readEpoch >= 0 && leaderEpochs[i] > readEpoch) return offsets[i];
+    let { next } = tracker;
+    let readEpoch = tracker.leaderEpochAt(next);
+    for (let i = 0; i < count; i++) {
+      if (offsets[i] >= next) {
+        next = offsets[i] + 1;
+        readEpoch = leaderEpochs[i];
+      } else if (readEpoch >= 0 && leaderEpochs[i] > readEpoch) {
+        return offsets[i];
+      }
     }
     return undefined;
   }

@@ -8,7 +8,7 @@ export interface Log {
   end: number;
   /** The end as the isolation level sees it. */
   readable: number;
-  /** Of the leader that gave the end. */
+  /** Of the newest leader that answered. */
   leaderEpoch: number;
 }
 

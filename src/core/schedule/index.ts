@@ -2,6 +2,6 @@
 export { Dispatcher } from './dispatcher.js';
 export type { FailurePolicy } from './failure-policy.js';
 export { LaneRunner, type RunnerHost } from './lane-runner.js';
-export type { WaitReason } from './lane-state.js';
+export { WAIT_REASONS, type WaitReason } from './lane-state.js';
 export { Scheduler } from './scheduler.js';
 export { slotsOf, ticketsFor, type ThreadQueue } from './thread-queue.js';

@@ -1,20 +1,16 @@
 import { Transitions } from '../common/index.js';
 
 /**
- * Why a lane can wait. To add a reason, name it here, call `Dispatcher.hold` with it while the lane is loose, and
- * `Dispatcher.resume` when the wait is over. /status then shows it. docs/architecture.md has the steps.
+ * Why a lane can wait, and what its first record then does. The status, a stall's report and docs/metrics.md all take
+ * their words from here. docs/architecture.md has the steps to add one.
  */
-export const WAIT_REASONS = [
-  /** Its first record has failed, and sits out its backoff. */
-  'retry',
-  /** Its first record has failed, and other records must first show whether that is an outage. */
-  'outage_check',
-  /** Its first record is on its way to the dead-letter topic. */
-  'dead_letter',
-  /** Its first record was in a thread that died, and waits for its turn to run alone. */
-  'quarantine',
-] as const;
-export type WaitReason = (typeof WAIT_REASONS)[number];
+export const WAIT_REASONS = {
+  retry: 'has failed, and sits out its backoff',
+  outage_check: 'has failed, and waits until other records show whether that is an outage',
+  dead_letter: 'is on its way to the dead-letter topic',
+  quarantine: 'was in a thread that died, and waits for its turn to run alone',
+} as const;
+export type WaitReason = keyof typeof WAIT_REASONS;
 
 export const LaneState = {
   /** The number is not in use. */

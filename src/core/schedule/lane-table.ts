@@ -8,6 +8,7 @@ import { LANE_TRANSITIONS, LaneState, WAIT_REASONS, type WaitReason } from './la
 const FIRST_ALLOWANCE = 8;
 const MOST_ALLOWANCE = 2048;
 
+const REASONS = Object.keys(WAIT_REASONS) as WaitReason[];
 const { Free, Loose, Ready, InThread, Waiting } = LaneState;
 
 /**
@@ -23,7 +24,7 @@ export class LaneTable {
   /** The lanes that are Ready, oldest first. */
   readonly #ready = new IntQueue();
   #state = new Uint8Array(0);
-  /** While it is Waiting, an index into WAIT_REASONS. */
+  /** While it is Waiting, an index into REASONS. */
   #reason = new Uint8Array(0);
   #head = new Int32Array(0);
   #tail = new Int32Array(0);
@@ -62,7 +63,12 @@ export class LaneTable {
   }
 
   waitReasonOf(lane: number): WaitReason | undefined {
-    return this.#state[lane] === Waiting ? WAIT_REASONS[this.#reason[lane]] : undefined;
+    return this.#state[lane] === Waiting ? REASONS[this.#reason[lane]] : undefined;
+  }
+
+  /** Why the record's lane waits, if it is in one that does. */
+  waitReasonAt(id: number): WaitReason | undefined {
+    return this.#records.stateOf(id) === RecordState.InLane ? this.waitReasonOf(this.#laneOf[id]) : undefined;
   }
 
   headOf(lane: number): number {
@@ -125,7 +131,7 @@ export class LaneTable {
 
   wait(lane: number, reason: WaitReason): void {
     this.#moveTo(lane, Waiting);
-    this.#reason[lane] = WAIT_REASONS.indexOf(reason);
+    this.#reason[lane] = REASONS.indexOf(reason);
   }
 
   /** Counts the first record that no thread has as sent to this one, and returns it. */
