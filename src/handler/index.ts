@@ -1,8 +1,12 @@
 export type { Header } from '../protocol/headers.js';
 export type { TopicPartition } from '../protocol/messages.js';
 export { PermanentError, RetryLaterError } from './errors.js';
+export { defineRoutes, type Route } from './routes.js';
 export { defineHandler } from './types.js';
 export type {
+  BatchContext,
+  BatchFunction,
+  BatchHandler,
   Context,
   Handler,
   HandlerFunction,

@@ -8,6 +8,8 @@ export const GROUP_MARK = Symbol.for('keylane.group');
 export const TOPIC_RETENTION_MARK = Symbol.for('keylane.topicRetention');
 /** Set to true on the thread's global object by code that reads that mark. Otherwise the brokers are not asked. */
 export const WANTS_RETENTION_MARK = Symbol.for('keylane.wantsRetention');
+/** On a batch's context: a function that gives each of its records' lanes, as a value that only that lane has. */
+export const LANE_MARK = Symbol.for('keylane.lane');
 
 export interface Marked {
   [DUPLICATE_MARK]?: boolean;

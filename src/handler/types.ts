@@ -58,10 +58,32 @@ type Awaitable<T> = T | PromiseLike<T>;
 /** Returning finishes the record and lets it be committed. Throwing runs it again. */
 export type HandlerFunction<State = undefined> = (record: KafkaRecord, context: Context<State>) => unknown;
 
-export interface Handler<State = undefined> {
+export interface BatchContext<State = undefined> extends Context<State> {
+  /** From 1: the highest among the batch's records. */
+  readonly attempt: number;
+  /**
+   * Fails one record as if it had thrown alone. Returning then finishes the others, but for the later records of its
+   * key: those run again after it.
+   */
+  readonly fail: (record: KafkaRecord, error: unknown) => void;
+}
+
+/** Returning finishes the records. Throwing runs them again in smaller batches, until one fails alone. */
+export type BatchFunction<State = undefined> = (records: KafkaRecord[], context: BatchContext<State>) => unknown;
+
+export interface Handler<State = undefined> extends Hooks<State> {
+  handle: HandlerFunction<State>;
+}
+
+export interface BatchHandler<State = undefined> extends Hooks<State> {
+  /** A key's records are in offset order, and in no other batch that is running. */
+  handleBatch: BatchFunction<State>;
+}
+
+/** What both kinds of handler may have. */
+export interface Hooks<State = undefined> {
   /** Once in each thread, before the group is joined. */
   setup?(context: SetupContext): Awaitable<State>;
-  handle: HandlerFunction<State>;
   teardown?(context: HookContext<State>): unknown;
   /** In every thread, before the partitions' first record. */
   onAssigned?(partitions: TopicPartition[], context: HookContext<State>): unknown;
@@ -80,6 +102,7 @@ export interface Handler<State = undefined> {
 
 /** Only adds types. */
 export function defineHandler<State = undefined>(handler: Handler<State>): Handler<State>;
+export function defineHandler<State = undefined>(handler: BatchHandler<State>): BatchHandler<State>;
 export function defineHandler(handler: HandlerFunction): HandlerFunction;
 export function defineHandler(handler: unknown): unknown {
   return handler;
