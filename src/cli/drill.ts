@@ -4,8 +4,11 @@ import { SCENARIOS, type DrillFlags, type ScenarioName } from '../drill/plan.js'
 import { flag, prefixFlag } from './flag-values.js';
 
 function addScenarios(typed: string, earlier: ScenarioName[] = []): ScenarioName[] {
-  const entries = splitList(typed.toLowerCase());
-  const chosen = entries.flatMap((entry) => SCENARIOS.filter((name) => name === entry.replace(/[\s_]+/g, '-')));
+  // A space can separate two names, or stand for the hyphen in one.
+  const hyphenate = (text: string, name: string): string =>
+    text.replace(new RegExp(name.replaceAll('-', '[\\s_-]+'), 'g'), name);
+  const entries = splitList(SCENARIOS.reduce(hyphenate, typed.toLowerCase()));
+  const chosen = entries.flatMap((entry) => SCENARIOS.filter((name) => name === entry));
   if (entries.length === 0 || chosen.length < entries.length)
     throw new InvalidArgumentError(`Choose from ${SCENARIOS.join(', ')}.`);
   return [...new Set([...earlier, ...chosen])];

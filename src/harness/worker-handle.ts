@@ -103,7 +103,16 @@ export class WorkerHandle {
   }
 
   async get(path: string): Promise<Response> {
-    return fetch(`${await this.url()}${path}`);
+    const url = `${await this.url()}${path}`;
+    try {
+      // A kept connection can be closed by the worker, for being idle, just as a busy caller uses it again.
+      return await fetch(url, { headers: { connection: 'close' } });
+    } catch (error) {
+      const { cause = error } = error as Error;
+      throw new Error(`the worker did not answer ${path} (${String(cause)}): ${this.output.slice(-3).join('\n')}`, {
+        cause,
+      });
+    }
   }
 
   async scrape(): Promise<Scrape> {
