@@ -21,6 +21,7 @@ Napi::Function Client::Define(Napi::Env env) {
                          InstanceMethod("queued", &Client::Queued),
                          InstanceMethod("dequeue", &Client::Dequeue),
                          InstanceMethod("pack", &Client::Pack),
+                         InstanceMethod("sameKey", &Client::SameKey),
                          InstanceMethod("release", &Client::Release),
                          InstanceMethod("commit", &Client::Commit),
                          InstanceMethod("committed", &Client::Committed),

@@ -64,6 +64,7 @@ class Client : public Napi::ObjectWrap<Client> {
   const StoredRecord* FindRecord(Napi::Env env, int32_t id) const;
   Napi::Value Dequeue(Info);
   Napi::Value Pack(Info);
+  Napi::Value SameKey(Info);
   void Release(Info);
   // requests.cc
   Napi::Value Commit(Info);

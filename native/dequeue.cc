@@ -31,10 +31,17 @@ struct Columns {
   }
 };
 
-// 52 bits, which a JavaScript number holds exactly; -1 for no key.
-double HashKey(const rd_kafka_message_t* message) {
-  if (!message->key) return -1;
-  uint64_t hash = std::hash<std::string_view>{}({static_cast<const char*>(message->key), message->key_len});
+// Of the last value of the header, if one is named and the record has it, and otherwise of the key. 52 bits, which a
+// JavaScript number holds exactly; -1 for neither.
+double HashLane(const rd_kafka_message_t* message, const rd_kafka_headers_t* headers, const std::string& header) {
+  const void* bytes = nullptr;
+  size_t length = 0;
+  if (header.empty() || !headers || rd_kafka_header_get_last(headers, header.c_str(), &bytes, &length) || !bytes) {
+    bytes = message->key;
+    length = message->key_len;
+  }
+  if (!bytes) return -1;
+  uint64_t hash = std::hash<std::string_view>{}({static_cast<const char*>(bytes), length});
   return static_cast<double>(hash & ((uint64_t{1} << 52) - 1));
 }
 
@@ -51,12 +58,13 @@ void AddPosition(rd_kafka_t* rk, const PartitionQueue& source, Napi::Object resu
 
 }  // namespace
 
-// dequeue(id, maxBytes, columns): moves queued records into the store, and describes them in the columns.
+// dequeue(id, maxBytes, columns, laneHeader?): moves queued records into the store, and describes them in the columns.
 Napi::Value Client::Dequeue(Info info) {
   rd_kafka_t* rk = Handle(info.Env());
   PartitionQueue& source = FindQueue(info[0]);
   size_t max_bytes = info[1].As<Napi::Number>().Int64Value();
   Columns into(info[2].As<Napi::Object>());
+  const std::string lane_header = info[3].IsString() ? info[3].As<Napi::String>().Utf8Value() : "";
   const size_t capacity = into.capacity;
   auto result = Napi::Object::New(info.Env());
   size_t count = 0, bytes = 0;
@@ -93,7 +101,7 @@ Napi::Value Client::Dequeue(Info info) {
       into.leader_epochs[count] = rd_kafka_message_leader_epoch(message.get());
       into.offsets[count] = record->offset;
       into.timestamps[count] = record->timestamp;
-      into.hashes[count++] = HashKey(message.get());
+      into.hashes[count++] = HashLane(message.get(), headers, lane_header);
       bytes += record->total_bytes;
     }
     if (bytes > bytes_before) source.typical_bytes = (bytes - bytes_before) / taken;
@@ -134,6 +142,13 @@ Napi::Value Client::Pack(Info info) {
     position += record->total_bytes;
   }
   return slab;
+}
+
+Napi::Value Client::SameKey(Info info) {
+  const StoredRecord* a = FindRecord(info.Env(), info[0].As<Napi::Number>());
+  const StoredRecord* b = FindRecord(info.Env(), info[1].As<Napi::Number>());
+  return Napi::Boolean::New(info.Env(),
+                            a->key_bytes >= 0 && a->key_bytes == b->key_bytes && !std::memcmp(a + 1, b + 1, a->key_bytes));
 }
 
 void Client::Release(Info info) {

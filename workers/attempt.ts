@@ -18,7 +18,7 @@ interface Sends {
 }
 
 /**
- * The context of one attempt at one record. It builds its signal and its logger only when they are asked for. The
+ * The context of one call of a handler. It builds its signal and its logger only when they are asked for. The
  * static methods are the runtime's side, which handlers should not find on the object.
  */
 export class Attempt implements Context<unknown> {
@@ -27,12 +27,15 @@ export class Attempt implements Context<unknown> {
 
   readonly #thread: ThreadContext;
   readonly #record: KafkaRecord;
+  readonly #batchRecords: number | undefined;
   #controller: AbortController | undefined;
   #log: Logger | undefined;
   #sends: Sends | undefined;
   #over = false;
 
-  constructor(thread: ThreadContext, record: KafkaRecord, attempt: number) {
+  /** Of a batch, `record` is the first. */
+  constructor(thread: ThreadContext, record: KafkaRecord, attempt: number, batchRecords?: number) {
+    this.#batchRecords = batchRecords;
     this.state = thread.state;
     this.attempt = attempt;
     this.#thread = thread;
@@ -45,7 +48,9 @@ export class Attempt implements Context<unknown> {
 
   get log(): Logger {
     const { topic, partition, offset } = this.#record;
-    return (this.#log ??= this.#thread.log.child({ topic, partition, offset, attempt: this.attempt }));
+    const records = this.#batchRecords;
+    const place = records === undefined || records === 1 ? { topic, partition, offset } : {};
+    return (this.#log ??= this.#thread.log.child({ ...place, records, attempt: this.attempt }));
   }
 
   get produce(): (record: ProducedRecord) => Promise<void> {
@@ -67,6 +72,10 @@ export class Attempt implements Context<unknown> {
     if (!attempt.#sends?.pending.size) return false;
     attempt.#sends.onSettled = onSettled;
     return true;
+  }
+
+  static isOver(attempt: Attempt): boolean {
+    return attempt.#over;
   }
 
   static hasSends(attempt: Attempt): boolean {

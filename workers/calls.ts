@@ -1,27 +1,43 @@
 import { inspect } from 'node:util';
-import type { Handler, HookContext } from '../src/handler/types.js';
+import type { HookContext, Hooks } from '../src/handler/types.js';
 import type { Call, CallName } from '../src/protocol/messages.js';
 
 const CALLS: readonly CallName[] = ['onAssigned', 'onRevoked', 'onLost', 'startOffset', 'teardown'];
 
-/** The calls that the main thread need make. */
-export function callsOf(handler: Handler<unknown>): CallName[] {
-  return CALLS.filter((name) => handler[name] !== undefined);
+/** A handler that has been set up in this thread. Routes with the same handler share one. */
+export interface SetUp<Handler extends Hooks<unknown> = Hooks<unknown>> {
+  handler: Handler;
+  context: HookContext<unknown>;
 }
 
-/** Returns the offset, for `startOffset`. */
-export async function answer(
-  handler: Handler<unknown>,
-  call: Call,
-  context: HookContext<unknown>,
-): Promise<number | undefined> {
+/** The calls that the main thread need make. */
+export function callsOf(routes: readonly SetUp[]): CallName[] {
+  return CALLS.filter((name) => routes.some(({ handler }) => handler[name] !== undefined));
+}
+
+/** Returns the offset, for `startOffset`. Each handler hears only of its own routes' partitions. */
+export async function answer(routes: readonly SetUp[], call: Call): Promise<number | undefined> {
   if (call.name === 'startOffset') {
-    const offset: unknown = (await handler.startOffset?.(call.partition, context)) ?? undefined;
+    const { route, ...partition } = call.partition;
+    const { handler, context } = routes[route];
+    const offset: unknown = (await handler.startOffset?.(partition, context)) ?? undefined;
     if (offset === undefined || (typeof offset === 'number' && Number.isSafeInteger(offset) && offset >= 0))
       return offset;
     throw new TypeError(`startOffset must return a whole number from 0, or undefined; it gave ${inspect(offset)}`);
   }
-  if (call.name === 'teardown') await handler.teardown?.(context);
-  else await handler[call.name]?.(call.partitions, context);
+  // One that throws must not cut another's short.
+  const results = await Promise.allSettled(
+    [...new Set(routes)].map(async (setUp) => {
+      const { handler, context } = setUp;
+      if (call.name === 'teardown') return handler.teardown?.(context);
+      const own = call.partitions.filter(({ route }) => routes[route] === setUp);
+      if (own.length > 0)
+        await handler[call.name]?.(
+          own.map(({ topic, partition }) => ({ topic, partition })),
+          context,
+        );
+    }),
+  );
+  for (const result of results) if (result.status === 'rejected') throw result.reason;
   return undefined;
 }

@@ -2,13 +2,17 @@ import { PerformanceObserver } from 'node:perf_hooks';
 import { getHeapStatistics } from 'node:v8';
 import type { Logger } from 'pino';
 import { toFailure } from '../src/handler/failure.js';
-import type { Handler } from '../src/handler/types.js';
+import type { Hooks } from '../src/handler/types.js';
 import type { FromThread } from '../src/protocol/messages.js';
 
 const INTERVAL_MS = 1000;
 
 /** Reports unasked, so that a scrape never waits for this thread. */
-export function reportStats({ registry }: Handler<unknown>, log: Logger, post: (message: FromThread) => void): void {
+export function reportStats(
+  registries: NonNullable<Hooks['registry']>[],
+  log: Logger,
+  post: (message: FromThread) => void,
+): void {
   let gcSeconds = 0;
   let warned = false;
   new PerformanceObserver((list) => {
@@ -18,7 +22,8 @@ export function reportStats({ registry }: Handler<unknown>, log: Logger, post: (
   const report = async (): Promise<void> => {
     const stats = { heapBytes: getHeapStatistics().used_heap_size, gcSeconds };
     try {
-      post({ type: 'stats', stats: { ...stats, metrics: await registry?.getMetricsAsJSON() } });
+      const metrics = await Promise.all(registries.map((registry) => registry.getMetricsAsJSON()));
+      post({ type: 'stats', stats: { ...stats, metrics: metrics.length > 0 ? metrics.flat() : undefined } });
     } catch (error) {
       if (!warned) log.warn({ error: toFailure(error) }, "The handler's registry cannot be read");
       warned = true;

@@ -80,7 +80,7 @@ consumer.listen({
   problem: (diagnosis) => console.error(diagnosis),
   log: (_level, _facility, message) => console.error(message),
 });
-consumer.join();
+consumer.join({ topics: [job.topic] });
 loop.start();
 
 process.on('SIGTERM', async () => {

@@ -6,7 +6,7 @@ export function addRun(program: Command): void {
     .description('run a worker process, configured by environment variables alone')
     .addHelpText(
       'after',
-      '\nRequired: KAFKA_BOOTSTRAP_SERVERS, KAFKA_GROUP_ID, KEYLANE_TOPICS, KEYLANE_HANDLER. See docs/settings.md.',
+      '\nRequired: KAFKA_BOOTSTRAP_SERVERS, KAFKA_GROUP_ID, KEYLANE_HANDLER, and KEYLANE_TOPICS unless it has routes. See docs/settings.md.',
     )
     .action(async () => {
       const { runWorkerProcess } = await import('./worker-process.js');

@@ -4,7 +4,7 @@ import type { Env } from '../config/environment.js';
 import { heapFlagWarnings } from '../config/heap-flags.js';
 import { readSettings, SettingsError, type Settings } from '../config/settings.js';
 import { addon } from '../kafka/addon.js';
-import { logCrash } from '../observe/event-log.js';
+import { logBadSettings, logCrash } from '../observe/event-log.js';
 import { serve } from '../observe/http.js';
 import { createLogger } from '../protocol/logger.js';
 import { endpointsOf } from '../runtime/endpoints.js';
@@ -21,10 +21,7 @@ export async function runWorkerProcess(env: Env): Promise<void> {
     settings = readSettings(env, (name, value) => addon.checkProperty(name, value));
   } catch (error) {
     if (!(error instanceof SettingsError)) throw error;
-    createLogger('info', {}).fatal(
-      { event: 'bad-settings', problems: error.problems },
-      `Bad settings: ${error.problems.join('; ')}`,
-    );
+    logBadSettings(createLogger('info', {}), error.problems);
     process.exit(2);
   }
   await new WorkerProcess(settings).start();

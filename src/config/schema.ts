@@ -1,4 +1,18 @@
-import { address, count, duration, oneOf, size, text, toggle, topic, topics, type Value } from './values.js';
+import {
+  address,
+  count,
+  countOrAuto,
+  duration,
+  oneOf,
+  ordering,
+  rate,
+  size,
+  text,
+  toggle,
+  topic,
+  topics,
+  type Value,
+} from './values.js';
 
 export interface Variable<T> {
   value: Value<T>;
@@ -22,7 +36,7 @@ export const VARIABLES = {
   },
   KEYLANE_TOPICS: {
     value: topics,
-    required: true,
+    shownDefault: 'required, unless there are [routes](routes.md)',
     meaning: 'A list. An entry that starts with `^` is a JavaScript regular expression.',
   },
   KEYLANE_WORKERS: {
@@ -32,14 +46,42 @@ export const VARIABLES = {
   },
   KEYLANE_WORKER_HEAP_BYTES: { value: size(16 * MIB), shownDefault: "Node's", meaning: 'Heap limit of each thread.' },
   KEYLANE_CONCURRENCY: {
-    value: count(1, 100_000),
+    value: countOrAuto(1, 100_000),
     fallback: '256',
-    meaning: 'Most records running at once in the process, whatever the thread count.',
+    meaning:
+      'Most records of a route running at once, whatever the thread count; or [`auto`](limits.md#automatic-concurrency).',
   },
   KEYLANE_ORDERING: {
-    value: oneOf('key', 'partition', 'none'),
+    value: ordering,
     fallback: 'key',
-    meaning: '`key`, `partition` or `none`. Under `key`, records with no key are unordered.',
+    meaning:
+      '`key`, `partition`, `none` or [`header:NAME`](routes.md#ordering-by-a-header). Under `key`, records with no key are unordered.',
+  },
+  KEYLANE_RATE_LIMIT: {
+    value: rate,
+    meaning: '[Records started](limits.md) in the whole group, retries included: `500/s`, `1000/min`.',
+  },
+  KEYLANE_KEY_RATE_LIMIT: { value: rate, meaning: 'The same for each lane.' },
+  KEYLANE_BATCH_RECORDS: {
+    value: count(1, 100_000),
+    fallback: '1000',
+    meaning: 'Most records in a [batch](batches.md).',
+  },
+  KEYLANE_BATCH_BYTES: {
+    value: size(1),
+    fallback: '1MiB',
+    meaning: 'Most bytes in a batch. A larger record goes alone.',
+  },
+  KEYLANE_BATCH_WAIT: { value: duration(0), fallback: '10ms', meaning: 'How long a batch waits to fill.' },
+  KEYLANE_BATCH_CONCURRENCY: {
+    value: count(1, 10_000),
+    shownDefault: 'twice the threads',
+    meaning: 'Most batches of a route running at once.',
+  },
+  KEYLANE_BATCH_KEEP: {
+    value: oneOf('all', 'last'),
+    fallback: 'all',
+    meaning: "`all`, or `last` for a batch that holds only each key's newest record.",
   },
   KEYLANE_BUFFER_BYTES: {
     value: size(16 * KIB),
@@ -82,6 +124,12 @@ export const VARIABLES = {
     value: count(1, 1_000_000),
     fallback: '10',
     meaning: 'Attempts before the dead-letter topic. Refused without one.',
+  },
+  KEYLANE_GIVE_UP_AFTER: {
+    value: duration(1),
+    shownDefault: 'never',
+    meaning:
+      'Dead-letter a record this long after its first failure, in an outage too. Refused without a dead-letter topic.',
   },
   KEYLANE_OUTAGE_DETECTION: {
     value: toggle,

@@ -11,8 +11,12 @@ import { reconcileTimeouts, type Timeouts } from './timeouts.js';
 const MOST_DEFAULT_THREADS = 4;
 const BROKER_SIDE_UNDER_KIP_848 = ['session.timeout.ms', 'heartbeat.interval.ms', 'partition.assignment.strategy'];
 
+export const NO_TOPICS = `KEYLANE_TOPICS is not set, and the handler has no routes. ${VARIABLES.KEYLANE_TOPICS.meaning}`;
+
 export interface Settings {
   variables: Variables;
+  /** The text of those that were set. */
+  typed: ReadonlyMap<string, string>;
   /** What the KAFKA_* variables set, and no defaults. */
   kafka: Properties;
   /** Topics that no pattern reads. */
@@ -53,15 +57,16 @@ export function readSettings(env: Env, check: CheckProperty): Settings {
   if (typed.has('KEYLANE_HANDLER') && !statSync(handlerPath, { throwIfNoEntry: false })?.isFile()) {
     findings.reject('KEYLANE_HANDLER', variables.KEYLANE_HANDLER, `is not a file: looked for ${handlerPath}`);
   }
-  checkDeadLetters(variables, typed, findings);
-  if (variables.KEYLANE_RETRY_BACKOFF > variables.KEYLANE_RETRY_BACKOFF_MAX) {
-    if (typed.has('KEYLANE_RETRY_BACKOFF') && typed.has('KEYLANE_RETRY_BACKOFF_MAX')) {
-      findings.problems.push(
-        'KEYLANE_RETRY_BACKOFF is longer than KEYLANE_RETRY_BACKOFF_MAX: swap them, or raise the most',
-      );
-    } else if (typed.has('KEYLANE_RETRY_BACKOFF')) {
-      variables.KEYLANE_RETRY_BACKOFF_MAX = variables.KEYLANE_RETRY_BACKOFF;
-    }
+  // Whether there are routes, which need no KEYLANE_TOPICS, is known only once a thread has loaded the handler.
+  if (!typed.has('KEYLANE_TOPICS') && !typed.has('KEYLANE_HANDLER')) findings.problems.push(NO_TOPICS);
+  if (
+    variables.KEYLANE_RETRY_BACKOFF > variables.KEYLANE_RETRY_BACKOFF_MAX &&
+    typed.has('KEYLANE_RETRY_BACKOFF') &&
+    typed.has('KEYLANE_RETRY_BACKOFF_MAX')
+  ) {
+    findings.problems.push(
+      'KEYLANE_RETRY_BACKOFF is longer than KEYLANE_RETRY_BACKOFF_MAX: swap them, or raise the most',
+    );
   }
   const blacklist = readBlacklist(kafka['topic.blacklist'] ?? '');
   if (blacklist instanceof Error) findings.reject('KAFKA_TOPIC_BLACKLIST', kafka['topic.blacklist'], blacklist.message);
@@ -72,6 +77,7 @@ export function readSettings(env: Env, check: CheckProperty): Settings {
   const reset = kafka['auto.offset.reset'] ?? 'earliest';
   return {
     variables,
+    typed,
     kafka,
     blacklist,
     handlerPath,
@@ -98,32 +104,6 @@ function parseVariables(typed: Map<string, string>, findings: Findings): Variabl
     return [name, result?.data ?? (fallback === undefined ? undefined : value.parse(fallback))];
   });
   return Object.fromEntries(entries) as Variables;
-}
-
-function checkDeadLetters(variables: Variables, typed: Map<string, string>, findings: Findings): void {
-  const topic = variables.KEYLANE_DEAD_LETTER_TOPIC;
-  const attempts = typed.get('KEYLANE_MAX_ATTEMPTS');
-  if (attempts !== undefined && !typed.has('KEYLANE_DEAD_LETTER_TOPIC')) {
-    findings.reject(
-      'KEYLANE_MAX_ATTEMPTS',
-      attempts,
-      'needs KEYLANE_DEAD_LETTER_TOPIC: with none, a record is retried for ever, never dropped',
-    );
-  }
-  if (topic === undefined) return;
-  for (const entry of variables.KEYLANE_TOPICS ?? []) {
-    if (entry === topic) {
-      findings.reject(
-        'KEYLANE_DEAD_LETTER_TOPIC',
-        topic,
-        'is also read, so its dead letters would go round for ever: take it out of KEYLANE_TOPICS',
-      );
-    } else if (entry.startsWith('^') && new RegExp(entry).test(topic)) {
-      findings.warnings.push(
-        `"${entry}" in KEYLANE_TOPICS matches the dead-letter topic ${topic}, which is left out so that its dead letters do not go round for ever`,
-      );
-    }
-  }
 }
 
 function protocolOf(kafka: Properties, findings: Findings): Settings['protocol'] {

@@ -57,6 +57,40 @@ export function oneOf<const T extends string>(...choices: T[]): Value<T> {
     .pipe(z.enum(choices, `is not one of ${choices.join(', ')}`));
 }
 
+/** A count, or `auto`. */
+export function countOrAuto(least: number, most: number): Value<number | 'auto'> {
+  return reading((typed) => {
+    if (typed.toLowerCase() === 'auto') return 'auto';
+    return (
+      count(least, most).safeParse(typed).data ?? new Error(`is not a whole number from ${least} to ${most}, or auto`)
+    );
+  });
+}
+
+export type Ordering = 'key' | 'partition' | 'none' | `header:${string}`;
+
+/** A header's name keeps its case, as it does in Kafka. */
+export const ordering: Value<Ordering> = reading((typed) => {
+  const header = /^header\s*:\s*([^\0]+)$/is.exec(typed)?.[1];
+  if (header !== undefined) return `header:${header}` as const;
+  const plain = oneOf('key', 'partition', 'none').safeParse(typed).data;
+  return plain ?? new Error('is not one of key, partition, none, or a header such as header:tenant');
+});
+
+const MOST_PER_SECOND = 10_000_000;
+
+/** In records a second. */
+export const rate: Value<number> = reading((typed) => {
+  if (/^[\d.,_ ]+$/.test(typed)) return new Error(`has no unit: write ${typed}/s or ${typed}/min`);
+  const [, amount = '', period = ''] = /^([\d.,_ ]+?) *(?:records? *)?(?:\/|per ) *(\S.*)$/i.exec(typed) ?? [];
+  const records = /^\d*\.\d{1,2}$|^0?\.\d+$/.test(amount) ? Number(amount) : count(0, 2 ** 40).safeParse(amount).data;
+  const periodMs = duration(1).safeParse(/^\d/.test(period) ? period : `1${period}`).data;
+  if (records === undefined || !periodMs) return new Error('is not a rate: write it like 500/s, 1000/min or 50/10s');
+  if (records === 0) return new Error('would start nothing: leave it out for no limit');
+  const perSecond = (1000 * records) / periodMs;
+  return perSecond <= MOST_PER_SECOND ? perSecond : new Error(`is too high: the most is ${MOST_PER_SECOND}/s`);
+});
+
 export const toggle: Value<boolean> = z.stringbool({ error: 'is neither on nor off' });
 
 /** What a shell, Kubernetes or a template should have filled in. */
@@ -67,7 +101,7 @@ const isTopic = (name: string): boolean => /^(?!\.\.?$)[\w.-]{1,249}$/.test(name
 
 export const topic: Value<string> = z.string().refine(isTopic, NOT_A_TOPIC);
 
-function nameOrPattern(entry: string): string | Error {
+export function nameOrPattern(entry: string): string | Error {
   if (isTopic(entry)) return entry;
   if (PLACEHOLDER.test(entry)) return new Error('holds a placeholder that was not expanded: write the name itself');
   if (/^\/.+\/[a-z]*$|[\^*+?\\|([$]/.test(entry)) return readPattern(entry);

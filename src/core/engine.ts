@@ -1,19 +1,17 @@
 import type { Board } from '../protocol/board.js';
 import type { Failure, TopicPartition } from '../protocol/messages.js';
-import { Timers, type CoreSettings, type Ports, type Trigger } from './common/index.js';
-import { Failures } from './failure/index.js';
-import { Intake, LogWatch } from './fetch/index.js';
+import { Timers, type CoreSettings, type Ports, type RouteSettings, type Trigger } from './common/index.js';
+import { LogWatch, type IntakeListener } from './fetch/index.js';
 import { Committer, Ownership, Starter, TopicWatch, type TopicStats } from './group/index.js';
-import { RecordBuffer } from './records/index.js';
-import { Dispatcher, Scheduler } from './schedule/index.js';
-import { countRunning, describePartition, type Rooms, type Snapshot } from './snapshot.js';
+import { partitionFetchBytes, RecordBuffer } from './records/index.js';
+import { Routes, type RouteOf } from './routes.js';
+import { describePartition, describeRoute, type Rooms, type Snapshot } from './snapshot.js';
 import { StallWatch } from './stall-watch.js';
 
 const IDLE_TICK_MS = 100;
 /** A thread that computes cannot say that it has finished something, so its ring is read this often. */
 const BUSY_TICK_MS = 10;
 const CHANGING_TICK_MS = 2;
-const NAMED_RECORDS = 10;
 /** An audit visits every buffered record, which takes a few milliseconds when the buffer is full. */
 const AUDIT_INTERVAL_MS = 10_000;
 
@@ -23,7 +21,7 @@ export class Engine {
   readonly #ports: Ports;
   readonly #timers: Timers;
   readonly #rooms: Rooms;
-  readonly #scheduler: Scheduler;
+  readonly #routes: Routes;
   readonly #ownership: Ownership;
   readonly #logWatch: LogWatch;
   readonly #topicWatch: TopicWatch;
@@ -37,9 +35,13 @@ export class Engine {
     this.#ports = ports;
     const timers = (this.#timers = new Timers(() => ports.nowMs()));
     const buffer = new RecordBuffer();
-    const dispatcher = new Dispatcher(buffer, settings.ordering);
-    const failures = new Failures(settings, ports, timers, buffer, dispatcher);
-    this.#scheduler = new Scheduler(settings, ports, buffer, dispatcher, failures);
+    const intakeListener: IntakeListener = {
+      isSameTopic: (partition, topicId) => topics.confirm(partition, topicId),
+      reset: (partition, { message, truncatedAt }) => ownership.reset(partition, { reason: message, to: truncatedAt }),
+      stopped: (partition) => ownership.fetcherStopped(partition),
+    };
+    const fetchBytes = partitionFetchBytes(settings.bufferBytes);
+    const routes = (this.#routes = new Routes({ ports, timers, buffer, intakeListener, fetchBytes }));
 
     const topics = new TopicWatch(settings, ports, (partition) => ownership.recreated(partition));
     const committer = new Committer(settings, ports, topics, {
@@ -47,23 +49,27 @@ export class Engine {
       unknown: () => ownership.lose('session_timeout'),
     });
     const starter = new Starter(settings, ports, timers, committer, topics);
-    const ownership: Ownership = new Ownership(settings, ports, { records: this.#scheduler, committer, starter });
+    const ownership: Ownership = new Ownership(settings, ports, {
+      records: routes,
+      committer,
+      starter,
+      routeOf: (topic) => routes.indexOf(topic),
+    });
     this.#ownership = ownership;
     this.#topicWatch = topics;
-
-    const intake = new Intake(settings.bufferBytes, ports, buffer, {
-      isSameTopic: (partition, topicId) => topics.confirm(partition, topicId),
-      reset: (partition, { message, truncatedAt }) => ownership.reset(partition, { reason: message, to: truncatedAt }),
-      stopped: (partition) => ownership.fetcherStopped(partition),
-    });
     this.#logWatch = new LogWatch(ports);
-    this.#rooms = { intake, buffer, dispatcher, failures, committer };
+    this.#rooms = { routes, buffer, committer };
     this.#stallWatch = new StallWatch(settings, ports, this.#rooms);
   }
 
   /** By topic. */
   get stats(): ReadonlyMap<string, Readonly<TopicStats>> {
     return this.#ownership.stats;
+  }
+
+  /** Once, before any thread is up. Only a thread can load the handler, so they are not known at first. */
+  setRoutes(routes: readonly RouteSettings[], routeOf: RouteOf): void {
+    this.#routes.set(this.#settings, routes, routeOf);
   }
 
   /** Makes a topic's counts exist, at zero, before any of it is assigned. */
@@ -93,17 +99,18 @@ export class Engine {
   readable(ids: readonly number[]): void {
     for (const id of ids) {
       const partition = this.#ownership.byId(id);
-      if (partition) this.#rooms.intake.fetcherOf(partition).setReadable(true);
+      if (partition) this.#routes.of(partition).intake.fetcherOf(partition).setReadable(true);
     }
   }
 
-  threadUp(thread: number, board: Board): void {
-    this.#scheduler.threadUp(thread, board);
+  /** `boards` are by route. */
+  threadUp(thread: number, boards: readonly Board[]): void {
+    this.#routes.threadUp(thread, boards);
   }
 
   /** `failure` is charged to the record that caused it, once that is known. */
   threadDown(thread: number, failure: Failure): void {
-    this.#scheduler.threadDown(thread, failure);
+    this.#routes.threadDown(thread, failure);
   }
 
   /** Hands over every partition. Keep ticking until `done`, which says whether the final commit was accepted. */
@@ -123,11 +130,11 @@ export class Engine {
 
   /** Checks every room's invariants, and throws an InvariantError for one that is broken. It changes nothing otherwise. */
   audit(): void {
-    const { buffer, failures } = this.#rooms;
+    const { buffer } = this.#rooms;
     try {
       this.#ownership.audit();
       buffer.audit(this.#ownership.owned);
-      this.#scheduler.audit((id, reason) => failures.auditWait(id, reason));
+      this.#routes.audit(this.#ownership.active);
     } catch (error) {
       this.#break(error);
     }
@@ -136,7 +143,8 @@ export class Engine {
   snapshot(): Snapshot {
     const nowMs = this.#ports.nowMs();
     const { owned, changing, identity } = this.#ownership;
-    const { buffer, failures, committer } = this.#rooms;
+    const { buffer, committer } = this.#rooms;
+    const routes = this.#routes.all.map((route) => describeRoute(route, this.#rooms, this.stats));
     return {
       partitions: owned
         .filter(({ state }) => state !== 'gone')
@@ -144,12 +152,13 @@ export class Engine {
           ...describePartition(partition, this.#rooms, nowMs),
           holdup: this.#stallWatch.holdupOf(partition),
         })),
-      running: countRunning(this.#rooms),
-      concurrency: this.#settings.concurrency,
+      routes,
+      running: routes.reduce((sum, route) => sum + route.running, 0),
+      concurrency: routes.reduce((sum, route) => sum + route.concurrency, 0),
       bufferedRecords: buffer.records,
       bufferedBytes: buffer.bytes,
-      outage: failures.outage.active,
-      failing: failures.retries.failing(NAMED_RECORDS),
+      outage: routes.some(({ outage }) => outage),
+      failing: routes.flatMap(({ failing }) => failing),
       leaseHeld: nowMs < committer.leaseUntilMs,
       rebalancing: changing,
       brokerSilentMs: Math.max(0, this.#logWatch.silentMs(nowMs) - this.#settings.fetchWaitMs),
@@ -161,34 +170,33 @@ export class Engine {
 
   #tick(nowMs: number): { records: number; waitMs: number } {
     const ownership = this.#ownership;
-    const scheduler = this.#scheduler;
-    const { intake, buffer, committer } = this.#rooms;
+    const { routes, buffer, committer } = this.#rooms;
     if (nowMs >= this.#auditAtMs) {
       this.#auditAtMs = nowMs + AUDIT_INTERVAL_MS;
       this.audit();
     }
 
-    scheduler.collect(nowMs);
+    routes.collect(ownership.owned, nowMs);
     this.#timers.run(nowMs);
     ownership.tick(nowMs);
     const commitAtMs = committer.tick(ownership.owned, nowMs);
     // Threads are fed before the dequeue, which takes a while, and after it, for what it brought.
-    scheduler.dispatch(ownership.active, committer.leaseUntilMs, committer.limit.bytes);
-    const records = intake.poll(ownership.active, nowMs);
-    if (records > 0) scheduler.dispatch(ownership.active, committer.leaseUntilMs, committer.limit.bytes);
+    routes.dispatch(ownership.active, committer.leaseUntilMs, committer.limit.bytes);
+    const records = routes.poll(nowMs);
+    if (records > 0) routes.dispatch(ownership.active, committer.leaseUntilMs, committer.limit.bytes);
     buffer.flush(this.#ports.kafka);
     this.#logWatch.tick(ownership.active, nowMs);
     this.#topicWatch.tick(ownership.owned, nowMs);
     this.#stallWatch.tick(ownership.owned, nowMs);
 
-    const tickMs = ownership.handingOver ? CHANGING_TICK_MS : scheduler.busy ? BUSY_TICK_MS : IDLE_TICK_MS;
-    const dueAtMs = Math.min(nowMs + tickMs, commitAtMs, this.#timers.nextDueMs, intake.dueAtMs);
+    const tickMs = ownership.handingOver ? CHANGING_TICK_MS : routes.busy ? BUSY_TICK_MS : IDLE_TICK_MS;
+    const dueAtMs = Math.min(nowMs + tickMs, commitAtMs, this.#timers.nextDueMs, routes.dueAtMs);
     return { records, waitMs: Math.max(0, dueAtMs - nowMs) };
   }
 
   #break(error: unknown): never {
     this.#broken = { error };
-    this.#scheduler.setLease(0);
+    this.#routes.setLease(0);
     throw error;
   }
 }

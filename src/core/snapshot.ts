@@ -1,12 +1,15 @@
 import { OVERDUE, RUNNING } from '../protocol/board.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { NONE } from '../protocol/slab.js';
-import type { StallCause } from './common/index.js';
-import type { FailingRecord, Failures } from './failure/index.js';
-import type { Intake } from './fetch/index.js';
-import type { Committer, Partition, PartitionState } from './group/index.js';
+import type { RouteSettings, StallCause } from './common/index.js';
+import type { FailingRecord } from './failure/index.js';
+import type { Committer, Partition, PartitionState, TopicStats } from './group/index.js';
 import { RecordState, type RecordBuffer } from './records/index.js';
-import type { Dispatcher, WaitReason } from './schedule/index.js';
+import type { Route } from './route.js';
+import type { Routes } from './routes.js';
+import type { WaitReason } from './schedule/index.js';
+
+const NAMED_RECORDS = 10;
 
 /** The record that holds a partition's commit point. */
 export interface Blocker {
@@ -37,6 +40,7 @@ export interface Holdup {
 }
 
 export interface PartitionSnapshot extends TopicPartition {
+  route: string;
   state: PartitionState;
   flow: 'fetching' | 'held' | 'paused';
   /** These four are undefined until the partition's start is known. */
@@ -50,8 +54,26 @@ export interface PartitionSnapshot extends TopicPartition {
   holdup?: Holdup;
 }
 
+export interface RouteSnapshot extends Pick<RouteSettings, 'name' | 'ordering'> {
+  /** Those that it has read, or is told by name to read. */
+  topics: string[];
+  batches: boolean;
+  /** Calls, and the most that may run now. */
+  running: number;
+  concurrency: number;
+  autoConcurrency: boolean;
+  runningRecords: number;
+  outage: boolean;
+  failing: FailingRecord[];
+  /** This member's share, in records a second. */
+  rateLimit: number | undefined;
+  bufferedBytes: number;
+}
+
 export interface Snapshot {
   partitions: PartitionSnapshot[];
+  routes: RouteSnapshot[];
+  /** Calls, over all routes. */
   running: number;
   concurrency: number;
   bufferedRecords: number;
@@ -73,24 +95,45 @@ export interface Snapshot {
 
 /** The parts of the engine that know how a partition stands. */
 export interface Rooms {
-  intake: Intake;
+  routes: Routes;
   buffer: RecordBuffer;
-  dispatcher: Dispatcher;
-  failures: Failures;
   committer: Committer;
 }
 
-export function countRunning({ dispatcher }: Rooms): number {
-  return dispatcher.queues.reduce((sum, queue) => sum + queue.tickets(RUNNING, OVERDUE).length, 0);
+export function describeRoute(
+  route: Route,
+  { routes, buffer }: Rooms,
+  stats: ReadonlyMap<string, TopicStats>,
+): RouteSnapshot {
+  const { settings, dispatcher, failures } = route;
+  const firsts = dispatcher.queues.flatMap((queue) =>
+    queue.tickets(RUNNING, OVERDUE).map((ticket) => queue.recordOf[ticket]),
+  );
+  return {
+    name: settings.name,
+    ordering: settings.ordering,
+    topics: [...stats.keys()].filter((topic) => routes.indexOf(topic) === settings.index),
+    batches: settings.batch !== undefined,
+    running: firsts.length,
+    concurrency: dispatcher.limits?.auto?.limit ?? settings.concurrency,
+    autoConcurrency: settings.autoConcurrency === true,
+    runningRecords: firsts.reduce((sum, id) => sum + dispatcher.recordsWith(id).length, 0),
+    outage: failures.outage.active,
+    failing: failures.retries.failing(NAMED_RECORDS),
+    rateLimit: dispatcher.limits?.rate?.perSecond,
+    bufferedBytes: buffer.routeBytes[settings.index],
+  };
 }
 
 export function describePartition(owner: Partition, rooms: Rooms, nowMs: number): PartitionSnapshot {
   const { topic, partition, state, tracker, logEnd } = owner;
-  const { paused, held } = rooms.intake.fetcherOf(owner);
+  const route = rooms.routes.of(owner);
+  const { paused, held } = route.intake.fetcherOf(owner);
   const known = (value: number): number | undefined => (tracker.started ? value : undefined);
   return {
     topic,
     partition,
+    route: route.settings.name,
     state,
     flow: paused || state !== 'active' ? 'paused' : held ? 'held' : 'fetching',
     commitPoint: known(tracker.commitPoint),
@@ -99,13 +142,19 @@ export function describePartition(owner: Partition, rooms: Rooms, nowMs: number)
     backlog: known(tracker.backlog(logEnd)),
     bufferedRecords: tracker.unfinished,
     bufferedBytes: owner.bytes,
-    blocker: tracker.head === NONE ? undefined : describeBlocker(tracker.head, rooms, nowMs),
+    blocker: tracker.head === NONE ? undefined : describeBlocker(tracker.head, rooms.buffer, route, nowMs),
   };
 }
 
-function describeBlocker(id: number, { buffer, dispatcher, failures }: Rooms, nowMs: number): Blocker {
+function describeBlocker(
+  oldest: number,
+  buffer: RecordBuffer,
+  { dispatcher, failures }: Route,
+  nowMs: number,
+): Blocker {
   const { table } = buffer;
   const { lanes } = dispatcher;
+  const id = dispatcher.standInFor(oldest);
   const state = table.stateOf(id);
   const lane = state === RecordState.InLane || state === RecordState.InThread ? lanes.laneOf(id) : undefined;
   const board = lane !== undefined && state === RecordState.InThread ? dispatcher.queueOf(lane).board : undefined;
@@ -120,7 +169,7 @@ function describeBlocker(id: number, { buffer, dispatcher, failures }: Rooms, no
     attempts: table.attemptsOf(id),
     failures: failed?.failures ?? 0,
     errorClass: failed?.failure.name,
-    waitReason: lanes.waitReasonAt(id),
+    waitReason: dispatcher.waitReasonOf(id),
     laneDepth: lane === undefined ? 0 : lanes.depthOf(lane),
   };
 }

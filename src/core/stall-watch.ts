@@ -96,7 +96,8 @@ export class StallWatch {
 
   #causeOf(partition: Partition, endKnown: boolean, nowMs: number): StallCause {
     const { state, tracker, busy } = partition;
-    const { intake, committer, dispatcher, failures } = this.#rooms;
+    const { committer, routes } = this.#rooms;
+    const { intake, dispatcher, failures } = routes.of(partition);
     if (state === 'assigning') return 'start';
     if (state === 'draining') return busy > 0 ? 'slow_handler' : 'handover';
     if (tracker.head === NONE) {
@@ -107,14 +108,17 @@ export class StallWatch {
     if (nowMs >= committer.leaseUntilMs) return 'lease';
     if (dispatcher.queues.length === 0) return 'threads';
     if (failures.outage.active) return 'outage';
-    if (failures.retries.failureOf(tracker.head)) return 'failing_record';
-    return dispatcher.lanes.waitReasonAt(tracker.head) ? 'waiting' : 'slow_handler';
+    const oldest = dispatcher.standInFor(tracker.head);
+    if (failures.retries.failureOf(oldest)) return 'failing_record';
+    return dispatcher.waitReasonOf(oldest) ? 'waiting' : 'slow_handler';
   }
 
   #detailOf(partition: Partition, cause: StallCause): string | undefined {
-    const { committer, intake, dispatcher } = this.#rooms;
+    const { committer, routes } = this.#rooms;
+    const { intake, dispatcher } = routes.of(partition);
     if (cause === 'commit' || cause === 'lease') return committer.problem;
-    const reason = cause === 'waiting' ? dispatcher.lanes.waitReasonAt(partition.tracker.head) : undefined;
+    const reason =
+      cause === 'waiting' ? dispatcher.waitReasonOf(dispatcher.standInFor(partition.tracker.head)) : undefined;
     return reason ? `it ${WAIT_REASONS[reason]}` : (partition.startProblem ?? intake.fetcherOf(partition).problem);
   }
 }

@@ -12,7 +12,7 @@ import type { Plan } from './plan.js';
 import type { Scratch } from '../harness/scratch.js';
 import { Traffic } from '../harness/traffic.js';
 import { until } from '../harness/until.js';
-import { overriding, scratchEnv } from '../harness/user-settings.js';
+import { overriding, scratchEnv, STAND_IN_ENV } from '../harness/user-settings.js';
 
 export const DRILL_HANDLER = createRequire(import.meta.url).resolve('./handler.js');
 const KEYS_A_PARTITION = 50;
@@ -62,7 +62,7 @@ export class Stage {
       ...scratchEnv(group),
       KEYLANE_TOPICS: topic,
       KEYLANE_HANDLER: DRILL_HANDLER,
-      KEYLANE_MAX_ATTEMPTS: undefined,
+      ...STAND_IN_ENV,
       DRILL_HANDLER_MS: String(plan.handlerMs),
       DRILL_STALL_FILE: this.#stallFile,
     };

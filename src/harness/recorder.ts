@@ -12,8 +12,11 @@ export function recorded<State>(handler: Handler<State>): Handler<State> {
   const { HISTORY_FILE = '', HISTORY_MEMBER: member = '', KEYLANE_ORDERING: ordering } = process.env;
   const history = new HistoryFile(HISTORY_FILE);
   let thread = 0;
-  const laneOf = ({ key }: KafkaRecord): string | null =>
-    ordering === 'partition' ? '' : ordering === 'none' ? null : (key?.toString('latin1') ?? null);
+  const header = ordering?.startsWith('header:') ? ordering.slice('header:'.length) : undefined;
+  const laneOf = (record: KafkaRecord): string | null => {
+    if (ordering === 'partition' || ordering === 'none') return ordering === 'none' ? null : '';
+    return ((header === undefined ? null : record.header(header)) ?? record.key)?.toString('latin1') ?? null;
+  };
   const hook =
     (type: 'assigned' | 'revoked' | 'lost', name: 'onAssigned' | 'onRevoked' | 'onLost') =>
     (partitions: TopicPartition[], context: HookContext<State>): unknown => {

@@ -21,6 +21,14 @@ export function overriding(env: Env, changes: Env): Env {
   return { ...Object.fromEntries(kept), ...changes };
 }
 
+/** The changes for a stand-in handler, which has no dead-letter topic, and no dependency that needs a limit. */
+export const STAND_IN_ENV: Env = {
+  KEYLANE_MAX_ATTEMPTS: undefined,
+  KEYLANE_GIVE_UP_AFTER: undefined,
+  KEYLANE_RATE_LIMIT: undefined,
+  KEYLANE_KEY_RATE_LIMIT: undefined,
+};
+
 export function isSet(env: Env, variable: string): boolean {
   return Object.entries(env).some(([name, value]) => canonical(name) === variable && value?.trim());
 }
@@ -41,6 +49,5 @@ export function scratchEnv(group: string): Env {
 export function readUserSettings(env: Env, standIn?: string): Settings {
   const changes: Env = { KAFKA_GROUP_ID: 'unused', KAFKA_GROUP_INSTANCE_ID: undefined };
   if (standIn) changes.KEYLANE_HANDLER = standIn;
-  if (standIn && !isSet(env, 'KEYLANE_TOPICS')) changes.KEYLANE_TOPICS = 'unused';
   return readSettings(overriding(env, changes), (name, value) => addon.checkProperty(name, value));
 }

@@ -60,7 +60,8 @@ export interface NativeClient {
   resume(partitions: readonly TopicPartition[]): NativePartition[];
   seek(positions: Offsets): NativePartition[];
   queued(id: number): number;
-  dequeue(id: number, maxBytes: number, into: RecordColumns): NativeDequeued;
+  dequeue(id: number, maxBytes: number, into: RecordColumns, laneHeader: string | undefined): NativeDequeued;
+  sameKey(id: number, other: number): boolean;
   pack(entries: Int32Array, stride: number): ArrayBuffer;
   release(ids: Int32Array): void;
   commit(request: number, commits: Offsets): number;

@@ -32,7 +32,7 @@ import { GroupEvents } from './group-events.js';
 import type { ClientListener } from './listener.js';
 import { Metadata } from './metadata.js';
 import { Requests } from './requests.js';
-import { Subscription, type SubscriptionOptions } from './subscription.js';
+import { Subscription, type Reading, type SubscriptionOptions } from './subscription.js';
 
 export interface ConsumerListener extends ClientListener {
   /** There is something to poll. */
@@ -130,8 +130,8 @@ export class Consumer implements KafkaPort {
     );
   }
 
-  join(): void {
-    this.subscription.start();
+  join(reading: Reading): void {
+    this.subscription.start(reading);
     this.metadata.keepFresh(() => this.subscription.names);
   }
 
@@ -220,8 +220,12 @@ export class Consumer implements KafkaPort {
     return this.#client.seek(positions).map(({ code }) => code === CODES.ERR_NO_ERROR);
   }
 
-  dequeue({ id }: PartitionRef, maxBytes: number, into: RecordColumns): Dequeued {
-    return dequeuedOf(this.#client.dequeue(id, maxBytes, into));
+  dequeue({ id, topic }: PartitionRef, maxBytes: number, into: RecordColumns): Dequeued {
+    return dequeuedOf(this.#client.dequeue(id, maxBytes, into, this.subscription.laneHeaderOf(topic)));
+  }
+
+  sameKey(id: number, other: number): boolean {
+    return this.#client.sameKey(id, other);
   }
 
   queued({ id }: PartitionRef): number {
@@ -259,6 +263,10 @@ export class Consumer implements KafkaPort {
 
   topicIds(topics: readonly string[], done: Reply<Map<string, string>>): void {
     this.metadata.topicIds(topics, done);
+  }
+
+  partitionCounts(done: Reply<Map<string, number>>): void {
+    this.metadata.partitionCounts(this.subscription.names, done);
   }
 
   /** During a rebalance a subscribe would cancel a rejoin's unsubscribe, so it waits until everything has been revoked. */

@@ -33,7 +33,7 @@ export class GroupReader {
 
   async #connect(group: string): Promise<Consumer> {
     const properties = { ...this.#properties, 'group.id': group };
-    const consumer = await Consumer.create({ properties, topics: [], eager: false });
+    const consumer = await Consumer.create({ properties, eager: false });
     const wake = (): void => (this.#closed ? undefined : consumer.poll());
     consumer.listen({
       wake,

@@ -66,6 +66,15 @@ export class Metadata {
     });
   }
 
+  /** A topic that one answer leaves out keeps its last count: a total that is too small would raise a member's share. */
+  partitionCounts(topics: readonly string[], done: Reply<Map<string, number>>): void {
+    this.topicIds(topics, (ids) => {
+      if (ids instanceof Error) return done(ids);
+      const known = [...this.#topics].filter(([topic]) => topics.includes(topic));
+      done(new Map(known.map(([topic, { leaders }]) => [topic, leaders.length])));
+    });
+  }
+
   /** Infinity for a topic that never deletes by age. It does not call back when the topic's settings cannot be read. */
   retentionMs(topic: string, done: (retentionMs: number) => void): void {
     // Every thread asks for every partition, so those who ask together share one request.

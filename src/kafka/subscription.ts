@@ -5,11 +5,17 @@ const FIRST_RETRY_MS = 500;
 /** With nothing to read yet, or after a failure, the next look comes this soon at the latest. */
 const SOON_MS = 5000;
 
-export interface SubscriptionOptions {
+/** What a member reads. */
+export interface Reading {
   /** Names, and patterns that start with ^. */
   topics: readonly string[];
-  /** Never read by way of a pattern. */
-  deadLetterTopic?: string;
+  /** Whether a pattern may read this topic. */
+  admits?(topic: string): boolean;
+  /** The header whose value stands in for the key, when this topic's lanes are told apart. */
+  laneHeaderOf?(topic: string): string | undefined;
+}
+
+export interface SubscriptionOptions {
   /** librdkafka's topic.blacklist. It would wait for ever for the metadata of such a topic. */
   ignored?: readonly RegExp[];
   /** How often patterns are matched against the cluster's topics. */
@@ -23,9 +29,9 @@ export interface SubscriptionHost {
   unmatched(pattern: string): void;
 }
 
-export function matching(pattern: string, topics: readonly string[], deadLetterTopic: string | undefined): string[] {
+export function matching(pattern: string, topics: readonly string[]): string[] {
   const expression = new RegExp(pattern);
-  return topics.filter((topic) => topic !== deadLetterTopic && expression.test(topic));
+  return topics.filter((topic) => expression.test(topic));
 }
 
 /**
@@ -41,8 +47,9 @@ export class Subscription {
 
   readonly #options: SubscriptionOptions;
   readonly #host: SubscriptionHost;
-  readonly #named: string[];
-  readonly #patterns: string[];
+  #reading: Reading = { topics: [] };
+  #named: string[] = [];
+  #patterns: string[] = [];
   #matched: string[] = [];
   #unmatched: string[] = [];
   #timer: NodeJS.Timeout | undefined;
@@ -51,11 +58,16 @@ export class Subscription {
   constructor(options: SubscriptionOptions, host: SubscriptionHost) {
     this.#options = options;
     this.#host = host;
-    this.#named = options.topics.filter((entry) => !entry.startsWith('^'));
-    this.#patterns = options.topics.filter((entry) => entry.startsWith('^'));
   }
 
-  start(): void {
+  laneHeaderOf(topic: string): string | undefined {
+    return this.#reading.laneHeaderOf?.(topic);
+  }
+
+  start(reading: Reading): void {
+    this.#reading = reading;
+    this.#named = reading.topics.filter((entry) => !entry.startsWith('^'));
+    this.#patterns = reading.topics.filter((entry) => entry.startsWith('^'));
     if (this.#patterns.length > 0) this.#look(0);
     else this.#update();
   }
@@ -81,9 +93,11 @@ export class Subscription {
   }
 
   #match(topics: readonly string[]): void {
-    const { deadLetterTopic, ignored = [] } = this.#options;
-    const visible = topics.filter((topic) => !ignored.some((expression) => expression.test(topic)));
-    const matches = this.#patterns.map((pattern) => matching(pattern, visible, deadLetterTopic));
+    const { ignored = [] } = this.#options;
+    const visible = topics.filter(
+      (topic) => this.#reading.admits?.(topic) !== false && !ignored.some((expression) => expression.test(topic)),
+    );
+    const matches = this.#patterns.map((pattern) => matching(pattern, visible));
     this.#matched = matches.flat();
     this.empty = this.#matched.length + this.#named.length === 0;
     const unmatched = this.#patterns.filter((_, i) => matches[i].length === 0);
@@ -92,7 +106,10 @@ export class Subscription {
       if (this.empty || !this.#unmatched.includes(pattern)) this.#host.unmatched(pattern);
     this.#unmatched = unmatched;
     if (unmatched.length === 0) this.waits = [];
-    else this.#waitFor(`No topic that this worker may see matches ${unmatched.join(' or ')} in KEYLANE_TOPICS.`);
+    else
+      this.#waitFor(
+        `No topic that this worker may see matches ${unmatched.join(' or ')}, in KEYLANE_TOPICS or a route.`,
+      );
   }
 
   #waitFor(sentence: string): void {

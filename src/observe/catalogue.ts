@@ -12,6 +12,7 @@ export interface Entry {
 }
 
 const BY_PARTITION = { topic: [], partition: [] };
+const BY_ROUTE = { route: [] };
 const GROUP_SECONDS = [0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 
 /** Every series that Keylane serves. docs/metrics.md is made from this. */
@@ -85,13 +86,13 @@ export const CATALOGUE = {
   records_total: {
     type: 'counter',
     help: 'Records that have finished, by how.',
-    labels: { topic: [], outcome: ['processed', 'dead_lettered', 'finished_earlier', 'duplicate'] },
+    labels: { topic: [], outcome: ['processed', 'dead_lettered', 'finished_earlier', 'duplicate', 'superseded'] },
   },
   retries_total: { type: 'counter', help: 'Times that a record was run again after a failure.', labels: { topic: [] } },
-  outage: { type: 'gauge', help: '1 while work is held because nearly every key fails.' },
+  outage: { type: 'gauge', help: '1 while the work of any route is held because nearly every key fails.' },
   handler_duration_seconds: {
     type: 'histogram',
-    help: 'How long attempts took, failed ones included.',
+    help: "How long calls took, failed ones included. A batch counts once, under its first record's topic.",
     labels: { topic: [] },
     buckets: DURATION_BOUNDS_SECONDS,
   },
@@ -107,6 +108,39 @@ export const CATALOGUE = {
     type: 'counter',
     help: 'Worker threads that were replaced, by why.',
     labels: { cause: THREAD_DEATHS },
+  },
+
+  route_info: {
+    type: 'gauge',
+    help: 'Always 1. It gives the route of a topic, for joins.',
+    labels: { route: [], topic: [] },
+  },
+  route_outage: {
+    type: 'gauge',
+    help: "1 while a route's work is held because nearly every key fails.",
+    labels: BY_ROUTE,
+  },
+  running_calls: { type: 'gauge', help: 'Calls of its handler that are running. A batch is one.', labels: BY_ROUTE },
+  concurrency_limit: {
+    type: 'gauge',
+    help: 'The most calls that may run now. With `auto` it moves.',
+    labels: BY_ROUTE,
+  },
+  rate_limit_records_per_second: {
+    type: 'gauge',
+    help: "This member's share of a route's rate limit. Absent without one.",
+    labels: BY_ROUTE,
+  },
+  batch_records: {
+    type: 'histogram',
+    help: 'Records in each call of a batch handler.',
+    labels: BY_ROUTE,
+    buckets: [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000],
+  },
+  batch_splits_total: {
+    type: 'counter',
+    help: 'Batches that failed, and ran again in smaller ones.',
+    labels: BY_ROUTE,
   },
 
   worker_heap_bytes: { type: 'gauge', help: "A thread's used heap.", labels: { worker: [] } },

@@ -25,9 +25,11 @@ export function errorFields({ name, message, stack }: Failure): object {
 /** Says in the log what the runtime decided. No line holds a key, a value or a header. */
 export class EventLog {
   readonly #log: Logger;
+  readonly #routeOf: (topic: string) => string | undefined;
   readonly #limiter = new LogLimiter();
 
-  constructor(log: Logger) {
+  constructor(log: Logger, routeOf: (topic: string) => string | undefined) {
+    this.#routeOf = routeOf;
     this.#log = log;
   }
 
@@ -49,9 +51,10 @@ export class EventLog {
   }
 
   event(event: CoreEvent): void {
+    if (event.type === 'batch') return;
     const log = this.#log;
     const { type, ...rest } = event;
-    const fields = { event: type, ...rest };
+    const fields = { event: type, route: 'topic' in event ? this.#routeOf(event.topic) : undefined, ...rest };
     switch (event.type) {
       case 'ownership':
         return this.#ownership(event.change);
@@ -113,6 +116,11 @@ export class EventLog {
         const retryInMs = event.retryInMs && Math.round(event.retryInMs);
         return this.#aboutRecord('warn', event, { ...fields, retryInMs }, message);
       }
+      case 'batch-split': {
+        const message = 'A batch failed, and its records run again in smaller ones; none is charged for this';
+        const all = { ...fields, failure: undefined, ...errorFields(event.failure) };
+        return this.#limited('warn', `${type} ${event.route}`, RECORD_LINES, all, message);
+      }
       case 'dead-lettered':
         return this.#aboutRecord('error', event, fields, 'A record went to the dead-letter topic');
       case 'dead-letter-failed':
@@ -124,8 +132,8 @@ export class EventLog {
           'A dead letter was not accepted, so its record stays uncommitted; trying again. Check that KEYLANE_DEAD_LETTER_TOPIC exists, may be written, and takes records of this size',
         );
       case 'stalled':
-        return log[event.cause === 'slow_handler' ? 'warn' : 'error'](
-          { ...fields, partitions: names(event.partitions) },
+        return log[event.cause === 'slow_handler' || event.cause === 'waiting' ? 'warn' : 'error'](
+          { ...fields, route: this.#routeOf(event.partitions[0].topic), partitions: names(event.partitions) },
           `Stalled. ${explainHoldup(event.partitions, event.cause, event.detail)}`,
         );
       case 'stall-ended':
@@ -178,4 +186,8 @@ export function logCrash(log: Logger, err: unknown): void {
     { event: 'fatal', cause: 'invariant', err },
     `Keylane has found its own state wrong (${err.message}), and stops without committing. Nothing is lost: please report this line`,
   );
+}
+
+export function logBadSettings(log: Logger, problems: readonly string[]): void {
+  log.fatal({ event: 'bad-settings', problems }, `Bad settings: ${problems.join('; ')}`);
 }

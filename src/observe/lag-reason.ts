@@ -1,4 +1,4 @@
-import { nameOf, type CoreSettings } from '../core/common/index.js';
+import { nameOf, type RouteSettings } from '../core/common/index.js';
 import { OUTAGE_LANES } from '../core/failure/index.js';
 import type { Blocker, PartitionSnapshot, Snapshot } from '../core/index.js';
 import { counted, figure, span } from './wording.js';
@@ -26,6 +26,7 @@ export type Reason =
   | 'hot_partition'
   | 'slow_dependency'
   | 'busy_threads'
+  | 'rate_limit'
   | 'outage'
   | 'rebalance'
   | 'unreachable_broker'
@@ -44,7 +45,9 @@ export type Phase = 'starting' | 'running' | 'stopping' | 'failed';
 
 export interface Evidence {
   phase: Phase;
-  ordering: CoreSettings['ordering'];
+  ordering: RouteSettings['ordering'];
+  /** What bounds the calls that run at once, if not KEYLANE_CONCURRENCY. */
+  slots?: string;
   now: Snapshot;
   /** From at least LAG_WINDOW_MS ago. */
   before: Snapshot | undefined;
@@ -74,12 +77,32 @@ const PROBLEMS: [cause: string, reason: Reason, sentence: string][] = [
   ['missing_topic', 'missing_topic', 'A topic in KEYLANE_TOPICS does not exist: its work starts when it appears.'],
 ];
 
-/** Answers "why am I lagging?". Of several true answers it gives the one that must be mended first. */
-export function explainLag(evidence: Evidence): Verdict {
+/** Of the routes' answers, the first of these is the worker's. */
+const URGENCY: Reason[] = [
+  'outage',
+  'stuck_record',
+  'busy_threads',
+  'slow_dependency',
+  'hot_key',
+  'hot_partition',
+  'slow_fetch',
+  'rebalance',
+  'rate_limit',
+];
+
+/**
+ * Answers "why am I lagging?". Of several true answers it gives the one that must be mended first. A worker with several
+ * routes passes what `aboutWork` says of each.
+ */
+export function explainLag(evidence: Evidence, routes: readonly (Verdict & { name: string })[] = []): Verdict {
   const { phase } = evidence;
   if (phase === 'starting') return verdict('starting', "Starting: the threads are running the handler's setup.");
   if (phase !== 'running') return verdict('stopping', 'Stopping: draining, committing and leaving the group.');
-  return aboutKafka(evidence) ?? aboutGroup(evidence) ?? aboutWork(evidence);
+  const general = aboutKafka(evidence) ?? aboutGroup(evidence);
+  if (general || routes.length === 0) return general ?? aboutWork(evidence);
+  const worst = URGENCY.flatMap((reason) => routes.filter((route) => route.reason === reason)).at(0);
+  const { reason, sentence } = worst ?? routes[0];
+  return verdict(reason, worst && routes.length > 1 ? `Route ${worst.name}. ${sentence}` : sentence);
 }
 
 function aboutKafka({ now, unassignedMs, problemAgesMs }: Evidence): Verdict | undefined {
@@ -119,7 +142,7 @@ function aboutGroup({ now, before, unassignedMs }: Evidence): Verdict | undefine
   return undefined;
 }
 
-function aboutWork(evidence: Evidence): Verdict {
+export function aboutWork(evidence: Evidence): Verdict {
   const { now, before } = evidence;
   if (now.outage) return aboutOutage(now);
   const earlier = new Map(before?.partitions.map((partition) => [nameOf(partition), partition]));
@@ -133,7 +156,7 @@ function aboutWork(evidence: Evidence): Verdict {
       behind.push({ ...partition, lag, backlog, moved: commitPoint !== then.commitPoint });
   }
   behind.sort((a, b) => b.backlog - a.backlog);
-  if (behind.length > 0) return aboutStuck(evidence, behind) ?? aboutCapacity(evidence, behind);
+  if (behind.length > 0) return aboutStuck(evidence, behind) ?? aboutLimits(behind) ?? aboutCapacity(evidence, behind);
   return inherited > 0
     ? verdict('rebalance', `A rebalance has just brought partitions with ${counted(inherited, 'record')} to do.`)
     : verdict('none', `Not lagging: all that was in the log ${span(LAG_WINDOW_MS)} ago has finished.`);
@@ -169,6 +192,22 @@ function aboutStuck({ now, finished, attemptMs = 0 }: Evidence, behind: readonly
   return verdict('stuck_record', `A stuck record: offset ${offset} of ${nameOf(worst)} ${conduct} and ${holds}.`);
 }
 
+function aboutLimits(behind: readonly Behind[]): Verdict | undefined {
+  const limited = behind.find(
+    ({ blocker }) => blocker?.waitReason === 'rate_limit' || blocker?.waitReason === 'key_rate_limit',
+  );
+  if (!limited?.blocker) return undefined;
+  const left = counted(
+    behind.reduce((sum, { backlog }) => sum + backlog, 0),
+    'record',
+  );
+  const who =
+    limited.blocker.waitReason === 'rate_limit'
+      ? "this worker has used its share of the group's rate limit"
+      : `the key of offset ${limited.blocker.offset} in ${nameOf(limited)} has used its rate limit`;
+  return verdict('rate_limit', `Held by a limit: ${who}, with ${left} to do.`);
+}
+
 function aboutCapacity(evidence: Evidence, behind: readonly Behind[]): Verdict {
   const { now, finished, meanRunning, attemptMs, busyRatios } = evidence;
   const backlog = behind.reduce((sum, partition) => sum + partition.backlog, 0);
@@ -188,7 +227,7 @@ function aboutCapacity(evidence: Evidence, behind: readonly Behind[]): Verdict {
   }
   const pace = finished > 0 && attemptMs !== undefined ? `each takes ${span(attemptMs)}` : 'none has finished lately';
   if (meanRunning >= FULL_RATIO * now.concurrency) {
-    const slots = `KEYLANE_CONCURRENCY (${now.concurrency}) is used up by records that wait`;
+    const slots = `${evidence.slots ?? 'KEYLANE_CONCURRENCY'} (${now.concurrency}) is used up by records that wait`;
     return verdict('slow_dependency', `A slow dependency: ${slots}, and ${pace}, with ${left}.`);
   }
   const usual = attemptMs !== undefined && (deepest.blocker?.runningMs ?? 0) < HANG_FACTOR * attemptMs;

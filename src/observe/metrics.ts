@@ -66,7 +66,11 @@ export class Metrics {
 
   event(event: CoreEvent): void {
     const series = this.#series;
-    if (event.type === 'commit') {
+    if (event.type === 'batch') {
+      series.batch_records.observe({ route: event.route }, event.records);
+    } else if (event.type === 'batch-split') {
+      series.batch_splits_total.inc({ route: event.route });
+    } else if (event.type === 'commit') {
       series.commits_total.inc({ result: event.result });
     } else if (event.type === 'rebalance') {
       series.rebalances_total.inc({ trigger: event.trigger });
@@ -86,7 +90,9 @@ export class Metrics {
 
   async render(): Promise<string> {
     const threads = this.#readings.threads();
-    this.#readPartitions(this.#readings.snapshot());
+    const snapshot = this.#readings.snapshot();
+    this.#readPartitions(snapshot);
+    this.#readRoutes(snapshot);
     this.#readTopics();
     this.#readThreads(threads);
     const own = this.#handlerMetrics.sum(threads.map(({ metrics }) => metrics));
@@ -105,7 +111,6 @@ export class Metrics {
       series.stalled_partitions.set({ cause }, stalls.filter((each) => each === cause).length);
     series.group_generation.set(snapshot.generation);
     series.outage.set(Number(snapshot.outage));
-    series.running_records.set(snapshot.running);
     series.buffered_records.set(snapshot.bufferedRecords);
     series.buffered_bytes.set(snapshot.bufferedBytes);
     // A partition's series leave with it.
@@ -120,6 +125,19 @@ export class Metrics {
     }
   }
 
+  #readRoutes({ routes }: Snapshot): void {
+    const series = this.#series;
+    series.running_records.set(routes.reduce((sum, route) => sum + route.runningRecords, 0));
+    for (const { name: route, topics, batches, outage, running, concurrency, rateLimit } of routes) {
+      for (const topic of topics) series.route_info.set({ route, topic }, 1);
+      series.route_outage.set({ route }, Number(outage));
+      series.running_calls.set({ route }, running);
+      series.concurrency_limit.set({ route }, concurrency);
+      if (rateLimit !== undefined) series.rate_limit_records_per_second.set({ route }, rateLimit);
+      if (batches) series.batch_splits_total.inc({ route }, 0);
+    }
+  }
+
   #readTopics(): void {
     const { records_total: records, retries_total: retries } = this.#series;
     records.reset();
@@ -129,6 +147,7 @@ export class Metrics {
       records.inc({ topic, outcome: 'dead_lettered' }, stats.deadLettered);
       records.inc({ topic, outcome: 'finished_earlier' }, stats.finishedEarlier);
       records.inc({ topic, outcome: 'duplicate' }, stats.duplicate);
+      records.inc({ topic, outcome: 'superseded' }, stats.superseded);
       retries.inc({ topic }, stats.retries);
     }
   }

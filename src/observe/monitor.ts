@@ -2,51 +2,44 @@ import type { CoreEvent, Wait } from '../core/common/index.js';
 import type { PartitionSnapshot, Snapshot } from '../core/index.js';
 import type { Cause } from '../kafka/errors.js';
 import { monotonicMs } from '../protocol/clock.js';
-import { explainLag, LAG_WINDOW_MS, type Evidence, type Phase } from './lag-reason.js';
+import { aboutWork, explainLag, LAG_WINDOW_MS, type Evidence, type Phase } from './lag-reason.js';
 import type { Identity, Readings } from './metrics.js';
-import type { ChangeStatus, PartitionStatus, Point, Status } from './status.js';
+import { finishedOf, RouteMeter } from './route-meter.js';
+import type { ChangeStatus, PartitionStatus, Point, RouteStatus, Status } from './status.js';
 import { headlineOf, waitsOf } from './waits.js';
 
 const SAMPLE_MS = 1000;
 const MOST_POINTS = 300;
 const MOST_CHANGES = 20;
-/** The usual time of an attempt is the mean of about this many. */
-const USUAL_ATTEMPTS = 100;
 /** An assignment disproves these. It says nothing of a topic that is missing or forbidden. */
 const ADMISSION_CAUSES: Cause[] = ['unreachable', 'authentication', 'tls', 'strategy'];
 
-interface Totals {
-  finished: number;
-  attempts: number;
-  attemptsMs: number;
-}
-
-interface Sample extends Totals {
+interface Sample {
   atMs: number;
   snapshot: Snapshot;
+  finished: number;
 }
 
 /** Remembers the last minutes, and makes /status from them. The poll loop drives it, so it wakes nothing. */
 export class Monitor {
   readonly #identity: Identity;
-  readonly #ordering: Evidence['ordering'];
   readonly #readings: Readings;
   readonly #otherWaits: () => Wait[];
   /** The first is the newest that is a whole window old, once there is one. */
   readonly #samples: Sample[] = [];
+  /** By route. */
+  readonly #meters: RouteMeter[] = [];
   readonly #history: Point[] = [];
   readonly #changes: ChangeStatus[] = [];
   readonly #problemsAtMs = new Map<Cause, number>();
   #unassignedSinceMs: number | undefined = monotonicMs();
-  #attemptMs: number | undefined;
   #polledAtMs: number | undefined;
   #longestPollMs = 0;
   #sampleDueMs = 0;
 
-  constructor(identity: Identity, ordering: Evidence['ordering'], readings: Readings, otherWaits: () => Wait[]) {
+  constructor(identity: Identity, readings: Readings, otherWaits: () => Wait[]) {
     this.#otherWaits = otherWaits;
     this.#identity = identity;
-    this.#ordering = ordering;
     this.#readings = readings;
   }
 
@@ -89,8 +82,10 @@ export class Monitor {
     const waits = waitsOf(now);
     for (const { what, sentence, sinceMs } of this.#otherWaits())
       waits.push({ what, stalled: false, forMs: Math.round(monotonicMs() - sinceMs), sentence });
+    const evidence = this.#evidence(phase, now, threads);
+    const routes = this.#routes(evidence);
     return {
-      ...headlineOf(explainLag(this.#evidence(phase, now, threads)), waits),
+      ...headlineOf(explainLag(evidence, routes), waits),
       waits,
       timestampMs,
       phase,
@@ -105,6 +100,7 @@ export class Monitor {
       concurrency: now.concurrency,
       bufferedBytes: now.bufferedBytes,
       threads,
+      routes,
       partitions: now.partitions
         .map((partition) => partitionStatus(partition, timestampMs))
         .sort((a, b) => a.topic.localeCompare(b.topic) || a.partition - b.partition),
@@ -113,17 +109,50 @@ export class Monitor {
     };
   }
 
+  #routes(general: Evidence): RouteStatus[] {
+    return general.now.routes.map((route, index) => {
+      const meter = (this.#meters[index] ??= new RouteMeter());
+      const evidence = meter.evidence(monotonicMs(), route, general, this.#readings.stats());
+      const {
+        name,
+        topics,
+        batches,
+        running,
+        concurrency,
+        autoConcurrency,
+        runningRecords,
+        outage,
+        rateLimit,
+        bufferedBytes,
+      } = route;
+      const fields = {
+        name,
+        topics,
+        batches,
+        running,
+        concurrency,
+        autoConcurrency,
+        runningRecords,
+        outage,
+        rateLimit,
+        bufferedBytes,
+      };
+      return { ...fields, backlog: total(evidence.now, 'backlog'), ...aboutWork(evidence) };
+    });
+  }
+
+  /** About the worker as a whole. How records fare is each route's own. */
   #evidence(phase: Phase, now: Snapshot, threads: Status['threads']): Evidence {
     const nowMs = monotonicMs();
     const first = this.#samples.at(0);
     return {
       phase,
-      ordering: this.#ordering,
+      ordering: 'key',
       now,
       before: first && nowMs - first.atMs >= LAG_WINDOW_MS ? first.snapshot : undefined,
-      finished: this.#totals().finished - (first?.finished ?? 0),
-      meanRunning: mean([...this.#samples.slice(1).map(({ snapshot }) => snapshot.running), now.running]),
-      attemptMs: this.#attemptMs,
+      finished: 0,
+      meanRunning: now.running,
+      attemptMs: undefined,
       // A thread first reports its heap when it is set up.
       busyRatios: threads.filter(({ heapBytes }) => heapBytes > 0).map(({ busyRatio }) => busyRatio),
       unassignedMs: this.#unassignedSinceMs === undefined ? undefined : nowMs - this.#unassignedSinceMs,
@@ -134,18 +163,17 @@ export class Monitor {
   #sample(atMs: number): void {
     const samples = this.#samples;
     const last = samples.at(-1);
-    const sample = { atMs, snapshot: this.#readings.snapshot(), ...this.#totals() };
+    const snapshot = this.#readings.snapshot();
+    const stats = this.#readings.stats();
+    const sample = { atMs, snapshot, finished: [...stats.values()].reduce((sum, each) => sum + finishedOf(each), 0) };
+    snapshot.routes.forEach((route, index) =>
+      (this.#meters[index] ??= new RouteMeter()).sample(atMs, route, snapshot, stats),
+    );
     this.#sampleDueMs = atMs + SAMPLE_MS;
     samples.push(sample);
     while (samples.length > 1 && atMs - samples[1].atMs >= LAG_WINDOW_MS) samples.shift();
     if (!last) return;
 
-    const attempts = sample.attempts - last.attempts;
-    if (attempts > 0) {
-      const meanMs = (sample.attemptsMs - last.attemptsMs) / attempts;
-      const weight = Math.min(1, attempts / Math.min(sample.attempts, USUAL_ATTEMPTS));
-      this.#attemptMs = weight * meanMs + (1 - weight) * (this.#attemptMs ?? 0);
-    }
     this.#history.push({
       timestampMs: Date.now(),
       recordsPerSecond: tenths((1000 * (sample.finished - last.finished)) / (atMs - last.atMs)),
@@ -154,16 +182,6 @@ export class Monitor {
     });
     if (this.#history.length > MOST_POINTS) this.#history.shift();
     this.#longestPollMs = 0;
-  }
-
-  #totals(): Totals {
-    const totals = { finished: 0, attempts: 0, attemptsMs: 0 };
-    for (const stats of this.#readings.stats().values()) {
-      totals.finished += stats.processed + stats.duplicate + stats.deadLettered;
-      totals.attempts += stats.durations.reduce((a, b) => a + b);
-      totals.attemptsMs += stats.durationSumMs;
-    }
-    return totals;
   }
 
   #forget(causes: readonly Cause[]): void {

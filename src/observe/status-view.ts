@@ -27,7 +27,7 @@ export function figuresOf(status: Status): [label: string, value: string][] {
   ];
 }
 
-export function tablesOf({ partitions, changes, waits = [], timestampMs }: Status): TableView[] {
+export function tablesOf({ partitions, changes, waits = [], routes = [], timestampMs }: Status): TableView[] {
   const shown = <T>(value: T | undefined, show: (value: T) => string = String): string =>
     value === undefined ? '' : show(value);
   const named = (moved: ChangeStatus['partitions']): string => {
@@ -77,6 +77,19 @@ export function tablesOf({ partitions, changes, waits = [], timestampMs }: Statu
       rows: waits.map(({ forMs, stalled, sentence }) => [
         shown(forMs, span),
         stalled ? 'stalled' : 'waiting',
+        sentence,
+      ]),
+    },
+    {
+      title: 'Routes',
+      empty: 'The handler has not loaded yet.',
+      head: ['Route', 'Running', 'Left to do', 'Rate limit', 'State'],
+      numeric: [1, 2, 3],
+      rows: routes.map(({ name, batches, running, concurrency, autoConcurrency, backlog, rateLimit, sentence }) => [
+        name,
+        `${figure(running)} of ${figure(concurrency)}${batches ? ' batches' : autoConcurrency ? ', auto' : ''}`,
+        figure(backlog),
+        shown(rateLimit, (perSecond) => `${Number(perSecond.toPrecision(3))}/s`),
         sentence,
       ]),
     },

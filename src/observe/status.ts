@@ -1,6 +1,6 @@
 import type { OwnershipChange, StallCause, Wait } from '../core/common/index.js';
-import type { Blocker, PartitionSnapshot } from '../core/index.js';
-import type { Phase, Reason } from './lag-reason.js';
+import type { Blocker, PartitionSnapshot, RouteSnapshot } from '../core/index.js';
+import type { Phase, Reason, Verdict } from './lag-reason.js';
 
 /** One second of a worker's life. */
 export interface Point {
@@ -13,6 +13,10 @@ export interface Point {
 
 export interface PartitionStatus extends Omit<PartitionSnapshot, 'blocker'> {
   blocker?: Omit<Blocker, 'timestampMs'> & { ageMs?: number };
+}
+
+export interface RouteStatus extends Verdict, Omit<RouteSnapshot, 'failing' | 'ordering'> {
+  backlog: number;
 }
 
 export interface ChangeStatus extends Pick<OwnershipChange, 'kind' | 'trigger' | 'generation' | 'partitions'> {
@@ -50,6 +54,7 @@ export interface Status {
   concurrency: number;
   bufferedBytes: number;
   threads: { busyRatio: number; heapBytes: number }[];
+  routes: RouteStatus[];
   partitions: PartitionStatus[];
   /** The newest first. */
   changes: ChangeStatus[];

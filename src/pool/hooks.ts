@@ -1,5 +1,5 @@
 import { nameOf, type Assignment } from '../core/common/index.js';
-import type { Failure, TopicPartition } from '../protocol/messages.js';
+import type { Failure, Routed } from '../protocol/messages.js';
 import type { Supervisor } from './supervisor.js';
 import type { Answer, Thread } from './thread.js';
 
@@ -55,7 +55,7 @@ export class Hooks {
     return (await Promise.all(answers)).find(Boolean);
   }
 
-  async startOffset(partition: TopicPartition & { committed: number | undefined }): Promise<Answer> {
+  async startOffset(partition: Routed & { committed: number | undefined }): Promise<Answer> {
     for (;;) {
       const serving = this.#serving();
       if (serving.length > 0) return serving[this.#turn++ % serving.length].call({ name: 'startOffset', partition });

@@ -1,6 +1,7 @@
 import type { EventLoopUtilization } from 'node:perf_hooks';
 import type { Assignment, ThreadsPort, Wait } from '../core/common/index.js';
-import type { AbortReason, Failure, PartitionHook, ThreadStats, TopicPartition } from '../protocol/messages.js';
+import type { AbortReason, BatchReport, Failure, PartitionHook, Routed, ThreadStats } from '../protocol/messages.js';
+import { Slab } from '../protocol/slab.js';
 import { Hooks } from './hooks.js';
 import { Supervisor, type Introduce, type PoolOptions, type SupervisorListener } from './supervisor.js';
 import type { Thread } from './thread.js';
@@ -63,18 +64,18 @@ export class Pool implements ThreadsPort {
     }));
   }
 
-  send(thread: number, entries: Int32Array): void {
-    this.#supervisors[thread].thread?.send(this.#listener.pack(entries));
+  send(thread: number, entries: Int32Array, route: number): void {
+    this.#supervisors[thread].thread?.send(Slab.address(this.#listener.pack(entries), route));
   }
 
-  abort(thread: number, ticket: number, reason: AbortReason): void {
-    this.#supervisors[thread].thread?.post({ type: 'abort', ticket, reason });
+  abort(thread: number, ticket: number, reason: AbortReason, route: number): void {
+    this.#supervisors[thread].thread?.post({ type: 'abort', route, ticket, reason });
   }
 
-  takeFailure(thread: number, ticket: number): Failure {
+  takeFailure(thread: number, ticket: number, route: number): Failure | BatchReport {
     const found = this.#supervisors[thread].thread;
     if (!found) throw new Error(`thread ${thread} is gone`);
-    return found.takeFailure(ticket);
+    return found.takeFailure(route, ticket);
   }
 
   kill(thread: number): void {
@@ -92,11 +93,11 @@ export class Pool implements ThreadsPort {
   }
 
   startOffset(
-    { topic, partition }: TopicPartition,
+    { topic, partition, route }: Routed,
     committed: number | undefined,
     done: (offset: number | undefined, failure?: Failure) => void,
   ): void {
-    void this.#hooks.startOffset({ topic, partition, committed }).then(({ offset, failure }) => {
+    void this.#hooks.startOffset({ topic, partition, route, committed }).then(({ offset, failure }) => {
       done(offset, failure);
       this.#listener.wake();
     });

@@ -3,7 +3,7 @@ import { Restarts } from '../core/failure/index.js';
 import { slotsOf, ticketsFor } from '../core/schedule/index.js';
 import { createBoard, type Board } from '../protocol/board.js';
 import { monotonicMs } from '../protocol/clock.js';
-import type { Failure, ThreadStats, ThreadTask } from '../protocol/messages.js';
+import type { Failure, RouteDescription, RouteInThread, ThreadStats, ThreadTask } from '../protocol/messages.js';
 import type { Death } from './launch.js';
 import { Thread, type ThreadListener } from './thread.js';
 
@@ -14,14 +14,20 @@ export interface PoolOptions extends Pick<
   'handlerPath' | 'addonPath' | 'group' | 'logLevel' | 'logBindings'
 > {
   threads: number;
-  concurrency: number;
   heapBytes: number | undefined;
   setupTimeoutMs: number | undefined;
 }
 
+/** What a thread must know of a route that it serves. */
+export interface PoolRoute extends Pick<RouteInThread, 'exported' | 'name'> {
+  concurrency: number;
+}
+
 export interface SupervisorListener extends Pick<ThreadListener, 'wake' | 'produce' | 'timeZone' | 'retention'> {
-  /** The thread can take records. */
-  up(thread: number, board: Board): void;
+  /** A thread has loaded the module. Returns the routes to serve, or why they will not do. */
+  loaded(routes: RouteDescription[]): readonly PoolRoute[] | Failure;
+  /** The thread can take records. `boards` are by route. */
+  up(thread: number, boards: Board[]): void;
   /** The thread has stopped, and another starts in `retryInMs`. `stats` are its last. */
   down(thread: number, death: Death, stats: ThreadStats, retryInMs: number): void;
   /** The thread has been missing for a long time. Once for each absence. */
@@ -90,10 +96,9 @@ export class Supervisor {
 
   #spawn(): void {
     if (this.#retired) return;
-    const { threads, concurrency, heapBytes, handlerPath, addonPath, group, logLevel, logBindings } = this.#options;
-    const slots = slotsOf(this.#index, threads, concurrency);
-    const board = createBoard(ticketsFor(slots));
-    const place = { board, slots, workerIndex: this.#index, workerCount: threads };
+    const { threads, heapBytes, handlerPath, addonPath, group, logLevel, logBindings } = this.#options;
+    const place = { workerIndex: this.#index, workerCount: threads };
+    let routes: RouteInThread[] = [];
     const bornAtMs = monotonicMs();
     const thread: Thread = new Thread({ handlerPath, addonPath, group, logLevel, logBindings, ...place }, heapBytes, {
       wake: () => this.#listener.wake(),
@@ -102,11 +107,23 @@ export class Supervisor {
       produce: (record, done) => {
         if (!this.#retired) this.#listener.produce(record, done);
       },
+      loaded: (descriptions) => {
+        const served = this.#listener.loaded(descriptions);
+        if ('kind' in served) return served;
+        return (routes = served.map(({ exported, name, concurrency }) => {
+          const slots = slotsOf(this.#index, threads, concurrency);
+          return { exported, name, slots, board: createBoard(ticketsFor(slots)) };
+        }));
+      },
       ready: () =>
         this.#introduce(thread, (failure) => {
           if (thread.ending || this.#retired) return;
           if (failure) thread.kill({ cause: 'setup', failure: { ...failure, message: onAssignedThrew(failure) } });
-          else this.#up(board, bornAtMs);
+          else
+            this.#up(
+              routes.map(({ board }) => board),
+              bornAtMs,
+            );
         }),
       died: (death) => this.#died(thread, death),
     });
@@ -116,12 +133,12 @@ export class Supervisor {
     if (limitMs !== undefined) this.#timer = setTimeout(() => this.#timedOut(thread, limitMs), limitMs);
   }
 
-  #up(board: Board, bornAtMs: number): void {
+  #up(boards: Board[], bornAtMs: number): void {
     clearTimeout(this.#timer);
     this.#upAtMs = monotonicMs();
     this.#absence = undefined;
     this.#restarts.setUp(this.#upAtMs - bornAtMs);
-    this.#listener.up(this.#index, board);
+    this.#listener.up(this.#index, boards);
     this.#onFirstLife?.();
     this.#onFirstLife = undefined;
   }

@@ -1,13 +1,17 @@
 import { MessageChannel, receiveMessageOnPort, type MessagePort, type Worker } from 'node:worker_threads';
-import { plain, type Assignment } from '../core/common/index.js';
+import type { Assignment } from '../core/common/index.js';
 import { createFate, hasAborted, isEnding, markEnding } from '../protocol/fate.js';
 import type {
+  BatchReport,
   Call,
   CallName,
   Failure,
   FromThread,
   OutgoingRecord,
   PartitionHook,
+  Routed,
+  RouteDescription,
+  RouteInThread,
   ThreadStats,
   ThreadTask,
   ToThread,
@@ -22,6 +26,8 @@ export interface Answer {
 }
 
 export interface ThreadListener {
+  /** The module is loaded. Returns the routes to set up, or why they will not do. */
+  loaded(routes: RouteDescription[]): RouteInThread[] | Failure;
   /** The handler is loaded and set up. */
   ready(): void;
   /** The thread runs nothing more. */
@@ -47,7 +53,8 @@ export class Thread {
   readonly #port: MessagePort;
   readonly #fate = createFate();
   readonly #worker: Worker | undefined;
-  readonly #failures = new Map<number, Failure>();
+  /** By route and ticket. */
+  readonly #failures = new Map<string, Failure | BatchReport>();
   readonly #answers = new Map<number, (answer: Answer) => void>();
   /** By epoch: the `onAssigned` call of each partition that the thread has been told of. */
   readonly #assigned = new Map<number, Promise<Answer>>();
@@ -93,11 +100,12 @@ export class Thread {
   }
 
   /** The ring can be read before the message that was posted ahead of it has been delivered. */
-  takeFailure(ticket: number): Failure {
-    while (!this.#failures.has(ticket) && this.#receiveNow());
-    const failure = this.#failures.get(ticket);
+  takeFailure(route: number, ticket: number): Failure | BatchReport {
+    const key = `${route} ${ticket}`;
+    while (!this.#failures.has(key) && this.#receiveNow());
+    const failure = this.#failures.get(key);
     if (!failure) throw new Error(`no failure was reported for ticket ${ticket}`);
-    this.#failures.delete(ticket);
+    this.#failures.delete(key);
     return failure;
   }
 
@@ -136,11 +144,11 @@ export class Thread {
       // Whatever onAssigned is still taking, this hook is there to give back.
       await Promise.all(pending);
       for (const { epoch } of due) this.#known.delete(epoch);
-      return due.length > 0 ? (await this.call({ name, partitions: plain(due) })).failure : undefined;
+      return due.length > 0 ? (await this.call({ name, partitions: routed(due) })).failure : undefined;
     }
     if (due.length > 0) {
       for (const { epoch, topic, partition } of due) this.post({ type: 'partition', epoch, topic, partition });
-      const answer = this.call({ name, partitions: plain(due) });
+      const answer = this.call({ name, partitions: routed(due) });
       for (const { epoch } of due) assigned.set(epoch, answer);
       void answer.then(({ failure }) => {
         for (const { epoch } of due) {
@@ -174,9 +182,13 @@ export class Thread {
   #receive(message: FromThread): void {
     if (message === null) return this.#listener.wake();
     switch (message.type) {
-      case 'loaded':
+      case 'loaded': {
         this.loaded = true;
+        const routes = this.#listener.loaded(message.routes);
+        if (Array.isArray(routes)) this.post({ type: 'routes', routes });
+        else this.kill({ cause: 'setup', failure: routes });
         break;
+      }
       case 'ready':
         this.calls = message.calls;
         this.#listener.ready();
@@ -188,7 +200,7 @@ export class Thread {
         });
         break;
       case 'failure':
-        this.#failures.set(message.ticket, message.failure);
+        this.#failures.set(`${message.route} ${message.ticket}`, message.failure);
         break;
       case 'answer':
         this.#answers.get(message.id)?.(message);
@@ -219,6 +231,10 @@ export class Thread {
       this.#produced = [];
     });
   }
+}
+
+function routed(partitions: readonly Assignment[]): Routed[] {
+  return partitions.map(({ topic, partition, route }) => ({ topic, partition, route }));
 }
 
 function explain(stage: 'load' | 'setup', { message }: Failure): string {

@@ -17,6 +17,13 @@ export interface Failure {
   delayMs?: number;
 }
 
+/** How a batch ended that returned, though not every record simply finished. Records are named by their place in it. */
+export interface BatchReport {
+  kind: 'report';
+  failed: [place: number, failure: Failure][];
+  duplicates: number[];
+}
+
 export type AbortReason = 'timeout' | 'lost' | 'drain';
 export type PartitionHook = 'onAssigned' | 'onRevoked' | 'onLost';
 
@@ -36,13 +43,32 @@ export interface ThreadStats {
   metrics?: object[];
 }
 
+export const MOST_ROUTES = 100;
+
+/** A route as the module exports it, in text. A module with one handler has one, with neither topics nor options. */
+export interface RouteDescription {
+  batches: boolean;
+  topics?: string[];
+  options?: Record<string, string>;
+  /** The options that are neither text, a number nor a boolean, and what they are. */
+  unreadable?: Record<string, string>;
+}
+
+/** A route's room in one thread. */
+export interface RouteInThread {
+  /** Its place among those that the module exports. */
+  exported: number;
+  /** For its log lines. The one handler of a module has none. */
+  name: string | undefined;
+  board: Board;
+  slots: number;
+}
+
 /** What a thread's one long-lived task is given. */
 export interface ThreadTask {
   port: MessagePort;
-  board: Board;
   fate: Fate;
   addonPath: string;
-  slots: number;
   handlerPath: string;
   workerIndex: number;
   workerCount: number;
@@ -51,19 +77,25 @@ export interface ThreadTask {
   logBindings: Record<string, string | undefined>;
 }
 
+export interface Routed extends TopicPartition {
+  route: number;
+}
+
 export type Call =
-  | { name: PartitionHook; partitions: TopicPartition[] }
-  | { name: 'startOffset'; partition: TopicPartition & { committed: number | undefined } }
+  | { name: PartitionHook; partitions: Routed[] }
+  | { name: 'startOffset'; partition: Routed & { committed: number | undefined } }
   | { name: 'teardown' };
 
 export type CallName = Call['name'];
 
 export type ToThread =
   | ArrayBuffer
+  /** The answer to `loaded`. From then on a route is known by its index in this list. */
+  | { type: 'routes'; routes: RouteInThread[] }
   | ({ type: 'partition'; epoch: number } & TopicPartition)
   | { type: 'forget'; epoch: number }
   | { type: 'retention'; topic: string; retentionMs: number }
-  | { type: 'abort'; ticket: number; reason: AbortReason }
+  | { type: 'abort'; route: number; ticket: number; reason: AbortReason }
   | { type: 'call'; id: number; call: Call }
   | { type: 'produced'; results: { id: number; failure?: Failure }[] }
   | { type: 'exit' };
@@ -71,11 +103,11 @@ export type ToThread =
 export type FromThread =
   /** There is news in the ring. */
   | null
-  | { type: 'loaded' }
+  | { type: 'loaded'; routes: RouteDescription[] }
   | { type: 'ready'; calls: CallName[] }
   | { type: 'unusable'; stage: 'load' | 'setup'; failure: Failure }
   /** Posted before the ticket enters the ring as FAILED. */
-  | { type: 'failure'; ticket: number; failure: Failure }
+  | { type: 'failure'; route: number; ticket: number; failure: Failure | BatchReport }
   | { type: 'answer'; id: number; offset?: number; failure?: Failure }
   | { type: 'produce'; records: (OutgoingRecord & { id: number })[] }
   | { type: 'stats'; stats: ThreadStats }

@@ -1,5 +1,5 @@
 /**
- * A slab carries many records to a thread in one transferred buffer: a count and a spare word, one entry for each
+ * A slab carries many records to a thread in one transferred buffer: a count and their route, one entry for each
  * record, then the records. The addon packs it (native/dequeue.cc, native/record-store.h); all of it is little-endian.
  */
 
@@ -11,6 +11,8 @@ export const ENTRY_RECORD = 0;
 export const ENTRY_TICKET = 1;
 /** The ticket that must finish first, or NONE. */
 export const ENTRY_AFTER = 2;
+/** In a batch, whose entries share one ticket and wait for none, that word holds the record's lane. */
+export const ENTRY_LANE = 2;
 export const ENTRY_ATTEMPT = 3;
 export const ENTRY_EPOCH = 4;
 export const ENTRY_WORDS = 5;
@@ -48,6 +50,16 @@ export class Slab {
     slab.words.set([key?.length ?? -1, value?.length ?? -1, headers.length], KEY_WORD);
     new Uint8Array(slab.#buffer).set(body, RECORD_HEAD_BYTES);
     return slab;
+  }
+
+  /** The addon leaves this word to us. */
+  static address(buffer: ArrayBuffer, route: number): ArrayBuffer {
+    if (route > 0) new Int32Array(buffer)[1] = route;
+    return buffer;
+  }
+
+  get route(): number {
+    return this.words[1];
   }
 
   get count(): number {

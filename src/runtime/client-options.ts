@@ -1,11 +1,15 @@
 import type { Properties } from '../config/kafka-properties.js';
+import type { ResolvedRoute, Routing } from '../config/routing.js';
 import type { Settings } from '../config/settings.js';
-import type { CoreSettings } from '../core/common/index.js';
+import type { CoreSettings, RouteSettings } from '../core/common/index.js';
 import { partitionFetchBytes } from '../core/records/index.js';
 import type { ConsumerOptions } from '../kafka/consumer.js';
+import type { Reading } from '../kafka/subscription.js';
 
 const MIB = 1024 * 1024;
 const FETCH_WAIT_MS = 100;
+const MOST_AUTO_CONCURRENCY = 2048;
+const HEADER = 'header:';
 /** A pattern asks about every topic of the cluster, so it asks seldom. */
 const PATTERN_REFRESH_MS = 30_000;
 
@@ -13,18 +17,45 @@ export function coreSettingsOf({ variables, kafka, threads, timeouts, offsetRese
   return {
     threads,
     offsetReset,
-    concurrency: variables.KEYLANE_CONCURRENCY,
-    ordering: variables.KEYLANE_ORDERING,
     bufferBytes: variables.KEYLANE_BUFFER_BYTES,
     commitIntervalMs: variables.KEYLANE_COMMIT_INTERVAL,
     drainTimeoutMs: timeouts.drainMs,
     leaseMs: timeouts.leaseMs,
     fetchWaitMs: Number(kafka['fetch.wait.max.ms'] ?? FETCH_WAIT_MS),
-    handlerTimeoutMs: variables.KEYLANE_HANDLER_TIMEOUT,
-    retryBackoffMs: variables.KEYLANE_RETRY_BACKOFF,
-    retryBackoffMaxMs: variables.KEYLANE_RETRY_BACKOFF_MAX,
-    maxAttempts: variables.KEYLANE_DEAD_LETTER_TOPIC === undefined ? undefined : variables.KEYLANE_MAX_ATTEMPTS,
-    outageDetection: variables.KEYLANE_OUTAGE_DETECTION,
+  };
+}
+
+export function routeSettingsOf(route: ResolvedRoute, threads: number): RouteSettings {
+  const { name, ordering, batches, concurrency, outageDetection, rateLimit, keyRateLimit } = route;
+  const deadLetters = route.deadLetterTopic !== undefined;
+  const recordsAtOnce = concurrency === 'auto' ? MOST_AUTO_CONCURRENCY : concurrency;
+  return {
+    name,
+    ordering: ordering === 'partition' || ordering === 'none' ? ordering : 'key',
+    concurrency: batches ? (route.batchConcurrency ?? 2 * threads) : recordsAtOnce,
+    autoConcurrency: !batches && concurrency === 'auto',
+    handlerTimeoutMs: route.handlerTimeout,
+    retryBackoffMs: route.retryBackoff,
+    retryBackoffMaxMs: route.retryBackoffMax,
+    maxAttempts: deadLetters ? route.maxAttempts : undefined,
+    giveUpAfterMs: deadLetters ? route.giveUpAfter : undefined,
+    outageDetection,
+    rateLimit,
+    keyRateLimit,
+    batch: batches
+      ? { records: route.batchRecords, bytes: route.batchBytes, waitMs: route.batchWait, keep: route.batchKeep }
+      : undefined,
+  };
+}
+
+export function readingOf(routing: Routing): Reading {
+  const headers = routing.routes.map(({ ordering }) =>
+    ordering.startsWith(HEADER) ? ordering.slice(HEADER.length) : undefined,
+  );
+  return {
+    topics: routing.topics,
+    admits: (topic) => routing.routeOf(topic) !== undefined,
+    laneHeaderOf: (topic) => headers[routing.routeOf(topic) ?? -1],
   };
 }
 
@@ -57,8 +88,6 @@ export function consumerOptionsOf({ variables, kafka, protocol, timeouts, blackl
   const refreshMs = Number(kafka['topic.metadata.refresh.interval.ms'] ?? 0);
   return {
     properties,
-    topics: variables.KEYLANE_TOPICS,
-    deadLetterTopic: variables.KEYLANE_DEAD_LETTER_TOPIC,
     ignored: blacklist,
     patternRefreshMs: refreshMs > 0 ? refreshMs : PATTERN_REFRESH_MS,
     eager: protocol === 'eager',

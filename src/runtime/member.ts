@@ -1,11 +1,11 @@
 import type { Logger } from 'pino';
 import type { Settings } from '../config/settings.js';
 import { Consumer } from '../kafka/consumer.js';
-import { errorFields } from '../observe/event-log.js';
+import { errorFields, logBadSettings } from '../observe/event-log.js';
 import type { Phase } from '../observe/lag-reason.js';
 import type { Metrics } from '../observe/metrics.js';
 import type { Status } from '../observe/status.js';
-import { consumerOptionsOf } from './client-options.js';
+import { consumerOptionsOf, readingOf } from './client-options.js';
 import { shutDown, type Ending } from './shutdown.js';
 import { reportSilentProblems } from './silent-problems.js';
 import { version } from './version.js';
@@ -39,7 +39,6 @@ export class Member {
     this.#listener = listener;
     const wiring = (this.#wiring = new Wiring(settings, log, consumer, (fault) => this.stop(fault)));
     consumer.listen(wiring);
-    if (settings.variables.KEYLANE_DEAD_LETTER_TOPIC !== undefined) wiring.publisher.open();
     wiring.loop.start();
   }
 
@@ -85,17 +84,25 @@ export class Member {
     });
     const failure = await wiring.pool.start();
     if (this.ending) return;
-    if (failure) {
-      log.fatal({ event: 'cannot-start', ...errorFields(failure) }, `The worker cannot start: ${failure.message}`);
+    const { routing, problems } = wiring.routes;
+    if (failure || !routing) {
+      if (failure && problems.length === 0) {
+        log.fatal({ event: 'cannot-start', ...errorFields(failure) }, `The worker cannot start: ${failure.message}`);
+      } else {
+        logBadSettings(log, problems);
+      }
       return this.stop('settings');
     }
     this.#phase = 'running';
-    wiring.consumer.join();
+    wiring.consumer.join(readingOf(routing));
     const { threads, protocol, variables } = this.#settings;
-    const { KEYLANE_TOPICS: topics, KEYLANE_CONCURRENCY: concurrency, KEYLANE_ORDERING: ordering } = variables;
+    const { KEYLANE_CONCURRENCY: concurrency, KEYLANE_ORDERING: ordering } = variables;
+    const { topics } = routing;
+    const routes = wiring.routes.names;
+    const batches = routing.routes.some((route) => route.batches);
     if (protocol === 'consumer') reportSilentProblems(wiring, topics, log, () => !this.ending);
     log.info(
-      { event: 'started', version, topics, threads, concurrency, ordering, protocol },
+      { event: 'started', version, topics, routes, batches, threads, concurrency, ordering, protocol },
       'Threads are set up; joining the group',
     );
   }

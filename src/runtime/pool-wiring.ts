@@ -5,7 +5,7 @@ import { addonPath } from '../kafka/addon.js';
 import type { Consumer } from '../kafka/consumer.js';
 import { errorFields } from '../observe/event-log.js';
 import type { Metrics } from '../observe/metrics.js';
-import { Pool } from '../pool/pool.js';
+import { Pool, type PoolListener } from '../pool/pool.js';
 import type { Publisher } from './publisher.js';
 
 /** Those who hear from the threads. They need not exist until the pool is started. */
@@ -14,6 +14,7 @@ interface Parts {
   readonly metrics: Metrics;
   readonly consumer: Consumer;
   readonly publisher: Publisher;
+  loaded: PoolListener['loaded'];
   wake(): void;
 }
 
@@ -28,7 +29,6 @@ export function createPool(settings: Settings, log: Logger, wiring: Parts): Pool
     handlerPath,
     addonPath,
     setupTimeoutMs: variables.KEYLANE_SETUP_TIMEOUT,
-    concurrency: variables.KEYLANE_CONCURRENCY,
     heapBytes: variables.KEYLANE_WORKER_HEAP_BYTES,
     group: settings.kafka['group.id'],
     logLevel: variables.KEYLANE_LOG_LEVEL,
@@ -36,8 +36,9 @@ export function createPool(settings: Settings, log: Logger, wiring: Parts): Pool
   };
   let warnedOfTimeZone = false;
   return new Pool(options, {
-    up: (thread, board) => {
-      wiring.engine.threadUp(thread, board);
+    loaded: (routes) => wiring.loaded(routes),
+    up: (thread, boards) => {
+      wiring.engine.threadUp(thread, boards);
       wiring.wake();
     },
     down: (thread, { cause, failure }, stats, retryInMs) => {

@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
-import type { Settings } from '../config/settings.js';
-import type { CoreEvent } from '../core/common/index.js';
+import type { Routing } from '../config/routing.js';
+import { SettingsError, type Settings } from '../config/settings.js';
+import type { CoreEvent, RouteSettings } from '../core/common/index.js';
 import { Engine } from '../core/index.js';
 import type { Consumer, ConsumerListener } from '../kafka/consumer.js';
 import type { Diagnosis } from '../kafka/errors.js';
@@ -9,12 +10,14 @@ import { Metrics, type Readings } from '../observe/metrics.js';
 import { Monitor } from '../observe/monitor.js';
 import type { Pool } from '../pool/pool.js';
 import { monotonicMs } from '../protocol/clock.js';
-import type { TopicPartition } from '../protocol/messages.js';
+import type { PoolRoute } from '../pool/supervisor.js';
+import type { Failure, RouteDescription, TopicPartition } from '../protocol/messages.js';
 import { ENTRY_RECORD, ENTRY_WORDS, Slab } from '../protocol/slab.js';
 import { coreSettingsOf } from './client-options.js';
 import { PollLoop } from './poll-loop.js';
 import { createPool } from './pool-wiring.js';
 import { Publisher } from './publisher.js';
+import { RouteBook } from './route-book.js';
 import { version } from './version.js';
 
 /** Why a member cannot go on: its `settings` will not do, Kafka has refused it for good (`fatal`), or Keylane has a `bug`. */
@@ -28,6 +31,7 @@ export class Wiring implements ConsumerListener {
   readonly publisher: Publisher;
   readonly metrics: Metrics;
   readonly monitor: Monitor;
+  readonly routes: RouteBook;
   readonly loop = new PollLoop(
     () => this.#poll(),
     (error) => this.crashed(error),
@@ -45,7 +49,8 @@ export class Wiring implements ConsumerListener {
     this.consumer = consumer;
     this.#protocol = settings.protocol;
     this.#log = log;
-    this.#events = new EventLog(log);
+    this.routes = new RouteBook(settings, (routing, routes) => this.#setRoutes(routing, routes));
+    this.#events = new EventLog(log, (topic) => this.routes.nameOf(topic));
     this.#giveUp = giveUp;
     this.publisher = new Publisher(kafka, this);
     this.pool = createPool(settings, log, this);
@@ -56,7 +61,9 @@ export class Wiring implements ConsumerListener {
         const entry = new Int32Array(ENTRY_WORDS);
         entry[ENTRY_RECORD] = letter.id;
         const slab = new Slab(consumer.pack(entry));
-        this.publisher.deadLetter(variables.KEYLANE_DEAD_LETTER_TOPIC ?? '', letter, slab, (error) => {
+        const { routing } = this.routes;
+        const topic = routing?.routes[routing.routeOf(letter.topic) ?? -1].deadLetterTopic;
+        this.publisher.deadLetter(topic ?? '', letter, slab, (error) => {
           done(error);
           this.wake();
         });
@@ -65,7 +72,6 @@ export class Wiring implements ConsumerListener {
       random: Math.random,
       emit: (event) => this.#emit(event),
     });
-    for (const topic of variables.KEYLANE_TOPICS) if (!topic.startsWith('^')) this.engine.expectTopic(topic);
     const identity = {
       version,
       release: variables.KEYLANE_RELEASE ?? '',
@@ -81,7 +87,7 @@ export class Wiring implements ConsumerListener {
     this.metrics = new Metrics(identity, settings.timeouts.maxPollMs, readings, (message) =>
       log.warn({ event: 'handler-metrics' }, message),
     );
-    this.monitor = new Monitor(identity, variables.KEYLANE_ORDERING, readings, () => [
+    this.monitor = new Monitor(identity, readings, () => [
       ...this.pool.waits,
       ...this.publisher.waits,
       ...consumer.subscription.waits,
@@ -97,6 +103,10 @@ export class Wiring implements ConsumerListener {
   get hasEpoch(): boolean {
     const { consumer } = this;
     return this.#protocol === 'consumer' && (consumer.subscription.empty || consumer.identity().generation > 0);
+  }
+
+  loaded(routes: RouteDescription[]): PoolRoute[] | Failure {
+    return this.routes.loaded(routes);
   }
 
   wake(): void {
@@ -147,6 +157,17 @@ export class Wiring implements ConsumerListener {
     this.loop.stop();
     logCrash(this.#log, error);
     this.#giveUp('bug');
+  }
+
+  #setRoutes(routing: Routing, routes: RouteSettings[]): void {
+    for (const warning of routing.warnings) this.#log.warn({ event: 'odd-settings' }, warning);
+    try {
+      if (routing.routes.some(({ deadLetterTopic }) => deadLetterTopic)) this.publisher.open();
+    } catch (error) {
+      throw new SettingsError([`librdkafka refuses the KAFKA_* settings: ${(error as Error).message}`]);
+    }
+    this.engine.setRoutes(routes, (topic) => routing.routeOf(topic));
+    for (const topic of routing.topics) if (!topic.startsWith('^')) this.engine.expectTopic(topic);
   }
 
   #poll(): number {

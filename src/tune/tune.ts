@@ -5,6 +5,7 @@ import { BROKER_SESSION_MS } from '../config/timeouts.js';
 import { withScratch, type Scratch } from '../harness/scratch.js';
 import { isSet, overriding, readUserSettings, scratchEnv } from '../harness/user-settings.js';
 import { measure, sum } from './measure.js';
+import { checkOwnHandler } from './own-handler.js';
 import { describeSetting, describeTrials, envOf } from './report.js';
 import { search, trialOf, type Setting, type Trial } from './search.js';
 import { sampleWorker } from './trial.js';
@@ -30,12 +31,14 @@ export async function runTune(flags: TuneFlags, userEnv: Env): Promise<number> {
   const own = flags.runMyHandler === true;
   if (!own && !isSet(userEnv, 'KAFKA_BOOTSTRAP_SERVERS')) throw new SettingsError([NO_CLUSTER]);
   const settings = readUserSettings(userEnv, own ? undefined : SYNTHETIC_HANDLER);
+  if (own && !settings.variables.KEYLANE_TOPICS)
+    throw new SettingsError(['KEYLANE_TOPICS is not set: name the topics to tune on']);
   const say = (line: string): void => console.error(line);
   for (const warning of settings.warnings) say(`Warning: ${warning}`);
   const { latency, cpu, keys, skew, recordSize } = flags;
   say(
     own
-      ? `Running ${settings.handlerPath} on ${settings.variables.KEYLANE_TOPICS.join(', ')}, from the start in every trial. Its side effects are real.`
+      ? `Running ${settings.handlerPath} on ${settings.variables.KEYLANE_TOPICS?.join(', ')}, from the start in every trial. Its side effects are real.`
       : `A synthetic workload: ${millis(latency)} of waiting and ${millis(cpu)} of CPU for each record of ${whole(recordSize)} bytes, ` +
           `${whole(keys)} keys${skew > 0 ? `, one with ${Number((100 * skew).toPrecision(3))}% of the records` : ''}. For your own handler, see --run-my-handler.`,
   );
@@ -44,6 +47,7 @@ export async function runTune(flags: TuneFlags, userEnv: Env): Promise<number> {
   const most = { threads: flags.maxThreads ?? cores, concurrency: flags.maxConcurrency, bufferBytes: flags.maxBuffer };
   const sessionMs = settings.timeouts.sessionMs ?? BROKER_SESSION_MS;
   return withScratch({ settings, prefix: flags.prefix, sessionMs, say }, async (scratch) => {
+    if (own) await checkOwnHandler(scratch, userEnv);
     const workload = await (own ? ownWorkload(scratch, settings) : syntheticWorkload(scratch, settings, flags));
     const runner = new TrialRunner(scratch, workload, userEnv, flags.trialTime);
     const trials = await search(most, (setting) => runner.run(setting));

@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import type { Env } from '../config/environment.js';
 import { SettingsError, type Settings } from '../config/settings.js';
 import type { Scratch } from '../harness/scratch.js';
+import { STAND_IN_ENV } from '../harness/user-settings.js';
 import type { NewRecord } from '../kafka/cluster.js';
 import { matching } from '../kafka/subscription.js';
 import { roundsFor } from './burn.js';
@@ -41,9 +42,11 @@ export async function ownWorkload(scratch: Scratch, { variables }: Settings): Pr
   // With no dead-letter topic at all, a bad record would block its lane as it does not in production.
   const deadLetters = variables.KEYLANE_DEAD_LETTER_TOPIC && (await scratch.topic('dead-letters', 1));
   // The trials have another dead-letter topic, so a pattern of theirs would read the real one.
-  const existing = [...(await scratch.cluster.topics()).keys()];
-  const topics = variables.KEYLANE_TOPICS.flatMap((entry) =>
-    entry.startsWith('^') ? matching(entry, existing, variables.KEYLANE_DEAD_LETTER_TOPIC) : entry,
+  const existing = [...(await scratch.cluster.topics()).keys()].filter(
+    (topic) => topic !== variables.KEYLANE_DEAD_LETTER_TOPIC,
+  );
+  const topics = (variables.KEYLANE_TOPICS ?? []).flatMap((entry) =>
+    entry.startsWith('^') ? matching(entry, existing) : entry,
   );
   if (topics.length === 0) throw new SettingsError(['KEYLANE_TOPICS matches no topic, so there is nothing to tune on']);
   return {
@@ -100,7 +103,7 @@ export async function syntheticWorkload(
     env: {
       KEYLANE_TOPICS: topic,
       KEYLANE_HANDLER: SYNTHETIC_HANDLER,
-      KEYLANE_MAX_ATTEMPTS: undefined,
+      ...STAND_IN_ENV,
       TUNE_WAIT_MS: String(flags.latency),
       TUNE_ROUNDS: String(rounds),
     },

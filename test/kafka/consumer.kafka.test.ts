@@ -12,7 +12,7 @@ test('a consumer knows that it is joining until the group has given out the part
     'group.id': s.group,
     'partition.assignment.strategy': 'cooperative-sticky',
   };
-  const consumer = await Consumer.create({ properties, topics: [s.topic], eager: false });
+  const consumer = await Consumer.create({ properties, eager: false });
   const ignore = () => undefined;
   const joiningWhenAssigned = [];
   consumer.listen({
@@ -27,7 +27,7 @@ test('a consumer knows that it is joining until the group has given out the part
   consumer.poll();
   expect(consumer.identity().joining).toBe(false);
 
-  consumer.join();
+  consumer.join({ topics: [s.topic] });
   await until('the join to be open', () => consumer.identity().joining);
   other.signal('SIGCONT');
   await until('the assignment', () => joiningWhenAssigned.length > 0);

@@ -15,9 +15,9 @@ export function failureOf(kind: Failure['kind'], name: string, delayMs?: number)
   return { kind, name, message: name, delayMs };
 }
 
-export function conductOf(world: World, { poison }: Entry): Conduct {
+export function conductOf(world: World, { poison, partition }: Entry): Conduct {
   const { random, plan, clock } = world;
-  const { maxAttempts, outageDetection, handlerTimeoutMs } = plan.settings;
+  const { maxAttempts, outageDetection, handlerTimeoutMs } = world.routeOf(partition);
   const conduct: Conduct = {
     style: random.pick(['wait', 'wait', 'wait', 'wait', 'compute', 'return'] as const),
     forMs: random.between(0, plan.handlerMs),

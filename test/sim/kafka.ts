@@ -19,7 +19,7 @@ import { Fetcher, type Client } from './fetcher.js';
 import type { Member } from './member.js';
 import type { Membership } from './membership.js';
 import { Store } from './store.js';
-import { named, type World } from './world.js';
+import { keyOf, type World } from './world.js';
 
 const REQUEST_TIMEOUT_MS = 500;
 /** What librdkafka leaves in a partition for which it has no offset. */
@@ -47,8 +47,8 @@ export class Kafka implements KafkaPort, Client {
         world.ambushes.shift()?.(member.name);
         member.tell(() => {
           world.note(kind, member.name, { partitions, lost: this.group.lost });
-          if (kind === 'assign') return member.engine.assigned(named(partitions));
-          member.engine.revoked(named(partitions), this.group.lost);
+          if (kind === 'assign') return member.engine.assigned(world.named(partitions));
+          member.engine.revoked(world.named(partitions), this.group.lost);
           world.recordOwner('revoked', member.name, partitions);
         });
       },
@@ -107,6 +107,10 @@ export class Kafka implements KafkaPort, Client {
 
   queued(partition: PartitionRef): number {
     return this.#fetcher(partition).queue.length;
+  }
+
+  sameKey(id: number, other: number): boolean {
+    return keyOf(this.store.get(id, 'compared')) === keyOf(this.store.get(other, 'compared'));
   }
 
   release(ids: Int32Array): void {
@@ -187,6 +191,17 @@ export class Kafka implements KafkaPort, Client {
         this.topicId = id === this.#world.topicId ? id : this.topicId;
         done(new Map(id === undefined ? [] : topics.map((topic) => [topic, id!])));
       },
+    );
+  }
+
+  /** Partition numbers run on across the topics, so each seems to have them all. That only lowers a share. */
+  partitionCounts(done: Reply<Map<string, number>>): void {
+    const { plan, coordinator } = this.#world;
+    let count = 0;
+    this.#ask(
+      () => ((count = coordinator.partitions), []),
+      ({ code }) =>
+        done(code ? new Error('no broker answered') : new Map(plan.routes.map(({ name }) => [name, count]))),
     );
   }
 

@@ -2,7 +2,6 @@ import { NO_KEY } from '../../src/protocol/record-columns.js';
 import type { Plan } from './plan.js';
 import type { Random } from './random.js';
 
-export const TOPIC = 't';
 export const OUTSIZED_BYTES = 20_000;
 
 export interface Entry {
@@ -14,6 +13,8 @@ export interface Entry {
   /** A transaction's marker or aborted record, which moves the position and is never delivered. */
   hidden: boolean;
   hash: number;
+  /** Tells apart two keys that have the same hash. */
+  twin: boolean;
   bytes: number;
   /** What it does to every handler that takes it. */
   poison: 'error' | 'permanent' | 'exit' | 'spin' | undefined;
@@ -120,6 +121,7 @@ export class Log {
         appendedAtMs,
         hidden: random.chance(rates.hole / (i === count - 1 ? 0.5 : 2)),
         hash: random.chance(0.05) ? NO_KEY : random.int(1, plan.keys) * 1_000_000_007,
+        twin: random.chance(0.1),
         bytes: random.chance(rates.outsized) ? OUTSIZED_BYTES : random.int(32, plan.recordBytes),
         poison: random.chance(rates.poison) ? random.pick(['error', 'permanent', 'exit', 'spin'] as const) : undefined,
       });

@@ -5,7 +5,7 @@ import { Engine } from '../../src/core/engine.js';
 import { chargeFor } from '../../src/core/records/record-buffer.js';
 import { Loop } from './clock.js';
 import { Kafka } from './kafka.js';
-import { TOPIC, type Entry } from './log.js';
+import type { Entry } from './log.js';
 import { Threads } from './threads.js';
 import type { World } from './world.js';
 
@@ -17,8 +17,8 @@ export class Member {
   readonly engine: Engine;
   readonly kafka: Kafka;
   readonly threads: Threads;
-  /** How often each record has failed here. */
-  readonly failures = new Map<Entry, number>();
+  /** When each record has failed here, with no other to share the blame. */
+  readonly failures = new Map<Entry, number[]>();
   stopping = false;
   /** Known once it has stopped. */
   clean: boolean | undefined;
@@ -41,6 +41,7 @@ export class Member {
       random: () => random.next(),
       emit: (event) => this.#emit(event),
     });
+    this.engine.setRoutes(plan.routes, (topic) => plan.routes.findIndex(({ name }) => name === topic));
     for (let index = 0; index < plan.settings.threads; index++) this.threads.spawn(index);
   }
 
@@ -86,7 +87,7 @@ export class Member {
     const { chargedBytes, count } = this.kafka.store;
     assert.equal(bufferedBytes, chargedBytes, 'buffered bytes');
     assert.equal(bufferedRecords, count, 'buffered records');
-    for (const { flow } of partitions) this.#world.reached.add(flow);
+    for (const { flow, blocker } of partitions) this.#world.reached.add(flow).add(`wait:${blocker?.waitReason}`);
   }
 
   #exit(clean: boolean): void {
@@ -113,7 +114,10 @@ export class Member {
     const { waitMs } = this.engine.tick();
     const { chargedBytes, largestBytes } = this.kafka.store;
     // Half of the buffer is the aim. A dequeue is sized by a guess at the records' size, and passes it by one record.
-    if (chargedBytes > 0.8 * this.#world.plan.settings.bufferBytes + chargeFor(largestBytes))
+    if (
+      chargedBytes >
+      0.8 * this.#world.plan.settings.bufferBytes + this.#world.plan.routes.length * chargeFor(largestBytes)
+    )
       assert.fail(`the buffer holds ${chargedBytes} bytes`);
     if (this.#world.random.chance(0.03)) this.audit();
     this.#tickIn(waitMs > 0 ? Math.ceil(waitMs) : 0.05);
@@ -122,17 +126,19 @@ export class Member {
   #deadLetter({ id, partition, offset, failure }: DeadLetter, done: (error?: Error) => void): void {
     const world = this.#world;
     const entry = this.kafka.store.get(id, 'dead-lettered');
-    const failures = this.failures.get(entry) ?? 0;
+    const failures = this.failures.get(entry) ?? [];
+    const { maxAttempts = Infinity, giveUpAfterMs = Infinity } = world.routeOf(partition);
     assert(entry.partition === partition && entry.offset === offset, 'a dead letter named the wrong record');
-    if (failures < (failure.kind === 'permanent' ? 1 : (world.plan.settings.maxAttempts ?? Infinity))) {
-      assert.fail(`offset ${offset} was dead-lettered after ${failures} failures`);
+    if (failures.length < (failure.kind === 'permanent' ? 1 : maxAttempts)) {
+      const overdue = world.clock.nowMs - failures[0] >= giveUpAfterMs;
+      assert(overdue, `offset ${offset} was dead-lettered after ${failures.length} failures`);
+      world.reached.add('given-up');
     }
     const error = world.strikes('deadLetter') ? new Error('the topic refused it') : undefined;
     this.tell(
       () => {
-        // It is no attempt, so it ends none that runs under its key.
-        const at = { topic: TOPIC, partition, offset: entry.serial, key: null, attempt: 0 };
-        if (!error) world.record({ type: 'finish', member: this.name, thread: -1, ...at });
+        if (!error) world.recordEnd(this.name, entry);
+        if (!error) world.deadLettered.add(entry);
         done(error);
       },
       world.random.between(1, 5 * world.plan.networkMs),

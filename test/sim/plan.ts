@@ -1,4 +1,4 @@
-import type { CoreSettings } from '../../src/core/common/index.js';
+import type { CoreSettings, RouteSettings } from '../../src/core/common/index.js';
 import type { Random } from './random.js';
 
 export const SESSION_MS = 600;
@@ -33,6 +33,34 @@ export type Incident = (typeof PLANNED)[number] | (typeof UNPLANNED)[number];
 
 export type Plan = ReturnType<typeof planOf>;
 
+function routeOf(name: string, random: Random): RouteSettings {
+  const sometimes = <T>(share: number, ...values: T[]) => (random.chance(share) ? random.pick(values) : undefined);
+  const ordering = random.pick(['key', 'key', 'key', 'partition', 'none'] as const);
+  const maxAttempts = random.pick([undefined, undefined, 1, 3]);
+  const batch = {
+    records: random.pick([2, 5, 50]),
+    bytes: random.pick([500, 1e6]),
+    waitMs: random.pick([0, 5, 40]),
+    keep: ordering === 'key' && random.chance(0.4) ? ('last' as const) : ('all' as const),
+  };
+  const batches = random.chance(0.35);
+  return {
+    name,
+    ordering,
+    concurrency: random.pick([1, 2, 3, 8, 32]),
+    autoConcurrency: !batches && random.chance(0.1),
+    handlerTimeoutMs: random.pick([0, 0, 100, 400]),
+    retryBackoffMs: random.pick([0, 5, 50]),
+    retryBackoffMaxMs: random.pick([50, 300]),
+    maxAttempts,
+    giveUpAfterMs: maxAttempts && sometimes(0.3, 30, 300),
+    outageDetection: random.chance(0.6),
+    rateLimit: sometimes(0.15, 100, 500),
+    keyRateLimit: ordering === 'none' ? undefined : sometimes(0.15, 40, 200),
+    batch: batches ? batch : undefined,
+  };
+}
+
 /** What a seed is about. Each kind of fault is off in most seeds, so that the rare ones are not drowned. */
 export function planOf(random: Random) {
   const sometimes = (...rates: number[]) => (random.chance(0.3) ? random.pick(rates) : 0);
@@ -40,18 +68,11 @@ export function planOf(random: Random) {
   const planned = random.chance(0.4);
   const settings: CoreSettings = {
     threads: random.int(1, 3),
-    concurrency: random.pick([1, 2, 3, 8, 32]),
-    ordering: random.pick(['key', 'key', 'key', 'partition', 'none'] as const),
     bufferBytes: 1024 * random.pick([16, 16, 64, 256]),
     commitIntervalMs: random.pick([10, 100, 1000]),
     drainTimeoutMs: planned ? 30_000 : random.pick([0, 20, 300, 5000]),
     leaseMs: (2 * SESSION_MS) / 3,
     fetchWaitMs: 100,
-    handlerTimeoutMs: random.pick([0, 0, 100, 400]),
-    retryBackoffMs: random.pick([0, 5, 50]),
-    retryBackoffMaxMs: random.pick([50, 300]),
-    maxAttempts: random.pick([undefined, undefined, 1, 3]),
-    outageDetection: random.chance(0.6),
     offsetReset: random.chance(0.2) ? 'latest' : 'earliest',
   };
   const faultsMs = random.pick([150, 400, 1200]);
@@ -59,6 +80,8 @@ export function planOf(random: Random) {
   return {
     planned,
     settings,
+    /** Each has a topic, and they take the partitions in turn. */
+    routes: (random.chance(0.25) ? ['t', 'u'] : ['t']).map((name) => routeOf(name, random)),
     /** After this long no new fault begins. */
     faultsMs,
     incidents: Array.from({ length: random.int(1, 6) }, () => ({

@@ -10,6 +10,8 @@ const TO_REACH = [
   ...['record-failed', 'dead-lettered', 'dead-letter-failed', 'outage', 'death:ThreadDied', 'death:TimeoutError'],
   ...['abort:timeout', 'abort:drain', 'abort:lost', 'offset-reset', 'rejoin'],
   ...['leader-silent', 'deposed-leader', 'truncation', 'recreation', 'reset-error-dropped'],
+  ...['batch', 'batch-split', 'fail()', 'superseded', 'given-up'],
+  ...['wait:batch_split', 'wait:batch_wait', 'wait:rate_limit', 'wait:key_rate_limit'],
   ...['fenced', 'max_poll', 'reconciled'],
 ];
 

@@ -1,10 +1,9 @@
 import assert from 'node:assert/strict';
 import { DEFAULT_METADATA_BYTES } from '../../src/core/group/gap-map.js';
 import { checkHistory, noFaults } from '../../src/harness/checker.js';
-import { TOPIC } from './log.js';
 import { Member } from './member.js';
 import { SESSION_MS, type Incident } from './plan.js';
-import { World } from './world.js';
+import { keyOf, World } from './world.js';
 
 const PATIENCE_MS = 25_000;
 /** More tasks than this in one run is a busy loop. */
@@ -159,7 +158,7 @@ export class Simulation {
       const first = history.find((each) => 'partition' in each && each.partition === partition);
       if (latest && logs[partition].rewrites === 0)
         assert.equal(first?.type, 'commit', 'a record started before "latest" was committed');
-      return { topic: TOPIC, partition, offsets };
+      return { topic: this.world.routeOf(partition).name, partition, offsets };
     });
     const faults = checkHistory(history, expected);
     // A replay cannot reach a key's latest record once that has been deleted.
@@ -175,8 +174,39 @@ export class Simulation {
       (fault) => !this.#fenced.some((name) => fault.includes(` in ${name},`)),
     );
     if (faults.repeated.length > 0) reached.add('repeat');
-    for (const { engine } of this.#members) if (engine.stats.get(TOPIC)?.finishedEarlier) reached.add('gap-map-used');
+    for (const { finishedEarlier, superseded } of this.#members.flatMap(({ engine }) => [...engine.stats.values()])) {
+      if (finishedEarlier) reached.add('gap-map-used');
+      if (superseded) reached.add('superseded');
+    }
     const excused = plan.planned ? {} : { repeated: [], overlappingAcrossMembers: [] };
     assert.deepEqual({ ...faults, ...excused }, noFaults());
+    if (!plan.planned) return;
+    this.#judgeLastValues();
+    this.#judgeRates();
+  }
+
+  /** Under `last`, each key ends with its newest record that is no dead letter. */
+  #judgeLastValues(): void {
+    const { logs, lastApplied, deadLettered } = this.world;
+    for (const [key, applied] of lastApplied) {
+      const { entries } = logs[applied.partition];
+      const newest = entries.findLast((entry) => !entry.hidden && keyOf(entry) === key && !deadLettered.has(entry));
+      assert.equal(applied.offset, newest?.offset, 'a key ended with an old record');
+    }
+  }
+
+  /** A member may be ahead by its bucket, and by the calls that a blocked thread starts late. */
+  #judgeRates(): void {
+    const { plan, startsMs } = this.world;
+    plan.routes.forEach(({ rateLimit, concurrency, batch }, route) => {
+      if (!rateLimit) return;
+      const bucket = 1 + rateLimit / 20;
+      const slack = this.#members.length * (bucket + concurrency * Math.min(bucket, batch?.records ?? 1));
+      let level = 0;
+      startsMs[route].forEach((atMs, i, all) => {
+        level = 1 + Math.max(0, level - ((atMs - (all[i - 1] ?? atMs)) * rateLimit) / 1000);
+        assert(level <= slack, `the group was ${level} records ahead of its rate limit`);
+      });
+    });
   }
 }

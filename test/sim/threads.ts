@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import type { Assignment, ThreadsPort } from '../../src/core/common/index.js';
 import { slotsOf } from '../../src/core/schedule/thread-queue.js';
-import type { AbortReason, Failure, PartitionHook } from '../../src/protocol/messages.js';
+import type { AbortReason, BatchReport, Failure, PartitionHook } from '../../src/protocol/messages.js';
 import {
   ENTRY_AFTER,
   ENTRY_ATTEMPT,
@@ -10,10 +10,31 @@ import {
   ENTRY_TICKET,
   ENTRY_WORDS,
 } from '../../src/protocol/slab.js';
+import { Loop } from './clock.js';
+import { Executor, type Parcel } from './executor.js';
 import { failureOf } from './handler.js';
 import type { Member } from './member.js';
-import { Thread, type Parcel } from './thread.js';
 import type { World } from './world.js';
+
+/** One life of a worker thread. */
+class Thread {
+  readonly loop: Loop;
+  /** By route. */
+  readonly executors: Executor[];
+
+  constructor(world: World, member: Member, index: number) {
+    const { settings, routes } = world.plan;
+    this.loop = new Loop(world.clock);
+    this.executors = routes.map(
+      ({ concurrency }) => new Executor(world, member, this.loop, index, slotsOf(index, settings.threads, concurrency)),
+    );
+  }
+
+  halt(): void {
+    this.loop.dead = true;
+    for (const executor of this.executors) executor.halt();
+  }
+}
 
 /** A model of the pool. */
 export class Threads implements ThreadsPort {
@@ -23,6 +44,10 @@ export class Threads implements ThreadsPort {
   /** Partitions by epoch, from the success of `onAssigned` until the call of another hook. */
   readonly #open = new Map<number, number>();
   readonly #closed = new Set<number>();
+  /** By lane. */
+  readonly #startedAtMs = new Map<string, number>();
+  /** A suspect runs alone whatever its key's limit says. */
+  #diedAtAll = false;
 
   constructor(world: World, member: Member) {
     this.#world = world;
@@ -30,10 +55,11 @@ export class Threads implements ThreadsPort {
   }
 
   spawn(index: number): void {
-    const { threads, concurrency } = this.#world.plan.settings;
-    const onExit = () => this.die(index, 'ThreadDied');
-    this.all[index] = new Thread(this.#world, this.#member, index, slotsOf(index, threads, concurrency), onExit);
-    this.#member.engine.threadUp(index, this.all[index].board);
+    const thread = (this.all[index] = new Thread(this.#world, this.#member, index));
+    this.#member.engine.threadUp(
+      index,
+      thread.executors.map(({ board }) => board),
+    );
   }
 
   die(index: number, cause: string): void {
@@ -42,6 +68,7 @@ export class Threads implements ThreadsPort {
     if (this.all[index].loop.dead) return;
     this.#world.note(`death:${cause}`, member.name, index);
     this.all[index].halt();
+    this.#diedAtAll = true;
     member.tell(
       () => {
         member.engine.threadDown(index, failureOf('error', cause));
@@ -51,13 +78,35 @@ export class Threads implements ThreadsPort {
     );
   }
 
-  checkStart({ entry, epoch }: Parcel): void {
-    const running = this.all.reduce((sum, thread) => sum + thread.running, 0);
-    if (running > this.#world.plan.settings.concurrency) assert.fail(`${running} records ran at once`);
-    if (this.#open.get(epoch) !== entry.partition) assert.fail(`offset ${entry.offset} started outside its hooks`);
+  checkStart(parcels: readonly Parcel[]): void {
+    const world = this.#world;
+    const { nowMs } = world.clock;
+    const route = world.routeOf(parcels[0].entry.partition);
+    const index = world.plan.routes.indexOf(route);
+    const { concurrency, batch, keyRateLimit } = route;
+    const running = this.all.flatMap(({ executors }) => executors[index].running);
+    assert(running.length < concurrency, `more than ${concurrency} calls ran at once`);
+    const bytes = parcels.reduce((sum, { entry }) => sum + entry.bytes, 0);
+    assert(
+      parcels.length === 1 || (batch && parcels.length <= batch.records && bytes <= batch.bytes),
+      'a batch is too large',
+    );
+    parcels.forEach(({ entry, epoch }, i) => {
+      const before = parcels.slice(0, i).findLast((other) => world.sameLane(other.entry, entry));
+      assert(world.routeOf(entry.partition) === route, "a batch holds another route's record");
+      assert(this.#open.get(epoch) === entry.partition, `offset ${entry.offset} started outside its hooks`);
+      assert(!before || (batch?.keep === 'all' && before.entry.offset < entry.offset), 'a batch is out of order');
+      assert(!running.flat().some((other) => world.sameLane(other, entry)), 'a key is in two running calls');
+      world.startsMs[index].push(nowMs);
+      if (!keyRateLimit || world.laneOf(entry) === null || this.#diedAtAll) return;
+      const lane = `${entry.partition} ${world.laneOf(entry)}`;
+      const gapMs = nowMs - (this.#startedAtMs.get(lane) ?? -Infinity);
+      assert(gapMs >= 1000 / keyRateLimit - 5.001, `a key started again after ${gapMs} ms`);
+      this.#startedAtMs.set(lane, nowMs);
+    });
   }
 
-  send(index: number, entries: Int32Array): void {
+  send(index: number, entries: Int32Array, route: number): void {
     const slab: Parcel[] = [];
     for (let at = 0; at < entries.length; at += ENTRY_WORDS) {
       slab.push({
@@ -69,16 +118,16 @@ export class Threads implements ThreadsPort {
       });
     }
     const thread = this.all[index];
-    thread.loop.post(this.#messageMs(), () => thread.receive(slab));
+    thread.loop.post(this.#messageMs(), () => thread.executors[route].receive(slab));
   }
 
-  abort(index: number, ticket: number, reason: AbortReason): void {
+  abort(index: number, ticket: number, reason: AbortReason, route: number): void {
     const thread = this.all[index];
-    thread.loop.post(this.#messageMs(), () => thread.abort(ticket, reason));
+    thread.loop.post(this.#messageMs(), () => thread.executors[route].abort(ticket, reason));
   }
 
-  takeFailure(index: number, ticket: number): Failure {
-    const { failures } = this.all[index];
+  takeFailure(index: number, ticket: number, route: number): Failure | BatchReport {
+    const { failures } = this.all[index].executors[route];
     const failure = failures.get(ticket) ?? assert.fail(`no failure was reported for ticket ${ticket}`);
     failures.delete(ticket);
     return failure;

@@ -1,10 +1,11 @@
+import type { RouteSettings } from '../../src/core/common/index.js';
 import type { Happening } from '../../src/harness/history.js';
 import { NO_KEY } from '../../src/protocol/record-columns.js';
 import { ClassicCoordinator } from './classic-coordinator.js';
 import { Clock, Loop } from './clock.js';
 import { ConsumerCoordinator } from './consumer-coordinator.js';
 import type { Coordinator } from './coordinator.js';
-import { Log, TOPIC, type Entry } from './log.js';
+import { Log, type Entry } from './log.js';
 import { planOf, type Plan } from './plan.js';
 import { Random } from './random.js';
 
@@ -18,6 +19,12 @@ export class World {
   readonly logs: Log[];
   readonly coordinator: Coordinator;
   readonly history: Happening[] = [];
+  readonly finished = new Set<Entry>();
+  readonly deadLettered = new Set<Entry>();
+  /** By key, the record that a route with `last` ran last. */
+  readonly lastApplied = new Map<string, Entry>();
+  /** When each record started, by route. */
+  readonly startsMs: number[][] = [[], []];
   /** The kinds of thing that happened, so that a test can tell that the seeds reach them. */
   readonly reached = new Set<string>();
   readonly calmAtMs: number;
@@ -60,18 +67,61 @@ export class World {
     this.#trace?.(`${this.clock.nowMs.toFixed(2)} ${JSON.stringify(happening)}`);
   }
 
+  routeOf(partition: number): RouteSettings {
+    return this.plan.routes[partition % this.plan.routes.length];
+  }
+
+  named(partitions: readonly number[]) {
+    return partitions.map((partition) => ({ topic: this.routeOf(partition).name, partition }));
+  }
+
+  /** Null for a record that is alone. */
+  laneOf({ partition, hash }: Entry): string | null {
+    const { ordering } = this.routeOf(partition);
+    return ordering === 'partition' ? '' : ordering === 'none' || hash === NO_KEY ? null : String(hash);
+  }
+
+  sameLane(a: Entry, b: Entry): boolean {
+    return a.partition === b.partition && this.laneOf(a) !== null && this.laneOf(a) === this.laneOf(b);
+  }
+
   recordRun(type: 'start' | 'finish' | 'fail', member: string, thread: number, entry: Entry, attempt: number): void {
-    const { ordering } = this.plan.settings;
-    const { partition, serial: offset, hash } = entry;
-    const key = ordering === 'partition' ? '' : ordering === 'none' || hash === NO_KEY ? null : String(hash);
-    this.record({ type, member, thread, topic: TOPIC, partition, offset, key, attempt });
+    const { partition, serial: offset } = entry;
+    const { name: topic, batch } = this.routeOf(partition);
+    // Under `last` an older record runs when the newest is dead-lettered, so what each key ends with is judged instead.
+    const key = batch?.keep === 'last' ? null : this.laneOf(entry);
+    this.record({ type, member, thread, topic, partition, offset, key, attempt });
+    if (type !== 'finish') return;
+    this.finished.add(entry);
+    if (batch?.keep !== 'last' || entry.hash === NO_KEY) return;
+    this.lastApplied.set(keyOf(entry), entry);
+    for (const older of this.logs[partition].entries) {
+      if (older.offset >= entry.offset) break;
+      if (!older.hidden && keyOf(older) === keyOf(entry) && !this.finished.has(older)) this.recordEnd(member, older);
+    }
+  }
+
+  /** It has finished with no attempt of its own, so it ends none that runs under its key. */
+  recordEnd(member: string, entry: Entry): void {
+    const { partition, serial: offset } = entry;
+    this.finished.add(entry);
+    this.record({
+      type: 'finish',
+      member,
+      thread: -1,
+      topic: this.routeOf(partition).name,
+      partition,
+      offset,
+      key: null,
+      attempt: 0,
+    });
   }
 
   recordOwner(type: 'assigned' | 'revoked' | 'lost', member: string, partitions: readonly number[]): void {
-    if (partitions.length > 0) this.record({ type, member, partitions: named(partitions) });
+    if (partitions.length > 0) this.record({ type, member, partitions: this.named(partitions) });
   }
 }
 
-export function named(partitions: readonly number[]) {
-  return partitions.map((partition) => ({ topic: TOPIC, partition }));
+export function keyOf({ partition, hash, twin }: Entry): string {
+  return `${partition} ${hash} ${twin}`;
 }

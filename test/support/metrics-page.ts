@@ -31,6 +31,7 @@ const LABEL_VALUES = {
     processed: 'The handler returned.',
     dead_lettered: 'Kafka acknowledged its dead letter.',
     finished_earlier: 'The gap map says that an earlier owner finished it, so it did not run.',
+    superseded: "A newer record of its key ran in its place, under [`batchKeep: 'last'`](batches.md#only-the-newest-record-of-a-key).",
     duplicate: 'It ran, and `keylane/postgres` found its effects already there. No other repeat can be seen.',
   },
   result: {
@@ -69,6 +70,7 @@ const LABEL_VALUES = {
 };
 
 const REASONS: Record<Reason | 'stalled', string> = {
+  rate_limit: 'Records wait for a [rate limit](limits.md), as they were told to.',
   starting: 'The threads are loading the handler and running `setup`.',
   stopping: 'The worker is shutting down.',
   rejected: 'Kafka refuses the credentials, the TLS handshake, an ACL or the assignment strategy.',
@@ -160,6 +162,7 @@ ${table(['`reason`', 'Meaning'], reasons)}
 | \`timestampMs\`, \`phase\` | The worker's clock, and \`starting\`, \`running\`, \`stopping\` or \`failed\`. |
 | \`version\`, \`release\`, \`group\`, \`instanceId\`, \`protocol\`, \`memberId\`, \`generation\` | Who the worker is. |
 | \`lag\`, \`backlog\`, \`recordsPerSecond\`, \`running\`, \`concurrency\`, \`bufferedBytes\` | Totals over its partitions. |
+| \`routes[]\` | Each route's \`name\` and \`topics\`, its own \`reason\` and \`sentence\`, \`backlog\`, \`bufferedBytes\` and \`outage\`. \`running\` and \`concurrency\` count calls, and \`runningRecords\` their records. \`rateLimit\` is this worker's share, a second. \`batches\` and \`autoConcurrency\` are true or false. |
 | \`threads[]\` | \`busyRatio\` and \`heapBytes\`. |
 | \`partitions[]\` | \`topic\`, \`partition\`, \`state\` (\`assigning\`, \`active\`, \`draining\`), \`flow\` (\`fetching\`, \`held\`, \`paused\`), \`bufferedRecords\`, \`bufferedBytes\`; and, once its start is known, \`commitPoint\`, \`logEnd\`, \`lag\`, \`backlog\`. |
 | \`partitions[].blocker\` | The record at the commit point, if it is fetched: see below. |

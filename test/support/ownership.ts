@@ -74,7 +74,7 @@ export function covers(commit, offset) {
 /** Commits for a group that has no members, as another client would. */
 export async function commitFromOutside(s, commits) {
   const properties = { 'bootstrap.servers': s.servers, 'group.id': s.group, log_level: '0' };
-  const consumer = await Consumer.create({ properties, topics: [], eager: true });
+  const consumer = await Consumer.create({ properties, eager: true });
   await until('the commit to be accepted', async () => {
     let results;
     consumer.commit(

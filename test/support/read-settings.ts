@@ -1,4 +1,5 @@
 import { expect } from 'vitest';
+import { resolveRouting } from '../../src/config/routing.js';
 import { readSettings } from '../../src/config/settings.js';
 import { addon } from '../../src/kafka/addon.js';
 
@@ -10,11 +11,15 @@ export const BASE = {
 };
 
 /** The settings that `env` gives, on top of the required ones. */
-export const read = (env) => readSettings({ ...BASE, ...env }, addon.checkProperty);
+export function read(env, routes = [{ batches: false }]) {
+  const settings = readSettings({ ...BASE, ...env }, addon.checkProperty);
+  const routing = resolveRouting(settings, routes);
+  return { ...settings, routing, warnings: [...settings.warnings, ...routing.warnings] };
+}
 
-export function problemsOf(env) {
+export function problemsOf(env, routes) {
   try {
-    read(env);
+    read(env, routes);
     return [];
   } catch (error) {
     return error.problems ?? expect.unreachable(error.stack);

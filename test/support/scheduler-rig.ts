@@ -1,5 +1,5 @@
 import type { CoreEvent } from '../../src/core/common/index.js';
-import type { CoreSettings, DeadLetter, Ports } from '../../src/core/common/index.js';
+import type { PlacedRoute, DeadLetter, Ports } from '../../src/core/common/index.js';
 import { Timers } from '../../src/core/common/timers.js';
 import { Failures } from '../../src/core/failure/failures.js';
 import { OffsetLinks } from '../../src/core/group/offset-tracker.js';
@@ -20,6 +20,8 @@ import { Random } from '../sim/random.js';
 export const FAILURE: Failure = { kind: 'error', name: 'Error', message: 'it failed' };
 
 const DEFAULTS = {
+  name: 'default',
+  index: 0,
   threads: 2,
   concurrency: 256,
   ordering: 'key',
@@ -54,6 +56,7 @@ export class SchedulerRig {
   nowMs = 1000;
   leaseUntilMs = Infinity;
   finished = 0;
+  readonly dispatcher: Dispatcher;
   readonly scheduler: Scheduler;
   readonly failures: Failures;
   readonly partitions: Partition[];
@@ -64,7 +67,7 @@ export class SchedulerRig {
   /** `beside` are the other records that run in the thread. */
   handle: (record: number, beside: ReadonlySet<number>) => Conduct = () => ({ ms: 1 });
 
-  readonly #settings: CoreSettings;
+  readonly #settings: PlacedRoute;
   readonly #buffer = new RecordBuffer();
   readonly #world = new Timers(() => this.nowMs);
   readonly #timers = new Timers(() => this.nowMs);
@@ -73,9 +76,9 @@ export class SchedulerRig {
   #tickAtMs = 0;
 
   /** `inherited` is what an earlier owner finished of each partition. */
-  constructor(settings: Partial<CoreSettings> = {}, { partitions = 1, seed = 1, inherited = [] as Range[] } = {}) {
+  constructor(settings: Partial<PlacedRoute> = {}, { partitions = 1, seed = 1, inherited = [] as Range[] } = {}) {
     const random = new Random(seed);
-    this.#settings = { ...DEFAULTS, ...settings } as CoreSettings;
+    this.#settings = { ...DEFAULTS, ...settings } as PlacedRoute;
     const ports = {
       nowMs: () => this.nowMs,
       random: () => random.next(),
@@ -98,7 +101,7 @@ export class SchedulerRig {
         },
       },
     } as unknown as Ports;
-    const dispatcher = new Dispatcher(this.#buffer, this.#settings.ordering);
+    const dispatcher = (this.dispatcher = new Dispatcher(this.#buffer, this.#settings, this.#timers));
     const links = new OffsetLinks();
     this.failures = new Failures(this.#settings, ports, this.#timers, this.#buffer, dispatcher);
     this.scheduler = new Scheduler(this.#settings, ports, this.#buffer, dispatcher, this.failures);
@@ -156,7 +159,7 @@ export class SchedulerRig {
     scheduler.dispatch(this.partitions, this.leaseUntilMs, 4096);
     this.#tickAtMs = Math.min(
       this.nowMs + (scheduler.busy ? 10 : 100),
-      Math.max(this.nowMs + 1, this.#timers.nextDueMs),
+      Math.max(this.nowMs + 1, Math.min(this.#timers.nextDueMs, this.dispatcher.dueAtMs)),
     );
   }
 

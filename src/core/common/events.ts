@@ -81,5 +81,8 @@ export type CoreEvent =
   | ({ type: 'dead-letter-failed'; error: Error } & AtRecord)
   | { type: 'stalled'; cause: StallCause; detail: string | undefined; partitions: TopicPartition[] }
   | { type: 'stall-ended'; partitions: TopicPartition[] }
-  | { type: 'outage'; active: boolean }
+  | { type: 'outage'; route: string; active: boolean }
+  /** A call of a batch handler has ended. */
+  | { type: 'batch'; route: string; records: number }
+  | { type: 'batch-split'; route: string; records: number; failure: Failure }
   | { type: 'fatal'; message: string };

@@ -19,7 +19,6 @@ export type {
   Answers,
   Assignment,
   Commit,
-  CoreSettings,
   DeadLetter,
   Dequeued,
   GroupIdentity,
@@ -32,5 +31,6 @@ export type {
   ThreadsPort,
 } from './ports.js';
 export type { CommitResult, FetchError } from './results.js';
+export { type BatchSettings, type CoreSettings, type PlacedRoute, type RouteSettings } from './settings.js';
 export { Timers } from './timers.js';
 export type { Wait } from './wait.js';

@@ -15,6 +15,11 @@ export class IntQueue {
     this.#items[(this.#first + this.length++) & (this.#items.length - 1)] = item;
   }
 
+  /** From the front. */
+  at(index: number): number {
+    return this.#items[(this.#first + index) & (this.#items.length - 1)];
+  }
+
   peek(): number {
     return this.#items[this.#first];
   }

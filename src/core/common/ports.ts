@@ -2,30 +2,17 @@
  * All that the core knows of the world. No call may wait for a broker or a thread, and no callback may run before
  * the call that was given it has returned.
  */
-import type { AbortReason, Failure, PartitionHook, TopicPartition } from '../../protocol/messages.js';
+import type {
+  AbortReason,
+  BatchReport,
+  Failure,
+  PartitionHook,
+  Routed,
+  TopicPartition,
+} from '../../protocol/messages.js';
 import type { RecordColumns } from '../../protocol/record-columns.js';
 import type { CoreEvent } from './events.js';
 import type { CommitResult, FetchError } from './results.js';
-
-export interface CoreSettings {
-  threads: number;
-  concurrency: number;
-  ordering: 'key' | 'partition' | 'none';
-  bufferBytes: number;
-  commitIntervalMs: number;
-  drainTimeoutMs: number;
-  leaseMs: number;
-  /** How long a broker may hold an idle fetch, and so any question that is behind it. */
-  fetchWaitMs: number;
-  /** 0 for none. */
-  handlerTimeoutMs: number;
-  retryBackoffMs: number;
-  retryBackoffMaxMs: number;
-  /** Undefined without a dead-letter topic. */
-  maxAttempts: number | undefined;
-  outageDetection: boolean;
-  offsetReset: 'earliest' | 'latest' | 'error';
-}
 
 export interface PartitionRef extends TopicPartition {
   /** Stays the same for as long as the process runs, across assignments. */
@@ -87,6 +74,8 @@ export interface KafkaPort {
   dequeue(partition: PartitionRef, maxBytes: number, into: RecordColumns): Dequeued;
   /** How many records are prefetched. */
   queued(partition: PartitionRef): number;
+  /** Whether two stored records' keys are the same bytes. Their hashes can be equal by chance. */
+  sameKey(id: number, other: number): boolean;
   /** Frees stored records. Their ids are used again. */
   release(ids: Int32Array): void;
 
@@ -102,23 +91,26 @@ export interface KafkaPort {
   ): void;
   /** A topic that does not exist, or may not be seen, is left out. Brokers before 2.8 give every topic the id ''. */
   topicIds(topics: readonly string[], done: Reply<Map<string, string>>): void;
+  /** How many partitions each topic has that this member subscribes to. One that does not exist is left out. */
+  partitionCounts(done: Reply<Map<string, number>>): void;
 }
 
-export interface Assignment extends TopicPartition {
+export interface Assignment extends Routed {
   readonly epoch: number;
 }
 
+/** A ticket is one of a route in a thread: each route has a board of its own there. */
 export interface ThreadsPort {
   /** Packs the records that these slab entries name, before it returns, and sends them. */
-  send(thread: number, entries: Int32Array): void;
-  abort(thread: number, ticket: number, reason: AbortReason): void;
-  /** Why a ticket that came back as FAILED did. */
-  takeFailure(thread: number, ticket: number): Failure;
+  send(thread: number, entries: Int32Array, route: number): void;
+  abort(thread: number, ticket: number, reason: AbortReason, route: number): void;
+  /** Why a ticket that came back as FAILED did. Only a call of several records has a report. */
+  takeFailure(thread: number, ticket: number, route: number): Failure | BatchReport;
   kill(thread: number): void;
   /** Runs in every thread. `onAssigned` must have succeeded before a partition's records are sent. */
   hook(name: PartitionHook, partitions: readonly Assignment[], done: (failure?: Failure) => void): void;
   startOffset(
-    partition: TopicPartition,
+    partition: Routed,
     committed: number | undefined,
     done: (offset: number | undefined, failure?: Failure) => void,
   ): void;

@@ -17,8 +17,12 @@ export class Timers {
   }
 
   after(delayMs: number, action: () => void): void {
+    this.at(this.#nowMs() + delayMs, action);
+  }
+
+  at(dueMs: number, action: () => void): void {
     const heap = this.#heap;
-    const timer = { dueMs: this.#nowMs() + delayMs, action };
+    const timer = { dueMs, action };
     let at = heap.length;
     for (let parent = (at - 1) >> 1; at > 0 && heap[parent].dueMs > timer.dueMs; parent = (at - 1) >> 1) {
       heap[at] = heap[parent];

@@ -1,10 +1,16 @@
 import { OVERDUE, QUEUED, RUNNING } from '../../protocol/board.js';
 import type { Failure } from '../../protocol/messages.js';
 import { NONE } from '../../protocol/slab.js';
-import { invariant, type CoreSettings, type Ports, type Timers } from '../common/index.js';
+import { invariant, type PlacedRoute, type Ports, type Timers } from '../common/index.js';
 import type { Partition } from '../group/index.js';
 import { RecordState, type RecordBuffer } from '../records/index.js';
-import type { Dispatcher, FailurePolicy, ThreadQueue, WaitReason } from '../schedule/index.js';
+import {
+  BatchDispatcher,
+  type Dispatcher,
+  type FailurePolicy,
+  type ThreadQueue,
+  type WaitReason,
+} from '../schedule/index.js';
 import { OutageEvidence, type Untried } from './outage-evidence.js';
 import { Outage } from './outage.js';
 import { Quarantine } from './quarantine.js';
@@ -16,17 +22,21 @@ export class Failures implements FailurePolicy {
   readonly outage: Outage;
   readonly retries: Retries;
 
+  readonly #route: string;
   readonly #ports: Ports;
   readonly #buffer: RecordBuffer;
   readonly #dispatcher: Dispatcher;
+  readonly #batches: BatchDispatcher | undefined;
   readonly #evidence: OutageEvidence;
   readonly #quarantine: Quarantine;
   readonly #watchdog: Watchdog;
 
-  constructor(settings: CoreSettings, ports: Ports, timers: Timers, buffer: RecordBuffer, dispatcher: Dispatcher) {
+  constructor(settings: PlacedRoute, ports: Ports, timers: Timers, buffer: RecordBuffer, dispatcher: Dispatcher) {
+    this.#route = settings.name;
     this.#ports = ports;
     this.#buffer = buffer;
     this.#dispatcher = dispatcher;
+    this.#batches = dispatcher instanceof BatchDispatcher ? dispatcher : undefined;
     this.outage = new Outage(settings, () => ports.random());
     this.#evidence = new OutageEvidence(settings.concurrency);
     this.#quarantine = new Quarantine(dispatcher);
@@ -37,6 +47,11 @@ export class Failures implements FailurePolicy {
       hold: (id, reason) => {
         if (inLane(id)) dispatcher.hold(dispatcher.lanes.laneOf(id), reason);
       },
+      isAtRest: (id) => {
+        if (!inLane(id)) return false;
+        const reason = dispatcher.lanes.waitReasonAt(id);
+        return reason !== 'dead_letter' && reason !== 'quarantine' && reason !== 'batch_split';
+      },
       runAgain: (id) => this.#runAgain(id),
       deadLettered: (id) => {
         if (inLane(id)) dispatcher.skip(dispatcher.lanes.laneOf(id));
@@ -46,7 +61,7 @@ export class Failures implements FailurePolicy {
       },
       outageBegan: () => {
         for (const queue of dispatcher.queues) dispatcher.recallAll(queue);
-        ports.emit({ type: 'outage', active: true });
+        ports.emit({ type: 'outage', route: this.#route, active: true });
       },
     });
   }
@@ -55,11 +70,22 @@ export class Failures implements FailurePolicy {
     this.#evidence.succeeded(startedAtMs);
     if (!this.outage.succeeded(id)) return;
     this.retries.hurry();
-    this.#ports.emit({ type: 'outage', active: false });
+    this.#ports.emit({ type: 'outage', route: this.#route, active: false });
   }
 
   failed(id: number, failure: Failure, startedAtMs: number): void {
     this.retries.failed(id, failure, startedAtMs);
+  }
+
+  batchFailed(heads: readonly number[], failure: Failure, startedAtMs: number): boolean {
+    if (failure.kind === 'retry-later') this.retries.failedTogether(heads, failure, startedAtMs);
+    else if (this.outage.active) for (const id of heads) this.#runAgain(id);
+    else return false;
+    return true;
+  }
+
+  hasFailed(id: number): boolean {
+    return this.retries.failureOf(id) !== undefined;
   }
 
   returned(id: number): void {
@@ -70,23 +96,24 @@ export class Failures implements FailurePolicy {
     this.outage.ended(id, this.#dispatcher.nowMs);
   }
 
-  threadDied(queue: ThreadQueue, failure: Failure, takeBack: (ticket: number) => number): void {
+  threadDied(queue: ThreadQueue, failure: Failure, takeBack: (ticket: number, innocent: boolean) => number): void {
     const { states, sinceMs } = queue.board;
+    const last = queue.shared.lastCalls;
     const running = queue.tickets(RUNNING, OVERDUE).sort((a, b) => sinceMs[b] - sinceMs[a]);
-    // A thread that fired a signal was listening, so the handlers that ignored it are the cause. Otherwise any might be.
-    const overdue = queue.reserved === 'timeout' ? running.filter((ticket) => states[ticket] === OVERDUE) : [];
-    const guilty = running.length === 1 ? running : overdue;
     this.#quarantine.recall(queue);
     this.#dispatcher.recallAll(queue);
 
     const suspects: number[] = [];
     for (const ticket of running) {
-      const id = takeBack(ticket);
+      // A thread that fired a signal was listening, so the handlers that ignored it are the cause. Otherwise any might be.
+      const guilty = last.running === 1 || (queue.reserved === 'timeout' && states[ticket] === OVERDUE);
+      const innocent = !guilty && last.overdue > 0;
+      const id = takeBack(ticket, innocent);
       if (id === NONE) continue;
-      if (guilty.includes(ticket)) {
+      if (guilty) {
         if (states[ticket] !== OVERDUE) this.#quarantine.convict(id);
         this.retries.failed(id, failure, sinceMs[ticket]);
-      } else if (guilty.length > 0) {
+      } else if (innocent) {
         this.#runAgain(id);
       } else {
         suspects.push(id);
@@ -108,12 +135,13 @@ export class Failures implements FailurePolicy {
     if (!this.outage.active || this.retries.anyFailed) return;
     // Every record that failed has left with its partition, so nothing is known to be wrong any more.
     this.outage.end();
-    this.#ports.emit({ type: 'outage', active: false });
+    this.#ports.emit({ type: 'outage', route: this.#route, active: false });
   }
 
   forget(id: number): void {
     this.retries.forget(id);
     this.#quarantine.forget(id);
+    this.#batches?.forget(id);
   }
 
   collected(nowMs: number): void {
@@ -158,7 +186,7 @@ export class Failures implements FailurePolicy {
   /** Records that wait behind another of their lane are left out: they cannot start. */
   #untried(active: readonly Partition[], metadataBytes: number, isTried: (id: number) => boolean): Untried {
     const { lanes, queues } = this.#dispatcher;
-    let waiting = lanes.readyCount > 0 || active.some(({ tracker }) => tracker.admissible(1, metadataBytes) > 0);
+    let waiting = this.#dispatcher.anyReady || active.some(({ tracker }) => tracker.admissible(1, metadataBytes) > 0);
     const startsMs: number[] = [];
     for (const queue of queues) {
       for (const ticket of queue.tickets(QUEUED, RUNNING, OVERDUE)) {

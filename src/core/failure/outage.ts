@@ -1,5 +1,5 @@
 import { NONE } from '../../protocol/slab.js';
-import { backoffMs, type CoreSettings } from '../common/index.js';
+import { backoffMs, type RouteSettings } from '../common/index.js';
 
 const SLOWEST_PROBE_MS = 5000;
 /** A probe that hangs does not hold up the next for longer. */
@@ -9,14 +9,14 @@ const PROBE_PATIENCE_MS = 30_000;
 export class Outage {
   active = false;
 
-  readonly #settings: CoreSettings;
+  readonly #settings: RouteSettings;
   readonly #random: () => number;
   /** One, unless a slow one is still out. */
   readonly #out = new Set<number>();
   #probes = 0;
   #nextProbeMs = 0;
 
-  constructor(settings: CoreSettings, random: () => number) {
+  constructor(settings: RouteSettings, random: () => number) {
     this.#settings = settings;
     this.#random = random;
   }

@@ -94,8 +94,8 @@ export class Quarantine {
       if (queue) queue.reserve(undefined);
       return;
     }
-    queue ??= this.#reserve(queues.filter(isFree).sort((a, b) => a.lanes - b.lanes)[0]);
-    if (!queue || queue.lanes > 0 || queue.ticketsOut === queue.recordOf.length) return;
+    queue ??= this.#reserve(queues.filter(isFree).sort((a, b) => a.shared.lanes - b.shared.lanes)[0]);
+    if (!queue || queue.shared.lanes > 0 || queue.ticketsOut === queue.recordOf.length) return;
     const [suspect] = this.#waiting.splice(0, 1);
     this.#trial = { suspect, queue, sentAtMs: nowMs };
     this.#dispatcher.place(this.#laneOf(suspect.id), queue);
@@ -117,6 +117,6 @@ export class Quarantine {
   }
 }
 
-function isFree({ reserved, slots }: ThreadQueue): boolean {
-  return reserved === undefined && slots > 0;
+function isFree({ shared, slots }: ThreadQueue): boolean {
+  return shared.reservations === 0 && slots > 0;
 }

@@ -1,5 +1,5 @@
 import type { Failure, TopicPartition } from '../../protocol/messages.js';
-import { backoffMs, type CoreSettings, type Ports, type Timers } from '../common/index.js';
+import { backoffMs, type RouteSettings, type Ports, type Timers } from '../common/index.js';
 import type { Partition } from '../group/index.js';
 import type { RecordBuffer } from '../records/index.js';
 import type { WaitReason } from '../schedule/index.js';
@@ -40,6 +40,8 @@ export interface FailingRecord extends TopicPartition {
 
 export interface RetryActions {
   hold(id: number, reason: WaitReason): void;
+  /** It is with no thread, and nobody else has a claim on its next step. */
+  isAtRest(id: number): boolean;
   runAgain(id: number): void;
   deadLettered(id: number): void;
   outageBegan(): void;
@@ -53,7 +55,7 @@ export class Retries {
   /** By partition: below this offset, records are those that an earlier owner left unfinished. */
   readonly #leftBelow = new WeakMap<Partition, number>();
   readonly #texts = new FailureTexts();
-  readonly #settings: CoreSettings;
+  readonly #settings: RouteSettings;
   readonly #ports: Ports;
   readonly #timers: Timers;
   readonly #buffer: RecordBuffer;
@@ -67,7 +69,7 @@ export class Retries {
   #stalled = false;
 
   constructor(
-    settings: CoreSettings,
+    settings: RouteSettings,
     ports: Ports,
     timers: Timers,
     buffer: RecordBuffer,
@@ -128,28 +130,13 @@ export class Retries {
   }
 
   failed(id: number, failure: Failure, startedAtMs: number): void {
-    const { table } = this.#buffer;
-    const record = this.#note(id, failure, startedAtMs);
-    const { owner } = record;
-    const attempt = table.attemptsOf(id) + 1;
+    this.#fail(id, failure, startedAtMs, true, () => this.#ports.random());
+  }
 
-    const permanent = failure.kind === 'permanent';
-    if (this.#watching && !permanent) this.#addEvidence(record, startedAtMs);
-    if (permanent || (failure.kind === 'error' && !this.#outage.active)) table.setAttempts(id, attempt);
-
-    const { maxAttempts } = this.#settings;
-    let retryInMs: number | undefined;
-    if (maxAttempts !== undefined && (permanent || table.attemptsOf(id) >= maxAttempts)) {
-      record.failure = this.#texts.keep(failure);
-      if (permanent) this.#writeDeadLetter(record, 0);
-      else this.#wait(record, 'outage_check', this.#backoffMs(1), () => this.#giveUp(record, maxAttempts, 'wait'));
-    } else {
-      retryInMs = failure.delayMs ?? this.#backoffMs(record.failures);
-      this.#wait(record, 'retry', retryInMs, () => this.#retryInTurn(record));
-    }
-    const { topic, partition } = owner;
-    const offset = this.#buffer.offsetOf(id);
-    this.#ports.emit({ type: 'record-failed', topic, partition, offset, attempt, failure, retryInMs });
+  /** One call has asked to run all these later. It is one sign of an outage, and they come back together. */
+  failedTogether(ids: readonly number[], failure: Failure, startedAtMs: number): void {
+    const jitter = this.#ports.random();
+    ids.forEach((id, i) => this.#fail(id, failure, startedAtMs, i === 0, () => jitter));
   }
 
   forget(id: number): void {
@@ -165,6 +152,7 @@ export class Retries {
   review(nowMs: number, findUntried: (isTried: (id: number) => boolean) => Untried): boolean {
     if (nowMs < this.#reviewAtMs) return false;
     this.#reviewAtMs = nowMs + Math.max(REVIEW_INTERVAL_MS, this.#settings.concurrency / REVIEWED_PER_MS);
+    this.#giveUpOverdue(nowMs);
     const evidence = this.#evidence;
     let found: Untried | undefined;
     const untried = (): Untried => (found ??= findUntried((id) => this.#isTried(id)));
@@ -198,6 +186,47 @@ export class Retries {
     return this.#settings.outageDetection && !this.#outage.active;
   }
 
+  #fail(id: number, failure: Failure, startedAtMs: number, isSign: boolean, jitter: () => number): void {
+    const { table } = this.#buffer;
+    const { maxAttempts, giveUpAfterMs, retryBackoffMs, retryBackoffMaxMs } = this.#settings;
+    const record = this.#note(id, failure, startedAtMs);
+    const attempt = table.attemptsOf(id) + 1;
+
+    const permanent = failure.kind === 'permanent';
+    if (this.#watching && !permanent && isSign) this.#addEvidence(record, startedAtMs);
+    if (permanent || (failure.kind === 'error' && !this.#outage.active)) table.setAttempts(id, attempt);
+
+    const spent = maxAttempts !== undefined && (permanent || table.attemptsOf(id) >= maxAttempts);
+    if (spent || giveUpAfterMs !== undefined) record.failure = this.#texts.keep(failure);
+    let retryInMs: number | undefined;
+    if ((spent && permanent) || this.#isOverdue(record, record.failedAtMs)) {
+      this.#writeDeadLetter(record, 0);
+    } else if (spent) {
+      this.#wait(record, 'outage_check', this.#backoffMs(1), () => this.#giveUp(record, maxAttempts, 'wait'));
+    } else {
+      retryInMs = failure.delayMs ?? backoffMs(record.failures, retryBackoffMs, retryBackoffMaxMs, jitter());
+      this.#wait(record, 'retry', retryInMs, () => this.#retryInTurn(record));
+    }
+    const { topic, partition } = record.owner;
+    const offset = this.#buffer.offsetOf(id);
+    if (isSign) this.#ports.emit({ type: 'record-failed', topic, partition, offset, attempt, failure, retryInMs });
+  }
+
+  #isOverdue({ firstFailedAtMs }: FailedRecord, nowMs: number): boolean {
+    return nowMs - firstFailedAtMs >= (this.#settings.giveUpAfterMs ?? Infinity);
+  }
+
+  /** The map is in the order of first failures. One that is running is given up when it fails again. */
+  #giveUpOverdue(nowMs: number): void {
+    for (const record of this.#failed.values()) {
+      if (!this.#isOverdue(record, nowMs)) return;
+      if (!this.#actions.isAtRest(record.id)) continue;
+      this.#held.delete(record);
+      record.next = undefined;
+      this.#writeDeadLetter(record, 0);
+    }
+  }
+
   #note(id: number, failure: Failure, startedAtMs: number): FailedRecord {
     const nowMs = this.#ports.nowMs();
     const latest = { failure: withoutText(failure), failedAtMs: nowMs, successesBefore: this.#evidence.successes };
@@ -210,6 +239,7 @@ export class Retries {
       firstFailedAtMs: nowMs,
       ...latest,
     };
+    this.#texts.release(record.failure);
     this.#failed.set(id, Object.assign(record, latest));
     record.failures++;
     return record;
@@ -263,7 +293,8 @@ export class Retries {
   }
 
   #retry(record: FailedRecord): void {
-    record.failure = this.#texts.release(record.failure);
+    // Its time may run out before it runs again.
+    if (this.#settings.giveUpAfterMs === undefined) record.failure = this.#texts.release(record.failure);
     record.owner.stats.retries++;
     this.#actions.runAgain(record.id);
   }

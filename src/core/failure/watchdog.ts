@@ -37,8 +37,7 @@ export class Watchdog {
     const running = queue.tickets(RUNNING, OVERDUE);
     const lateMs = running.map((ticket) => nowMs - queue.board.sinceMs[ticket] - this.#timeoutMs);
     running.forEach((ticket, i) => {
-      if (lateMs[i] >= 0 && queue.board.states[ticket] === RUNNING)
-        this.#threads.abort(queue.thread, ticket, 'timeout');
+      if (lateMs[i] >= 0 && queue.board.states[ticket] === RUNNING) queue.abort(ticket, 'timeout');
     });
 
     const latestMs = lateMs.reduce((a, b) => Math.max(a, b), 0);
@@ -50,7 +49,10 @@ export class Watchdog {
       // It is spared for this one check, so that a process that was frozen does not kill its threads on waking.
       queue.reserve('timeout');
       this.#dispatcher.recallAll(queue);
-    } else if (latestMs >= 2 * this.#graceMs || lateMs.every((ms) => ms >= this.#graceMs)) {
+    } else if (
+      latestMs >= 2 * this.#graceMs ||
+      (queue.shared.lanes === queue.lanes && lateMs.every((ms) => ms >= this.#graceMs))
+    ) {
       this.#killed.add(queue);
       this.#threads.kill(queue.thread);
     }

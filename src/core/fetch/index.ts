@@ -1,3 +1,3 @@
 /** Which partitions are fetched, held or paused. */
-export { Intake } from './intake.js';
+export { Intake, type IntakeListener } from './intake.js';
 export { LogWatch } from './log-watch.js';

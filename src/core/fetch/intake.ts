@@ -1,5 +1,5 @@
 import { createRecordColumns, type RecordColumns } from '../../protocol/record-columns.js';
-import type { Dequeued, FetchError, Ports } from '../common/index.js';
+import type { Dequeued, FetchError, PlacedRoute, Ports } from '../common/index.js';
 import type { Partition } from '../group/index.js';
 import { Budget, chargeFor, type RecordBuffer } from '../records/index.js';
 import { Fetcher } from './fetcher.js';
@@ -19,11 +19,12 @@ export interface IntakeListener {
   stopped(partition: Partition): void;
 }
 
-/** Moves records from librdkafka's queues into the buffer, and holds a partition for which there is no room. */
+/** Moves one route's records from librdkafka's queues into the buffer, and holds a partition for which there is no room. */
 export class Intake {
   /** When it next has something to do without news from outside. */
   dueAtMs = 0;
 
+  readonly #route: number;
   readonly #ports: Ports;
   readonly #buffer: RecordBuffer;
   readonly #budget: Budget;
@@ -36,11 +37,19 @@ export class Intake {
   #turn = 0;
   #plannedAtMs = -Infinity;
 
-  constructor(bufferBytes: number, ports: Ports, buffer: RecordBuffer, listener: IntakeListener) {
+  /** `fetchBytes` is how much librdkafka asks of a partition in one fetch. */
+  constructor(
+    { index, bufferBytes }: PlacedRoute,
+    fetchBytes: number,
+    ports: Ports,
+    buffer: RecordBuffer,
+    listener: IntakeListener,
+  ) {
+    this.#route = index;
     this.#ports = ports;
     this.#buffer = buffer;
     this.#budget = new Budget(bufferBytes);
-    this.#throttle = new Throttle(bufferBytes, ports.kafka, this.#budget);
+    this.#throttle = new Throttle(bufferBytes, fetchBytes, ports.kafka, this.#budget);
     this.#listener = listener;
     this.#columns = createRecordColumns(Math.ceil(Math.min(POLL_RECORDS, bufferBytes / chargeFor(0))));
   }
@@ -58,7 +67,7 @@ export class Intake {
     }
     const { fetchers } = this.#active;
     this.dueAtMs = Infinity;
-    this.#budget.recount(partitions, this.#buffer.bytes);
+    this.#budget.recount(partitions, this.#buffer.routeBytes[this.#route]);
     let records = 0;
     for (let left = fetchers.length; left > 0 && records < POLL_RECORDS; left--) {
       this.#turn = (this.#turn + 1) % fetchers.length;

@@ -1,5 +1,5 @@
 import type { KafkaPort } from '../common/index.js';
-import { halfOf, partitionFetchBytes, PREFETCH_OVERHEAD_BYTES, type Budget } from '../records/index.js';
+import { halfOf, PREFETCH_OVERHEAD_BYTES, type Budget } from '../records/index.js';
 import type { Fetcher } from './fetcher.js';
 
 /** A partition that stays held for this long is paused. */
@@ -21,11 +21,11 @@ export class Throttle {
   /** The last prefetch that was seen, as a guess for partitions that have shown none. */
   #typicalBytes = 0;
 
-  constructor(bufferBytes: number, kafka: KafkaPort, budget: Budget) {
+  constructor(bufferBytes: number, fetchBytes: number, kafka: KafkaPort, budget: Budget) {
     this.#kafka = kafka;
     this.#budget = budget;
     this.#limitBytes = halfOf(bufferBytes);
-    this.#fetchBytes = partitionFetchBytes(bufferBytes);
+    this.#fetchBytes = fetchBytes;
   }
 
   /** Notes that a partition's queue held this many records. */

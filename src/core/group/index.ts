@@ -3,6 +3,7 @@ export { Committer, isDirty } from './committer.js';
 export { decodeGapMap, DEFAULT_METADATA_BYTES } from './gap-map.js';
 export type { RunningRecords } from './handover.js';
 export { Ownership } from './ownership.js';
+export { PartitionCounts } from './partition-counts.js';
 export type { Partition, PartitionState } from './partition.js';
 export { Starter } from './starter.js';
 export { DURATION_BOUNDS_SECONDS, type TopicStats } from './topic-stats.js';

@@ -29,6 +29,8 @@ export interface OwnershipParts {
   records: RunningRecords;
   committer: Committer;
   starter: Starter;
+  /** The index of a topic's route, if it has one. */
+  routeOf(topic: string): number | undefined;
 }
 
 /** Follows the group's events, and takes each partition through assigning, active, draining and gone. */
@@ -100,6 +102,8 @@ export class Ownership {
       for (const partition of fresh) partition.moveTo('gone');
       return;
     }
+    // A static member can be given back what it read before a restart changed its routes. It gives that up by a rejoin.
+    for (const partition of fresh) if (this.#parts.routeOf(partition.topic) === undefined) partition.moveTo('gone');
     const after = this.#handovers.filter((each) => each.partitions.some(({ id }) => fresh.some((p) => p.id === id)));
     this.#steps.push({ kind: 'start', partitions: fresh, after });
   }
@@ -273,7 +277,9 @@ export class Ownership {
   }
 
   #adopt(refs: readonly PartitionRef[]): Partition[] {
-    const fresh = refs.map((ref) => new Partition(ref, ++this.#epochs, this.#links, this.statsOf(ref.topic)));
+    const fresh = refs.map(
+      (ref) => new Partition(ref, ++this.#epochs, this.#links, this.statsOf(ref.topic), this.#parts.routeOf(ref.topic)),
+    );
     for (const partition of fresh) this.#byId.set(partition.id, partition);
     this.#refresh();
     return fresh;

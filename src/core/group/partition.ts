@@ -22,6 +22,8 @@ export class Partition implements PartitionRef, Assignment {
   readonly epoch: number;
   readonly tracker: OffsetTracker;
   readonly stats: TopicStats;
+  /** Its topic's route, by index. */
+  readonly route: number;
 
   /** Written by `moveTo`. */
   state: PartitionState = 'assigning';
@@ -48,13 +50,14 @@ export class Partition implements PartitionRef, Assignment {
   /** Written by Scheduler, when a drain ends or the partition is lost. From then on a record's end changes nothing. */
   sealed = false;
 
-  constructor(ref: PartitionRef, epoch: number, links: OffsetLinks, stats: TopicStats) {
+  constructor(ref: PartitionRef, epoch: number, links: OffsetLinks, stats: TopicStats, route = 0) {
     this.topic = ref.topic;
     this.partition = ref.partition;
     this.id = ref.id;
     this.epoch = epoch;
     this.tracker = new OffsetTracker(links);
     this.stats = stats;
+    this.route = route;
   }
 
   /** How much a drain has to wait for. */

@@ -8,6 +8,7 @@ const BOUNDS_MS = Float64Array.from(DURATION_BOUNDS_SECONDS, (seconds) => 1000 *
 export class TopicStats {
   processed = 0;
   duplicate = 0;
+  superseded = 0;
   deadLettered = 0;
   finishedEarlier = 0;
   retries = 0;

@@ -1,3 +1,4 @@
+import { MOST_ROUTES } from '../../protocol/messages.js';
 import type { RecordColumns } from '../../protocol/record-columns.js';
 import { grown, invariant, type KafkaPort } from '../common/index.js';
 import type { Partition } from '../group/index.js';
@@ -16,6 +17,8 @@ export class RecordBuffer {
   readonly table = new RecordTable();
   bytes = 0;
   records = 0;
+  /** What each route's records count for. */
+  readonly routeBytes = new Float64Array(MOST_ROUTES);
   /** By record id. An entry outlives its record, until the id is used again. */
   readonly #owners: Partition[] = [];
   #released = new Int32Array(64);
@@ -27,6 +30,11 @@ export class RecordBuffer {
 
   offsetOf(id: number): number {
     return this.#owners[id].tracker.offsetOf(id);
+  }
+
+  /** As it is stored: its key, value and headers, and a few words. */
+  bytesOf(id: number): number {
+    return (this.table.chargeOf(id) - BOOKKEEPING_BYTES) / 2;
   }
 
   /** Takes dequeued records, but for those seen before in this epoch or finished by an earlier owner. */
@@ -54,6 +62,7 @@ export class RecordBuffer {
       }
     }
     partition.bytes += bytes;
+    this.routeBytes[partition.route] += bytes;
     this.bytes += bytes;
   }
 
@@ -66,7 +75,9 @@ export class RecordBuffer {
   release(id: number): void {
     const charge = this.table.chargeOf(id);
     this.table.moveTo(id, RecordState.Free);
-    this.#owners[id].bytes -= charge;
+    const owner = this.#owners[id];
+    owner.bytes -= charge;
+    this.routeBytes[owner.route] -= charge;
     this.bytes -= charge;
     this.records--;
     this.#free(id);

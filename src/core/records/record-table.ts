@@ -11,16 +11,19 @@ export const RecordState = {
   InThread: 3,
   /** Out of its lane for good: it has ended, or its partition is leaving. */
   Retired: 4,
+  /** Out of its lane, because a later record of its key runs in its place. It finishes when that one does. */
+  Superseded: 5,
 } as const;
 export type RecordState = (typeof RecordState)[keyof typeof RecordState];
 
-const { Free, Buffered, InLane, InThread, Retired } = RecordState;
+const { Free, Buffered, InLane, InThread, Retired, Superseded } = RecordState;
 const TRANSITIONS = new Transitions<RecordState>('record', RecordState, [
   [Free, [Buffered]],
   [Buffered, [InLane, Free]],
   [InLane, [InThread, Retired]],
   [InThread, [InLane, Retired]],
-  [Retired, [Free]],
+  [Retired, [Free, Superseded]],
+  [Superseded, [InLane, Free]],
 ]);
 
 /** What the core knows of each stored record, in columns by the record's id. An object for each would cost too much. */

@@ -16,7 +16,7 @@ export function balance(dispatcher: Dispatcher): void {
     const longest = unstarted.reduce((a, b) => (b.length > a.length ? b : a));
     for (let left = Math.ceil(longest.length / 2); left > 0 && hasFreeSlot(target); left--) {
       const lane = longest.pop() ?? NONE;
-      if (dispatcher.recall(lane)) dispatcher.place(lane, target);
+      if (dispatcher.recall(lane)) dispatcher.move(lane, target);
       dispatcher.sendAhead(lane);
     }
   });

@@ -1,20 +1,22 @@
 import { QUEUED } from '../../protocol/board.js';
 import { NO_KEY } from '../../protocol/record-columns.js';
-import { NONE } from '../../protocol/slab.js';
-import { grown, IntQueue, invariant, type CoreSettings } from '../common/index.js';
+import { ENTRY_ATTEMPT, ENTRY_EPOCH, ENTRY_LANE, ENTRY_RECORD, ENTRY_WORDS, NONE } from '../../protocol/slab.js';
+import { grown, IntQueue, invariant, type RouteSettings, type Timers } from '../common/index.js';
 import type { Partition } from '../group/index.js';
 import { RecordState, type RecordBuffer, type RecordTable } from '../records/index.js';
 import { LaneState, type WaitReason } from './lane-state.js';
 import { LaneTable } from './lane-table.js';
+import { Limits } from './limits.js';
 import type { ThreadQueue } from './thread-queue.js';
 
 /** How many records a partition admits before the next has its turn. */
-const TURN_RECORDS = 64;
+export const TURN_RECORDS = 64;
 const MOST_AVOIDED = 1024;
 
-/** Moves lanes into threads, oldest work first, and out of them again. */
+/** Moves one route's lanes into threads, oldest work first, and out of them again. */
 export class Dispatcher {
   readonly lanes: LaneTable;
+  readonly limits: Limits | undefined;
   /** Those of the threads that are up. */
   queues: readonly ThreadQueue[] = [];
   /** The time of this tick. */
@@ -22,7 +24,12 @@ export class Dispatcher {
 
   readonly #buffer: RecordBuffer;
   readonly #table: RecordTable;
-  readonly #ordering: CoreSettings['ordering'];
+  readonly #ordering: RouteSettings['ordering'];
+  readonly #timers: Timers;
+  /** A thread starts what was sent ahead without asking, so nothing is where each start needs a token. */
+  readonly #sendsAhead: boolean;
+  /** By lane, until when it waits for its key's rate limit. */
+  readonly #keyDueAtMs = new Map<number, number>();
   readonly #byThread: (ThreadQueue | undefined)[] = [];
   /** Lanes whose thread may have room for more of their records. */
   readonly #toRefill = new IntQueue();
@@ -30,15 +37,45 @@ export class Dispatcher {
   #ticket = new Int32Array(0);
   #turn = 0;
 
-  constructor(buffer: RecordBuffer, ordering: CoreSettings['ordering']) {
+  constructor(buffer: RecordBuffer, route: RouteSettings, timers: Timers) {
     this.#buffer = buffer;
     this.#table = buffer.table;
-    this.#ordering = ordering;
+    this.#ordering = route.ordering;
+    this.#timers = timers;
+    this.#sendsAhead = !route.batch && !route.rateLimit && !route.keyRateLimit;
+    this.limits = Limits.of(route);
     this.lanes = new LaneTable(buffer.table);
+  }
+
+  /** When it next has something to do without news from outside. */
+  get dueAtMs(): number {
+    return this.limits?.dueAtMs ?? Infinity;
+  }
+
+  /** Some lane waits for nothing but its turn. */
+  get anyReady(): boolean {
+    return this.lanes.readyCount > 0;
   }
 
   setTime(nowMs: number): void {
     this.nowMs = nowMs;
+    this.limits?.tick(nowMs);
+  }
+
+  /** Why a record cannot start, unless it only waits for a slot or for its lane. */
+  waitReasonOf(id: number): WaitReason | undefined {
+    const limited = this.limits?.outOfTokens && this.#table.stateOf(id) !== RecordState.InThread;
+    return this.lanes.waitReasonAt(id) ?? (limited ? 'rate_limit' : undefined);
+  }
+
+  /** The record on whose end this one finishes. */
+  standInFor(id: number): number {
+    return id;
+  }
+
+  /** The records of the call that has this one first. */
+  recordsWith(id: number): readonly number[] {
+    return [id];
   }
 
   /** A thread that is being replaced has none. */
@@ -67,7 +104,17 @@ export class Dispatcher {
   }
 
   resume(lane: number): void {
-    this.lanes.makeReady(lane);
+    if (!this.#holdForKey(lane)) this.lanes.makeReady(lane);
+  }
+
+  /** Takes a record that has run, before it leaves its lane. */
+  ran(id: number, startedAtMs: number): void {
+    this.limits?.keyRate?.started(this.#buffer.ownerOf(id).id, this.#keyOf(id), startedAtMs);
+  }
+
+  /** A lane that waits for one of this room's reasons must have somebody who will end the wait. */
+  auditWait(lane: number, reason: WaitReason): void {
+    if (reason === 'key_rate_limit') invariant(this.#keyDueAtMs.has(lane), 'a lane waits for no timer', lane);
   }
 
   /** Takes the first record off a lane that is with no thread, and lets the rest go on. */
@@ -79,18 +126,18 @@ export class Dispatcher {
   dispatch(partitions: readonly Partition[], metadataBytes: number): void {
     const { lanes } = this;
     while (this.#toRefill.length > 0) this.sendAhead(this.#toRefill.shift());
-    let queue = this.#leastLoaded();
-    for (; queue && lanes.readyCount > 0; queue = this.#leastLoaded()) {
+    let queue = this.leastLoaded();
+    for (; queue && lanes.readyCount > 0; queue = this.leastLoaded()) {
       const lane = lanes.takeReady();
       this.place(lane, queue);
       this.sendAhead(lane);
     }
     for (let idle = 0; queue && idle < partitions.length;) {
-      const partition = this.#nextTurn(partitions);
+      const partition = this.nextTurn(partitions);
       let left = partition.tracker.admissible(TURN_RECORDS, metadataBytes);
       idle = left === 0 ? idle + 1 : 0;
-      for (; queue && left > 0; queue = this.#leastLoaded()) {
-        left -= this.#admitInto(queue, partition, Math.min(left, queue.lanesPerTurn));
+      for (; queue && left > 0; queue = this.leastLoaded()) {
+        left -= this.#admitInto(queue, partition, Math.min(left, queue.lanesPerTurn, this.#room()));
       }
     }
   }
@@ -106,14 +153,14 @@ export class Dispatcher {
     random: number,
     avoid: (id: number) => boolean,
   ): number {
-    const queue = this.#leastLoaded();
+    const queue = this.leastLoaded();
     if (!queue) return NONE;
     const { lanes } = this;
     let lane = preferFresh || lanes.readyCount === 0 ? this.#admitNewLane(partitions, metadataBytes) : NONE;
     if (lane === NONE && lanes.readyCount > 0) {
       for (let turns = Math.floor(random * lanes.readyCount); turns > 0; turns--) this.resume(lanes.takeReady());
       let turns = preferFresh ? Math.min(lanes.readyCount, MOST_AVOIDED) : 0;
-      for (; turns > 0 && avoid(lanes.headOf(lanes.peekReady())); turns--) this.resume(lanes.takeReady());
+      for (; turns > 0 && avoid(lanes.headOf(lanes.readyAt(0))); turns--) this.resume(lanes.takeReady());
       lane = lanes.takeReady();
     }
     if (lane === NONE) return NONE;
@@ -121,8 +168,14 @@ export class Dispatcher {
     return lanes.headOf(lane);
   }
 
-  /** Sends the first record of a lane that is with no thread. Every lane enters a thread here. */
+  /** Sends the first record of a lane that is with no thread. It runs alone. */
   place(lane: number, queue: ThreadQueue): void {
+    this.limits?.rate?.spend(1);
+    this.move(lane, queue);
+  }
+
+  /** Places a lane that has just been recalled, and has had its token. */
+  move(lane: number, queue: ThreadQueue): void {
     queue.lanes++;
     this.#send(lane, NONE, queue);
   }
@@ -130,7 +183,7 @@ export class Dispatcher {
   /** Sends a lane's next records to its thread before they can start, so that a hot key pays no round trip. */
   sendAhead(lane: number): void {
     const { lanes } = this;
-    if (lanes.stateOf(lane) !== LaneState.InThread) return;
+    if (lanes.stateOf(lane) !== LaneState.InThread || !this.#sendsAhead) return;
     const queue = this.queueOf(lane);
     while (lanes.maySendAhead(lane) && queue.takesMoreAhead) {
       this.#send(lane, this.#ticket[lanes.lastSentOf(lane)], queue);
@@ -145,7 +198,7 @@ export class Dispatcher {
     lanes.finishFirst(lane);
     const state = lanes.stateOf(lane);
     if (state !== LaneState.InThread) queue.lanes--;
-    else if (lanes.depthOf(lane) > lanes.sentOf(lane)) this.#toRefill.push(lane);
+    else if (this.#sendsAhead && lanes.depthOf(lane) > lanes.sentOf(lane)) this.#toRefill.push(lane);
     if (state === LaneState.Loose) this.resume(lane);
   }
 
@@ -186,7 +239,8 @@ export class Dispatcher {
     for (const { tracker } of partitions) {
       for (const id of tracker.ids()) {
         if (id === tracker.waiting) break;
-        if (this.#table.stateOf(id) === RecordState.Retired) continue;
+        const state = this.#table.stateOf(id);
+        if (state !== RecordState.InLane && state !== RecordState.InThread) continue;
         const lane = lanes.laneOf(id);
         if (lanes.stateOf(lane) === LaneState.InThread) this.recall(lane);
         lanes.removeUnsent(lane);
@@ -195,8 +249,10 @@ export class Dispatcher {
     lanes.pruneReady();
   }
 
-  #leastLoaded(): ThreadQueue | undefined {
+  /** The thread that should get the next call, if one may start. */
+  protected leastLoaded(): ThreadQueue | undefined {
     const { queues } = this;
+    if (this.#room() <= 0) return undefined;
     let best: ThreadQueue | undefined;
     for (let i = 0; i < queues.length; i++) {
       if (queues[i].wantsLanes && (best === undefined || queues[i].load < best.load)) best = queues[i];
@@ -204,33 +260,87 @@ export class Dispatcher {
     return best;
   }
 
-  #nextTurn(partitions: readonly Partition[]): Partition {
+  protected nextTurn(partitions: readonly Partition[]): Partition {
     this.#turn = (this.#turn + 1) % partitions.length;
     return partitions[this.#turn];
+  }
+
+  /** Puts a partition's next record in its lane, and returns the lane. A new one is Loose, unless it has to wait. */
+  protected admit(partition: Partition): number {
+    const id = partition.tracker.admit();
+    const lane = this.lanes.append(id, partition.id, this.#keyOf(id));
+    if (this.limits && this.lanes.stateOf(lane) === LaneState.Loose) this.#holdForKey(lane);
+    return lane;
+  }
+
+  protected keyDueAtMs(id: number): number {
+    return this.limits?.keyRate?.dueAtMs(this.#buffer.ownerOf(id).id, this.#keyOf(id)) ?? -Infinity;
+  }
+
+  /** Sends these records, each the next of its lane, under one ticket. */
+  protected placeTogether(ids: readonly number[], queue: ThreadQueue): void {
+    const { lanes } = this;
+    const entries = new Int32Array(ids.length * ENTRY_WORDS);
+    for (let i = 0, at = 0; i < ids.length; i++, at += ENTRY_WORDS) {
+      const id = ids[i];
+      const owner = this.#buffer.ownerOf(id);
+      entries[at + ENTRY_RECORD] = lanes.sendNext(lanes.laneOf(id), queue.thread);
+      entries[at + ENTRY_LANE] = lanes.laneOf(id);
+      entries[at + ENTRY_ATTEMPT] = this.#table.attemptsOf(id) + 1;
+      entries[at + ENTRY_EPOCH] = owner.epoch;
+      owner.recordsInThreads++;
+    }
+    const ticket = queue.sendBatch(entries, this.nowMs);
+    if (this.#ticket.length < this.#table.capacity) this.#ticket = grown(this.#ticket, this.#table.capacity);
+    for (const id of ids) this.#ticket[id] = ticket;
+    queue.lanes++;
+    this.limits?.rate?.spend(ids.length);
+  }
+
+  /** A call of so many lanes is over. Each then counts, and leaves its thread, as if it had run alone. */
+  protected countApart(queue: ThreadQueue, lanes: number): void {
+    queue.lanes += lanes - 1;
+  }
+
+  #room(): number {
+    return this.limits ? this.limits.room(this.queues) : Infinity;
+  }
+
+  #keyOf(id: number): number {
+    return this.#ordering === 'key' ? this.#table.hashOf(id) : this.#ordering === 'none' ? NO_KEY : 0;
+  }
+
+  /** False when its key may start. */
+  #holdForKey(lane: number): boolean {
+    if (!this.limits?.keyRate) return false;
+    const dueAtMs = this.keyDueAtMs(this.lanes.headOf(lane));
+    if (dueAtMs <= this.nowMs) return false;
+    this.hold(lane, 'key_rate_limit');
+    this.#keyDueAtMs.set(lane, dueAtMs);
+    this.#timers.at(dueAtMs, () => {
+      if (this.#keyDueAtMs.get(lane) !== dueAtMs) return;
+      this.#keyDueAtMs.delete(lane);
+      if (this.lanes.waitReasonOf(lane) === 'key_rate_limit') this.lanes.makeReady(lane);
+    });
+    return true;
   }
 
   /** Admits up to `most` records, and gives their new lanes to this thread. Returns how many it admitted. */
   #admitInto(queue: ThreadQueue, partition: Partition, most: number): number {
     let admitted = 0;
     for (; admitted < most && queue.wantsLanes; admitted++) {
-      const lane = this.#admit(partition);
+      const lane = this.admit(partition);
       if (this.lanes.stateOf(lane) === LaneState.Loose) this.place(lane, queue);
       else this.sendAhead(lane);
     }
     return admitted;
   }
 
-  #admit(partition: Partition): number {
-    const id = partition.tracker.admit();
-    const key = this.#ordering === 'key' ? this.#table.hashOf(id) : this.#ordering === 'none' ? NO_KEY : 0;
-    return this.lanes.append(id, partition.id, key);
-  }
-
   #admitNewLane(partitions: readonly Partition[], metadataBytes: number): number {
     for (let tried = 0; tried < partitions.length; tried++) {
-      const partition = this.#nextTurn(partitions);
+      const partition = this.nextTurn(partitions);
       while (partition.tracker.admissible(1, metadataBytes) > 0) {
-        const lane = this.#admit(partition);
+        const lane = this.admit(partition);
         if (this.lanes.stateOf(lane) === LaneState.Loose) return lane;
       }
     }

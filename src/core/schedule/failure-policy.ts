@@ -9,12 +9,18 @@ import type { ThreadQueue } from './thread-queue.js';
 export interface FailurePolicy {
   succeeded(id: number, startedAtMs: number): void;
   failed(id: number, failure: Failure, startedAtMs: number): void;
+  /** A call of several records has thrown: `heads` are the first of their lanes. False when it must be split. */
+  batchFailed(heads: readonly number[], failure: Failure, startedAtMs: number): boolean;
+  hasFailed(id: number): boolean;
   /** The record came back without having started. */
   returned(id: number): void;
   /** The record has left its thread unfinished. This comes first, and also for one that is no longer ours to run. */
   leftThread(id: number): void;
-  /** `takeBack` takes a running record out of the dead thread, and returns it, or NONE if it is no longer ours to run. */
-  threadDied(queue: ThreadQueue, failure: Failure, takeBack: (ticket: number) => number): void;
+  /**
+   * `takeBack` takes a running call out of the dead thread, and returns its record. It returns NONE if that is no longer
+   * ours to run, and for a call of several, which it splits unless that is `innocent`.
+   */
+  threadDied(queue: ThreadQueue, failure: Failure, takeBack: (ticket: number, innocent: boolean) => number): void;
 
   /** Some partitions have stopped being active. */
   withdrawn(): void;

@@ -9,6 +9,11 @@ export const WAIT_REASONS = {
   outage_check: 'has failed, and waits until other records show whether that is an outage',
   dead_letter: 'is on its way to the dead-letter topic',
   quarantine: 'was in a thread that died, and waits for its turn to run alone',
+  key_rate_limit: "waits until its key's rate limit lets it start",
+  batch_split: 'was in a batch that failed, and waits to run in a smaller one',
+  // These two hold up a whole route, so its lanes stay Ready.
+  rate_limit: "waits until this member's share of the rate limit lets it start",
+  batch_wait: 'waits for its batch to fill',
 } as const;
 export type WaitReason = keyof typeof WAIT_REASONS;
 
@@ -31,7 +36,7 @@ const { Free, Loose, Ready, InThread, Waiting } = LaneState;
 export const LANE_TRANSITIONS = new Transitions<LaneState>('lane', LaneState, [
   [Free, [Loose]],
   [Loose, [Ready, InThread, Waiting, Free]],
-  [Ready, [Loose, Free]],
+  [Ready, [Loose, Waiting, Free]],
   [InThread, [Loose, Free]],
   [Waiting, [Waiting, Ready, InThread, Free]],
 ]);

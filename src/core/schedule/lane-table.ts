@@ -118,8 +118,9 @@ export class LaneTable {
     this.#ready.push(lane);
   }
 
-  peekReady(): number {
-    return this.#ready.peek();
+  /** Oldest first. */
+  readyAt(index: number): number {
+    return this.#ready.at(index);
   }
 
   /** The oldest Ready lane, which is then Loose. */
@@ -130,7 +131,9 @@ export class LaneTable {
   }
 
   wait(lane: number, reason: WaitReason): void {
+    const wasReady = this.#state[lane] === Ready;
     this.#moveTo(lane, Waiting);
+    if (wasReady) this.pruneReady();
     this.#reason[lane] = REASONS.indexOf(reason);
   }
 
@@ -175,6 +178,17 @@ export class LaneTable {
     if (--this.#depth[lane] > 0) return true;
     this.#remove(lane);
     return false;
+  }
+
+  /** Puts a record in the place of the first, in a lane that is with no thread. */
+  replaceFirst(lane: number, id: number): void {
+    const old = this.#head[lane];
+    this.#records.moveTo(old, RecordState.Retired);
+    this.#records.moveTo(id, RecordState.InLane);
+    this.#laneOf[id] = lane;
+    this.#next[id] = this.#next[old];
+    this.#head[lane] = id;
+    if (this.#tail[lane] === old) this.#tail[lane] = id;
   }
 
   /** Removes every record that no thread has. Call `pruneReady` after the last such lane. */

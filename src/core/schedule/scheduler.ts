@@ -1,65 +1,79 @@
-import { DUPLICATE, FAILED, OUTCOME_BITS, RETURNED, type Board } from '../../protocol/board.js';
+import type { Board } from '../../protocol/board.js';
 import type { AbortReason, Failure } from '../../protocol/messages.js';
 import { NONE } from '../../protocol/slab.js';
-import { invariant, type CoreSettings, type Ports } from '../common/index.js';
+import { invariant, type PlacedRoute, type Ports } from '../common/index.js';
 import type { Partition, RunningRecords } from '../group/index.js';
 import { RecordState, type RecordBuffer } from '../records/index.js';
 import { balance } from './balance.js';
+import { BatchDispatcher } from './batch-dispatcher.js';
 import type { Dispatcher } from './dispatcher.js';
 import type { FailurePolicy } from './failure-policy.js';
 import { LaneState, type WaitReason } from './lane-state.js';
-import { slotsOf, ThreadQueue } from './thread-queue.js';
+import { Outcomes } from './outcomes.js';
+import { SharedThread, slotsOf, ThreadQueue } from './thread-queue.js';
 
 const BALANCE_INTERVAL_MS = 10;
 
-/** Takes buffered records to their end. It fills the threads, hears what became of each record, and passes that on. */
+/** Takes one route's buffered records to their end. It fills the threads, and hears what became of each call. */
 export class Scheduler implements RunningRecords {
-  readonly #settings: CoreSettings;
+  readonly #route: PlacedRoute;
   readonly #ports: Ports;
   readonly #buffer: RecordBuffer;
   readonly #dispatcher: Dispatcher;
+  readonly #batches: BatchDispatcher | undefined;
   readonly #failures: FailurePolicy;
+  readonly #outcomes: Outcomes;
   #balancedAtMs = 0;
 
-  constructor(
-    settings: CoreSettings,
-    ports: Ports,
-    buffer: RecordBuffer,
-    dispatcher: Dispatcher,
-    failures: FailurePolicy,
-  ) {
-    this.#settings = settings;
+  constructor(route: PlacedRoute, ports: Ports, buffer: RecordBuffer, dispatcher: Dispatcher, failures: FailurePolicy) {
+    this.#route = route;
     this.#ports = ports;
     this.#buffer = buffer;
     this.#dispatcher = dispatcher;
+    this.#batches = dispatcher instanceof BatchDispatcher ? dispatcher : undefined;
     this.#failures = failures;
+    this.#outcomes = new Outcomes(route, ports, buffer, dispatcher, failures);
   }
 
   get busy(): boolean {
     return this.#dispatcher.queues.some((queue) => queue.lanes > 0);
   }
 
-  threadUp(thread: number, board: Board): void {
-    const slots = slotsOf(thread, this.#settings.threads, this.#settings.concurrency);
-    const slabCharge = this.#settings.bufferBytes / this.#settings.concurrency;
-    this.#dispatcher.setQueue(thread, new ThreadQueue(thread, slots, board, this.#ports.threads, slabCharge));
+  threadUp(thread: number, board: Board, shared = new SharedThread()): void {
+    const { index, threads, concurrency, bufferBytes } = this.#route;
+    const slots = slotsOf(thread, threads, concurrency);
+    const place = { thread, route: index, shared };
+    this.#dispatcher.setQueue(
+      thread,
+      new ThreadQueue(place, slots, board, this.#ports.threads, bufferBytes / concurrency),
+    );
+  }
+
+  /** Reads what a thread finished before it died. Every route does that before any calls `threadDown`. */
+  readLastOutcomes(thread: number): void {
+    const queue = this.#dispatcher.queueOfThread(thread);
+    if (queue) this.#outcomes.readRing(queue);
   }
 
   /** The thread must have stopped, not just been told to. */
   threadDown(thread: number, failure: Failure): void {
     const queue = this.#dispatcher.queueOfThread(thread);
     if (!queue) return;
-    this.#readRing(queue);
-    this.#failures.threadDied(queue, failure, (ticket) => this.#takeUnfinished(queue.freeTicket(ticket), queue));
+    this.#outcomes.readRing(queue);
+    this.#outcomes.threadDied(queue, failure);
     this.#dispatcher.setQueue(thread, undefined);
   }
 
   /** Begins a tick. */
   collect(nowMs: number): void {
-    this.#dispatcher.setTime(nowMs);
-    for (const queue of this.#dispatcher.queues) {
-      this.#readRing(queue);
-      queue.measure(nowMs);
+    const dispatcher = this.#dispatcher;
+    dispatcher.setTime(nowMs);
+    for (const queue of dispatcher.queues) {
+      this.#outcomes.readRing(queue);
+      // A batch that waited in a thread would be smaller than it could be, and a token would be spent before its start.
+      if (!this.#batches && !dispatcher.limits?.rate) queue.measure(nowMs);
+      // Another route needs this thread empty.
+      if (queue.shared.reservations > 0 && !queue.reserved) dispatcher.recallAll(queue);
     }
     this.#failures.collected(nowMs);
   }
@@ -84,35 +98,38 @@ export class Scheduler implements RunningRecords {
 
   seal(partitions: readonly Partition[], reason: AbortReason): number {
     const dispatcher = this.#dispatcher;
+    // A batch has one signal for all its records.
+    const tickets = new Map(dispatcher.queues.map((queue) => [queue, new Set<number>()]));
     let running = 0;
     for (const partition of partitions) {
       if (partition.sealed) continue;
       partition.sealed = true;
       for (const id of partition.recordsInThreads > 0 ? partition.tracker.ids() : []) {
         if (this.#buffer.table.stateOf(id) !== RecordState.InThread) continue;
-        const { thread } = dispatcher.queueOf(dispatcher.lanes.laneOf(id));
-        this.#ports.threads.abort(thread, dispatcher.ticketOf(id), reason);
+        tickets.get(dispatcher.queueOf(dispatcher.lanes.laneOf(id)))?.add(dispatcher.ticketOf(id));
         running++;
       }
     }
+    for (const [queue, ofQueue] of tickets) for (const ticket of ofQueue) queue.abort(ticket, reason);
     return running;
   }
 
   discard(partition: Partition): void {
     for (const id of partition.tracker.ids()) {
       this.#failures.abandoned(id);
-      if (this.#buffer.table.stateOf(id) !== RecordState.InThread) this.#release(id);
+      if (this.#buffer.table.stateOf(id) !== RecordState.InThread) this.#outcomes.release(id);
     }
     this.#failures.partitionGone();
   }
 
   /** `checkWait` is given each waiting lane's first record, so that the room which holds it can say that it knows. */
-  audit(checkWait: (id: number, reason: WaitReason) => void): void {
+  audit(active: readonly Partition[], checkWait: (id: number, reason: WaitReason) => void): void {
     const dispatcher = this.#dispatcher;
     const { lanes, queues } = dispatcher;
-    const tallies = queues.map(() => ({ lanes: 0, records: 0 }));
+    const tallies = queues.map(() => ({ lanes: 0, calls: 0, records: 0 }));
     lanes.audit((lane) => {
       const reason = lanes.waitReasonOf(lane);
+      if (reason) dispatcher.auditWait(lane, reason);
       if (reason) checkWait(lanes.headOf(lane), reason);
       this.#auditOrder(lane);
       if (lanes.stateOf(lane) !== LaneState.InThread) return;
@@ -121,13 +138,18 @@ export class Scheduler implements RunningRecords {
       tally.lanes++;
       tally.records += lanes.sentOf(lane);
       for (let id = lanes.headOf(lane), left = lanes.sentOf(lane); left > 0; left--, id = lanes.nextOf(id)) {
-        invariant(queue.recordOf[dispatcher.ticketOf(id)] === id, "a record's ticket is another's", id);
+        if (queue.recordOf[dispatcher.ticketOf(id)] !== id) continue;
+        tally.calls++;
+        tally.records -= dispatcher.recordsWith(id).length;
       }
     });
     queues.forEach((queue, i) => {
-      invariant(queue.lanes === tallies[i].lanes, "a thread's lanes are miscounted", queue.thread);
-      queue.audit(tallies[i].records);
+      const { lanes: inThread, calls, records } = tallies[i];
+      invariant(records === 0, "a thread's records are not those of its calls", queue.thread);
+      invariant(queue.lanes === (this.#batches ? calls : inThread), "a thread's lanes are miscounted", queue.thread);
+      queue.audit(calls);
     });
+    for (const partition of active) this.#batches?.superseded?.audit(partition);
   }
 
   #auditOrder(lane: number): void {
@@ -146,60 +168,11 @@ export class Scheduler implements RunningRecords {
   #send(active: readonly Partition[], leaseUntilMs: number, metadataBytes: number): void {
     const dispatcher = this.#dispatcher;
     const { nowMs } = dispatcher;
-    if (nowMs >= leaseUntilMs || !this.#failures.dispatch(active, metadataBytes)) return;
+    if (nowMs >= leaseUntilMs) return;
+    if (!this.#failures.dispatch(active, metadataBytes)) return this.#batches?.stopSplitting();
     dispatcher.dispatch(active, metadataBytes);
-    if (nowMs - this.#balancedAtMs < BALANCE_INTERVAL_MS) return;
+    if (this.#batches || nowMs - this.#balancedAtMs < BALANCE_INTERVAL_MS) return;
     this.#balancedAtMs = nowMs;
     balance(dispatcher);
-  }
-
-  #readRing(queue: ThreadQueue): void {
-    const buffer = this.#buffer;
-    const failures = this.#failures;
-    const { sinceMs, durationsMs } = queue.board;
-    for (let left = queue.unread(); left > 0; left--) {
-      const entry = queue.read();
-      const ticket = entry >> OUTCOME_BITS;
-      const outcome = entry & ((1 << OUTCOME_BITS) - 1);
-      const id = queue.freeTicket(ticket);
-      if (id === NONE) continue;
-      if (outcome === RETURNED) {
-        if (this.#takeUnfinished(id, queue) !== NONE) failures.returned(id);
-        continue;
-      }
-      const owner = buffer.ownerOf(id);
-      owner.stats.observe(durationsMs[ticket]);
-      if (outcome === FAILED) {
-        const failure = this.#ports.threads.takeFailure(queue.thread, ticket);
-        if (this.#takeUnfinished(id, queue) !== NONE) failures.failed(id, failure, sinceMs[ticket]);
-        continue;
-      }
-      this.#dispatcher.finishFirst(id, queue);
-      if (owner.sealed) {
-        if (owner.state === 'gone') this.#release(id);
-        continue;
-      }
-      if (outcome === DUPLICATE) owner.stats.duplicate++;
-      else owner.stats.processed++;
-      failures.forget(id);
-      buffer.finish(id);
-      failures.succeeded(id, sinceMs[ticket]);
-    }
-  }
-
-  /** Takes a record's lane out of its thread. Returns the record, or NONE if it is no longer ours to run. */
-  #takeUnfinished(id: number, queue: ThreadQueue): number {
-    const lane = this.#dispatcher.takeBackAll(id, queue);
-    const owner = this.#buffer.ownerOf(id);
-    this.#failures.leftThread(id);
-    if (owner.state === 'active') return id;
-    this.#dispatcher.skip(lane);
-    if (owner.state === 'gone') this.#release(id);
-    return NONE;
-  }
-
-  #release(id: number): void {
-    this.#failures.forget(id);
-    this.#buffer.release(id);
   }
 }

@@ -1,4 +1,5 @@
-import { QUEUED, RECALLED, type Board } from '../../protocol/board.js';
+import { OVERDUE, QUEUED, RECALLED, RUNNING, type Board } from '../../protocol/board.js';
+import type { AbortReason } from '../../protocol/messages.js';
 import {
   ENTRY_AFTER,
   ENTRY_ATTEMPT,
@@ -27,9 +28,48 @@ export function ticketsFor(slots: number): number {
   return 3 * slots + 3 * MOST_LOOKAHEAD;
 }
 
-/** What one living thread has been sent, and how much more it should get. A record in it is known by a ticket. */
+/** What was running in a thread when it died, over all routes. */
+export interface LastCalls {
+  running: number;
+  /** Those that ignored their timeout signal, in a thread that was being killed for that. */
+  overdue: number;
+}
+
+/** One life of a thread, which the routes' queues share. */
+export class SharedThread {
+  readonly queues: ThreadQueue[] = [];
+  /** How many of them have reserved it. */
+  reservations = 0;
+  #lastCalls: LastCalls | undefined;
+
+  get lanes(): number {
+    return this.queues.reduce((sum, queue) => sum + queue.lanes, 0);
+  }
+
+  /** Ask when it has died and every ring has been read. The answer stays, while the routes take their records back. */
+  get lastCalls(): LastCalls {
+    const count = (queues: ThreadQueue[], ...states: number[]): number =>
+      queues.reduce((sum, queue) => sum + queue.tickets(...states).length, 0);
+    const timedOut = this.queues.filter(({ reserved }) => reserved === 'timeout');
+    return (this.#lastCalls ??= { running: count(this.queues, RUNNING, OVERDUE), overdue: count(timedOut, OVERDUE) });
+  }
+}
+
+/** Where a queue is. */
+export interface QueuePlace {
+  thread: number;
+  route: number;
+  shared: SharedThread;
+}
+
+/**
+ * What one route has sent to one living thread, and how much more it should. A call in it is known by a ticket. A batch
+ * counts as one lane, and its first record stands for it.
+ */
 export class ThreadQueue {
   readonly thread: number;
+  readonly route: number;
+  readonly shared: SharedThread;
   readonly slots: number;
   readonly board: Board;
   /** By ticket. NONE when the ticket is free, or when its record was taken back and it has not come back yet. */
@@ -43,7 +83,7 @@ export class ThreadQueue {
   lanes = 0;
   /** How many lanes it should have. */
   targetLanes: number;
-  /** Set while it takes no ordinary work: it is about to be replaced, or runs suspects alone. */
+  /** Set while its thread takes no ordinary work of any route: it is about to be replaced, or runs suspects alone. */
   reserved: 'timeout' | 'quarantine' | undefined;
 
   readonly #threads: ThreadsPort;
@@ -59,9 +99,12 @@ export class ThreadQueue {
   #readAtMeasure = 0;
 
   /** A running record pins its slab in the thread, so `slabCharge` is what each slot may cost, in charged bytes. */
-  constructor(thread: number, slots: number, board: Board, threads: ThreadsPort, slabCharge = MOST_SLAB_CHARGE) {
+  constructor(place: QueuePlace, slots: number, board: Board, threads: ThreadsPort, slabCharge = MOST_SLAB_CHARGE) {
     this.#slabCharge = Math.min(slabCharge, MOST_SLAB_CHARGE);
-    this.thread = thread;
+    this.thread = place.thread;
+    this.route = place.route;
+    this.shared = place.shared;
+    this.shared.queues.push(this);
     this.slots = slots;
     this.board = board;
     this.targetLanes = slots;
@@ -72,12 +115,12 @@ export class ThreadQueue {
   }
 
   get wantsLanes(): boolean {
-    return this.lanes < this.targetLanes && this.reserved === undefined && this.ticketsOut < this.recordOf.length;
+    return this.lanes < this.targetLanes && this.shared.reservations === 0 && this.ticketsOut < this.recordOf.length;
   }
 
   /** Records that are sent ahead leave enough tickets to fill every slot. */
   get takesMoreAhead(): boolean {
-    return this.reserved === undefined && this.ticketsOut < this.recordOf.length - this.slots;
+    return this.shared.reservations === 0 && this.ticketsOut < this.recordOf.length - this.slots;
   }
 
   /** How many new lanes it takes in a row. Only a fast thread takes many: slow records are dealt out one by one. */
@@ -90,6 +133,7 @@ export class ThreadQueue {
   }
 
   reserve(reason: ThreadQueue['reserved']): void {
+    this.shared.reservations += Number(reason !== undefined) - Number(this.reserved !== undefined);
     this.reserved = reason;
   }
 
@@ -99,10 +143,7 @@ export class ThreadQueue {
 
   /** Puts a record in the next slab, and returns its ticket. */
   send(id: number, after: number, attempt: number, epoch: number, charge: number, nowMs: number): number {
-    const ticket = this.#nextTicket();
-    this.recordOf[ticket] = id;
-    this.board.states[ticket] = QUEUED;
-    this.board.sinceMs[ticket] = nowMs;
+    const ticket = this.#issue(id, nowMs);
     const outbox = this.#outbox;
     const at = this.#outboxWords;
     outbox[at + ENTRY_RECORD] = id;
@@ -116,8 +157,20 @@ export class ThreadQueue {
     return ticket;
   }
 
+  /** Sends a batch in a slab of its own, and returns its ticket. `entries` lack only that. */
+  sendBatch(entries: Int32Array, nowMs: number): number {
+    const ticket = this.#issue(entries[ENTRY_RECORD], nowMs);
+    for (let at = 0; at < entries.length; at += ENTRY_WORDS) entries[at + ENTRY_TICKET] = ticket;
+    this.#threads.send(this.thread, entries, this.route);
+    return ticket;
+  }
+
+  abort(ticket: number, reason: AbortReason): void {
+    this.#threads.abort(this.thread, ticket, reason, this.route);
+  }
+
   flush(): void {
-    if (this.#outboxWords > 0) this.#threads.send(this.thread, this.#outbox.subarray(0, this.#outboxWords));
+    if (this.#outboxWords > 0) this.#threads.send(this.thread, this.#outbox.subarray(0, this.#outboxWords), this.route);
     this.#outboxWords = 0;
     this.#outboxCharge = 0;
   }
@@ -175,16 +228,24 @@ export class ThreadQueue {
     this.targetLanes = this.slots === 0 ? 0 : this.slots + Math.min(MOST_LOOKAHEAD, Math.round(this.#lookahead));
   }
 
-  /** `records` is how many the lanes take it to have. */
-  audit(records: number): void {
+  /** `calls` is how many the lanes take it to have. */
+  audit(calls: number): void {
     let out = 0;
     let withRecord = 0;
     for (let ticket = 0; ticket < this.ticketEnd; ticket++) {
       out += this.#isOut[ticket];
       if (this.recordOf[ticket] !== NONE) withRecord++;
     }
-    const counted = out === this.ticketsOut && withRecord === records && out === records + this.takenBack;
+    const counted = out === this.ticketsOut && withRecord === calls && out === calls + this.takenBack;
     invariant(counted, "a thread's tickets are miscounted", this.thread);
+  }
+
+  #issue(id: number, nowMs: number): number {
+    const ticket = this.#nextTicket();
+    this.recordOf[ticket] = id;
+    this.board.states[ticket] = QUEUED;
+    this.board.sinceMs[ticket] = nowMs;
+    return ticket;
   }
 
   /** Tickets go round in order, so that the two threads do not fight over the board's cache lines. */

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import type { CoreSettings, Ports } from '../../../src/core/common/index.js';
+import type { PlacedRoute, Ports } from '../../../src/core/common/index.js';
 import { Timers } from '../../../src/core/common/timers.js';
 import { Failures } from '../../../src/core/failure/failures.js';
 import { Outage } from '../../../src/core/failure/outage.js';
@@ -15,7 +15,7 @@ test('when a thread dies before it starts the probe of an outage, the next probe
   let nowMs = 0;
   let probes = 0;
   const limits = { threads: 1, concurrency: 1, handlerTimeoutMs: 0, retryBackoffMs: 100, retryBackoffMaxMs: 100 };
-  const settings = { ...limits, ordering: 'key', outageDetection: true } as CoreSettings;
+  const settings = { ...limits, ordering: 'key', outageDetection: true } as PlacedRoute;
   const ports = {
     threads: { send: () => probes++ },
     emit: () => undefined,
@@ -23,8 +23,9 @@ test('when a thread dies before it starts the probe of an outage, the next probe
     random: () => 0,
   } as unknown as Ports;
   const buffer = new RecordBuffer();
-  const dispatcher = new Dispatcher(buffer, 'key');
-  const failures = new Failures(settings, ports, new Timers(() => nowMs), buffer, dispatcher);
+  const timers = new Timers(() => nowMs);
+  const dispatcher = new Dispatcher(buffer, settings, timers);
+  const failures = new Failures(settings, ports, timers, buffer, dispatcher);
   const scheduler = new Scheduler(settings, ports, buffer, dispatcher, failures);
   const partition = new Partition({ topic: 't', partition: 0, id: 0 }, 1, new OffsetLinks(), new TopicStats());
   const runFor = (ms: number) => {
@@ -55,7 +56,7 @@ test('when a thread dies before it starts the probe of an outage, the next probe
 });
 
 test('a probe that is so slow that another has followed it still ends the outage', () => {
-  const settings = { outageDetection: true, retryBackoffMs: 100, retryBackoffMaxMs: 100 } as CoreSettings;
+  const settings = { outageDetection: true, retryBackoffMs: 100, retryBackoffMaxMs: 100 } as PlacedRoute;
   const outage = new Outage(settings, () => 0);
   outage.begin(0);
   const sent: number[] = [];

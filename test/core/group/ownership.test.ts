@@ -65,6 +65,9 @@ function ownerWithLapsedLease() {
     emit: (event: unknown) => state.events.push(event),
   };
   const engine = new Engine(SETTINGS as CoreSettings, ports as unknown as Ports);
+  engine.setRoutes([{ name: 'default', concurrency: 1, handlerTimeoutMs: 0 }], (topic) =>
+    topic === 't' ? 0 : undefined,
+  );
   const settle = () => {
     for (let round = 0; round < 20; round++) {
       engine.tick();

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import type { CoreSettings, ThreadsPort } from '../../../src/core/common/index.js';
+import type { RouteSettings, ThreadsPort } from '../../../src/core/common/index.js';
 import { OffsetLinks } from '../../../src/core/group/offset-tracker.js';
 import { Partition } from '../../../src/core/group/partition.js';
 import { TopicStats } from '../../../src/core/group/topic-stats.js';
@@ -10,7 +10,7 @@ import { balance } from '../../../src/core/schedule/balance.js';
 import { Dispatcher } from '../../../src/core/schedule/dispatcher.js';
 import { LaneRunner } from '../../../src/core/schedule/lane-runner.js';
 import { LaneTable } from '../../../src/core/schedule/lane-table.js';
-import { ThreadQueue } from '../../../src/core/schedule/thread-queue.js';
+import { SharedThread, ThreadQueue } from '../../../src/core/schedule/thread-queue.js';
 import { createBoard, FAILED, FINISHED, OUTCOME_BITS } from '../../../src/protocol/board.js';
 import { createRecordColumns, NO_KEY } from '../../../src/protocol/record-columns.js';
 import { ENTRY_AFTER, ENTRY_RECORD, ENTRY_TICKET, ENTRY_WORDS, NONE } from '../../../src/protocol/slab.js';
@@ -68,11 +68,11 @@ class Rig {
   inboxes: (() => void)[][];
   #names: string[] = [];
   #waiting: number[] = [];
-  #ordering: CoreSettings['ordering'];
+  #ordering: RouteSettings['ordering'];
 
-  constructor(ordering: CoreSettings['ordering'], slots: number[], spareTickets: number) {
+  constructor(ordering: RouteSettings['ordering'], slots: number[], spareTickets: number) {
     this.#ordering = ordering;
-    this.dispatcher = new Dispatcher(this.buffer, ordering);
+    this.dispatcher = new Dispatcher(this.buffer, { ordering }, undefined);
     const links = new OffsetLinks();
     this.partitions = [0, 1].map((id) => {
       const partition = new Partition({ topic: 't', partition: id, id }, id, links, new TopicStats());
@@ -171,7 +171,10 @@ class Rig {
         runner.run();
       });
     };
-    this.dispatcher.setQueue(thread, new ThreadQueue(thread, slots, board, { send } as ThreadsPort));
+    this.dispatcher.setQueue(
+      thread,
+      new ThreadQueue({ thread, route: 0, shared: new SharedThread() }, slots, board, { send } as ThreadsPort),
+    );
   }
 }
 

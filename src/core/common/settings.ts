@@ -1,0 +1,49 @@
+/** What holds for the whole member. */
+export interface CoreSettings {
+  threads: number;
+  bufferBytes: number;
+  commitIntervalMs: number;
+  drainTimeoutMs: number;
+  leaseMs: number;
+  /** How long a broker may hold an idle fetch, and so any question that is behind it. */
+  fetchWaitMs: number;
+  offsetReset: 'earliest' | 'latest' | 'error';
+}
+
+/** One handler's policy. */
+export interface RouteSettings {
+  name: string;
+  /** `key` goes by the hash that a dequeue gives, which may be that of a header. */
+  ordering: 'key' | 'partition' | 'none';
+  /** Most calls running at once. */
+  concurrency: number;
+  /** It finds a limit of its own, up to `concurrency`. */
+  autoConcurrency?: boolean;
+  /** 0 for none. */
+  handlerTimeoutMs: number;
+  retryBackoffMs: number;
+  retryBackoffMaxMs: number;
+  /** Undefined without a dead-letter topic. */
+  maxAttempts: number | undefined;
+  giveUpAfterMs?: number;
+  outageDetection: boolean;
+  /** Records a second, for the whole group and for each lane. */
+  rateLimit?: number;
+  keyRateLimit?: number;
+  batch?: BatchSettings;
+}
+
+export interface BatchSettings {
+  records: number;
+  bytes: number;
+  waitMs: number;
+  keep: 'all' | 'last';
+}
+
+/** A route as its own parts see it. */
+export interface PlacedRoute extends RouteSettings {
+  index: number;
+  threads: number;
+  /** Its share. */
+  bufferBytes: number;
+}

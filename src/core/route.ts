@@ -1,0 +1,36 @@
+import type { PlacedRoute, Ports, Timers } from './common/index.js';
+import { Failures } from './failure/index.js';
+import { Intake, type IntakeListener } from './fetch/index.js';
+import type { Partition } from './group/index.js';
+import type { RecordBuffer } from './records/index.js';
+import { BatchDispatcher, Dispatcher, Scheduler } from './schedule/index.js';
+
+/** What the routes of a member share. */
+export interface RouteSurroundings {
+  ports: Ports;
+  timers: Timers;
+  buffer: RecordBuffer;
+  intakeListener: IntakeListener;
+  fetchBytes: number;
+}
+
+/** One handler's own share of the buffer, lanes, slots and failures. So no route waits for another. */
+export class Route {
+  readonly settings: PlacedRoute;
+  readonly intake: Intake;
+  readonly dispatcher: Dispatcher;
+  readonly failures: Failures;
+  readonly scheduler: Scheduler;
+  /** Written by Routes. It is a new list whenever it has changed. */
+  active: readonly Partition[] = [];
+
+  constructor(settings: PlacedRoute, { ports, timers, buffer, intakeListener, fetchBytes }: RouteSurroundings) {
+    this.settings = settings;
+    this.intake = new Intake(settings, fetchBytes, ports, buffer, intakeListener);
+    this.dispatcher = settings.batch
+      ? new BatchDispatcher(buffer, settings, settings.batch, timers, ports.kafka)
+      : new Dispatcher(buffer, settings, timers);
+    this.failures = new Failures(settings, ports, timers, buffer, this.dispatcher);
+    this.scheduler = new Scheduler(settings, ports, buffer, this.dispatcher, this.failures);
+  }
+}

@@ -1,0 +1,119 @@
+import type { Board } from '../protocol/board.js';
+import type { AbortReason, Failure } from '../protocol/messages.js';
+import type { CoreSettings, RouteSettings } from './common/index.js';
+import { PartitionCounts, type Partition, type RunningRecords } from './group/index.js';
+import { Route, type RouteSurroundings } from './route.js';
+import { SharedThread } from './schedule/index.js';
+
+/** The index of a topic's route, if it has one. */
+export type RouteOf = (topic: string) => number | undefined;
+
+/** A member's routes. What concerns a partition goes to its route, and what concerns a thread to them all. */
+export class Routes implements RunningRecords {
+  all: readonly Route[] = [];
+  indexOf: RouteOf = () => undefined;
+
+  readonly #surroundings: RouteSurroundings;
+  /** Only when some route has a rate limit. */
+  #counts: PartitionCounts | undefined;
+  /** What the routes' lists and shares were last made from. */
+  #active: readonly Partition[] | undefined;
+  #counted: PartitionCounts['counts'] | undefined;
+
+  constructor(surroundings: RouteSurroundings) {
+    this.#surroundings = surroundings;
+  }
+
+  get busy(): boolean {
+    return this.all.some(({ scheduler }) => scheduler.busy);
+  }
+
+  get dueAtMs(): number {
+    return this.all.reduce(
+      (dueMs, { intake, dispatcher }) => Math.min(dueMs, intake.dueAtMs, dispatcher.dueAtMs),
+      Infinity,
+    );
+  }
+
+  set({ threads, bufferBytes }: CoreSettings, routes: readonly RouteSettings[], indexOf: RouteOf): void {
+    const share = { threads, bufferBytes: bufferBytes / routes.length };
+    this.all = routes.map((route, index) => new Route({ ...route, ...share, index }, this.#surroundings));
+    this.indexOf = indexOf;
+    if (routes.some(({ rateLimit }) => rateLimit)) this.#counts = new PartitionCounts(this.#surroundings.ports.kafka);
+  }
+
+  of({ route }: Partition): Route {
+    return this.all[route];
+  }
+
+  /** `boards` are by route. */
+  threadUp(thread: number, boards: readonly Board[]): void {
+    const shared = new SharedThread();
+    this.all.forEach(({ scheduler }, index) => scheduler.threadUp(thread, boards[index], shared));
+  }
+
+  threadDown(thread: number, failure: Failure): void {
+    for (const { scheduler } of this.all) scheduler.readLastOutcomes(thread);
+    for (const { scheduler } of this.all) scheduler.threadDown(thread, failure);
+  }
+
+  /** Begins a tick. */
+  collect(owned: readonly Partition[], nowMs: number): void {
+    this.#counts?.tick(owned, nowMs);
+    for (const { scheduler } of this.all) scheduler.collect(nowMs);
+  }
+
+  dispatch(active: readonly Partition[], leaseUntilMs: number, metadataBytes: number): void {
+    this.#deal(active);
+    for (const route of this.all) route.scheduler.dispatch(route.active, leaseUntilMs, metadataBytes);
+  }
+
+  /** Follows a dispatch. Returns how many records it dequeued. */
+  poll(nowMs: number): number {
+    return this.all.reduce((records, { intake, active }) => records + intake.poll(active, nowMs), 0);
+  }
+
+  stop(partitions: readonly Partition[]): void {
+    for (const route of this.all) route.scheduler.stop(ofRoute(partitions, route));
+  }
+
+  seal(partitions: readonly Partition[], reason: AbortReason): number {
+    return this.all.reduce((running, route) => running + route.scheduler.seal(ofRoute(partitions, route), reason), 0);
+  }
+
+  discard(partition: Partition): void {
+    this.of(partition).scheduler.discard(partition);
+  }
+
+  setLease(untilMs: number): void {
+    for (const { scheduler } of this.all) scheduler.setLease(untilMs);
+  }
+
+  audit(active: readonly Partition[]): void {
+    for (const route of this.all) {
+      route.scheduler.audit(ofRoute(active, route), (id, reason) => route.failures.auditWait(id, reason));
+    }
+  }
+
+  /** Gives each route its partitions, and their share of its rate limit. */
+  #deal(active: readonly Partition[]): void {
+    const counts = this.#counts;
+    if (active === this.#active && counts?.counts === this.#counted) return;
+    for (const route of this.all) {
+      if (active !== this.#active) route.active = ofRoute(active, route);
+      const rate = route.dispatcher.limits?.rate;
+      if (!rate || !counts) continue;
+      let all = 0;
+      for (const [topic, count] of counts.counts) if (this.indexOf(topic) === route.settings.index) all += count;
+      // A partition that is newer than the count has no share yet.
+      const own = route.active.filter((partition) => counts.covers(partition)).length;
+      rate.setShare(own === 0 ? 0 : own / all);
+    }
+    this.#active = active;
+    this.#counted = counts?.counts;
+  }
+}
+
+function ofRoute(partitions: readonly Partition[], { settings }: Route): Partition[] {
+  return partitions.filter(({ route }) => route === settings.index);
+}

@@ -1,0 +1,169 @@
+import assert from 'node:assert/strict';
+import { LaneRunner, type RunnerHost } from '../../src/core/schedule/lane-runner.js';
+import { createBoard, FAILED, FINISHED, OVERDUE, type Board } from '../../src/protocol/board.js';
+import type { AbortReason, BatchReport, Failure } from '../../src/protocol/messages.js';
+import type { Loop } from './clock.js';
+import { conductOf, failureOf } from './handler.js';
+import type { Entry } from './log.js';
+import type { Member } from './member.js';
+import type { World } from './world.js';
+
+/** One record in a slab. */
+export interface Parcel {
+  entry: Entry;
+  ticket: number;
+  after: number;
+  attempt: number;
+  epoch: number;
+}
+
+/** One call of the handler. */
+interface Run {
+  ticket: number;
+  parcels: Parcel[];
+  /** The first record of each lane. The others of a batch count as starting when it ends. */
+  heads: Parcel[];
+  heedsSignal: boolean;
+  aborted?: Failure;
+}
+
+/** One route's part in one life of a worker thread: the real lane runner, with a model of the handler. */
+export class Executor implements RunnerHost {
+  readonly board: Board;
+  readonly failures = new Map<number, Failure | BatchReport>();
+  readonly #world: World;
+  readonly #member: Member;
+  readonly #loop: Loop;
+  readonly #index: number;
+  readonly #runner: LaneRunner;
+  readonly #parcels = new Map<number, Parcel[]>();
+  readonly #runs = new Map<number, Run>();
+
+  constructor(world: World, member: Member, loop: Loop, index: number, slots: number) {
+    this.#world = world;
+    this.#member = member;
+    this.#loop = loop;
+    this.#index = index;
+    // Far fewer than a real board has, so that tickets are reused and run out.
+    this.board = createBoard(3 * slots + world.plan.spareTickets);
+    this.#runner = new LaneRunner(this.board, slots, this);
+  }
+
+  /** The records of each call that runs. */
+  get running(): Entry[][] {
+    return [...this.#runs.values()].map(({ parcels }) => parcels.map(({ entry }) => entry));
+  }
+
+  receive(slab: readonly Parcel[]): void {
+    slab.forEach((parcel, i) => {
+      const { ticket, entry } = parcel;
+      const batches = this.#world.routeOf(entry.partition).batch !== undefined;
+      if (batches && slab[i - 1]?.ticket === ticket) return this.#parcels.get(ticket)!.push(parcel);
+      if (this.#parcels.has(ticket) || this.#runs.has(ticket)) assert.fail('a ticket was issued twice');
+      this.#parcels.set(ticket, [parcel]);
+      this.#runner.accept(ticket, batches ? -1 : parcel.after);
+    });
+    this.#runner.run();
+  }
+
+  abort(ticket: number, reason: AbortReason): void {
+    const run = this.#runs.get(ticket);
+    if (!run) return;
+    this.#world.note(`abort:${reason}`, this.#member.name, run.parcels[0].entry.offset);
+    if (reason === 'timeout') this.board.states[ticket] = OVERDUE;
+    run.aborted = failureOf('error', 'AbortError');
+    if (run.heedsSignal) this.#loop.after(this.#world.random.between(0, 5), () => this.#end(run, undefined));
+  }
+
+  start(ticket: number): void {
+    const world = this.#world;
+    const parcels = this.#parcels.get(ticket) ?? assert.fail('a ticket started with no record');
+    const culprit = parcels.find(({ entry }) => entry.poison) ?? world.random.pick(parcels);
+    const { style, forMs, failure, heedsSignal } = conductOf(world, culprit.entry);
+    const heads = parcels.filter(
+      (parcel, i) => !parcels.slice(0, i).some((earlier) => this.#sameLane(earlier, parcel)),
+    );
+    const run = { ticket, parcels, heads, heedsSignal };
+    this.#parcels.delete(ticket);
+    this.#member.threads.checkStart(parcels);
+    this.#runs.set(ticket, run);
+    for (const head of heads) this.#record('start', head);
+    if (parcels.length > 1) world.reached.add('batch');
+    if (style === 'return' && !failure) return this.#end(run, undefined);
+    if (style === 'compute') this.#loop.block(forMs);
+    const named = parcels.length > 1 && world.random.chance(0.4) ? culprit : undefined;
+    if (style === 'exit') this.#loop.after(forMs, () => this.#member.threads.die(this.#index, 'ThreadDied'));
+    else this.#loop.after(style === 'compute' ? 0 : forMs, () => this.#end(run, failure, named));
+  }
+
+  /** Ends its calls where they stand. */
+  halt(): void {
+    for (const run of this.#runs.values()) this.#failAll(run, 'error');
+    this.#runs.clear();
+  }
+
+  discard(ticket: number): void {
+    this.#parcels.delete(ticket);
+  }
+
+  nowMs(): number {
+    return this.#world.clock.nowMs;
+  }
+
+  notify(): void {
+    this.#member.wake();
+  }
+
+  afterMicrotasks(callback: () => void): void {
+    this.#loop.after(0, callback);
+  }
+
+  afterTurn(callback: () => void): void {
+    this.#loop.after(0.01, callback);
+  }
+
+  /** With `named`, the handler has given that record to `fail`, and returned. */
+  #end(run: Run, thrown: Failure | undefined, named?: Parcel): void {
+    const { ticket, parcels, heads } = run;
+    if (this.#runs.get(ticket) !== run) return;
+    this.#runs.delete(ticket);
+    const failure = (named ? undefined : thrown) ?? run.aborted;
+    if (failure) {
+      this.#failAll(run, failure.kind);
+      this.failures.set(ticket, failure);
+      return this.#runner.settle(ticket, FAILED);
+    }
+    const failed = thrown && named;
+    const place = failed ? parcels.indexOf(failed) : Infinity;
+    parcels.forEach((parcel, i) => {
+      if (i > place && this.#sameLane(parcels[place], parcel)) return;
+      // Its partition may have been lost since the batch began, which makes this no stale start.
+      if (!heads.includes(parcel) && this.#world.plan.planned) this.#record('start', parcel);
+      if (i === place) this.#blame(parcel);
+      this.#record(i === place ? 'fail' : 'finish', parcel);
+    });
+    if (failed) this.#world.reached.add('fail()');
+    if (failed) this.failures.set(ticket, { kind: 'report', failed: [[place, thrown]], duplicates: [] });
+    this.#runner.settle(ticket, failed ? FAILED : FINISHED);
+  }
+
+  #failAll({ parcels, heads }: Run, kind: Failure['kind']): void {
+    for (const head of heads) {
+      if (parcels.length === 1 || kind === 'retry-later') this.#blame(head);
+      this.#record('fail', head);
+    }
+  }
+
+  #blame({ entry }: Parcel): void {
+    const { failures } = this.#member;
+    failures.set(entry, [...(failures.get(entry) ?? []), this.nowMs()]);
+  }
+
+  #record(type: 'start' | 'finish' | 'fail', { entry, attempt }: Parcel): void {
+    this.#world.recordRun(type, this.#member.name, this.#index, entry, attempt);
+  }
+
+  #sameLane(a: Parcel, b: Parcel): boolean {
+    return this.#world.sameLane(a.entry, b.entry);
+  }
+}

@@ -1,0 +1,80 @@
+import { BatchFailures } from '../src/handler/batch-failures.js';
+import { toFailure } from '../src/handler/failure.js';
+import { DUPLICATE_MARK, LANE_MARK, type Marked } from '../src/handler/marks.js';
+import type { BatchContext, BatchHandler, KafkaRecord } from '../src/handler/types.js';
+import { DUPLICATE, FINISHED } from '../src/protocol/board.js';
+import type { Failure } from '../src/protocol/messages.js';
+import { ENTRY_ATTEMPT, ENTRY_LANE, ENTRY_TICKET, NONE, type Slab } from '../src/protocol/slab.js';
+import { Attempt, type ThreadContext } from './attempt.js';
+import { Executor, type ExecutorParts } from './executor.js';
+
+type Records = readonly (KafkaRecord & Marked)[];
+
+class BatchAttempt extends Attempt implements BatchContext<unknown> {
+  readonly fail: BatchContext['fail'];
+  readonly [LANE_MARK]: (record: KafkaRecord) => number;
+  readonly #failures: BatchFailures;
+
+  constructor(thread: ThreadContext, records: Records, slab: Slab, attempt: number) {
+    super(thread, records[0], attempt, records.length);
+    const failures = (this.#failures = new BatchFailures(records));
+    this.fail = (record, error) => {
+      // Throwing from a stray callback would end the thread, and the record has finished either way.
+      if (!Attempt.isOver(this)) failures.add(record, error);
+      else this.log.error('fail() was called after its batch had ended, and has no effect: await what calls it');
+    };
+    this[LANE_MARK] = (record) => slab.words[slab.entry(failures.placeOf(record)) + ENTRY_LANE];
+  }
+
+  static failuresOf(attempt: BatchAttempt): [place: number, failure: Failure][] {
+    return [...attempt.#failures.errors].map(([place, error]) => [place, toFailure(error)]);
+  }
+}
+
+/** Calls `handleBatch`. A batch has a slab of its own, or else the slab holds calls of one record each. */
+export class BatchExecutor extends Executor<Records, BatchAttempt> {
+  readonly #handler: BatchHandler<unknown>;
+
+  constructor(parts: ExecutorParts, handler: BatchHandler<unknown>) {
+    super(parts);
+    this.#handler = handler;
+  }
+
+  receive(slab: Slab): void {
+    for (let i = 0, last = NONE; i < slab.count; i++) {
+      const ticket = slab.words[slab.entry(i) + ENTRY_TICKET];
+      if (ticket === last) continue;
+      this.slabs[(last = ticket)] = slab;
+      this.runner.accept(ticket, NONE);
+    }
+    this.runner.run();
+  }
+
+  start(ticket: number): void {
+    const slab = this.takeSlab(ticket);
+    const records: KafkaRecord[] = [];
+    let attempt = 1;
+    for (let i = 0; i < slab.count; i++) {
+      const entry = slab.entry(i);
+      if (slab.words[entry + ENTRY_TICKET] !== ticket) continue;
+      records.push(this.recordAt(slab, entry));
+      attempt = Math.max(attempt, slab.words[entry + ENTRY_ATTEMPT]);
+    }
+    this.call(ticket, records, new BatchAttempt(this.thread, records, slab, attempt));
+  }
+
+  /** The handler gets a list of its own, which it may sort or empty. */
+  protected handle(records: Records, context: BatchAttempt): unknown {
+    return this.#handler.handleBatch([...records], context);
+  }
+
+  protected returned(ticket: number, records: Records, context: BatchAttempt): void {
+    const failed = BatchAttempt.failuresOf(context);
+    const duplicates: number[] = [];
+    for (let place = 0; place < records.length; place++) if (records[place][DUPLICATE_MARK]) duplicates.push(place);
+    if (failed.length + duplicates.length === 0) this.runner.settle(ticket, FINISHED);
+    else if (records.length > 1) this.fail(ticket, { kind: 'report', failed, duplicates });
+    else if (failed.length > 0) this.fail(ticket, failed[0][1]);
+    else this.runner.settle(ticket, DUPLICATE);
+  }
+}

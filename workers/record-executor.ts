@@ -1,0 +1,46 @@
+import { DUPLICATE_MARK, type Marked } from '../src/handler/marks.js';
+import type { Handler, KafkaRecord } from '../src/handler/types.js';
+import { DUPLICATE, FINISHED } from '../src/protocol/board.js';
+import { ENTRY_AFTER, ENTRY_ATTEMPT, ENTRY_TICKET, type Slab } from '../src/protocol/slab.js';
+import { Attempt } from './attempt.js';
+import { Executor, type ExecutorParts } from './executor.js';
+
+/** Calls `handle` with one record at a time. */
+export class RecordExecutor extends Executor<KafkaRecord & Marked, Attempt> {
+  readonly #handler: Handler<unknown>;
+  /** By ticket, where its entry is in its slab. */
+  readonly #entries: Int32Array;
+
+  constructor(parts: ExecutorParts, handler: Handler<unknown>) {
+    super(parts);
+    this.#handler = handler;
+    this.#entries = new Int32Array(parts.board.states.length);
+  }
+
+  receive(slab: Slab): void {
+    const { words, count } = slab;
+    for (let i = 0; i < count; i++) {
+      const entry = slab.entry(i);
+      const ticket = words[entry + ENTRY_TICKET];
+      this.slabs[ticket] = slab;
+      this.#entries[ticket] = entry;
+      this.runner.accept(ticket, words[entry + ENTRY_AFTER]);
+    }
+    this.runner.run();
+  }
+
+  start(ticket: number): void {
+    const slab = this.takeSlab(ticket);
+    const entry = this.#entries[ticket];
+    const record = this.recordAt(slab, entry);
+    this.call(ticket, record, new Attempt(this.thread, record, slab.words[entry + ENTRY_ATTEMPT]));
+  }
+
+  protected handle(record: KafkaRecord, context: Attempt): unknown {
+    return this.#handler.handle(record, context);
+  }
+
+  protected returned(ticket: number, record: Marked): void {
+    this.runner.settle(ticket, record[DUPLICATE_MARK] ? DUPLICATE : FINISHED);
+  }
+}
