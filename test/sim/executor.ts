@@ -21,7 +21,7 @@ export interface Parcel {
 interface Run {
   ticket: number;
   parcels: Parcel[];
-  /** The first record of each lane. The others of a batch count as starting when it ends. */
+  /** The first record of each lane. Only these can be blamed for the call as a whole. */
   heads: Parcel[];
   heedsSignal: boolean;
   aborted?: Failure;
@@ -124,7 +124,7 @@ export class Executor implements RunnerHost {
 
   /** With `named`, the handler has given that record to `fail`, and returned. */
   #end(run: Run, thrown: Failure | undefined, named?: Parcel): void {
-    const { ticket, parcels, heads } = run;
+    const { ticket, parcels } = run;
     if (this.#runs.get(ticket) !== run) return;
     this.#runs.delete(ticket);
     const failure = (named ? undefined : thrown) ?? run.aborted;
@@ -137,8 +137,6 @@ export class Executor implements RunnerHost {
     const place = failed ? parcels.indexOf(failed) : Infinity;
     parcels.forEach((parcel, i) => {
       if (i > place && this.#sameLane(parcels[place], parcel)) return;
-      // Its partition may have been lost since the batch began, which makes this no stale start.
-      if (!heads.includes(parcel) && this.#world.plan.planned) this.#record('start', parcel);
       if (i === place) this.#blame(parcel);
       this.#record(i === place ? 'fail' : 'finish', parcel);
     });

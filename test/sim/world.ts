@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import type { RouteSettings } from '../../src/core/common/index.js';
 import type { Happening } from '../../src/harness/history.js';
 import { NO_KEY } from '../../src/protocol/record-columns.js';
@@ -88,16 +89,19 @@ export class World {
   recordRun(type: 'start' | 'finish' | 'fail', member: string, thread: number, entry: Entry, attempt: number): void {
     const { partition, serial: offset } = entry;
     const { name: topic, batch } = this.routeOf(partition);
-    // Under `last` an older record runs when the newest is dead-lettered, so what each key ends with is judged instead.
-    const key = batch?.keep === 'last' ? null : this.laneOf(entry);
-    this.record({ type, member, thread, topic, partition, offset, key, attempt });
+    // A batch holds several records of a key at once, and may run again, so its order is judged by what finishes.
+    this.record({ type, member, thread, topic, partition, offset, key: batch ? null : this.laneOf(entry), attempt });
     if (type !== 'finish') return;
     this.finished.add(entry);
-    if (batch?.keep !== 'last' || entry.hash === NO_KEY) return;
-    this.lastApplied.set(keyOf(entry), entry);
-    for (const older of this.logs[partition].entries) {
+    if (!batch) return;
+    const log = this.logs[partition];
+    const skipsNone = this.plan.settings.offsetReset === 'earliest' && !log.trimmed && log.rewrites === 0;
+    if (batch.keep === 'last' && entry.hash !== NO_KEY) this.lastApplied.set(keyOf(entry), entry);
+    for (const older of log.entries) {
       if (older.offset >= entry.offset) break;
-      if (!older.hidden && keyOf(older) === keyOf(entry) && !this.finished.has(older)) this.recordEnd(member, older);
+      if (older.hidden || this.finished.has(older) || !this.sameLane(older, entry)) continue;
+      if (batch.keep === 'last' && keyOf(older) === keyOf(entry)) this.recordEnd(member, older);
+      else assert(!skipsNone, `offset ${entry.offset} finished before ${older.offset}, of the same lane`);
     }
   }
 

@@ -5,14 +5,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { recorded } from '../../dist/src/harness/recorder.js';
 import { PermanentError, RetryLaterError } from '../../dist/src/handler/index.js';
 
-export function build(dir, args, parts) {
+export function toolsOf(dir, args) {
   const isOpen = (name) => existsSync(join(dir, `gate-${name}`));
   const waits = new Map();
   const watch = async (name) => {
     while (!isOpen(name)) await sleep(10);
     waits.delete(name);
   };
-  const tools = {
+  return {
     args,
     sleep,
     isOpen,
@@ -24,6 +24,10 @@ export function build(dir, args, parts) {
     /** Tells the test something: see `notes()`. */
     note: (value) => appendFileSync(join(dir, 'notes'), `${JSON.stringify(value)}\n`),
   };
+}
+
+export function build(dir, args, parts) {
+  const tools = toolsOf(dir, args);
   const handler = { handle() {} };
   for (const [name, part] of Object.entries(parts)) handler[name] = (...given) => part(...given, tools);
   return recorded(handler);
