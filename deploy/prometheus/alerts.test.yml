@@ -162,8 +162,10 @@ tests:
     input_series:
       - { series: 'keylane_stalled_partitions{job="keylane",instance="a",cause="start"}', values: '0 0 2 0 0' }
       - { series: 'keylane_stalled_partitions{job="keylane",instance="a",cause="slow_handler"}', values: '0 0 0 1 0' }
+      - { series: 'keylane_stalled_partitions{job="keylane",instance="a",cause="waiting"}', values: '0 0 0 0 0 1' }
     promql_expr_test:
       - { expr: *firing, eval_time: 1m, exp_samples: [] }
       - { expr: *firing, eval_time: 2m, exp_samples: [{ labels: '{alertname="KeylanePartitionStalled"}', value: 1 }] }
       - { expr: *firing, eval_time: 3m, exp_samples: [{ labels: '{alertname="KeylaneHandlerStalled"}', value: 1 }] }
       - { expr: *firing, eval_time: 4m, exp_samples: [] }
+      - { expr: *firing, eval_time: 5m, exp_samples: [{ labels: '{alertname="KeylaneHandlerStalled"}', value: 1 }] }

@@ -19,17 +19,17 @@ groups:
 
       # The worker has waited 20 s already, so neither rule waits any longer.
       - alert: KeylanePartitionStalled
-        expr: sum by (job, instance, cause) (keylane_stalled_partitions{cause!="slow_handler"}) > 0
+        expr: sum by (job, instance, cause) (keylane_stalled_partitions{cause!~"slow_handler|waiting"}) > 0
         labels: { severity: critical }
         annotations:
           summary: '{{ $labels.instance }} has partitions that finish or commit nothing ({{ $labels.cause }}).'
 
       # Handlers that are meant to take longer than 20 s fire this one too.
       - alert: KeylaneHandlerStalled
-        expr: sum by (job, instance) (keylane_stalled_partitions{cause="slow_handler"}) > 0
+        expr: sum by (job, instance) (keylane_stalled_partitions{cause=~"slow_handler|waiting"}) > 0
         labels: { severity: warning }
         annotations:
-          summary: '{{ $labels.instance }} has partitions whose handlers have not returned for 20 s.'
+          summary: '{{ $labels.instance }} has partitions whose records have waited 20 s for a handler, or in their lane.'
 
       - alert: KeylaneOldRecord
         expr: max by (job, topic, partition) (time() - keylane_oldest_unfinished_timestamp_seconds) > 300
