@@ -33,29 +33,55 @@ test.each([
 
 test("a route's options stand over the variables, which are their defaults", () => {
   const env = { KEYLANE_MAX_ATTEMPTS: '4', KEYLANE_ORDERING: 'Header: X-Tenant', KEYLANE_CONCURRENCY: 'AUTO' };
-  const routes = [route(['a'], { deadLetterTopic: 'dead', outageDetection: 'false', retryBackoff: '1m' }), route(['b', '^c'], { concurrency: '8' })];
+  const routes = [
+    route(['a'], { deadLetterTopic: 'dead', outageDetection: 'false', retryBackoff: '1m' }),
+    route(['b', '^c'], { concurrency: '8' }),
+  ];
   expect(routingOf(routes, env).routes).toMatchObject([
-    { name: 'a', maxAttempts: 4, ordering: 'header:X-Tenant', concurrency: 'auto', outageDetection: false, retryBackoffMax: 60_000 },
+    {
+      name: 'a',
+      maxAttempts: 4,
+      ordering: 'header:X-Tenant',
+      concurrency: 'auto',
+      outageDetection: false,
+      retryBackoffMax: 60_000,
+    },
     { name: 'b,^c', concurrency: 8, deadLetterTopic: undefined, outageDetection: true },
   ]);
 });
 
 test('the first route that matches takes a topic, and only a name takes a dead-letter topic', () => {
-  const routes = [route(['o.eu'], { deadLetterTopic: 'o.dead' }), route(['/^o\\./'], { deadLetterTopic: 'o.worse' }), route(['o.dead'])];
+  const routes = [
+    route(['o.eu'], { deadLetterTopic: 'o.dead' }),
+    route(['/^o\\./'], { deadLetterTopic: 'o.worse' }),
+    route(['o.dead']),
+  ];
   const { routeOf } = routingOf(routes);
   expect(['o.eu', 'o.us', 'o.dead', 'o.worse', 'other'].map(routeOf)).toEqual([0, 1, 2, undefined, undefined]);
 });
 
 test('KEYLANE_TOPICS narrows what is read, and a route that it leaves out is not set up', () => {
-  const { routes, topics, routeOf } = routingOf([route(['a']), route(['^b']), route(['c'])], { KEYLANE_TOPICS: 'b1,c' });
-  expect([routes.map(({ exported }) => exported), topics, ['a', 'b1', 'c'].map(routeOf)]).toEqual([[1, 2], ['b1', 'c'], [undefined, 0, 1]]);
+  const { routes, topics, routeOf } = routingOf([route(['a']), route(['^b']), route(['c'])], {
+    KEYLANE_TOPICS: 'b1,c',
+  });
+  expect([routes.map(({ exported }) => exported), topics, ['a', 'b1', 'c'].map(routeOf)]).toEqual([
+    [1, 2],
+    ['b1', 'c'],
+    [undefined, 0, 1],
+  ]);
 });
 
 test.each([
   [[route(['a'], { maxAtempts: '3' })], 'Route 1 (a): maxAtempts is not an option: did you mean maxAttempts?'],
-  [[route(['a']), route(['b'], { name: 'mail', handlerTimeout: '30' })], 'Route 2 (mail): handlerTimeout=30 has no unit'],
+  [
+    [route(['a']), route(['b'], { name: 'mail', handlerTimeout: '30' })],
+    'Route 2 (mail): handlerTimeout=30 has no unit',
+  ],
   [[route(['a'], { maxAttempts: '3' })], 'Route 1 (a): maxAttempts=3 needs deadLetterTopic'],
-  [[route(['a'], { batchKeep: 'last', ordering: 'partition' }, true)], "Route 1 (a): batchKeep=last keeps each key's newest"],
+  [
+    [route(['a'], { batchKeep: 'last', ordering: 'partition' }, true)],
+    "Route 1 (a): batchKeep=last keeps each key's newest",
+  ],
   [[route(['a'], { retryBackoff: '2s', retryBackoffMax: '1s' })], 'retryBackoff=2s is longer than retryBackoffMax=1s'],
   [[{ ...route(['a']), unreadable: { rateLimit: 'null' } }], 'Route 1 (a): rateLimit cannot be null'],
   [[route([])], 'Route 1: topics must name a topic'],
@@ -68,7 +94,9 @@ test.each([
 });
 
 test('a topic that no route takes is refused, and an option that does nothing gets a warning', () => {
-  expect(problemsOf({ KEYLANE_TOPICS: 'a,z' }, [route(['a'])])).toEqual([expect.stringContaining('has z, which no route takes')]);
+  expect(problemsOf({ KEYLANE_TOPICS: 'a,z' }, [route(['a'])])).toEqual([
+    expect.stringContaining('has z, which no route takes'),
+  ]);
   expect(routingOf([route(['a'], { batchWait: '1s' }), route(['b'], { concurrency: '9' }, true)]).warnings).toEqual([
     expect.stringContaining('Route 1 (a): batchWait=1s has no effect'),
     expect.stringContaining('Route 2 (b): concurrency=9 has no effect'),

@@ -22,7 +22,12 @@ test("a route that is down, with its share of the buffer full, holds up no other
         if (!isOpen('up')) throw new Error('down');
       };
       return [
-        { name: 'mail', topics: [new RegExp(`^${topic}-`)], handler: { ...hooks('mail'), handle: failing }, retryBackoff: '20ms' },
+        {
+          name: 'mail',
+          topics: [new RegExp(`^${topic}-`)],
+          handler: { ...hooks('mail'), handle: failing },
+          retryBackoff: '20ms',
+        },
         { topics: topic, handler: { ...hooks('sink'), handleBatch() {} }, batchConcurrency: 3 },
       ];
     },
@@ -37,7 +42,10 @@ test("a route that is down, with its share of the buffer full, holds up no other
   expect(await statusOf(worker)).toMatchObject({
     reason: 'outage',
     sentence: expect.stringMatching(/^Route mail\. /),
-    routes: [{ name: 'mail', topics: [down], reason: 'outage' }, { name: s.topic, outage: false, batches: true }],
+    routes: [
+      { name: 'mail', topics: [down], reason: 'outage' },
+      { name: s.topic, outage: false, batches: true },
+    ],
   });
   const scrape = await worker.scrape();
   expect(['mail', s.topic].map((route) => scrape.sum('keylane_route_outage', { route }))).toEqual([1, 0]);
@@ -45,7 +53,10 @@ test("a route that is down, with its share of the buffer full, holds up no other
   expect([worker.events('outage')[0].route, worker.events('record-failed')[0].route]).toEqual(['mail', 'mail']);
 
   s.open('up');
-  await until('the route to catch up', async () => (await s.cluster.committed(s.group, [{ topic: down, partition: 0 }]))[0].offset === 3000);
+  await until(
+    'the route to catch up',
+    async () => (await s.cluster.committed(s.group, [{ topic: down, partition: 0 }]))[0].offset === 3000,
+  );
   expect(await worker.stop()).toBe(0);
   expect(s.notes().sort()).toEqual([
     ['mail', [{ topic: down, partition: 0 }]],
@@ -101,7 +112,8 @@ test("members share a route's rate limit by their partitions, and say that it ho
   const s = await scenario({ partitions: 4, protocol: 'cooperative' });
   await s.produce(20_000);
   const env = { KEYLANE_RATE_LIMIT: '6000/min' };
-  const shares = async (...workers) => Promise.all(workers.map(async (worker) => (await worker.scrape()).sum('keylane_rate_limit_records_per_second')));
+  const shares = async (...workers) =>
+    Promise.all(workers.map(async (worker) => (await worker.scrape()).sum('keylane_rate_limit_records_per_second')));
   const beganAtMs = performance.now();
   const first = s.worker({ env });
   await until('the whole limit', async () => String(await shares(first)) === '100');

@@ -31,7 +31,8 @@ const LABEL_VALUES = {
     processed: 'The handler returned.',
     dead_lettered: 'Kafka acknowledged its dead letter.',
     finished_earlier: 'The gap map says that an earlier owner finished it, so it did not run.',
-    superseded: "A newer record of its key ran in its place, under [`batchKeep: 'last'`](batches.md#only-the-newest-record-of-a-key).",
+    superseded:
+      "A newer record of its key ran in its place, under [`batchKeep: 'last'`](batches.md#only-the-newest-record-of-a-key).",
     duplicate: 'It ran, and `keylane/postgres` found its effects already there. No other repeat can be seen.',
   },
   result: {

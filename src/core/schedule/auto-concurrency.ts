@@ -5,6 +5,9 @@ const HEADROOM = 1.3;
 const NOISE_MS = 0.5;
 const LEAST_WINDOW_MS = 200;
 const LEAST_SAMPLES = 10;
+/** A window stays open until its mean latency is known to within this share, but no longer than that. */
+const PRECISION = 0.06;
+const PATIENCE_MS = 3000;
 /** How often it halves the limit for a moment, to see whether what it takes for the dependency's own latency has a queue in it. */
 const PROBE_INTERVAL_MS = 20_000;
 /** After failures it holds the limit for a while, and then tries a little more. Each step that works doubles the next. */
@@ -13,12 +16,16 @@ const SMALLEST_STEP = 0.03;
 const BACK_OFF = 0.7;
 /** Beyond the usual, this share of the calls may fail before that is taken for overload. */
 const FAILURE_MARGIN = 0.05;
+/** The usual share is that of about so many calls, and can be no larger than that. */
+const USUAL_CALLS = 100;
+const MOST_USUAL = 0.3;
 
 /** The calls that have started under the present limit, and have ended. */
 interface Window {
   readonly sinceMs: number;
   successes: number;
   latencySumMs: number;
+  squaresSum: number;
   failures: number;
   /** Records have waited for the limit. */
   full: boolean;
@@ -37,6 +44,8 @@ export class AutoConcurrency {
   #baseMs = Infinity;
   /** The window before this one. */
   #last = { limit: 0, latencyMs: Infinity };
+  /** Where the limit began to fall. */
+  #peak = { limit: 0, latencyMs: Infinity };
   /** The share of calls that fail whatever the limit. */
   #usualFailures = 0;
   /** The largest share by which the limit may next grow. */
@@ -58,6 +67,7 @@ export class AutoConcurrency {
     if (startedAtMs < this.#window.sinceMs) return;
     this.#window.successes++;
     this.#window.latencySumMs += durationMs;
+    this.#window.squaresSum += durationMs ** 2;
   }
 
   /** Only a record's first failure: one key that goes on failing says nothing of the load. */
@@ -66,17 +76,14 @@ export class AutoConcurrency {
   }
 
   tick(nowMs: number): void {
-    const { sinceMs, successes, latencySumMs, failures, full } = this.#window;
+    const { sinceMs, successes, latencySumMs, squaresSum, failures, full } = this.#window;
     if (this.limit > 1 && this.#overloaded()) return this.#backOff(nowMs);
-    const latencyMs = latencySumMs / Math.max(1, successes) + NOISE_MS;
-    const calls = successes + failures;
-    if (calls < Math.max(LEAST_SAMPLES, this.limit) || nowMs - sinceMs < Math.max(LEAST_WINDOW_MS, 2 * latencyMs))
-      return;
+    const meanMs = latencySumMs / Math.max(1, successes);
+    const latencyMs = meanMs + NOISE_MS;
+    const errorMs = Math.sqrt(Math.max(0, squaresSum - meanMs * latencySumMs)) / Math.max(1, successes);
+    const leastMs = Math.max(2 * latencyMs, errorMs <= PRECISION * latencyMs ? LEAST_WINDOW_MS : PATIENCE_MS);
+    if (successes + failures < Math.max(LEAST_SAMPLES, this.limit) || nowMs - sinceMs < leastMs) return;
 
-    // One call at a time is no overload, so what fails then is usual.
-    const share = failures / calls;
-    this.#usualFailures =
-      this.limit === 1 ? share : Math.min(this.#usualFailures, (7 * this.#usualFailures + share) / 8);
     const { limit } = this;
     if (successes > 0) this.#noteLatency(latencyMs);
     const next = successes > 0 && full ? this.#nextLimit(latencyMs, nowMs) : (this.#beforeProbe ?? limit);
@@ -105,10 +112,11 @@ export class AutoConcurrency {
   }
 
   #noteLatency(latencyMs: number): void {
-    const last = this.#last;
+    const { limit } = this;
+    if (limit >= this.#last.limit || latencyMs > HEADROOM * this.#peak.latencyMs) this.#peak = { limit, latencyMs };
     // Fewer calls shorten a queue in proportion. If they did not, the dependency itself has become slower.
-    const fewer = this.limit / last.limit;
-    const noQueue = this.limit === 1 || (fewer <= 0.9 && latencyMs / last.latencyMs > (1 + fewer) / 2);
+    const fewer = limit / this.#peak.limit;
+    const noQueue = limit === 1 || (fewer <= 0.6 && latencyMs / this.#peak.latencyMs > (1 + fewer) / 2);
     this.#baseMs = noQueue ? latencyMs : Math.min(this.#baseMs, latencyMs);
   }
 
@@ -137,11 +145,15 @@ export class AutoConcurrency {
   }
 
   #set(limit: number, nowMs: number): void {
+    const { successes, failures } = this.#window;
+    const calls = Math.max(successes + failures, this.limit);
+    const share = Math.min(MOST_USUAL, failures / calls);
+    this.#usualFailures += (share - this.#usualFailures) * Math.min(0.5, calls / USUAL_CALLS);
     this.limit = Math.max(1, Math.min(this.#most, limit));
     this.#window = openWindow(nowMs);
   }
 }
 
 function openWindow(sinceMs: number): Window {
-  return { sinceMs, successes: 0, latencySumMs: 0, failures: 0, full: false };
+  return { sinceMs, successes: 0, latencySumMs: 0, squaresSum: 0, failures: 0, full: false };
 }

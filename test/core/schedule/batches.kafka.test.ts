@@ -4,14 +4,22 @@ import { ascending, range } from '../../support/ownership.js';
 import { readTopic } from '../../support/read-topic.js';
 import { scenario, until } from '../../support/scenario.js';
 
-const deadOffsets = async (s, topic) => ascending((await readTopic(s, topic)).map((letter) => Number(letter.text['keylane-offset'])));
+const deadOffsets = async (s, topic) =>
+  ascending((await readTopic(s, topic)).map((letter) => Number(letter.text['keylane-offset'])));
 const byKey = (offsets, keys) => range(0, keys).map((key) => offsets.filter((offset) => offset % keys === key));
 
 test('bad records are found and charged alone, however they fail, while the rest finish once and in order', async () => {
   const s = await scenario();
   const dead = await s.createTopic(`${s.topic}-dead`);
   await s.produce(3000, { keys: 30 });
-  const env = { KEYLANE_DEAD_LETTER_TOPIC: dead, KEYLANE_MAX_ATTEMPTS: '2', KEYLANE_RETRY_BACKOFF: '1ms', KEYLANE_BATCH_RECORDS: '100', KEYLANE_BATCH_CONCURRENCY: '1', KEYLANE_HANDLER_TIMEOUT: '500ms' };
+  const env = {
+    KEYLANE_DEAD_LETTER_TOPIC: dead,
+    KEYLANE_MAX_ATTEMPTS: '2',
+    KEYLANE_RETRY_BACKOFF: '1ms',
+    KEYLANE_BATCH_RECORDS: '100',
+    KEYLANE_BATCH_CONCURRENCY: '1',
+    KEYLANE_HANDLER_TIMEOUT: '500ms',
+  };
   const worker = moduleWorker(
     s,
     ({ note, sleep, PermanentError }) => ({
@@ -33,7 +41,12 @@ test('bad records are found and charged alone, however they fail, while the rest
   await s.caughtUp();
   const bad = [100, 700, 1300, 1900, 2500];
   expect(await deadOffsets(s, dead)).toEqual(bad);
-  expect(byKey(s.notes().flat(), 30)).toEqual(byKey(range(0, 3000).filter((offset) => !bad.includes(offset)), 30));
+  expect(byKey(s.notes().flat(), 30)).toEqual(
+    byKey(
+      range(0, 3000).filter((offset) => !bad.includes(offset)),
+      30,
+    ),
+  );
   expect(Math.max(...s.notes().map(({ length }) => length))).toBe(100);
   expect(new Set(worker.events('record-failed').map(({ offset }) => offset))).toEqual(new Set(bad));
   const scrape = await worker.scrape();
@@ -89,7 +102,8 @@ test('an outage costs no batch a record, and a deploy repeats none, nor anything
   await traffic.stop();
   await s.caughtUp();
   const places = s.notes().flatMap((note) => note.places);
-  const offsetsOf = (wanted) => ascending(places.filter(([partition]) => partition === wanted).map(([, offset]) => offset));
+  const offsetsOf = (wanted) =>
+    ascending(places.filter(([partition]) => partition === wanted).map(([, offset]) => offset));
   expect(range(0, 4).map(offsetsOf)).toEqual((await s.ends()).map((end) => range(0, end)));
   expect([await deadOffsets(s, dead), (await readTopic(s, out)).length]).toEqual([[], s.notes().length]);
 });

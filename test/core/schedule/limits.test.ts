@@ -59,7 +59,10 @@ test("a key's time is kept until it has passed, and no longer than two intervals
 test.each([1, 1000])('a member uses its share of a rate limit on %i keys, retries included', (keys) => {
   const rig = new SchedulerRig({ rateLimit: 400, retryBackoffMs: 0, maxAttempts: undefined });
   const failedOnce = new Set();
-  const conduct = (record) => ({ ms: 0.1, end: () => record % 5 === 0 && !failedOnce.has(record) && failedOnce.add(record) && FAILURE });
+  const conduct = (record) => ({
+    ms: 0.1,
+    end: () => record % 5 === 0 && !failedOnce.has(record) && failedOnce.add(record) && FAILURE,
+  });
   const started = starts(rig, { keys, conduct });
   rig.run(1000);
   expect(started).toEqual([]);
@@ -111,8 +114,10 @@ describe('automatic concurrency', () => {
       while (freeAtMs.length < state.capacity) freeAtMs.push(0);
       freeAtMs = freeAtMs.slice(0, state.capacity);
       const server = freeAtMs.indexOf(Math.min(...freeAtMs));
-      if (kind === 'rejects' && freeAtMs[server] > rig.nowMs) return { ms: 1, end: () => ({ ...FAILURE, kind: 'retry-later' }) };
-      freeAtMs[server] = Math.max(rig.nowMs, freeAtMs[server]) + state.serviceMs * (uneven ? -Math.log(1 - random.next()) : 1);
+      if (kind === 'rejects' && freeAtMs[server] > rig.nowMs)
+        return { ms: 1, end: () => ({ ...FAILURE, kind: 'retry-later' }) };
+      freeAtMs[server] =
+        Math.max(rig.nowMs, freeAtMs[server]) + state.serviceMs * (uneven ? -Math.log(1 - random.next()) : 1);
       calls.push(freeAtMs[server] - rig.nowMs);
       return { ms: calls.at(-1) };
     };
@@ -123,7 +128,10 @@ describe('automatic concurrency', () => {
       calls = [];
       rig.run(10_000);
       const { capacity, serviceMs } = state;
-      return { share: (calls.length * serviceMs) / 10_000 / capacity, latency: calls.reduce((a, b) => a + b) / calls.length / serviceMs };
+      return {
+        share: (calls.length * serviceMs) / 10_000 / capacity,
+        latency: calls.reduce((a, b) => a + b) / calls.length / serviceMs,
+      };
     };
   }
 
@@ -134,7 +142,13 @@ describe('automatic concurrency', () => {
     ['rejects', {}],
   ])('follows a dependency that %s (%o), when its capacity or its speed changes', (kind, options) => {
     const after = against(kind, options);
-    for (const change of [{ capacity: 20 }, { capacity: 160 }, { capacity: 20 }, { serviceMs: 300 }, { serviceMs: 50 }]) {
+    for (const change of [
+      { capacity: 20 },
+      { capacity: 160 },
+      { capacity: 20 },
+      { serviceMs: 300 },
+      { serviceMs: 50 },
+    ]) {
       const { share, latency } = after(change);
       expect(share, JSON.stringify(change)).toBeGreaterThan(0.85);
       expect(latency, JSON.stringify(change)).toBeLessThan(2);
