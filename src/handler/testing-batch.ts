@@ -1,0 +1,108 @@
+import { inspect } from 'node:util';
+import { BatchFailures } from './batch-failures.js';
+import { DUPLICATE_MARK, LANE_MARK, type Marked } from './marks.js';
+import type { Route } from './routes.js';
+import { runAttempt, type RunOptions } from './testing-attempt.js';
+import type { BatchFunction, BatchHandler, KafkaRecord } from './types.js';
+
+export interface RunBatchOptions<State> extends RunOptions<State> {
+  /** What a lane is, as in `KEYLANE_ORDERING`. By default `key`. */
+  ordering?: Route['ordering'];
+}
+
+/** Each record is in one of the first four lists, which keep the batch's order. */
+export interface RunBatchResult<State> {
+  processed: KafkaRecord[];
+  /** Finished too: `keylane/postgres` had claimed them before. */
+  duplicates: KafkaRecord[];
+  /** Of those given to `fail`, the first in each lane. */
+  failed: { record: KafkaRecord; error: unknown }[];
+  /** Behind a failed record of their lane. They would run again after it. */
+  waiting: KafkaRecord[];
+  /** In the order of the calls. */
+  produced: KafkaRecord[];
+  state: State;
+}
+
+const HEADER = 'header:';
+
+/** Makes one call with these records. It rejects if that throws, and else says what a worker would do with each. */
+export async function runBatch<State = undefined>(
+  handler: BatchHandler<State> | BatchFunction<State>,
+  records: readonly KafkaRecord[],
+  options: RunBatchOptions<State> = {},
+): Promise<RunBatchResult<State>> {
+  const parts: BatchHandler<State> = typeof handler === 'function' ? { handleBatch: handler } : handler;
+  checkHandler(parts);
+  const lanes = lanesOf(records, options.ordering ?? 'key');
+  const batch: (KafkaRecord & Marked)[] = [...records];
+  const failures = new BatchFailures(batch);
+  const { produced, state } = await runAttempt(parts, options, (context) => {
+    // A worker makes new records for each attempt, where a test may pass the same ones again.
+    for (const record of batch) delete record[DUPLICATE_MARK];
+    const ofBatch = {
+      fail: (record: KafkaRecord, error: unknown) => failures.add(record, error),
+      [LANE_MARK]: (record: KafkaRecord) => lanes[failures.placeOf(record)],
+    };
+    return parts.handleBatch([...batch], { ...context, ...ofBatch });
+  });
+
+  const result: RunBatchResult<State> = { processed: [], duplicates: [], failed: [], waiting: [], produced, state };
+  const stopped = new Set<string>();
+  for (const [place, record] of batch.entries()) {
+    if (stopped.has(lanes[place])) {
+      result.waiting.push(record);
+    } else if (failures.errors.has(place)) {
+      stopped.add(lanes[place]);
+      result.failed.push({ record, error: failures.errors.get(place) });
+    } else {
+      result[record[DUPLICATE_MARK] ? 'duplicates' : 'processed'].push(record);
+    }
+  }
+  return result;
+}
+
+function checkHandler(handler: { handleBatch?: unknown; handle?: unknown } | undefined): void {
+  if (typeof handler?.handleBatch === 'function') return;
+  throw new TypeError(
+    typeof handler?.handle === 'function'
+      ? 'runBatch() was given a handler with handle(): use runHandler(handler, record)'
+      : "runBatch() needs a function, or an object with a handleBatch() function: pass the module's default export",
+  );
+}
+
+/** Each record's lane. It refuses a batch that no worker would make. */
+function lanesOf(records: readonly KafkaRecord[], ordering: string): string[] {
+  if (typeof ordering !== 'string' || !/^(key|partition|none|header:.+)$/.test(ordering)) {
+    throw new TypeError(`ordering: ${inspect(ordering)} is not an ordering: write key, partition, none or header:NAME`);
+  }
+  const given: unknown = records;
+  if (!Array.isArray(given) || given.length === 0) {
+    throw new TypeError('runBatch() needs an array of one record or more: make them with createRecord()');
+  }
+  if (new Set(records).size < records.length) {
+    throw new TypeError('runBatch() was given the same record twice: for a repeat, make another with its event-id');
+  }
+  const lastOffsets = new Map<string, number>();
+  return records.map((record, place) => {
+    const lane = laneOf(record, ordering) ?? `alone ${place}`;
+    const last = lastOffsets.get(lane) ?? -Infinity;
+    if (record.offset <= last) {
+      throw new TypeError(
+        `runBatch() was given offset ${record.offset} after ${last} in one lane: list a lane's records in offset order`,
+      );
+    }
+    lastOffsets.set(lane, record.offset);
+    return lane;
+  });
+}
+
+/** Undefined for a record that is alone. */
+function laneOf(record: KafkaRecord, ordering: string): string | undefined {
+  if (ordering === 'none') return undefined;
+  const partition = `${record.topic}:${record.partition}`;
+  if (ordering === 'partition') return partition;
+  const header = ordering.startsWith(HEADER) ? record.header(ordering.slice(HEADER.length)) : undefined;
+  const name = header ?? record.key;
+  return name ? `${partition}:${name.toString('hex')}` : undefined;
+}
