@@ -16,10 +16,32 @@ const PRUNE_BATCH_ROWS = 1000;
 const INSUFFICIENT_PRIVILEGE = '42501';
 const UNDEFINED_TABLE = '42P01';
 const LOCK_NOT_AVAILABLE = '55P03';
+/** A batch's claims as rows, from the values of `columnsOf`. */
+const WANTED = `SELECT group_id COLLATE "C", topic COLLATE "C", id COLLATE "C", ahead_ms, place
+  FROM unnest($1::text[], $2::text[], $3::text[], $4::float8[]) WITH ORDINALITY AS given (group_id, topic, id, ahead_ms, place)`;
 
 export interface Scope {
   group: string;
   topic: string;
+}
+
+/** One of a batch's claims. */
+export interface Claim {
+  scope: Scope;
+  id: string;
+  /** How far from now to date it. */
+  aheadMs: number;
+}
+
+/** A claim that was in the table, as it was read. */
+export interface Found {
+  ageMs: number;
+  ctid: string;
+  xmin: string;
+}
+
+export interface Renewal extends Claim {
+  found: Found | undefined;
 }
 
 /** The statements that create a claims table, for a migration. */
@@ -51,30 +73,77 @@ export class Claims {
     this.#begin = `BEGIN; SHOW lock_timeout; SET LOCAL lock_timeout = ${CLAIM_WAIT_MS}${idle}`;
   }
 
+  /** False once the role has been refused the right to. */
+  get mayRenew(): boolean {
+    return this.#mayRenew;
+  }
+
   /**
    * Begins a transaction and claims the id in it, dated `aheadMs` from now. False when a transaction that committed has
    * claimed it before.
    */
-  async begin(client: PoolClient, { group, topic }: Scope, id: string, aheadMs: number): Promise<boolean> {
-    if (!this.#exists) await this.#create(client);
-    try {
-      const [, shown] = (await client.query(this.#begin)) as unknown as QueryResult<{ lock_timeout: string }>[];
+  begin(client: PoolClient, { group, topic }: Scope, id: string, aheadMs: number): Promise<boolean> {
+    return this.#claiming(client, async (lockTimeout) => {
       // An open transaction with the same claim makes this wait. That is what keeps a key's later records behind a
       // stale owner's write. RETURNING gives the handler the lock timeout that it had.
       const { rowCount } = await client.query(
         `INSERT INTO ${this.#name} (group_id, topic, id, claimed_at) VALUES ($1, $2, $3, now() + $5 * interval '1 ms')
          ON CONFLICT (group_id, topic, id) DO NOTHING RETURNING set_config('lock_timeout', $4, true)`,
-        [stored(group), stored(topic), stored(id), shown.rows[0].lock_timeout, aheadMs],
+        [stored(group), stored(topic), stored(id), lockTimeout, aheadMs],
       );
       return rowCount === 1;
-    } catch (error) {
-      if (sqlStateOf(error) === UNDEFINED_TABLE) this.#exists = false;
-      if (sqlStateOf(error) !== LOCK_NOT_AVAILABLE) throw error;
-      throw new Error(
-        "another open transaction holds its claim, perhaps an earlier owner's. The option idleTimeout bounds how long that can last",
-        { cause: error },
+    });
+  }
+
+  /** As `begin`, for many distinct claims in one statement. Resolves with those that had been made before. */
+  beginAll<Wanted extends Claim>(client: PoolClient, claims: readonly Wanted[]): Promise<Wanted[]> {
+    return this.#claiming(client, async (lockTimeout) => {
+      // The count comes first, so the lock timeout is given back only after the last insertion.
+      const { rows } = await client.query<{ met: string | null }>(
+        `WITH wanted AS (${WANTED}), made AS (${this.#insertWanted('')} RETURNING group_id, topic, id)
+         SELECT set_config('lock_timeout', $5, true), CASE WHEN count < $6 THEN (
+           SELECT string_agg(place::text, ',') FROM wanted WHERE (group_id, topic, id) IN (
+             SELECT group_id, topic, id FROM wanted EXCEPT TABLE made)) END AS met
+         FROM (SELECT count(*) FROM made) AS total`,
+        [...columnsOf(claims), lockTimeout, claims.length],
       );
-    }
+      return rows[0].met?.split(',').map((place) => claims[Number(place) - 1]) ?? [];
+    });
+  }
+
+  /** Reads claims that `beginAll` has met. One that was pruned a moment ago is undefined. */
+  async findAll(client: PoolClient, claims: readonly Claim[]): Promise<(Found | undefined)[]> {
+    // `renew` says why the planner is steered. The savepoint keeps that from the handler's statements.
+    await client.query('SAVEPOINT keylane; SET LOCAL enable_sort = off; SET LOCAL jit = off');
+    const { rows } = await client.query<{ place: string; age: string; ctid: string; xmin: string }>(
+      `SELECT place::text, found.* FROM (${WANTED}) AS wanted, LATERAL (
+         SELECT extract(epoch FROM now() - claimed_at)::text AS age, ctid::text, xmin::text FROM ${this.#name} AS claim
+         WHERE claim.group_id = wanted.group_id AND claim.topic = wanted.topic AND claim.id BETWEEN wanted.id AND wanted.id
+         ORDER BY claim.id LIMIT 1) AS found`,
+      columnsOf(claims),
+    );
+    await client.query('ROLLBACK TO SAVEPOINT keylane; RELEASE SAVEPOINT keylane');
+    const found = new Array<Found | undefined>(claims.length).fill(undefined);
+    for (const { place, age, ctid, xmin } of rows) found[Number(place) - 1] = { ageMs: 1000 * Number(age), ctid, xmin };
+    return found;
+  }
+
+  /**
+   * Rolls back, and dates these claims anew in a transaction of their own. Holding new claims meanwhile could deadlock
+   * with a batch that wants both. False when the transaction has nothing to commit.
+   */
+  async renewAll(client: PoolClient, claims: readonly Renewal[]): Promise<boolean> {
+    const old = claims.flatMap(({ found }) => found ?? []);
+    await client.query(`ROLLBACK; ${this.#begin}`);
+    // As in `renew`. Rows are deleted in the table's own order, the same for everyone. A row that has reused a place
+    // was written since the reading, so its xmin is none of these.
+    return this.#renewing(
+      client,
+      `WITH wanted AS (${WANTED}),
+       old AS (DELETE FROM ${this.#name} WHERE ctid = ANY ($5::tid[]) AND xmin = ANY ($6::xid[]) RETURNING 1)
+       ${this.#insertWanted('WHERE (SELECT count(*) FROM old) >= 0')}`,
+      [...columnsOf(claims), old.map(({ ctid }) => ctid), [...new Set(old.map(({ xmin }) => xmin))]],
+    );
   }
 
   /**
@@ -101,23 +170,16 @@ export class Claims {
     const claim = found.rows.at(0);
     const aheadMs = aheadMsFor(claim ? 1000 * Number(claim.age) : Infinity);
     if (aheadMs === undefined) return false;
-    try {
-      // No UPDATE, because roles are not granted that. The count makes the deletion come first. The row's place may
-      // have been reused, so its key is checked, in a form that tempts the planner to no index.
-      await client.query(
-        `WITH old AS (DELETE FROM ${this.#name} WHERE ctid = $5 AND ARRAY[group_id, topic, id] = ARRAY[$1, $2, $3] RETURNING 1)
-         INSERT INTO ${this.#name} (group_id, topic, id, claimed_at)
-         SELECT $1, $2, $3, now() + $4 * interval '1 ms' FROM (SELECT count(*) FROM old) AS deleted WHERE count >= 0
-         ON CONFLICT (group_id, topic, id) DO NOTHING`,
-        [...key, aheadMs, claim?.ctid],
-      );
-      return true;
-    } catch (error) {
-      if (sqlStateOf(error) !== INSUFFICIENT_PRIVILEGE) throw error;
-      // A role that may not delete cannot prune either, until the pruning shows that it has been granted that.
-      this.#mayRenew = false;
-      return false;
-    }
+    // No UPDATE, because roles are not granted that. The count makes the deletion come first. The row's place may
+    // have been reused, so its key is checked, in a form that tempts the planner to no index.
+    return this.#renewing(
+      client,
+      `WITH old AS (DELETE FROM ${this.#name} WHERE ctid = $5 AND ARRAY[group_id, topic, id] = ARRAY[$1, $2, $3] RETURNING 1)
+       INSERT INTO ${this.#name} (group_id, topic, id, claimed_at)
+       SELECT $1, $2, $3, now() + $4 * interval '1 ms' FROM (SELECT count(*) FROM old) AS deleted WHERE count >= 0
+       ON CONFLICT (group_id, topic, id) DO NOTHING`,
+      [...key, aheadMs, claim?.ctid],
+    );
   }
 
   /** Deletes one batch of old claims. `held`: none, because a claim that is dated ahead tells of a replay. */
@@ -144,6 +206,41 @@ export class Claims {
     return rows[0].result;
   }
 
+  /** Begins a transaction, and runs `claim` with the lock timeout that it is to restore. */
+  async #claiming<T>(client: PoolClient, claim: (lockTimeout: string) => Promise<T>): Promise<T> {
+    if (!this.#exists) await this.#create(client);
+    try {
+      const [, shown] = (await client.query(this.#begin)) as unknown as QueryResult<{ lock_timeout: string }>[];
+      return await claim(shown.rows[0].lock_timeout);
+    } catch (error) {
+      if (sqlStateOf(error) === UNDEFINED_TABLE) this.#exists = false;
+      if (sqlStateOf(error) !== LOCK_NOT_AVAILABLE) throw error;
+      throw new Error(
+        "another open transaction holds its claim, perhaps an earlier owner's. The option idleTimeout bounds how long that can last",
+        { cause: error },
+      );
+    }
+  }
+
+  async #renewing(client: PoolClient, statement: string, values: unknown[]): Promise<boolean> {
+    try {
+      await client.query(statement, values);
+      return true;
+    } catch (error) {
+      if (sqlStateOf(error) !== INSUFFICIENT_PRIVILEGE) throw error;
+      // A role that may not delete cannot prune either, until the pruning shows that it has been granted that.
+      this.#mayRenew = false;
+      return false;
+    }
+  }
+
+  /** Everyone inserts in the same order, so two batches cannot each wait for a claim of the other's. */
+  #insertWanted(where: string): string {
+    return `INSERT INTO ${this.#name} (group_id, topic, id, claimed_at)
+      SELECT group_id, topic, id, now() + ahead_ms * interval '1 ms' FROM wanted ${where}
+      ORDER BY id, topic, group_id ON CONFLICT (group_id, topic, id) DO NOTHING`;
+  }
+
   /** It looks first, because even CREATE TABLE IF NOT EXISTS needs the right to create. */
   async #create(client: PoolClient): Promise<void> {
     const exists = async (): Promise<boolean> =>
@@ -162,6 +259,15 @@ export class Claims {
     }
     this.#exists = true;
   }
+}
+
+function columnsOf(claims: readonly Claim[]): unknown[] {
+  return [
+    claims.map(({ scope }) => stored(scope.group)),
+    claims.map(({ scope }) => stored(scope.topic)),
+    claims.map(({ id }) => stored(id)),
+    claims.map(({ aheadMs }) => aheadMs),
+  ];
 }
 
 function quoted(table: unknown): string {

@@ -1,0 +1,124 @@
+import type { PoolClient } from 'pg';
+import { BatchFailures } from '../handler/batch-failures.js';
+import { DUPLICATE_MARK, LANE_MARK, type Marked } from '../handler/marks.js';
+import type { BatchContext, KafkaRecord } from '../handler/types.js';
+import { claimBatch, type Claimed, type RecordClaim } from './batch-claim.js';
+import type { Scope } from './claims.js';
+import { runEffect } from './effect.js';
+import { scopeOf } from './identity.js';
+import { openLedger, type Ledger } from './ledger.js';
+import { check, type IdempotentOptions } from './options.js';
+
+export interface BatchTransactionContext<State = undefined> extends BatchContext<State> {
+  /** In the transaction that holds the records' claims. Do not commit, roll back or release it. */
+  readonly db: PoolClient;
+}
+
+type Effect<State> = (records: KafkaRecord[], context: BatchTransactionContext<State>) => unknown;
+type LaneOf = (record: KafkaRecord) => unknown;
+type Errors = Map<KafkaRecord, unknown>;
+
+/**
+ * Wraps a batch handler, so that its writes through `db` happen once for each id. It gets only the records that were
+ * not claimed before. After a `fail` it is rolled back, and called again without that record and the rest of its lane.
+ */
+export function idempotentBatch<State = undefined>(
+  options: IdempotentOptions,
+  handleBatch: (records: KafkaRecord[], context: BatchTransactionContext<State>) => unknown,
+): (records: KafkaRecord[], context: BatchContext<State>) => Promise<void> {
+  check('idempotentBatch', options, handleBatch);
+  const ledger = openLedger(options);
+
+  return async (records, context) => {
+    const laneOf = lanesOf(records, context);
+    const errors: Errors = new Map();
+    const all = claimsOf(ledger, records, context, errors);
+    let batch: RecordClaim[];
+    let claimed: Claimed | undefined;
+    // A call that is not kept has failed a record, so each turn has fewer.
+    do {
+      batch = aheadOfFailures(all, errors, laneOf);
+      claimed = await claimBatch(ledger, batch, context.signal);
+    } while (claimed && !(await apply(claimed, context, handleBatch, errors)));
+
+    const made = new Set(claimed?.made);
+    for (const claim of batch) if (!made.has(claim)) (claim.record as Marked)[DUPLICATE_MARK] = true;
+    for (const [record, error] of errors) context.fail(record, error);
+    for (const [scope, record] of new Map(claimed?.made.map(({ scope, record }) => [scope, record]))) {
+      ledger.pruner.claimed(scope, context, ledger.retention.pruneWaitMs(record as Marked));
+    }
+  };
+}
+
+function lanesOf(records: unknown, context: object): LaneOf {
+  if (!Array.isArray(records)) {
+    throw new TypeError(
+      'idempotentBatch() was given one record: export it as handleBatch, and test it with runBatch()',
+    );
+  }
+  const laneOf = (context as { [LANE_MARK]?: LaneOf })[LANE_MARK];
+  if (laneOf) return laneOf.bind(context);
+  throw new TypeError("idempotentBatch() needs the batch's context itself, not a copy. In a test, use runBatch()");
+}
+
+/** A record whose id cannot be had gets an error in place of a claim. */
+function claimsOf(
+  { retention, idOf }: Ledger,
+  records: readonly KafkaRecord[],
+  context: BatchContext<unknown>,
+  errors: Errors,
+): RecordClaim[] {
+  const scopes: Scope[] = [];
+  const claims: RecordClaim[] = [];
+  for (const record of records) {
+    const own = scopeOf('idempotentBatch', record);
+    let scope = scopes.find(({ group, topic }) => topic === own.topic && group === own.group);
+    if (!scope) scopes.push((scope = own));
+    retention.check(record, context);
+    try {
+      claims.push({ record, scope, id: idOf(record), aheadMs: retention.aheadMs(record) });
+    } catch (error) {
+      errors.set(record, error);
+    }
+  }
+  return claims;
+}
+
+/** Leaves out each failed record, and the later ones of its lane. */
+function aheadOfFailures(claims: RecordClaim[], errors: Errors, laneOf: LaneOf): RecordClaim[] {
+  if (errors.size === 0) return claims;
+  // By offset and not by place, because a caller may have sorted the batch.
+  const stops = new Map<unknown, number>();
+  for (const record of errors.keys()) {
+    const lane = laneOf(record);
+    stops.set(lane, Math.min(record.offset, stops.get(lane) ?? Infinity));
+  }
+  return claims.filter(({ record }) => record.offset < (stops.get(laneOf(record)) ?? Infinity));
+}
+
+/** Calls the handler and commits. False when it failed records: those are added to `errors`, and nothing is kept. */
+async function apply<State>(
+  { transaction, made }: Claimed,
+  context: BatchContext<State>,
+  handleBatch: Effect<State>,
+  errors: Errors,
+): Promise<boolean> {
+  const records = made.map(({ record }) => record);
+  const failures = new BatchFailures(records);
+  let decided = false;
+  const fail = (record: KafkaRecord, error: unknown): void => {
+    if (!decided) failures.add(record, error);
+    else context.log.error('fail() was called after its batch had ended, and had no effect: await what calls it');
+  };
+  await runEffect(
+    transaction,
+    context,
+    (inTransaction) => handleBatch([...records], Object.assign(inTransaction, { fail })),
+    () => {
+      decided = true;
+      return failures.errors.size === 0;
+    },
+  );
+  for (const [place, error] of failures.errors) errors.set(records[place], error);
+  return failures.errors.size === 0;
+}
