@@ -9,6 +9,7 @@ const PATIENCE_MS = 60_000;
 /** A contender's process, and what it has reported. */
 export class Contender {
   readonly latenciesMs: number[] = [];
+  readonly startsMs: number[] = [];
   readonly #tallies = new Map<number, Tally>();
   readonly #child: ChildProcess;
   readonly #exited: Promise<void>;
@@ -31,6 +32,7 @@ export class Contender {
       const tally = JSON.parse(line) as Tally;
       this.#tallies.set(tally.thread, tally);
       for (const latencyMs of tally.latenciesMs) this.latenciesMs.push(latencyMs);
+      for (const startMs of tally.startsMs) this.startsMs.push(startMs);
       this.#onNews?.();
     });
     this.#exited = new Promise((resolve) =>
@@ -54,6 +56,22 @@ export class Contender {
     return this.tallies.reduce((sum, { count }) => sum + count, 0);
   }
 
+  /** From the start of its first record to the end of its last. */
+  get spanMs(): number {
+    const { tallies } = this;
+    return Math.max(...tallies.map((t) => t.lastAtMs)) - Math.min(...tallies.map((t) => t.firstAtMs));
+  }
+
+  /** Over that span. */
+  get cpuMicros(): number {
+    const { tallies } = this;
+    return Math.max(...tallies.map((t) => t.lastCpuMicros)) - Math.min(...tallies.map((t) => t.firstCpuMicros));
+  }
+
+  throwIfExited(): void {
+    if (this.#status !== undefined) throw this.#failure('it exited');
+  }
+
   /** Resolves when its first record has started. */
   started(): Promise<void> {
     return this.#until(() => this.#tallies.size > 0, 'it started no record');
@@ -74,6 +92,12 @@ export class Contender {
     const timer = setTimeout(() => this.#child.kill('SIGKILL'), PATIENCE_MS);
     await this.#exited;
     clearTimeout(timer);
+  }
+
+  async kill(): Promise<void> {
+    this.throwIfExited();
+    this.#child.kill('SIGKILL');
+    await this.#exited;
   }
 
   async #until(condition: () => boolean, otherwise: string): Promise<void> {

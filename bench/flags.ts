@@ -1,13 +1,16 @@
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { Command, InvalidArgumentError } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { root } from '../scripts/lib/shell.mjs';
 import { count, splitList } from '../src/config/values.js';
 import { CONTENDERS, ROWS, type ContenderName } from './rows.js';
+import { SERVICES, type ServiceName } from './services/scenarios.js';
 
 export interface Flags {
   rows?: string[];
   contenders?: ContenderName[];
+  /** `true` for all of them. */
+  services?: ServiceName[] | true;
   rounds: number;
   scale: number;
   out: string;
@@ -25,6 +28,11 @@ export function readFlags(): Flags {
     .description('Measures Keylane beside its peers. See bench/README.md.')
     .option('--rows <names>', `of ${rows.join(', ')} (default: all)`, namesOf(rows))
     .option('--contenders <names>', `of ${CONTENDERS.join(', ')} (default: all)`, namesOf(CONTENDERS))
+    .addOption(
+      new Option('--services [names]', `in place of the rows, of ${SERVICES.join(', ')} (default: all)`)
+        .argParser(namesOf(SERVICES))
+        .conflicts(['rows', 'contenders', 'other', 'buildConfluent']),
+    )
     .option('--rounds <count>', 'measured rounds', rounds, 3)
     .option('--scale <factor>', 'multiplies record counts and durations', factor, 1)
     .option('--out <folder>', 'where the results go', join(root, '.cache/bench'))

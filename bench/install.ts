@@ -45,7 +45,10 @@ export function buildConfluent(): void {
 export async function buildPrograms(): Promise<void> {
   const sources = [
     ...['keylane', 'drain', 'bare'].map((name) => `programs/${name}`),
-    ...CLIENTS.map((name) => `peers/${name}`),
+    ...['batch', 'sink', 'idempotent-sink', 'counting-sink', 'stamp', 'call'].map(
+      (name) => `programs/services/${name}`,
+    ),
+    ...[...CLIENTS, 'kafkajs-sink'].map((name) => `peers/${name}`),
   ];
   await build({
     entryPoints: sources.map((source) => join(BENCH, `${source}.ts`)),

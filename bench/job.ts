@@ -37,14 +37,32 @@ export interface Tally {
   lastCpuMicros: number;
   /** Only those since the thread's previous tally. */
   latenciesMs: number[];
+  /** When each record's handler started, if the program notes that. Only those since the previous tally. */
+  startsMs: number[];
 }
 
 /** The file descriptor to which a contender writes tallies, one JSON line each. */
 export const TALLY_FD = 3;
 
-export function readJob(): Job {
+/** For the programs that write changes to PostgreSQL. */
+export interface SinkJob {
+  bootstrap: string;
+  topic: string;
+  group: string;
+  partitions: number;
+  databaseUrl: string;
+  /** For the whole process. */
+  connections: number;
+}
+
+/** For the handler that calls the mock dependency. */
+export interface CallJob {
+  port: number;
+}
+
+export function readJob<Kind extends Job | SinkJob | CallJob = Job>(): Kind {
   if (!process.env.BENCH_JOB) throw new Error('BENCH_JOB is not set: this program is started by "npm run bench"');
-  return JSON.parse(process.env.BENCH_JOB) as Job;
+  return JSON.parse(process.env.BENCH_JOB) as Kind;
 }
 
 export function countOf(ranges: readonly Range[]): number {

@@ -11,7 +11,10 @@ import type { Rig } from './measure.js';
 import { toMarkdown, type Results } from './report.js';
 import { summarise, type Run } from './results.js';
 import { contendersOf, runRound, seed, warmUp, type Plan } from './rounds.js';
-import { CLIENTS, CONTENDERS, ROWS } from './rows.js';
+import { CLIENTS, CONTENDERS, ROWS, type ContenderName } from './rows.js';
+import { runServices } from './services/run.js';
+import { SECTIONS, SERVICES } from './services/scenarios.js';
+import { hasWrongResults, judgeServices } from './services/targets.js';
 import { judge } from './targets.js';
 import { Topics } from './topics.js';
 
@@ -31,7 +34,7 @@ await main(async () => {
   const stepsPerMicro = measureStepsPerMicro();
   const topics = new Topics(named || (await startBroker(SHARED_BROKER)), flags.keepTopics ?? false);
   try {
-    await runPlan(flags, plan, !named, {
+    const rig: Rig = {
       topics,
       brokerPid: named ? Number(process.env.BENCH_KAFKA_PID) || undefined : brokerPid(SHARED_BROKER),
       stepsPerMicro,
@@ -39,7 +42,8 @@ await main(async () => {
       nodeArgs: flags.nodeArg ?? [],
       env: flags.env ?? {},
       signal: interruption.signal,
-    });
+    };
+    await (flags.services ? reportServices(flags, !named, rig) : runPlan(flags, plan, !named, rig));
   } finally {
     await topics.close();
     if (ownBroker) await stopBroker(SHARED_BROKER, { keepData: flags.keepTopics });
@@ -64,13 +68,45 @@ function planOf(flags: Flags): Plan {
   return { ...plan, rows };
 }
 
-async function runPlan(flags: Flags, plan: Plan, localBroker: boolean, rig: Rig): Promise<void> {
-  const setting = {
+function settingOf(
+  flags: Flags,
+  contenders: readonly ContenderName[],
+  localBroker: boolean,
+): Pick<Results, 'command' | 'machine' | 'versions' | 'scale'> {
+  return {
     command: ['npm run bench', ...(process.argv.length > 2 ? ['--'] : []), ...process.argv.slice(2)].join(' '),
     machine: describeMachine(),
-    versions: versionsOf(plan.contenders, flags.other, localBroker),
-    scale: plan.scale,
+    versions: versionsOf(contenders, flags.other, localBroker),
+    scale: flags.scale,
   };
+}
+
+async function reportServices(flags: Flags, localBroker: boolean, rig: Rig): Promise<void> {
+  const services = Array.isArray(flags.services) ? flags.services : SERVICES;
+  const setting = settingOf(flags, ['keylane', 'kafkajs'], localBroker);
+  const runs: Run[] = [];
+  let markdown = '';
+  for await (const run of runServices(rig, { ...flags, services }, setting.versions)) {
+    runs.push(run);
+    const summaries = summarise(runs);
+    const results: Results = {
+      ...setting,
+      rounds: flags.rounds,
+      targets: judgeServices(summaries, services),
+      summaries,
+      runs,
+    };
+    markdown = toMarkdown(results, SECTIONS);
+    writeFileSync(join(flags.out, 'services.json'), `${JSON.stringify(results, null, 2)}\n`);
+    writeFileSync(join(flags.out, 'services.md'), markdown);
+  }
+  console.log(`\n${markdown}`);
+  console.error(`Wrote services.json and services.md in ${flags.out}`);
+  if (runs.some((run) => run.refused !== undefined || hasWrongResults(run))) process.exitCode = 1;
+}
+
+async function runPlan(flags: Flags, plan: Plan, localBroker: boolean, rig: Rig): Promise<void> {
+  const setting = settingOf(flags, plan.contenders, localBroker);
   await seed(rig, plan);
   if (flags.warmUp) await warmUp(rig, plan);
   const runs: Run[] = [];

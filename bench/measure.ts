@@ -13,7 +13,7 @@ import { pollIntervalP99Ms, scrape } from './poll-interval.js';
 import type { Figures } from './results.js';
 import { recordsPerPartition, type ContenderName, type Row } from './rows.js';
 import { percentile } from './statistics.js';
-import type { Topics } from './topics.js';
+import type { TopicLayout, Topics } from './topics.js';
 import { peakMiBOf, watchCpu } from './usage.js';
 
 /** Keylane's defaults, for the contenders that must match them. */
@@ -75,7 +75,7 @@ export async function measure(rig: Rig, entry: Entry): Promise<Figures> {
     const ends = load.kind === 'backlog' ? undefined : await rig.topics.ends(row.topic);
     const ranges = job.ranges.map(({ from, to }, partition) => ({ from, to: ends?.[partition] ?? to }));
     checkHandled(child.tallies, ranges, job.valueBytes);
-    if (contender !== 'bare' && contender !== 'drain') await checkCommitted(running, ranges);
+    if (contender !== 'bare' && contender !== 'drain') await checkCommitted(rig, job.group, row.topic, ranges);
     return { ...figures, peakMiB };
   } finally {
     rig.signal.removeEventListener('abort', interrupt);
@@ -133,16 +133,15 @@ async function backlog({ rig, job, child }: Running): Promise<Figures> {
   await child.started();
   const brokerShare = watchBroker(rig);
   await child.handled(records);
-  const { tallies } = child;
-  const spanMs = Math.max(...tallies.map((t) => t.lastAtMs)) - Math.min(...tallies.map((t) => t.firstAtMs));
-  const cpuMicros =
-    Math.max(...tallies.map((t) => t.lastCpuMicros)) - Math.min(...tallies.map((t) => t.firstCpuMicros));
+  return { ...speedOf(child, records), brokerCpuPercent: brokerShare() };
+}
+
+export function speedOf({ spanMs, cpuMicros }: Contender, records: number): Figures {
   return {
     records,
     seconds: spanMs / 1000,
     recordsPerSecond: (1000 * records) / spanMs,
     cpuMicrosPerRecord: cpuMicros / records,
-    brokerCpuPercent: brokerShare(),
   };
 }
 
@@ -195,8 +194,13 @@ async function stalled({ job, child, httpPort }: Running, seconds: number): Prom
   return { seconds, pollIntervalP99Ms: pollIntervalP99Ms(before, after), cpuPercent, peakMiB: peakMiBOf(child.pid) };
 }
 
-async function checkCommitted({ rig, row, job }: Running, ranges: readonly Range[]): Promise<void> {
-  const committed = await rig.topics.committed(job.group, row.topic);
+export async function checkCommitted(
+  rig: Rig,
+  group: string,
+  topic: TopicLayout,
+  ranges: readonly Range[],
+): Promise<void> {
+  const committed = await rig.topics.committed(group, topic);
   const short = ranges.findIndex(({ to }, partition) => committed[partition] !== to);
   if (short >= 0) throw new Error(`it committed ${committed[short]} for partition ${short}, not ${ranges[short].to}`);
 }

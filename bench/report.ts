@@ -15,6 +15,14 @@ export interface Results {
   runs: Run[];
 }
 
+/** A table of figures. Every row that has a target is in one. */
+export interface Section {
+  title: string;
+  note?: string;
+  rows: readonly { name: string; title: string }[];
+  metrics: Metric[];
+}
+
 const HEADINGS: Record<Metric, string> = {
   records: 'Records',
   seconds: 'Seconds',
@@ -26,27 +34,41 @@ const HEADINGS: Record<Metric, string> = {
   latencyP50Ms: 'Median latency, ms',
   latencyP99Ms: 'p99 latency, ms',
   pollIntervalP99Ms: 'p99 poll interval at most, ms',
+  latencyMeanMs: 'Mean latency, ms',
+  wrongRows: 'Wrong rows',
+  deadLetters: 'Dead letters',
+  wrongDeadLetters: 'Wrong dead letters',
+  kills: 'Kills',
+  repeatsSkipped: 'Repeats skipped',
+  largestWindow: 'Largest 5 s window',
+  smallestWindow: 'Smallest 5 s window',
 };
 
-const TABLES: { title: string; loads: Load['kind'][]; metrics: Metric[] }[] = [
+const rowsOf = (...loads: Load['kind'][]): Section['rows'] => ROWS.filter(({ load }) => loads.includes(load.kind));
+
+const ROW_SECTIONS: Section[] = [
   {
     title: 'Throughput',
-    loads: ['backlog'],
+    rows: rowsOf('backlog'),
     metrics: ['recordsPerSecond', 'cpuMicrosPerRecord', 'peakMiB', 'brokerCpuPercent', 'records'],
   },
   {
     title: 'Latency from produce to handler',
-    loads: ['live'],
+    rows: rowsOf('live'),
     metrics: ['latencyP50Ms', 'latencyP99Ms', 'cpuPercent', 'peakMiB', 'brokerCpuPercent', 'records'],
   },
-  { title: 'Idle and stalled', loads: ['idle', 'stalled'], metrics: ['cpuPercent', 'peakMiB', 'pollIntervalP99Ms'] },
+  {
+    title: 'Idle and stalled',
+    rows: rowsOf('idle', 'stalled'),
+    metrics: ['cpuPercent', 'peakMiB', 'pollIntervalP99Ms'],
+  },
 ];
 
 const number = (value: number): string => value.toLocaleString('en-US', { maximumSignificantDigits: 3 });
 const amount = (value: number, unit: Unit): string => `${number(value)}${unit === '%' ? '' : ' '}${unit}`;
 
-export function titleOf(row: string): string {
-  return ROWS.find(({ name }) => name === row)?.title ?? row;
+export function titleOf(row: string, layout = ROW_SECTIONS): string {
+  return layout.flatMap(({ rows }) => rows).find(({ name }) => name === row)?.title ?? row;
 }
 
 /** One run, on one line. */
@@ -56,7 +78,10 @@ export function describe(figures: Figures): string {
     .join('; ');
 }
 
-export function toMarkdown({ command, machine, versions, rounds, targets, summaries }: Results): string {
+export function toMarkdown(
+  { command, machine, versions, rounds, targets, summaries }: Results,
+  layout = ROW_SECTIONS,
+): string {
   const sections = [
     `\`${command}\` on ${machine}.`,
     `${Object.entries(versions)
@@ -67,7 +92,7 @@ export function toMarkdown({ command, machine, versions, rounds, targets, summar
     table(
       ['Workload', 'Target', 'Wanted', 'Measured', 'Outcome'],
       targets.map(({ row, what, against, relation, wanted, measured, unit, outcome }) => [
-        titleOf(row),
+        titleOf(row, layout),
         against ? `${what} (${against})` : what,
         `${relation} ${amount(wanted, unit)}`,
         measured === undefined ? '' : amount(measured, unit),
@@ -75,8 +100,8 @@ export function toMarkdown({ command, machine, versions, rounds, targets, summar
       ]),
     ),
   ];
-  for (const { title, loads, metrics } of TABLES) {
-    const lines = ROWS.filter(({ load }) => loads.includes(load.kind)).flatMap((row) =>
+  for (const { title, note, rows, metrics } of layout) {
+    const lines = rows.flatMap((row) =>
       summaries
         .filter((summary) => summary.row === row.name)
         .map((summary, i) => [
@@ -86,10 +111,10 @@ export function toMarkdown({ command, machine, versions, rounds, targets, summar
         ]),
     );
     const headings = ['Workload', 'Contender', ...metrics.map((metric) => HEADINGS[metric])];
-    if (lines.length > 0) sections.push(`## ${title}`, table(headings, lines));
+    if (lines.length > 0) sections.push(`## ${title}`, ...(note ? [note] : []), table(headings, lines));
   }
   const refusals = summaries.flatMap((summary) =>
-    summary.refused.map((reason) => `- ${titleOf(summary.row)}, ${labelOf(summary)}: ${reason.split('\n')[0]}`),
+    summary.refused.map((reason) => `- ${titleOf(summary.row, layout)}, ${labelOf(summary)}: ${reason.split('\n')[0]}`),
   );
   if (refusals.length > 0) sections.push('## Refused runs', refusals.join('\n'));
   return `${sections.join('\n\n')}\n`;

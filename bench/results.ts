@@ -16,6 +16,18 @@ export interface Figures {
   latencyP99Ms?: number;
   /** The upper bound of its histogram bucket. */
   pollIntervalP99Ms?: number;
+  latencyMeanMs?: number;
+  /** Rows of the final tables that are missing, surplus or different. */
+  wrongRows?: number;
+  deadLetters?: number;
+  /** Bad records with no dead letter, and dead letters that are good records or repeats. */
+  wrongDeadLetters?: number;
+  /** Those that came while records were still to be applied. */
+  kills?: number;
+  repeatsSkipped?: number;
+  /** Records started in a window of the rate limit's scenario. */
+  largestWindow?: number;
+  smallestWindow?: number;
 }
 
 export type Metric = keyof Figures;

@@ -1,5 +1,5 @@
 import { measure, type Entry, type Rig } from './measure.js';
-import { labelOf, type Run } from './results.js';
+import { labelOf, type Figures, type Run } from './results.js';
 import { describe } from './report.js';
 import { isPeer, recordsPerPartition, type ContenderName, type Row } from './rows.js';
 
@@ -56,17 +56,24 @@ function fastestClient(runs: readonly Run[], { name }: Row): ContenderName | und
     .at(0)?.contender;
 }
 
-async function attempt(rig: Rig, entry: Entry, round: number): Promise<Run> {
-  const run: Run = { row: entry.row.name, contender: entry.contender, over: entry.over, round };
+function attempt(rig: Rig, entry: Entry, round: number): Promise<Run> {
+  return record(rig, { row: entry.row.name, contender: entry.contender, over: entry.over, round }, () =>
+    measure(rig, entry),
+  );
+}
+
+/** Gives the run its figures, or the reason why it has none, and says which. Round 0 is the warm-up. */
+export async function record(rig: Rig, run: Run, measured: () => Promise<Figures>): Promise<Run> {
   const startMs = performance.now();
   try {
-    run.figures = await measure(rig, entry);
+    run.figures = await measured();
   } catch (error) {
     rig.signal.throwIfAborted();
     run.refused = (error as Error).message;
   }
   const outcome = run.figures ? describe(run.figures) : `REFUSED: ${run.refused}`;
   const seconds = ((performance.now() - startMs) / 1000).toFixed(1);
-  console.error(`${round ? `round ${round}` : 'warm-up'}, ${run.row}, ${labelOf(run)} (${seconds} s): ${outcome}`);
+  const when = run.round ? `round ${run.round}` : 'warm-up';
+  console.error(`${when}, ${run.row}, ${labelOf(run)} (${seconds} s): ${outcome}`);
   return run;
 }

@@ -39,8 +39,8 @@ export interface Row {
 
 export const HOT_ONE_IN = 10;
 
-const SMALL: TopicShape = { name: 'small', partitions: 12, keys: 10_000, valueBytes: 100, compression: 'none' };
-const LIVE: TopicShape = { ...SMALL, name: 'live' };
+export const SMALL: TopicShape = { name: 'small', partitions: 12, keys: 10_000, valueBytes: 100, compression: 'none' };
+export const LIVE: TopicShape = { ...SMALL, name: 'live' };
 const WIDE: TopicShape = { ...SMALL, name: 'wide', partitions: 1000 };
 const READ: Work = { kind: 'read' };
 const EMPTY_RECORDS = 6_000_000;

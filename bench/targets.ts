@@ -1,7 +1,7 @@
 import { labelOf, type Metric, type Summary } from './results.js';
 import { HOT_ONE_IN, isPeer, type ContenderName } from './rows.js';
 
-export type Unit = '×' | '%' | 'ms' | 'MiB';
+export type Unit = '×' | '%' | 'ms' | 'MiB' | 'rows' | 'records' | 'kills';
 
 export interface Verdict {
   row: string;
@@ -75,7 +75,7 @@ export function judge(summaries: readonly Summary[]): Verdict[] {
   ];
 }
 
-function verdict(
+export function verdict(
   row: string,
   what: string,
   measured: number,

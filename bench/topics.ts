@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { promisify } from 'node:util';
 import { until } from '../src/harness/until.js';
 import { rdkafka } from '../src/kafka/addon.js';
-import { Cluster, partitionsOf } from '../src/kafka/cluster.js';
+import { Cluster, partitionsOf, type NewRecord } from '../src/kafka/cluster.js';
 import type { OutgoingRecord } from '../src/protocol/messages.js';
 import type { Range } from './job.js';
 import { recordsOf } from './records.js';
@@ -12,6 +12,8 @@ const PREFIX = 'keylane-bench';
 const BATCH_BYTES = 64 * 1024;
 const WINDOW_RECORDS = 20_000;
 const CREATE_TIMEOUT_MS = 300_000;
+
+export type TopicLayout = Pick<TopicShape, 'name' | 'partitions'>;
 
 /** The benchmark's topics and groups on one broker. */
 export class Topics {
@@ -54,23 +56,31 @@ export class Topics {
       if (!error.message.includes('NOT_LEADER')) throw error;
       await until(`the partitions of ${name}`, () => this.ends(shape).catch(() => undefined), CREATE_TIMEOUT_MS);
     });
-    const producer = new Cluster({
-      'bootstrap.servers': this.bootstrap,
-      'compression.type': shape.compression,
-      'batch.size': String(BATCH_BYTES),
-      'linger.ms': '10',
-    });
+    const producer = this.#producer(shape.compression);
     await sendAll(producer, recordsOf(name, shape, perPartition)).finally(() => producer.close());
     if (keep) this.#toDelete.delete(name);
   }
 
-  nameOf(shape: TopicShape): string {
+  /** A topic with the caller's own records, which is never kept. */
+  async create(layout: TopicLayout, records: Iterable<Omit<NewRecord, 'topic'>> = []): Promise<void> {
+    const topic = `${PREFIX}-${this.#id}-${layout.name}`;
+    this.#names.set(layout.name, topic);
+    this.#toDelete.add(topic);
+    await this.cluster.createTopic(topic, layout.partitions);
+    function* addressed(): Generator<NewRecord> {
+      for (const record of records) yield { ...record, topic };
+    }
+    const producer = this.#producer('none');
+    await producer.produceAll(addressed()).finally(() => producer.close());
+  }
+
+  nameOf(shape: TopicLayout): string {
     const name = this.#names.get(shape.name);
     if (!name) throw new Error(`the topic "${shape.name}" was not seeded`);
     return name;
   }
 
-  ends(shape: TopicShape): Promise<number[]> {
+  ends(shape: TopicLayout): Promise<number[]> {
     return this.cluster.offsets(partitionsOf(this.nameOf(shape), shape.partitions));
   }
 
@@ -89,7 +99,7 @@ export class Topics {
     return group;
   }
 
-  async committed(group: string, shape: TopicShape): Promise<number[]> {
+  async committed(group: string, shape: TopicLayout): Promise<number[]> {
     const commits = await this.cluster.committed(group, partitionsOf(this.nameOf(shape), shape.partitions));
     return commits.map(({ offset }) => offset);
   }
@@ -100,6 +110,15 @@ export class Topics {
     await Promise.all(this.#groups.map((group) => this.cluster.deleteGroup(group).catch(warn(`group ${group}`))));
     for (const topic of this.#toDelete) await this.cluster.deleteTopic(topic).catch(warn(`topic ${topic}`));
     this.cluster.close();
+  }
+
+  #producer(compression: TopicShape['compression']): Cluster {
+    return new Cluster({
+      'bootstrap.servers': this.bootstrap,
+      'compression.type': compression,
+      'batch.size': String(BATCH_BYTES),
+      'linger.ms': '10',
+    });
   }
 }
 

@@ -16,6 +16,7 @@ export class Counter {
     firstCpuMicros: 0,
     lastCpuMicros: 0,
     latenciesMs: [],
+    startsMs: [],
   };
   #started = false;
   #stampDue = false;
@@ -23,7 +24,11 @@ export class Counter {
 
   constructor() {
     // A record that is handled again at the very end must not go unseen.
-    process.on('exit', () => this.#sendDue && this.#send());
+    process.on('exit', () => this.flush());
+  }
+
+  flush(): void {
+    if (this.#sendDue) this.#send();
   }
 
   /** Before a record's work. */
@@ -56,6 +61,7 @@ export class Counter {
     this.tally.lastCpuMicros = cpuMicros();
     writeSync(TALLY_FD, `${JSON.stringify(this.tally)}\n`);
     this.tally.latenciesMs.length = 0;
+    this.tally.startsMs.length = 0;
   };
 }
 

@@ -1,0 +1,4 @@
+import { applyChanges } from './apply.js';
+import { claiming } from './claiming.js';
+
+export default claiming(applyChanges, 'all');

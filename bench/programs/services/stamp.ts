@@ -1,0 +1,15 @@
+/** Notes when each record starts. */
+import type { Handler } from '../../../src/handler/types.js';
+import { monotonicMs } from '../../../src/protocol/clock.js';
+import { Counter } from '../counter.js';
+
+const counter = new Counter();
+
+export default {
+  handle() {
+    counter.tally.startsMs.push(monotonicMs());
+    counter.start();
+    counter.finish(1);
+  },
+  teardown: () => counter.flush(),
+} satisfies Handler;

@@ -1,0 +1,84 @@
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { root } from '../../scripts/lib/shell.mjs';
+import { Contender } from '../contender.js';
+import { programOf } from '../install.js';
+import type { CallJob, Range, SinkJob } from '../job.js';
+import type { Rig } from '../measure.js';
+import type { TopicLayout } from '../topics.js';
+
+/** A fresh consumer group at the start of a topic, and the processes that one run starts in it. */
+export class Group {
+  readonly members: Contender[] = [];
+  readonly id: string;
+  readonly topic: string;
+  readonly ranges: readonly Range[];
+  readonly #rig: Rig;
+  readonly #layout: TopicLayout;
+
+  /** No member outlives the job. */
+  static async during<T>(rig: Rig, layout: TopicLayout, job: (group: Group) => Promise<T>): Promise<T> {
+    const ranges = (await rig.topics.ends(layout)).map((to) => ({ from: 0, to }));
+    const group = new Group(rig, layout, await rig.topics.groupAt(rig.topics.nameOf(layout), ranges), ranges);
+    const end = (): Promise<unknown> => Promise.all(group.members.map((member) => member.end()));
+    rig.signal.addEventListener('abort', end);
+    try {
+      return await job(group);
+    } finally {
+      rig.signal.removeEventListener('abort', end);
+      await end();
+    }
+  }
+
+  private constructor(rig: Rig, layout: TopicLayout, id: string, ranges: readonly Range[]) {
+    this.#rig = rig;
+    this.#layout = layout;
+    this.id = id;
+    this.topic = rig.topics.nameOf(layout);
+    this.ranges = ranges;
+  }
+
+  /** The scenario's own settings win over `--env`, because its report states them. */
+  startKeylane(handler: string, settings: Record<string, string>, job?: SinkJob | CallJob): Contender {
+    const { nodeArgs, env, topics } = this.#rig;
+    return this.#start([...nodeArgs, join(root, 'dist/src/cli/main.js'), 'run'], {
+      KEYLANE_HTTP_ADDRESS: '127.0.0.1:0',
+      ...env,
+      ...(job && { BENCH_JOB: JSON.stringify(job) }),
+      KAFKA_BOOTSTRAP_SERVERS: topics.bootstrap,
+      KAFKA_GROUP_ID: this.id,
+      KEYLANE_TOPICS: this.topic,
+      KEYLANE_HANDLER: programOf(handler),
+      ...settings,
+    });
+  }
+
+  startPeer(program: string, job: SinkJob): Contender {
+    return this.#start([programOf(program)], { BENCH_JOB: JSON.stringify(job) });
+  }
+
+  committed(): Promise<number[]> {
+    return this.#rig.topics.committed(this.id, this.#layout);
+  }
+
+  async isAtEnd(): Promise<boolean> {
+    return (await this.committed()).every((offset, partition) => offset === this.ranges[partition].to);
+  }
+
+  /** A consumer that runs out of records says nothing about its pace. */
+  async checkBacklog(): Promise<void> {
+    const drained = (await this.committed()).findIndex((offset, partition) => offset >= this.ranges[partition].to);
+    if (drained >= 0) throw new Error(`it used up the backlog of partition ${drained}`);
+  }
+
+  wait(seconds: number): Promise<void> {
+    return sleep(1000 * seconds, undefined, { signal: this.#rig.signal });
+  }
+
+  #start(nodeArgs: readonly string[], env: Record<string, string>): Contender {
+    this.#rig.signal.throwIfAborted();
+    const member = new Contender(nodeArgs, env);
+    this.members.push(member);
+    return member;
+  }
+}

@@ -1,0 +1,78 @@
+/** The order in which the service scenarios run. */
+import type { Rig } from '../measure.js';
+import type { Figures, Run } from '../results.js';
+import { record } from '../rounds.js';
+import { SMALL, type ContenderName, type TopicShape } from '../rows.js';
+import { measureAuto, measureFixed } from './concurrency.js';
+import { Database } from './database.js';
+import { seedFeed, type Feed } from './feed.js';
+import { measureKills } from './kills.js';
+import { measureLatency } from './latency.js';
+import { measureRate } from './rate.js';
+import { AUTO, autoRow, BAD, fixedRow, fixedSettingsFor, type ServiceName } from './scenarios.js';
+import { measureSink, type Sink } from './sink.js';
+
+const BACKLOG: TopicShape = { ...SMALL, name: 'paced' };
+/** More than a member may take under the rate limit, should it take them all from one partition. */
+const BACKLOG_PER_PARTITION = 30_000;
+
+export interface ServicePlan {
+  services: readonly ServiceName[];
+  rounds: number;
+  scale: number;
+  warmUp: boolean;
+}
+
+/** Yields each measured run as it ends. It adds PostgreSQL to `versions` if it starts one. */
+export async function* runServices(rig: Rig, plan: ServicePlan, versions: Record<string, string>): AsyncGenerator<Run> {
+  const { scale } = plan;
+  if (wants(plan, 'cdc', 'idempotent', 'bad', 'kills')) {
+    const database = await Database.start();
+    try {
+      versions.PostgreSQL = await database.version();
+      const feed = await seedFeed(rig, scale);
+      if (wants(plan, 'cdc', 'idempotent', 'bad')) yield* sinkRounds(rig, plan, database, feed);
+      if (wants(plan, 'kills')) yield once(rig, 'kills', () => measureKills(rig, database, feed, scale));
+    } finally {
+      await database.close();
+    }
+  }
+  if (wants(plan, 'latency')) yield once(rig, 'latency', () => measureLatency(rig, scale));
+  if (wants(plan, 'rate', 'auto'))
+    await rig.topics.seed(BACKLOG, Math.ceil(BACKLOG_PER_PARTITION * Math.max(0.5, scale)));
+  if (wants(plan, 'rate')) yield once(rig, 'rate', () => measureRate(rig, BACKLOG, scale));
+  if (wants(plan, 'auto')) yield* concurrencyRuns(rig, scale);
+}
+
+function wants({ services }: ServicePlan, ...names: ServiceName[]): boolean {
+  return names.some((name) => services.includes(name));
+}
+
+function once(rig: Rig, row: string, measured: () => Promise<Figures>): Promise<Run> {
+  return record(rig, { row, contender: 'keylane', round: 1 }, measured);
+}
+
+/** Keylane's plain run is always there, because the others are held against it. Every other round is in reverse. */
+async function* sinkRounds(rig: Rig, plan: ServicePlan, database: Database, clean: Feed): AsyncGenerator<Run> {
+  const entries: [row: ServiceName, ContenderName, Sink, Feed][] = [['cdc', 'keylane', 'sink', clean]];
+  if (wants(plan, 'cdc')) entries.unshift(['cdc', 'kafkajs', 'kafkajs-sink', clean]);
+  if (wants(plan, 'bad')) entries.push(['bad', 'keylane', 'sink', await seedFeed(rig, plan.scale, BAD.oneIn)]);
+  if (wants(plan, 'idempotent')) entries.push(['idempotent', 'keylane', 'idempotent-sink', clean]);
+  const run = ([row, contender, sink, feed]: (typeof entries)[number], round: number): Promise<Run> =>
+    record(rig, { row, contender, round }, () => measureSink(rig, database, feed, sink));
+
+  if (plan.warmUp) for (const entry of entries.filter(([row]) => row === 'cdc')) await run(entry, 0);
+  for (let round = 1; round <= plan.rounds; round++) {
+    for (const entry of round % 2 === 1 ? entries : entries.toReversed()) yield run(entry, round);
+  }
+}
+
+async function* concurrencyRuns(rig: Rig, scale: number): AsyncGenerator<Run> {
+  for (const capacity of new Set(AUTO.capacities)) {
+    for (const concurrency of fixedSettingsFor(capacity)) {
+      yield once(rig, fixedRow(capacity, concurrency), () => measureFixed(rig, BACKLOG, capacity, concurrency, scale));
+    }
+  }
+  const phases = measureAuto(rig, BACKLOG, scale);
+  for (const phase of AUTO.capacities.keys()) yield once(rig, autoRow(phase), async () => (await phases)[phase]);
+}

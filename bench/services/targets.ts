@@ -1,0 +1,84 @@
+import { labelOf, type Metric, type Run, type Summary } from '../results.js';
+import type { ContenderName } from '../rows.js';
+import type { Spread } from '../statistics.js';
+import { verdict, type Verdict } from '../targets.js';
+import { AUTO, autoRow, fixedRow, fixedSettingsFor, KILLS, LATENCY, RATE, type ServiceName } from './scenarios.js';
+
+/** Fixed settings that reach this share of the highest speed are as fast, within what a short window can tell. */
+const AS_FAST = 0.95;
+
+/** Speeds are judged by their medians, and results by the worst round. A lacking figure is neither met nor missed. */
+export function judgeServices(summaries: readonly Summary[], services: readonly ServiceName[]): Verdict[] {
+  const spread = (row: string, metric: Metric, contender: ContenderName = 'keylane'): Spread | undefined =>
+    summaries.find((one) => one.row === row && one.contender === contender)?.figures[metric];
+  // NaN carries a lacking figure through the arithmetic.
+  const median = (row: string, metric: Metric, contender?: ContenderName): number =>
+    spread(row, metric, contender)?.median ?? NaN;
+  const speed = (row: string, contender?: ContenderName): number => median(row, 'recordsPerSecond', contender);
+
+  const exact = (row: string, contender: ContenderName = 'keylane'): Verdict => ({
+    ...verdict(row, 'Wrong rows at the end', spread(row, 'wrongRows', contender)?.max ?? NaN, 'at most', 0, 'rows'),
+    against: labelOf({ row, contender }),
+  });
+  const ofPlain = (row: string, wanted: number): Verdict =>
+    verdict(row, 'Speed against plain CDC', (100 * speed(row)) / speed('cdc'), 'at least', wanted, '%');
+  const follows = (capacity: number, phase: number): Verdict[] => {
+    const row = autoRow(phase);
+    const fixed = fixedSettingsFor(capacity).map((concurrency) => fixedRow(capacity, concurrency));
+    const top = Math.max(...fixed.map((one) => speed(one)));
+    // A setting that only lengthens the queue is as fast, but its latency would excuse the same in `auto`.
+    const latenciesMs = fixed.filter((one) => speed(one) >= AS_FAST * top).map((one) => median(one, 'latencyMeanMs'));
+    const times = median(row, 'latencyMeanMs') / (latenciesMs.length > 0 ? Math.min(...latenciesMs) : NaN);
+    return [
+      verdict(
+        row,
+        'Speed against the best fixed setting',
+        top > 0 ? (100 * speed(row)) / top : NaN,
+        'at least',
+        85,
+        '%',
+      ),
+      verdict(row, 'Mean latency against the best fixed setting', times, 'at most', 2, '×'),
+    ];
+  };
+
+  const wrongLetters = spread('bad', 'wrongDeadLetters')?.max ?? NaN;
+  const window = (100 * median('rate', 'largestWindow')) / (RATE.perSecond * RATE.windowSeconds);
+  const targets: Record<ServiceName, Verdict[]> = {
+    cdc: [
+      verdict('cdc', 'Speed against KafkaJS eachBatch', speed('cdc') / speed('cdc', 'kafkajs'), 'at least', 1.2, '×'),
+      exact('cdc'),
+      exact('cdc', 'kafkajs'),
+    ],
+    idempotent: [ofPlain('idempotent', 40), exact('idempotent')],
+    bad: [
+      ofPlain('bad', 70),
+      verdict('bad', 'Missing or surplus dead letters', wrongLetters, 'at most', 0, 'records'),
+      exact('bad'),
+    ],
+    kills: [
+      verdict('kills', 'Kills in the midst of work', median('kills', 'kills'), 'at least', KILLS, 'kills'),
+      exact('kills'),
+    ],
+    latency: [
+      verdict(
+        'latency',
+        '99th percentile latency (the batch wait plus 10 ms)',
+        median('latency', 'latencyP99Ms'),
+        'at most',
+        LATENCY.batchWaitMs + 10,
+        'ms',
+      ),
+    ],
+    rate: [
+      verdict('rate', `Largest ${RATE.windowSeconds} s window against the limit`, window, 'at most', 110, '%'),
+      verdict('rate', 'Mean against the limit', (100 * speed('rate')) / RATE.perSecond, 'at least', 90, '%'),
+    ],
+    auto: AUTO.capacities.flatMap(follows),
+  };
+  return [...new Set(services)].flatMap((name) => targets[name]);
+}
+
+export function hasWrongResults({ figures }: Run): boolean {
+  return Boolean(figures?.wrongRows || figures?.wrongDeadLetters);
+}
