@@ -1,6 +1,8 @@
 import { defineConfig } from 'vitest/config';
 
 const ON_KAFKA = 'test/**/*.kafka.test.ts';
+/** They need no broker, but run the compiler or other processes. */
+const ON_TOOLS = ['test/docs/*.test.ts', 'test/structure.test.ts', 'test/config/env-file.test.ts'];
 const onKafka = { globalSetup: 'test/support/global-setup.ts', hookTimeout: 120_000 };
 
 export default defineConfig({
@@ -14,10 +16,11 @@ export default defineConfig({
           // Loading the modules anew for each file would take a quarter of the time.
           isolate: false,
           include: ['test/**/*.test.ts'],
-          exclude: [ON_KAFKA, 'test/{soak,package}/**'],
+          exclude: [ON_KAFKA, ...ON_TOOLS, 'test/{soak,package}/**'],
           testTimeout: 120_000,
         },
       },
+      { test: { name: 'tools', include: ON_TOOLS, exclude: [ON_KAFKA], testTimeout: 120_000 } },
       {
         test: {
           ...onKafka,

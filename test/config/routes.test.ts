@@ -1,9 +1,10 @@
 import { expect, test } from 'vitest';
+import { resolveRouting } from '../../src/config/routing.js';
 import { problemsOf, read } from '../support/read-settings.js';
 
 const ROUTED = { KEYLANE_TOPICS: undefined };
 const route = (topics, options = {}, batches = false) => ({ topics, options, batches });
-const routingOf = (routes, env = {}) => read({ ...ROUTED, ...env }, routes).routing;
+const routingOf = (routes, env = {}) => resolveRouting(read({ ...ROUTED, ...env }, routes), routes);
 
 test.each([
   ['500/s', 500],

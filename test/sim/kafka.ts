@@ -216,7 +216,7 @@ export class Kafka implements KafkaPort, Client {
       return world.random.chance(0.7) ? blank : { ...blank, code: CODES.ERR_NOT_LEADER_FOR_PARTITION };
     }
     if (which === 'start') return { ...blank, offset: log.start, leaderEpoch: log.epochOf(log.start) };
-    if (log.epoch > 0 && log.rewrites === 0 && world.strikes('request')) {
+    if (log.epoch > 0 && log.rewrites === 0 && !world.calm && world.random.chance(0.2)) {
       world.reached.add('deposed-leader');
       return { ...blank, offset: log.endOfEpoch(log.epoch - 1, nowMs), leaderEpoch: log.epoch - 1 };
     }

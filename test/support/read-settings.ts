@@ -14,7 +14,7 @@ export const BASE = {
 export function read(env, routes = [{ batches: false }]) {
   const settings = readSettings({ ...BASE, ...env }, addon.checkProperty);
   const routing = resolveRouting(settings, routes);
-  return { ...settings, routing, warnings: [...settings.warnings, ...routing.warnings] };
+  return { ...settings, warnings: [...settings.warnings, ...routing.warnings] };
 }
 
 export function problemsOf(env, routes) {
