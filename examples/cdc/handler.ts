@@ -53,7 +53,7 @@ function customerOf({ key: { id }, row }: Change): [number, Customer | null] {
   return [id, { id, name, email }];
 }
 
-/** SQLSTATE classes 22 and 23 blame the data. Keylane halves the batch until it has found the record. */
+/** SQLSTATE classes 22 and 23 blame the data. Keylane splits the batch until it has found the record. */
 function rethrow(cause: unknown): never {
   if (cause instanceof pg.DatabaseError && /^2[23]/.test(cause.code ?? '')) {
     throw new PermanentError(`PostgreSQL refused the row: ${cause.message}`, { cause });
