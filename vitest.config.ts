@@ -8,7 +8,7 @@ const onKafka = { globalSetup: 'test/support/global-setup.ts', hookTimeout: 120_
 export default defineConfig({
   test: {
     // Most of a test on Kafka is waiting, so more files run than there may be cores.
-    maxWorkers: 3,
+    maxWorkers: 4,
     projects: [
       {
         test: {

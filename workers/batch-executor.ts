@@ -27,7 +27,10 @@ class BatchAttempt extends Attempt implements BatchContext<unknown> {
   }
 
   static failuresOf(attempt: BatchAttempt): [place: number, failure: Failure][] {
-    return [...attempt.#failures.errors].map(([place, error]) => [place, toFailure(error)]);
+    const { errors } = attempt.#failures;
+    // Many records are often given one error, whose stack then crosses threads once.
+    const failures = new Map([...new Set(errors.values())].map((error) => [error, toFailure(error)]));
+    return [...errors].map(([place, error]) => [place, failures.get(error) ?? toFailure(error)]);
   }
 }
 

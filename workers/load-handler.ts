@@ -1,5 +1,6 @@
 import { pathToFileURL } from 'node:url';
 import { types } from 'node:util';
+import { CLAIMS_MARK } from '../src/handler/marks.js';
 import type { BatchHandler, Handler } from '../src/handler/types.js';
 import type { RouteDescription } from '../src/protocol/messages.js';
 
@@ -31,7 +32,7 @@ export async function loadRoutes(path: string): Promise<ExportedRoute[]> {
   const exported: unknown = module.default?.default ?? module.default;
   if (!Array.isArray(exported)) {
     const handler = handlerOf(exported, `the default export of ${path}`, ', or an array of routes');
-    return [{ handler, description: { batches: isBatchHandler(handler) } }];
+    return [{ handler, description: kindOfHandler(handler) }];
   }
   if (exported.length === 0) throw new TypeError(`the default export of ${path} is an array with no route in it`);
   return Array.from(exported, routeOf);
@@ -62,7 +63,11 @@ function routeOf(route: unknown, index: number): ExportedRoute {
       unreadable[option] = kindOf(value);
     }
   }
-  return { handler, description: { batches: isBatchHandler(handler), topics, options, unreadable } };
+  return { handler, description: { ...kindOfHandler(handler), topics, options, unreadable } };
+}
+
+function kindOfHandler(handler: AnyHandler): RouteDescription {
+  return isBatchHandler(handler) ? { batches: true, claims: CLAIMS_MARK in handler.handleBatch } : { batches: false };
 }
 
 function handlerOf(given: unknown, what: string, orElse = ''): AnyHandler {

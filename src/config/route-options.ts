@@ -30,6 +30,8 @@ export type Options = { [Name in OptionName]: Variables[(typeof OPTIONS)[Name]] 
 
 const OPTION_NAMES = Object.keys(OPTIONS) as OptionName[];
 const KNOWN = ['topics', 'handler', 'name', ...OPTION_NAMES];
+/** These can be absent, so `null` takes back what a variable gives. */
+const OPTIONAL: readonly string[] = ['deadLetterTopic', 'giveUpAfter', 'rateLimit', 'keyRateLimit'];
 const LONGEST_NAME = 100;
 
 /** One route as its author wrote it, over the variables. A module with one handler has one, made of variables alone. */
@@ -38,16 +40,18 @@ export class RouteOptions {
   /** Names, and patterns that start with ^. */
   readonly topics: readonly string[];
   readonly batches: boolean;
+  readonly claims: boolean;
   readonly values: Options;
 
   readonly #settings: Settings;
   readonly #findings: Findings;
   /** Undefined for the one handler. */
   readonly #own: Record<string, string> | undefined;
+  readonly #unset: readonly string[];
   readonly #label: string;
 
   constructor(
-    { topics, options, unreadable = {}, batches }: RouteDescription,
+    { topics, options, unreadable = {}, batches, claims = false }: RouteDescription,
     index: number,
     settings: Settings,
     findings: Findings,
@@ -55,13 +59,16 @@ export class RouteOptions {
     this.#settings = settings;
     this.#findings = findings;
     this.#own = options;
+    this.#unset = OPTIONAL.filter((option) => unreadable[option] === 'null');
     this.batches = batches;
+    this.claims = claims;
     const name = options?.name?.trim() || (topics ?? []).join(',').slice(0, LONGEST_NAME);
     this.name = options ? name : 'default';
     this.#label = `Route ${index + 1}${name && ` (${name})`}: `;
     for (const option of Object.keys({ ...options, ...unreadable })) {
       if (!KNOWN.includes(option)) this.refuse(`${option} is not an option: did you mean ${closest(option, KNOWN)}?`);
-      else if (option in unreadable) this.refuse(`${option} cannot be ${unreadable[option]}: write text or a number`);
+      else if (option in unreadable && !this.#unset.includes(option))
+        this.refuse(`${option} cannot be ${unreadable[option]}: write text or a number`);
     }
     if (name.length > LONGEST_NAME) this.refuse(`name is too long: the most is ${LONGEST_NAME} characters`);
     this.topics = options ? this.#readTopics(topics ?? []) : (settings.variables.KEYLANE_TOPICS ?? []);
@@ -74,14 +81,14 @@ export class RouteOptions {
   }
 
   isSet(option: OptionName): boolean {
-    return this.isOwn(option) || this.#settings.typed.has(OPTIONS[option]);
+    return this.isOwn(option) || (this.#settings.typed.has(OPTIONS[option]) && !this.#unset.includes(option));
   }
 
   /** As the user wrote it, or would. */
   spell(option: OptionName): string {
     if (this.isOwn(option)) return `${option}=${this.#own?.[option]}`;
     const typed = this.#settings.typed.get(OPTIONS[option]);
-    if (typed !== undefined) return `${OPTIONS[option]}=${typed}`;
+    if (this.isSet(option)) return `${OPTIONS[option]}=${typed}`;
     return this.#own ? option : OPTIONS[option];
   }
 
@@ -95,6 +102,7 @@ export class RouteOptions {
 
   /** One that is wrong is reported, and takes its default so that the other checks can go on. */
   #read(option: OptionName): unknown {
+    if (this.#unset.includes(option)) return undefined;
     const text = this.#own?.[option];
     const value: Value<unknown> = VARIABLES[OPTIONS[option]].value;
     const result = text === undefined ? undefined : value.safeParse(text.trim());

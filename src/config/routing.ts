@@ -116,6 +116,11 @@ function checkPolicy(route: RouteOptions, all: readonly RouteOptions[]): void {
       `${route.spell('batchKeep')} keeps each key's newest record, so it needs ordering by key, not ${route.spell('ordering')}`,
     );
   }
+  if (route.claims && values.batchKeep === 'last') {
+    route.refuse(
+      `${route.spell('batchKeep')} cannot go with idempotentBatch: a superseded record gets no claim, so a crash could apply it late. Keep all`,
+    );
+  }
   const chosen = (option: OptionName): boolean => (all.length === 1 ? route.isSet(option) : route.isOwn(option));
   if (batches && chosen('concurrency')) {
     route.warn(
@@ -152,7 +157,9 @@ function checkTopics(
   }
   if (reader === route) {
     const remedy = topics.includes(topic)
-      ? `take it out of ${where}`
+      ? single
+        ? `take it out of ${where}`
+        : 'give this route another deadLetterTopic, or null'
       : 'give the route that reads it another dead-letter topic';
     route.refuse(
       `${route.spell('deadLetterTopic')} is also read, so its dead letters would go round for ever: ${remedy}`,

@@ -2,7 +2,7 @@ import type { BatchHandler, Handler, HandlerFunction } from './types.js';
 
 /**
  * Some topics, their handler and its policy. Each option is the variable of the same name, which is its default. It takes
- * that variable's spellings, so a duration is text with a unit, such as `30s`.
+ * that variable's spellings, so a duration is text with a unit, such as `30s`. `null` means none, whatever the variable says.
  */
 export interface Route<State = unknown> {
   /** Names, and patterns. The first route that matches takes a topic. */
@@ -16,11 +16,11 @@ export interface Route<State = unknown> {
   retryBackoff?: string | 0;
   retryBackoffMax?: string | 0;
   maxAttempts?: number;
-  giveUpAfter?: string;
-  deadLetterTopic?: string;
+  giveUpAfter?: string | null;
+  deadLetterTopic?: string | null;
   outageDetection?: boolean | 'on' | 'off';
-  rateLimit?: string;
-  keyRateLimit?: string;
+  rateLimit?: string | null;
+  keyRateLimit?: string | null;
   batchRecords?: number;
   batchBytes?: number | string;
   batchWait?: string | 0;

@@ -129,7 +129,7 @@ export class EventLog {
           type,
           RECORD_LINES,
           { ...fields, error: { type: event.error.name, message: event.error.message } },
-          'A dead letter was not accepted, so its record stays uncommitted; trying again. Check that KEYLANE_DEAD_LETTER_TOPIC exists, may be written, and takes records of this size',
+          'A dead letter was not accepted, so its record stays uncommitted; trying again. Check that KEYLANE_DEAD_LETTER_TOPIC, or the deadLetterTopic of its route, exists, may be written, and takes records of this size',
         );
       case 'stalled':
         return log[event.cause === 'slow_handler' || event.cause === 'waiting' ? 'warn' : 'error'](

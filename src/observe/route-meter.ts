@@ -46,7 +46,7 @@ export class RouteMeter {
     return {
       ...general,
       ordering: route.ordering,
-      slots: route.batches ? 'KEYLANE_BATCH_CONCURRENCY' : route.autoConcurrency ? 'the automatic limit' : undefined,
+      slots: slotsSettingOf(route),
       now,
       before: first && nowMs - first.atMs >= LAG_WINDOW_MS ? first.snapshot : undefined,
       finished: finished - (first?.finished ?? 0),
@@ -69,4 +69,10 @@ function sampleOf(atMs: number, route: RouteSnapshot, whole: Snapshot, stats: St
     sample.attemptsMs += ofTopic.durationSumMs;
   }
   return sample;
+}
+
+function slotsSettingOf({ name, batches, autoConcurrency }: RouteSnapshot): string {
+  if (autoConcurrency) return 'the automatic limit';
+  if (name !== 'default') return batches ? 'its batchConcurrency' : 'its concurrency';
+  return batches ? 'KEYLANE_BATCH_CONCURRENCY' : 'KEYLANE_CONCURRENCY';
 }

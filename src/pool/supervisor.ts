@@ -110,8 +110,8 @@ export class Supervisor {
       loaded: (descriptions) => {
         const served = this.#listener.loaded(descriptions);
         if ('kind' in served) return served;
-        return (routes = served.map(({ exported, name, concurrency }) => {
-          const slots = slotsOf(this.#index, threads, concurrency);
+        return (routes = served.map(({ exported, name, concurrency }, route) => {
+          const slots = slotsOf(this.#index, threads, concurrency, route);
           return { exported, name, slots, board: createBoard(ticketsFor(slots)) };
         }));
       },

@@ -1,6 +1,6 @@
 import type { PoolClient } from 'pg';
 import { BatchFailures } from '../handler/batch-failures.js';
-import { DUPLICATE_MARK, LANE_MARK, type Marked } from '../handler/marks.js';
+import { CLAIMS_MARK, DUPLICATE_MARK, LANE_MARK, type Marked } from '../handler/marks.js';
 import type { BatchContext, KafkaRecord } from '../handler/types.js';
 import { claimBatch, type Claimed, type RecordClaim } from './batch-claim.js';
 import type { Scope } from './claims.js';
@@ -29,7 +29,7 @@ export function idempotentBatch<State = undefined>(
   check('idempotentBatch', options, handleBatch);
   const ledger = openLedger(options);
 
-  return async (records, context) => {
+  const wrapped = async (records: KafkaRecord[], context: BatchContext<State>): Promise<void> => {
     const laneOf = lanesOf(records, context);
     const errors: Errors = new Map();
     const all = claimsOf(ledger, records, context, errors);
@@ -48,6 +48,7 @@ export function idempotentBatch<State = undefined>(
       ledger.pruner.claimed(scope, context, ledger.retention.pruneWaitMs(record as Marked));
     }
   };
+  return Object.assign(wrapped, { [CLAIMS_MARK]: true });
 }
 
 function lanesOf(records: unknown, context: object): LaneOf {

@@ -48,6 +48,8 @@ export const MOST_ROUTES = 100;
 /** A route as the module exports it, in text. A module with one handler has one, with neither topics nor options. */
 export interface RouteDescription {
   batches: boolean;
+  /** Its handleBatch is that of idempotentBatch. */
+  claims?: boolean;
   topics?: string[];
   options?: Record<string, string>;
   /** The options that are neither text, a number nor a boolean, and what they are. */

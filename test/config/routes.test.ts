@@ -51,6 +51,16 @@ test("a route's options stand over the variables, which are their defaults", () 
   ]);
 });
 
+test('null takes back a default, so that a route can read the dead letters of the others', () => {
+  const reader = { ...route(['dead']), unreadable: { deadLetterTopic: 'null', rateLimit: 'null' } };
+  expect(
+    routingOf([route(['a']), reader], { KEYLANE_DEAD_LETTER_TOPIC: 'dead', KEYLANE_RATE_LIMIT: '5/s' }).routes,
+  ).toMatchObject([
+    { deadLetterTopic: 'dead', rateLimit: 5 },
+    { deadLetterTopic: undefined, rateLimit: undefined },
+  ]);
+});
+
 test('the first route that matches takes a topic, and only a name takes a dead-letter topic', () => {
   const routes = [
     route(['o.eu'], { deadLetterTopic: 'o.dead' }),
@@ -84,7 +94,8 @@ test.each([
     "Route 1 (a): batchKeep=last keeps each key's newest",
   ],
   [[route(['a'], { retryBackoff: '2s', retryBackoffMax: '1s' })], 'retryBackoff=2s is longer than retryBackoffMax=1s'],
-  [[{ ...route(['a']), unreadable: { rateLimit: 'null' } }], 'Route 1 (a): rateLimit cannot be null'],
+  [[{ ...route(['a']), unreadable: { ordering: 'null' } }], 'Route 1 (a): ordering cannot be null'],
+  [[{ ...route(['a'], { batchKeep: 'last' }, true), claims: true }], 'batchKeep=last cannot go with idempotentBatch'],
   [[route([])], 'Route 1: topics must name a topic'],
   [[route(['a*'])], 'Route 1 (a*): topics has "a*"'],
   [[route(['^a']), route(['ab'])], 'Route 2 (ab): earlier routes take all its topics'],

@@ -89,6 +89,22 @@ test("a record that kills its thread is blamed, and not another route's that ran
   expect(await s.cluster.committed(s.group, [{ topic: other, partition: 0 }])).toMatchObject([{ offset: 1 }]);
 });
 
+test("a route whose onAssigned hangs keeps no other route's partitions from starting", async () => {
+  const s = await scenario();
+  await s.createTopic(`${s.topic}-other`);
+  await s.produce(10);
+  const worker = moduleWorker(
+    s,
+    ({ gate, args: { topic } }) => [
+      { topics: [`${topic}-other`], handler: { onAssigned: () => gate('never'), handle() {} } },
+      { topics: [topic], handler() {} },
+    ],
+    { env: ROUTED },
+  );
+  await s.caughtUp();
+  expect((await statusOf(worker)).partitions.map(({ state }) => state)).toEqual(['active', 'assigning']);
+});
+
 test("lanes go by a header's last value, and by the key without it", async () => {
   const s = await scenario();
   const tenant = (...values) => values.map((value) => ({ key: 'tenant', value }));

@@ -140,7 +140,8 @@ export class Kafka implements KafkaPort, Client {
     const serve = () => {
       const results = world.coordinator.commit(identity, commits);
       const stray = commits.filter((_, i) => results[i] === 'ok' && topicIds[i] !== world.topicId);
-      for (const { partition } of stray) world.strayCommits.add(partition);
+      commits.forEach(({ partition }, i) => results[i] === 'ok' && world.strayNow.delete(partition));
+      for (const { partition } of stray) [world.strayCommits, world.strayNow].forEach((set) => set.add(partition));
       // librdkafka reports one partition's failure for them all.
       return all(results.find((result) => result !== 'ok') ?? 'ok');
     };

@@ -36,11 +36,12 @@ export class Simulation {
     }
     for (const { atMs, kind, ambush } of plan.incidents)
       loop.after(atMs, () => (ambush ? this.#ambush(kind) : this.#befall(kind)));
-    // A commit for records that were truncated can stand at the new end by chance.
+    // A commit for records that were truncated or deleted can stand at the new end by chance.
     const atEnd = () =>
       logs.every((log, index) => {
         const { offset, leaderEpoch = -1 } = coordinator.commits.get(index) ?? {};
         const end = log.endAt(Infinity);
+        if (this.world.strayNow.has(index)) return false;
         return offset === end && (end === log.start || leaderEpoch >= log.epochOf(end - 1));
       });
     const hasWholeLimit = ({ engine }: Member) => {

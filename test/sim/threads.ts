@@ -26,7 +26,8 @@ class Thread {
     const { settings, routes } = world.plan;
     this.loop = new Loop(world.clock);
     this.executors = routes.map(
-      ({ concurrency }) => new Executor(world, member, this.loop, index, slotsOf(index, settings.threads, concurrency)),
+      ({ concurrency }, route) =>
+        new Executor(world, member, this.loop, index, slotsOf(index, settings.threads, concurrency, route)),
     );
   }
 

@@ -33,6 +33,8 @@ export class World {
   topicId: string | undefined = 'first';
   /** Partitions on which a commit for the deleted topic has landed. It was on its way, or its check went unanswered. */
   readonly strayCommits = new Set<number>();
+  /** Those on which it is still the latest commit. */
+  readonly strayNow = new Set<number>();
   /** Until then every handler fails. */
   outageUntilMs = 0;
   /** Each waits for the name of the next member to be given a group event. */

@@ -78,8 +78,7 @@ export class Starter {
   start(partitions: readonly Partition[], ready: (partition: Partition) => void): void {
     const { offsetReset } = this.#settings;
     const steps = [this.#onAssigned, this.#topicIds, this.#commits, this.#startOffsets, ...this.#logSteps];
-    const inquiries = partitions.map((partition) => ({ partition, knownEpoch: -1 }));
-    this.#run(inquiries, steps, 0, (inquiry, log, topicId) => {
+    const begin = (inquiry: Inquiry, log: Log, topicId: string): void => {
       const { partition, commit, fromHook } = inquiry;
       const from = fromHook ?? commit?.offset;
       const start =
@@ -93,7 +92,17 @@ export class Starter {
       // "Latest" moves. Unless it is committed first, a crash would skip the records that arrive meanwhile.
       if (offsetReset === 'latest' && start.offset !== from) this.#anchor(partition, ready);
       else ready(partition);
-    });
+    };
+    // Route by route, so that one handler's onAssigned holds up no other's partitions.
+    for (const route of new Set(partitions.map((partition) => partition.route))) {
+      const own = partitions.filter((partition) => partition.route === route);
+      this.#run(
+        own.map((partition) => ({ partition, knownEpoch: -1 })),
+        steps,
+        0,
+        begin,
+      );
+    }
     this.#timers.after(SLOW_MS, () => {
       const late = partitions.filter(({ state }) => state === 'assigning');
       if (late.length > 0) this.#delayed(late, 'a hook or the broker has not answered');

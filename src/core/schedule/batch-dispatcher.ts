@@ -9,6 +9,12 @@ import { LaneState, type WaitReason } from './lane-state.js';
 import { Superseded } from './superseded.js';
 import type { ThreadQueue } from './thread-queue.js';
 
+/**
+ * With a backlog, lanes are made for this many batches before the first is sent. A key's later records then join its
+ * earlier ones, so a sink can fold them. More would keep a quiet partition waiting behind a busy one for longer.
+ */
+const BATCHES_AHEAD = 32;
+
 /** What the next batch would hold. */
 interface Tally {
   records: number;
@@ -71,12 +77,13 @@ export class BatchDispatcher extends Dispatcher {
 
   override dispatch(partitions: readonly Partition[], metadataBytes: number): void {
     for (let queue = this.leastLoaded(); queue; queue = this.leastLoaded()) {
+      this.#admitAhead(partitions, metadataBytes);
       const part = this.#parts.next;
       if (part && this.#keysAreDue(part)) {
         if (this.limits?.hasTokens(part.length) === false) return;
         this.#parts.takeNext();
         this.#send(part, queue);
-      } else if (this.#closes(this.#fill(partitions, metadataBytes))) {
+      } else if (this.#closes(this.#tally())) {
         this.#send(this.#take(), queue);
       } else {
         return;
@@ -136,8 +143,22 @@ export class BatchDispatcher extends Dispatcher {
     if (this.#failed.size > 0) this.#failed.delete(id);
   }
 
-  /** Admits records until the Ready lanes hold a full batch, or none is left. */
-  #fill(partitions: readonly Partition[], metadataBytes: number): Tally {
+  #admitAhead(partitions: readonly Partition[], metadataBytes: number): void {
+    const { lanes } = this;
+    const mostLanes = BATCHES_AHEAD * this.#mostRecords;
+    for (let idle = 0; idle < partitions.length && lanes.readyCount < mostLanes;) {
+      const partition = this.nextTurn(partitions);
+      let left = partition.tracker.admissible(Math.min(TURN_RECORDS, this.#mostRecords), metadataBytes);
+      idle = left === 0 ? idle + 1 : 0;
+      for (; left > 0; left--) {
+        const lane = this.admit(partition);
+        if (lanes.stateOf(lane) === LaneState.Loose) lanes.makeReady(lane);
+      }
+    }
+  }
+
+  /** Counts no further than a full batch. */
+  #tally(): Tally {
     const { lanes } = this;
     const tally = { records: 0, bytes: 0 };
     for (let i = 0; i < lanes.readyCount && !this.#isFull(tally); i++) {
@@ -149,18 +170,8 @@ export class BatchDispatcher extends Dispatcher {
         left > 0 && id !== NONE && !this.#isFull(tally);
         left--, id = lanes.nextOf(id)
       ) {
-        this.#count(tally, id);
-      }
-    }
-    for (let idle = 0; idle < partitions.length && !this.#isFull(tally);) {
-      const partition = this.nextTurn(partitions);
-      let left = partition.tracker.admissible(TURN_RECORDS, metadataBytes);
-      idle = left === 0 ? idle + 1 : 0;
-      for (; left > 0 && !this.#isFull(tally); left--) {
-        const id = partition.tracker.waiting;
-        const lane = this.admit(partition);
-        if (lanes.stateOf(lane) === LaneState.Loose) lanes.makeReady(lane);
-        if (lanes.stateOf(lane) === LaneState.Ready && lanes.depthOf(lane) <= this.#mostOfLane) this.#count(tally, id);
+        tally.records++;
+        tally.bytes += this.#buffer.bytesOf(id);
       }
     }
     return tally;
@@ -237,14 +248,11 @@ export class BatchDispatcher extends Dispatcher {
     }
   }
 
-  #count(tally: Tally, id: number): void {
-    tally.records++;
-    tally.bytes += this.#buffer.bytesOf(id);
+  get #mostRecords(): number {
+    return Math.min(this.#settings.records, this.limits?.rate?.burst ?? Infinity);
   }
 
   #isFull({ records, bytes }: Tally): boolean {
-    return (
-      records >= Math.min(this.#settings.records, this.limits?.rate?.burst ?? Infinity) || bytes >= this.#settings.bytes
-    );
+    return records >= this.#mostRecords || bytes >= this.#settings.bytes;
   }
 }

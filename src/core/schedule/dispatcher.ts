@@ -36,6 +36,7 @@ export class Dispatcher {
   /** By record id, while it is InThread. */
   #ticket = new Int32Array(0);
   #turn = 0;
+  #newLanesTurn = false;
 
   constructor(buffer: RecordBuffer, route: RouteSettings, timers: Timers) {
     this.#buffer = buffer;
@@ -127,8 +128,14 @@ export class Dispatcher {
     const { lanes } = this;
     while (this.#toRefill.length > 0) this.sendAhead(this.#toRefill.shift());
     let queue = this.leastLoaded();
-    for (; queue && lanes.readyCount > 0; queue = this.leastLoaded()) {
-      const lane = lanes.takeReady();
+    // Under a rate limit, retries could take every token. So new lanes have every other turn, while there are any.
+    for (let inTurns = this.limits?.rate !== undefined; queue && lanes.readyCount > 0; queue = this.leastLoaded()) {
+      let lane = NONE;
+      if (inTurns && (this.#newLanesTurn = !this.#newLanesTurn)) {
+        lane = this.#admitNewLane(partitions, metadataBytes);
+        inTurns = lane !== NONE;
+      }
+      if (lane === NONE) lane = lanes.takeReady();
       this.place(lane, queue);
       this.sendAhead(lane);
     }

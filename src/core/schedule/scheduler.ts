@@ -41,7 +41,7 @@ export class Scheduler implements RunningRecords {
 
   threadUp(thread: number, board: Board, shared = new SharedThread()): void {
     const { index, threads, concurrency, bufferBytes } = this.#route;
-    const slots = slotsOf(thread, threads, concurrency);
+    const slots = slotsOf(thread, threads, concurrency, index);
     const place = { thread, route: index, shared };
     this.#dispatcher.setQueue(
       thread,

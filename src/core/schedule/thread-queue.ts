@@ -18,9 +18,9 @@ const LOOKAHEAD_MS = 20;
 /** More would only push the tables out of the processor's cache. */
 const MOST_LOOKAHEAD = 2048;
 
-/** How many records a thread may run at once. */
-export function slotsOf(thread: number, threads: number, concurrency: number): number {
-  return Math.floor(concurrency / threads) + (thread < concurrency % threads ? 1 : 0);
+/** How many of a route's calls a thread may run at once. Each route's odd slots begin at another thread. */
+export function slotsOf(thread: number, threads: number, concurrency: number, route = 0): number {
+  return Math.floor(concurrency / threads) + ((thread + route) % threads < concurrency % threads ? 1 : 0);
 }
 
 /** How many tickets a thread's board needs. */

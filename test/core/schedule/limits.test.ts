@@ -73,6 +73,14 @@ test.each([1, 1000])('a member uses its share of a rate limit on %i keys, retrie
   expect(rig.finished).toBeLessThan(0.85 * started.length);
 });
 
+test('a record that keeps failing does not take every token of a slow limit', () => {
+  const rig = new SchedulerRig({ rateLimit: 1, retryBackoffMaxMs: 200, maxAttempts: undefined });
+  rig.dispatcher.limits.rate.setShare(1);
+  starts(rig, { conduct: (record) => ({ ms: 1, end: () => record === 0 && FAILURE }) });
+  rig.run(20_000);
+  expect(rig.finished).toBeGreaterThanOrEqual(9);
+});
+
 test('keys that wait for their limit hold no slot, and each gets its rate', () => {
   const rig = new SchedulerRig({ keyRateLimit: 20, concurrency: 2 });
   const started = starts(rig, { keys: 10 });
