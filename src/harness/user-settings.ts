@@ -45,7 +45,7 @@ export function scratchEnv(group: string): Env {
   };
 }
 
-/** Checks the settings as a worker would. With a `standIn` for the user's handler, they need name no handler or topic. */
+/** Checks the settings as a worker would. With a `standIn` for the user's handler, they need name no handler. */
 export function readUserSettings(env: Env, standIn?: string): Settings {
   const changes: Env = { KAFKA_GROUP_ID: 'unused', KAFKA_GROUP_INSTANCE_ID: undefined };
   if (standIn) changes.KEYLANE_HANDLER = standIn;

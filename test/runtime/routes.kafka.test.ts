@@ -2,9 +2,9 @@ import { expect, test } from 'vitest';
 import { moduleWorker } from '../support/module-worker.js';
 import { readTopic } from '../support/read-topic.js';
 import { scenario, until } from '../support/scenario.js';
+import { statusOf } from '../support/status.js';
 
 const ROUTED = { KEYLANE_TOPICS: undefined };
-const statusOf = async (worker) => (await worker.get('/status')).json();
 
 test("a route that is down, with its share of the buffer full, holds up no other, and each handler's hooks are its own", async () => {
   const s = await scenario();
