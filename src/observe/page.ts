@@ -64,7 +64,7 @@ const BODY = `
   <section class="card"><h2>Longest poll interval, ms</h2>
     <div role="img" data-plot="pollIntervalMs" data-unit="ms"></div></section>
 </div>
-<div id="tables" class="row">${'<section class="card"></section>'.repeat(3)}</div>
+<div id="tables" class="row"></div>
 `;
 
 /** The same for every worker: its script asks /status for the rest. */

@@ -51,7 +51,12 @@ export class Simulation {
     const living = () => this.#members.filter(({ alive }) => alive);
 
     this.#until('the incidents are over', () => this.#incidentsLeft === 0);
-    this.#until('every commit is at its log end', atEnd);
+    // After a truncation, a commit can stand at the new end while its member is still beyond it.
+    const isAtEnd = ({ engine }: Member) =>
+      engine
+        .snapshot()
+        .partitions.every(({ partition, commitPoint = 0 }) => commitPoint <= logs[partition].endAt(Infinity));
+    this.#until('every commit is at its log end', () => atEnd() && living().every(isAtEnd));
     if (plan.metadataBytes >= DEFAULT_METADATA_BYTES) {
       this.#until('gap maps have their full length again', () => living().every(hasWholeLimit));
     }
@@ -118,7 +123,7 @@ export class Simulation {
       truncation: () => log.truncate(clock.nowMs),
       recreation: () => earliest && this.#recreate(random.pick([0, 20, forMs])),
       'duplicate-id': () => {
-        if (!plan.static || plan.protocol === 'consumer') return;
+        if (!plan.static || plan.protocol === 'consumer' || member.kafka.group.identity.memberId === '') return;
         this.#fenced.push(member.name);
         world.coordinator.fence(member.kafka.group.identity.memberId);
         this.#join();

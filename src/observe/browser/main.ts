@@ -18,7 +18,11 @@ function show(status: Status): void {
     element('div', 'card', element('dt', '', label), element('dd', '', value)),
   );
   byId('figures').replaceChildren(...figures);
-  tablesOf(status).forEach((view, i) => byId('tables').children[i].replaceChildren(...tableOf(view)));
+  const tables = byId('tables');
+  // A section stays from one refresh to the next, and so does how far it is scrolled.
+  tablesOf(status).forEach((view, i) =>
+    (tables.children.item(i) ?? tables.appendChild(element('section', 'card'))).replaceChildren(...tableOf(view)),
+  );
   for (const draw of plots) draw(status.history);
 }
 
