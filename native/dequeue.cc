@@ -87,7 +87,8 @@ Napi::Value Client::Dequeue(Info info) {
       // librdkafka carries on behind a batch that it cannot read. Those records must not pass it.
       if (failed && message->err != RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) continue;
       rd_kafka_headers_t* headers = nullptr;
-      auto code = message->err ? message->err : rd_kafka_message_headers(message.get(), &headers);
+      auto code = message->err;
+      if (!code && MayHaveHeaders(message.get())) code = rd_kafka_message_headers(message.get(), &headers);
       if (message->err || (code && code != RD_KAFKA_RESP_ERR__NOENT)) {
         failed = true;
         result["code"] = static_cast<int>(code);
@@ -128,7 +129,11 @@ Napi::Value Client::Pack(Info info) {
   if (stride == 0 || length == 0 || length % stride) throw Napi::RangeError::New(info.Env(), "no whole entries");
 
   size_t position = (8 + length * sizeof(int32_t) + 7) & ~size_t{7}, total = position;
-  for (size_t i = 0; i < length; i += stride) total += FindRecord(info.Env(), entries[i])->total_bytes;
+  for (size_t i = 0; i < length; i += stride) {
+    // Records have left the cache since they were stored, so they are asked for now and read in the next pass.
+    __builtin_prefetch(FindRecord(info.Env(), entries[i]));
+    total += store_.BytesOf(entries[i]);
+  }
 
   auto slab = Napi::ArrayBuffer::New(info.Env(), total);
   auto* bytes = static_cast<char*>(slab.Data());
@@ -136,10 +141,10 @@ Napi::Value Client::Pack(Info info) {
   words[0] = static_cast<int32_t>(length / stride);
   std::memcpy(words + 2, entries.Data(), length * sizeof(int32_t));
   for (size_t i = 0; i < length; i += stride) {
-    const StoredRecord* record = store_.Find(entries[i]);
+    size_t size = store_.BytesOf(entries[i]);
     words[2 + i] = static_cast<int32_t>(position);
-    std::memcpy(bytes + position, record, record->total_bytes);
-    position += record->total_bytes;
+    std::memcpy(bytes + position, store_.Find(entries[i]), size);
+    position += size;
   }
   return slab;
 }

@@ -1,5 +1,5 @@
-// The two things that librdkafka's API does not offer, and without which a recreated topic cannot be read safely.
-// They use its structs, so the addon is compiled against the very source that node-rdkafka built.
+// What librdkafka's API does not offer. These use its structs, so the addon is compiled against the very source that
+// node-rdkafka built.
 #pragma once
 
 #include <stdint.h>
@@ -8,7 +8,11 @@
 extern "C" {
 #endif
 
+struct rd_kafka_message_s;
 struct rd_kafka_topic_s;
+
+// rd_kafka_message_headers() allocates and frees a reader even to find that a fetched record has none.
+int MayHaveHeaders(struct rd_kafka_message_s* message);
 
 // The id by which librdkafka fetches the topic now. Zeros until it knows one.
 void ReadTopicId(struct rd_kafka_topic_s* topic, int64_t* high, int64_t* low);

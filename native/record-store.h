@@ -26,6 +26,8 @@ class RecordStore {
   const StoredRecord* Find(int32_t id) const {
     return static_cast<size_t>(id) < slots_.size() ? slots_[id].record : nullptr;
   }
+  // Its total_bytes, without a read of the record itself.
+  size_t BytesOf(int32_t id) const { return slots_[id].bytes; }
   void Release(int32_t id);
   // Moves the last records out of nearly empty chunks, so that a stuck record pins no more than itself.
   void Compact();
