@@ -2,7 +2,7 @@ import kafkajs from 'kafkajs';
 import { readJob, type SinkJob } from '../job.js';
 import { Counter } from '../programs/counter.js';
 import { COMMIT_INTERVAL_MS, FETCH_WAIT_MS } from '../programs/peer.js';
-import { applyChanges } from '../programs/services/apply.js';
+import { applyFromPool } from '../programs/services/apply.js';
 import { openPool } from '../programs/services/pool.js';
 
 const job = readJob<SinkJob>();
@@ -17,7 +17,7 @@ await consumer.run({
   partitionsConsumedConcurrently: job.partitions,
   eachBatch: async ({ batch }) => {
     counter.start();
-    await applyChanges(pool, batch.messages);
+    await applyFromPool(pool, batch.messages);
     counter.finish(batch.messages.length);
   },
 });

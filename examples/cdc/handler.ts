@@ -16,10 +16,10 @@ const APPLY = `
 
 export default defineHandler({
   setup: ({ log }) =>
-    new pg.Pool({ connectionString: process.env.DATABASE_URL, max: 4, connectionTimeoutMillis: 10_000 }).on(
-      'error',
-      ({ message }) => log.warn(message),
-    ),
+    new pg.Pool({ connectionString: process.env.DATABASE_URL, max: 4, connectionTimeoutMillis: 10_000 })
+      .on('error', ({ message }) => log.warn(message))
+      // A connection that breaks while it is lent out fails its query, and also emits this, which would end the thread.
+      .on('connect', (client) => client.on('error', () => undefined)),
 
   async handleBatch(records, { state: pool, fail }) {
     // A key's changes come in order, so its last one decides. An upsert could not take an id twice anyway.
@@ -38,7 +38,12 @@ export default defineHandler({
     const gone = [...latest.keys()].filter((id) => latest.get(id) === null);
     const rows = [...latest.values()].filter((row) => row !== null);
     const columns = [rows.map(({ id }) => id), rows.map(({ name }) => name), rows.map(({ email }) => email)];
-    await pool.query(APPLY, [gone, ...columns]).catch(rethrow);
+    // Not pool.query(), which closes its connection after any error: a bad row fails in several calls.
+    const client = await pool.connect().catch(rethrow);
+    await client
+      .query(APPLY, [gone, ...columns])
+      .catch(rethrow)
+      .finally(() => client.release());
   },
 
   teardown: ({ state: pool }) => pool.end(),

@@ -10,7 +10,19 @@ const APPLY = `
   ON CONFLICT (id) DO UPDATE
   SET name = excluded.name, email = excluded.email, balance = excluded.balance, version = excluded.version`;
 
-export async function applyChanges(db: Pool | PoolClient, records: readonly { value: Buffer | null }[]): Promise<void> {
+type Records = readonly { value: Buffer | null }[];
+
+/** `pool.query` would close its connection after any error, and a bad record fails in several calls. */
+export async function applyFromPool(pool: Pool, records: Records): Promise<void> {
+  const client = await pool.connect();
+  try {
+    await applyChanges(client, records);
+  } finally {
+    client.release();
+  }
+}
+
+export async function applyChanges(db: PoolClient, records: Records): Promise<void> {
   // An upsert may touch a row only once, so a key's last change stands for the others.
   const latest = new Map<number, Customer | null>();
   for (const { value } of records) {

@@ -2,7 +2,7 @@
 import type { Pool } from 'pg';
 import type { BatchHandler } from '../../../src/handler/types.js';
 import { Counter } from '../counter.js';
-import { applyChanges } from './apply.js';
+import { applyFromPool } from './apply.js';
 import { openPool } from './pool.js';
 
 const counter = new Counter();
@@ -11,7 +11,7 @@ export default {
   setup: ({ workerCount }) => openPool(workerCount),
   async handleBatch(records, { state: pool }) {
     counter.start();
-    await applyChanges(pool, records);
+    await applyFromPool(pool, records);
     counter.finish(records.length);
   },
   teardown({ state: pool }) {
