@@ -16,9 +16,14 @@ const PRUNE_BATCH_ROWS = 1000;
 const INSUFFICIENT_PRIVILEGE = '42501';
 const UNDEFINED_TABLE = '42P01';
 const LOCK_NOT_AVAILABLE = '55P03';
+const UNIQUE_VIOLATION = '23505';
 /** A batch's claims as rows, from the values of `columnsOf`. */
-const WANTED = `SELECT group_id COLLATE "C", topic COLLATE "C", id COLLATE "C", ahead_ms, place
-  FROM unnest($1::text[], $2::text[], $3::text[], $4::float8[]) WITH ORDINALITY AS given (group_id, topic, id, ahead_ms, place)`;
+const WANTED = `SELECT ($1::text[])[scope] COLLATE "C" AS group_id, ($2::text[])[scope] COLLATE "C" AS topic,
+    id COLLATE "C", ahead_ms, place
+  FROM unnest($3::integer[], $4::text[], $5::float8[]) WITH ORDINALITY AS given (scope, id, ahead_ms, place)`;
+const SKIPPING_MET = 'ON CONFLICT (group_id, topic, id) DO NOTHING';
+/** After so many batches in a row with no duplicate, the next is expected to have none. */
+const CLEAN_BATCHES = 8;
 
 export interface Scope {
   group: string;
@@ -64,6 +69,8 @@ export class Claims {
   readonly #begin: string;
   #exists = false;
   #mayRenew = true;
+  #cleanBatches = 0;
+  #cleanBatchesNeeded = CLEAN_BATCHES;
 
   constructor(table: string, idleTimeoutMs?: number) {
     this.#table = table;
@@ -96,12 +103,13 @@ export class Claims {
   }
 
   /** As `begin`, for many distinct claims in one statement. Resolves with those that had been made before. */
-  beginAll<Wanted extends Claim>(client: PoolClient, claims: readonly Wanted[]): Promise<Wanted[]> {
-    return this.#claiming(client, async (lockTimeout) => {
+  async beginAll<Wanted extends Claim>(client: PoolClient, claims: readonly Wanted[]): Promise<Wanted[]> {
+    if (this.#cleanBatches >= this.#cleanBatchesNeeded && (await this.#beginAllNew(client, claims))) return [];
+    const met = await this.#claiming(client, async (lockTimeout) => {
       // The count comes first, so the lock timeout is given back only after the last insertion.
       const { rows } = await client.query<{ met: string | null }>(
-        `WITH wanted AS (${WANTED}), made AS (${this.#insertWanted('')} RETURNING group_id, topic, id)
-         SELECT set_config('lock_timeout', $5, true), CASE WHEN count < $6 THEN (
+        `WITH wanted AS (${WANTED}), made AS (${this.#insertWanted()} ${SKIPPING_MET} RETURNING group_id, topic, id)
+         SELECT set_config('lock_timeout', $6, true), CASE WHEN count < $7 THEN (
            SELECT string_agg(place::text, ',') FROM wanted WHERE (group_id, topic, id) IN (
              SELECT group_id, topic, id FROM wanted EXCEPT TABLE made)) END AS met
          FROM (SELECT count(*) FROM made) AS total`,
@@ -109,6 +117,8 @@ export class Claims {
       );
       return rows[0].met?.split(',').map((place) => claims[Number(place) - 1]) ?? [];
     });
+    this.#cleanBatches = met.length === 0 ? this.#cleanBatches + 1 : 0;
+    return met;
   }
 
   /** Reads claims that `beginAll` has met. One that was pruned a moment ago is undefined. */
@@ -140,8 +150,8 @@ export class Claims {
     return this.#renewing(
       client,
       `WITH wanted AS (${WANTED}),
-       old AS (DELETE FROM ${this.#name} WHERE ctid = ANY ($5::tid[]) AND xmin = ANY ($6::xid[]) RETURNING 1)
-       ${this.#insertWanted('WHERE (SELECT count(*) FROM old) >= 0')}`,
+       old AS (DELETE FROM ${this.#name} WHERE ctid = ANY ($6::tid[]) AND xmin = ANY ($7::xid[]) RETURNING 1)
+       ${this.#insertWanted('WHERE (SELECT count(*) FROM old) >= 0')} ${SKIPPING_MET}`,
       [...columnsOf(claims), old.map(({ ctid }) => ctid), [...new Set(old.map(({ xmin }) => xmin))]],
     );
   }
@@ -206,6 +216,26 @@ export class Claims {
     return rows[0].result;
   }
 
+  /** Without ON CONFLICT, which costs PostgreSQL a third more. False, with nothing begun, when there is a duplicate. */
+  async #beginAllNew(client: PoolClient, claims: readonly Claim[]): Promise<boolean> {
+    try {
+      await this.#claiming(client, (lockTimeout) =>
+        client.query(
+          `WITH wanted AS (${WANTED}), made AS (${this.#insertWanted()} RETURNING 1)
+           SELECT set_config('lock_timeout', $6, true), count FROM (SELECT count(*) FROM made) AS total`,
+          [...columnsOf(claims), lockTimeout],
+        ),
+      );
+      return true;
+    } catch (error) {
+      if (sqlStateOf(error) !== UNIQUE_VIOLATION) throw error;
+      // Each such try leaves an error in PostgreSQL's log, so they become ever rarer.
+      this.#cleanBatchesNeeded *= CLEAN_BATCHES;
+      await client.query('ROLLBACK');
+      return false;
+    }
+  }
+
   /** Begins a transaction, and runs `claim` with the lock timeout that it is to restore. */
   async #claiming<T>(client: PoolClient, claim: (lockTimeout: string) => Promise<T>): Promise<T> {
     if (!this.#exists) await this.#create(client);
@@ -235,10 +265,10 @@ export class Claims {
   }
 
   /** Everyone inserts in the same order, so two batches cannot each wait for a claim of the other's. */
-  #insertWanted(where: string): string {
+  #insertWanted(where = ''): string {
     return `INSERT INTO ${this.#name} (group_id, topic, id, claimed_at)
       SELECT group_id, topic, id, now() + ahead_ms * interval '1 ms' FROM wanted ${where}
-      ORDER BY id, topic, group_id ON CONFLICT (group_id, topic, id) DO NOTHING`;
+      ORDER BY id, topic, group_id`;
   }
 
   /** It looks first, because even CREATE TABLE IF NOT EXISTS needs the right to create. */
@@ -262,11 +292,15 @@ export class Claims {
 }
 
 function columnsOf(claims: readonly Claim[]): unknown[] {
+  const scopes = [...new Set(claims.map(({ scope }) => scope))];
+  const places = new Map(scopes.map((scope, index) => [scope, index + 1]));
+  // pg would quote and escape each number.
   return [
-    claims.map(({ scope }) => stored(scope.group)),
-    claims.map(({ scope }) => stored(scope.topic)),
+    scopes.map(({ group }) => stored(group)),
+    scopes.map(({ topic }) => stored(topic)),
+    `{${claims.map(({ scope }) => places.get(scope)).join()}}`,
     claims.map(({ id }) => stored(id)),
-    claims.map(({ aheadMs }) => aheadMs),
+    `{${claims.map(({ aheadMs }) => aheadMs).join()}}`,
   ];
 }
 

@@ -136,6 +136,26 @@ describe('claims', () => {
     expect(await count(many(1000))).toBe(await count(['first']));
   });
 
+  test('duplicates are found after a long run of batches that had none, and the lock timeout is given back', async () => {
+    const db = await database();
+    const pool = db.pool({ max: 1, lock_timeout: 7000 });
+    const statements = statementsOf(pool);
+    const timeouts = new Set();
+    const handler = idempotentBatch({ pool }, async (records, context) => {
+      timeouts.add((await context.db.query('SHOW lock_timeout')).rows[0].lock_timeout);
+      await write(records, context);
+    });
+    const failedTries = () => statements.filter((text) => text === 'ROLLBACK').length;
+    for (const round of ['x', 'y']) {
+      for (const id of many(20)) await run(handler, events(round + id));
+      const outcome = await run(handler, events(`${round}1`, `${round}e19`, `${round}2`));
+      expect(outcome).toEqual({ processed: [`${round}1`, `${round}2`], duplicates: [`${round}e19`] });
+      expect(failedTries()).toBe(1);
+    }
+    expect(await db.effects()).toEqual(['x', 'y'].flatMap((round) => [...many(20), 1, 2].map((id) => round + id)));
+    expect([...timeouts]).toEqual(['7s']);
+  });
+
   test('bad options and the wrong helper are refused by name', async () => {
     const pool = new pg.Pool();
     expect(() => idempotentBatch({}, write)).toThrow('idempotentBatch() needs a pool');

@@ -106,9 +106,7 @@ export class Intake {
     this.#keep(fetcher, dequeued);
     fetcher.setReadable(!empty);
     if (count > 0) {
-      let bytes = 0;
-      for (let i = 0; i < count; i++) bytes += this.#columns.sizes[i];
-      fetcher.noteRecords(bytes / count, nowMs);
+      fetcher.noteRecords(meanOf(this.#columns.sizes, count), nowMs);
       this.#throttle.observe(fetcher, count + (empty ? 0 : kafka.queued(partition)));
     }
     if (error) this.#recover(fetcher, error, nowMs);
@@ -198,6 +196,12 @@ export class Intake {
   #dueBy(atMs: number): void {
     this.dueAtMs = Math.min(this.dueAtMs, atMs);
   }
+}
+
+function meanOf(values: Int32Array, count: number): number {
+  let sum = 0;
+  for (let i = 0; i < count; i++) sum += values[i];
+  return sum / count;
 }
 
 /** A reset in the middle of a poll can end a partition that was active when the poll began. */

@@ -35,8 +35,11 @@ export class Partition implements PartitionRef, Assignment {
   /** Written by Starter: where this assignment began, negative until it has, and what it waits for until then. */
   startOffset = -1;
   startProblem: string | undefined;
-  /** Written by Committer: the last accepted commit, and the tracker's version that it showed. */
-  committedOffset = -1;
+  /**
+   * Written by Committer: the last accepted commit, and the tracker's version that it showed. If the offset began as a
+   * small integer, the first commit would change this object's shape, and V8 would compile every hot function again.
+   */
+  committedOffset = -Infinity;
   committedVersion = 0;
   /** Written by TopicWatch: the id that its topic had when its start was chosen, and whether that has changed since. */
   topicId: string | undefined;
