@@ -67,3 +67,19 @@ test('a topic with too few records gives no figure, and the remedy', async () =>
   const run = await tune(s, ['--run-my-handler'], await userEnv(s));
   expect(run).toMatchObject({ status: 1, stdout: '', stderr: expect.stringContaining('a topic with more records') });
 });
+
+test.for([
+  ['a batch handler', 'export default { handleBatch() {} };'],
+  ['routes', 'export default [{ topics: [TOPIC], handler: () => {} }];'],
+])('a module with %s is refused before any trial', async ([, source]) => {
+  const s = await scenario();
+  await s.produce(3);
+  const env = await userEnv(s);
+  writeFileSync(env.KEYLANE_HANDLER, source.replace('TOPIC', JSON.stringify(s.topic)));
+  const run = await tune(s, ['--run-my-handler'], env);
+  expect(run).toMatchObject({
+    status: 2,
+    stdout: '',
+    stderr: expect.stringContaining('takes a handler with handle()'),
+  });
+});

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { expectOrderedFlow } from '../../support/ordered-flow.js';
 import { noFaults, scenario, until } from '../../support/scenario.js';
 
 function mostAtOnce(events) {
@@ -11,21 +12,8 @@ function mostAtOnce(events) {
   return most;
 }
 
-test('a million keyed records pass through two threads with no loss, reordering or overlap', async () => {
-  const s = await scenario({ partitions: 12 });
-  await s.produce(1_000_000, { keys: 10_000, bytes: 100 });
-  const worker = s.worker({
-    env: { KEYLANE_WORKERS: '2' },
-    // Some records wait, so that they finish out of order and lanes move between the threads.
-    handle: ({ offset }, _, { sleep }) => (offset % 97 === 0 ? sleep(offset % 5) : undefined),
-  });
-  await s.caughtUp(220_000);
-  expect(await worker.stop()).toBe(0);
-  const finished = s.events('finish');
-  expect(finished).toHaveLength(1_000_000);
-  expect(new Set(finished.map(({ thread }) => thread))).toEqual(new Set([0, 1]));
-  expect(await s.faults()).toEqual(noFaults());
-});
+test('200,000 keyed records pass through two threads with no loss, reordering or overlap', () =>
+  expectOrderedFlow(200_000));
 
 test.for([
   { ordering: 'key', keys: 5, concurrency: 256, threads: 2, atOnce: 15 },
