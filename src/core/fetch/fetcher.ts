@@ -34,6 +34,8 @@ export class Fetcher {
   /** Since when it has had a backlog and brought nothing, and how often it was placed again for that. */
   #silentAtMs: number | undefined;
   #silences = 0;
+  /** It is known to have outlived the changes of leader up to this one. */
+  #provenEpoch = -1;
 
   constructor(partition: Partition) {
     this.partition = partition;
@@ -100,14 +102,20 @@ export class Fetcher {
    * its partition has started, or stay paused after a resume that failed, and a stopped one refuses a seek.
    */
   checkSilence(nowMs: number): boolean {
-    const { logEnd, pastLogEnd, tracker } = this.partition;
-    const caughtUp = logEnd <= tracker.next && !pastLogEnd;
+    const { logEnd, pastLogEnd, leaderEpoch, tracker } = this.partition;
+    if (leaderEpoch > this.#provenEpoch) {
+      const readEpoch = tracker.leaderEpochAt(tracker.next);
+      if (readEpoch < 0 || readEpoch >= leaderEpoch) this.#provenEpoch = leaderEpoch;
+    }
+    // A new leader may have cut the log, and filled it to the same end again.
+    const caughtUp = logEnd <= tracker.next && !pastLogEnd && leaderEpoch <= this.#provenEpoch;
     if (caughtUp) this.#silentAtMs = undefined;
     if (this.paused || this.readable || caughtUp) return false;
     const patienceMs = Math.min(LONGEST_SILENCE_MS, FIRST_SILENCE_MS * 2 ** this.#silences);
     if (nowMs - (this.#silentAtMs ??= nowMs) < patienceMs) return false;
     this.#silentAtMs = undefined;
     this.#silences++;
+    this.#provenEpoch = Math.max(this.#provenEpoch, leaderEpoch);
     this.seekAtMs = nowMs;
     return true;
   }

@@ -36,6 +36,7 @@ export class LogWatch {
         if (end instanceof Error) return;
         this.#silentSinceMs = undefined;
         partition.pastLogEnd = end.offset < position;
+        partition.leaderEpoch = end.leaderEpoch;
         partition.sawLogEnd(end.offset, this.#ports.nowMs());
       }),
     );

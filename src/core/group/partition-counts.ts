@@ -11,6 +11,7 @@ export class PartitionCounts {
 
   readonly #kafka: KafkaPort;
   #askedAtMs = -Infinity;
+  #askedFor: readonly Partition[] = [];
   #open = false;
 
   constructor(kafka: KafkaPort) {
@@ -25,8 +26,10 @@ export class PartitionCounts {
   tick(owned: readonly Partition[], nowMs: number): void {
     const ageMs = nowMs - this.#askedAtMs;
     if (this.#open || owned.length === 0 || ageMs < AGAIN_MS) return;
-    if (ageMs < INTERVAL_MS && owned.every((partition) => this.covers(partition))) return;
+    // Any rebalance may be for new partitions, whose owners then take a part of our share.
+    if (ageMs < INTERVAL_MS && owned === this.#askedFor && owned.every((partition) => this.covers(partition))) return;
     this.#askedAtMs = nowMs;
+    this.#askedFor = owned;
     this.#open = true;
     this.#kafka.partitionCounts((counts) => {
       this.#open = false;

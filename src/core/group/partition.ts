@@ -30,8 +30,9 @@ export class Partition implements PartitionRef, Assignment {
   /** Written by `sawLogEnd`: negative until it is known, and when a leader last said it. */
   logEnd = -1;
   logEndAtMs = 0;
-  /** Written by LogWatch: the log ended below our position, when its leader was last asked. */
+  /** Written by LogWatch, when its leader was last asked: the log ended below our position, and that leader's epoch. */
   pastLogEnd = false;
+  leaderEpoch = -1;
   /** Written by Starter: where this assignment began, negative until it has, and what it waits for until then. */
   startOffset = -1;
   startProblem: string | undefined;
