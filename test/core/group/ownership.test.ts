@@ -190,23 +190,27 @@ test('a fetcher that has stopped before its partition started is restarted by a 
 });
 
 test.each([
-  [100, 0],
-  [99, 1],
-])('a fetcher that has stopped silently at offset 100 of a log that ends at %i causes %i rejoins', (end, rejoins) => {
-  const { engine, state, settle } = ownerWithLapsedLease();
-  engine.revoked([PARTITION], false);
-  settle();
-  state.commit = { offset: 100, leaderEpoch: 3 };
-  state.logEnds = Array(30).fill({ offset: end, leaderEpoch: 4 });
-  engine.assigned([PARTITION]);
-  settle();
-  state.seeks = false;
-  for (let second = 0; second < 10; second++) {
-    state.nowMs += 1000;
+  [100, 3, 0],
+  [100, 4, 1],
+  [99, 4, 1],
+])(
+  'a fetcher stopped at offset 100, epoch 3, of a log that ends at %i, epoch %i: %i rejoins',
+  (end, epoch, rejoins) => {
+    const { engine, state, settle } = ownerWithLapsedLease();
+    engine.revoked([PARTITION], false);
     settle();
-  }
-  expect(state.rejoins).toBe(rejoins);
-});
+    state.commit = { offset: 100, leaderEpoch: 3 };
+    state.logEnds = Array(30).fill({ offset: end, leaderEpoch: epoch });
+    engine.assigned([PARTITION]);
+    settle();
+    state.seeks = false;
+    for (let second = 0; second < 10; second++) {
+      state.nowMs += 1000;
+      settle();
+    }
+    expect(state.rejoins).toBe(rejoins);
+  },
+);
 
 test.each([
   ['the same leader is a repeat', 3, []],
