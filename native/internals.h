@@ -14,6 +14,8 @@ struct rd_kafka_topic_s;
 // rd_kafka_message_headers() allocates and frees a reader even to find that a fetched record has none.
 int MayHaveHeaders(struct rd_kafka_message_s* message);
 
+// Without these two, a recreated topic cannot be read safely.
+
 // The id by which librdkafka fetches the topic now. Zeros until it knows one.
 void ReadTopicId(struct rd_kafka_topic_s* topic, int64_t* high, int64_t* low);
 

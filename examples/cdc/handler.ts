@@ -40,10 +40,14 @@ export default defineHandler({
     const columns = [rows.map(({ id }) => id), rows.map(({ name }) => name), rows.map(({ email }) => email)];
     // Not pool.query(), which closes its connection after any error: a bad row fails in several calls.
     const client = await pool.connect().catch(rethrow);
-    await client
-      .query(APPLY, [gone, ...columns])
-      .catch(rethrow)
-      .finally(() => client.release());
+    try {
+      await client.query(APPLY, [gone, ...columns]).catch(rethrow);
+    } catch (error) {
+      // Any other error may be the connection's, as when its server has become a standby.
+      client.release(!(error instanceof PermanentError));
+      throw error;
+    }
+    client.release();
   },
 
   teardown: ({ state: pool }) => pool.end(),

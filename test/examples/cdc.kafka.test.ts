@@ -56,6 +56,18 @@ test('a bad record fails alone, and the later changes of its row are not written
   expect([waiting.length, await db.names()]).toEqual([1, { 1: 'a', 9: 'c' }]);
 });
 
+test('a refused row leaves its connection in the pool, and a server that takes no writes does not', async () => {
+  const db = await replica();
+  const state = db.pool({ max: 1 });
+  const run = (name) => runBatch(handler, [createRecord(change(1, 'c', name))], { state }).catch((error) => error);
+  expect(await run('a\0b')).toBeInstanceOf(PermanentError);
+  expect(state.idleCount).toBe(1);
+  await state.query('SET default_transaction_read_only = on');
+  expect(await run('first')).toBeInstanceOf(RetryLaterError);
+  await run('second');
+  expect(await db.names()).toEqual({ 1: 'second' });
+});
+
 test("a row that PostgreSQL refuses is the record's fault, and a missing table is not", async () => {
   const db = await replica();
   await expect(db.run([change(1, 'c', 'a\0')])).rejects.toThrow(PermanentError);
