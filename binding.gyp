@@ -14,13 +14,15 @@
         "native/dequeue.cc",
         "native/group.cc",
         "native/internals.c",
+        "native/lane-hash.c",
         "native/metadata.cc",
         "native/partitions.cc",
         "native/plugin.cc",
         "native/poll.cc",
         "native/produce.cc",
         "native/record-store.cc",
-        "native/requests.cc"
+        "native/requests.cc",
+        "native/second-reader.cc"
       ],
       "include_dirs": [
         "<!(node -p \"path.dirname(require.resolve('node-addon-api'))\")",

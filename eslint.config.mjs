@@ -29,6 +29,7 @@ const ROOMS = {
   fetch: ['group', 'records'],
   schedule: ['group', 'records'],
   failure: ['group', 'records', 'schedule'],
+  park: ['group', 'records', 'fetch', 'schedule', 'failure'],
 };
 
 const NATIVE = { regex: '^node-rdkafka', message: 'Only src/kafka touches node-rdkafka.' };

@@ -32,6 +32,7 @@ Napi::Function Client::Define(Napi::Env env) {
                          InstanceMethod("describeTopics", &Client::DescribeTopics),
                          InstanceMethod("describeConfigs", &Client::DescribeConfigs),
                          InstanceMethod("forgetLeaders", &Client::ForgetLeaders),
+                         InstanceMethod("startReading", &Client::StartReading),
                          InstanceMethod("produce", &Client::Produce),
                          InstanceMethod("startMockCluster", &Client::StartMockCluster),
                      });
@@ -49,7 +50,11 @@ Client::Client(Info info) : Napi::ObjectWrap<Client>(info) {
     group_events_.reset(rd_kafka_queue_get_consumer(rk_));
     replies_.reset(rd_kafka_queue_new(rk_));
   } else {
-    CreateProducer(info[1].As<Napi::Object>());
+    if (info[2].IsObject()) {
+      CreateSecondReader(info[1].As<Napi::Object>(), *Unwrap(info[2].As<Napi::Object>()));
+    } else {
+      CreateProducer(info[1].As<Napi::Object>());
+    }
     replies_.reset(rd_kafka_queue_get_main(rk_));
     rd_kafka_set_log_queue(rk_, replies_.get());
   }
@@ -98,7 +103,10 @@ void Client::DetachAll() {
     if (queue) rd_kafka_queue_cb_event_enable(queue.get(), nullptr, nullptr);
     queue.reset();
   };
-  for (auto& [id, partition] : queues_) release(partition->queue);
+  for (auto& [id, partition] : queues_) {
+    partition->StopReading();
+    release(partition->queue);
+  }
   queues_.clear();
   release(group_events_);
   release(replies_);

@@ -21,10 +21,14 @@ struct PartitionQueue {
   // Set by a librdkafka thread when the queue turns non-empty, cleared by poll() before anything is dequeued.
   std::atomic<bool> readable{true};
   size_t typical_bytes = 0;
+  // Only while the second reader fetches the partition.
+  Owned<rd_kafka_topic_t, rd_kafka_topic_destroy> reading;
+
+  void StopReading();
 };
 
-// One librdkafka client: the consumer that node-rdkafka created, or a producer of our own. Main thread only.
-// No method waits for a broker; src/kafka/addon.ts has the signatures.
+// One librdkafka client: the consumer that node-rdkafka created, or a producer or second reader of our own.
+// Main thread only. No method waits for a broker; src/kafka/addon.ts has the signatures.
 class Client : public Napi::ObjectWrap<Client> {
  public:
   static Napi::Function Define(Napi::Env env);
@@ -77,6 +81,9 @@ class Client : public Napi::ObjectWrap<Client> {
   void DescribeTopics(Info);
   void DescribeConfigs(Info);
   void ForgetLeaders(Info);
+  // second-reader.cc
+  void CreateSecondReader(Napi::Object properties, Client& consumer);
+  Napi::Value StartReading(Info);
   // produce.cc
   void CreateProducer(Napi::Object properties);
   Napi::Value Produce(Info);
@@ -92,6 +99,8 @@ class Client : public Napi::ObjectWrap<Client> {
   // Apart, so that a listing that waits for one broker does not hold up a partition's start.
   std::unique_ptr<BlockingCalls> commit_reader_, topic_lister_;
   RecordStore store_;
+  // Where dequeued records go: a second reader uses its consumer's store.
+  RecordStore* into_ = &store_;
   Napi::ThreadSafeFunction wake_;
   // True from a wake-up until the next poll, so that a burst costs one call into JavaScript.
   std::atomic<bool> woken_{false};

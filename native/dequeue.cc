@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cstring>
-#include <string_view>
 
 #include "client.h"
 #include "internals.h"
+#include "lane-hash.h"
 
 namespace {
 
@@ -31,8 +31,7 @@ struct Columns {
   }
 };
 
-// Of the last value of the header, if one is named and the record has it, and otherwise of the key. 52 bits, which a
-// JavaScript number holds exactly; -1 for neither.
+// Of the last value of the header, if one is named and the record has it, and otherwise of the key; -1 for neither.
 double HashLane(const rd_kafka_message_t* message, const rd_kafka_headers_t* headers, const std::string& header) {
   const void* bytes = nullptr;
   size_t length = 0;
@@ -40,9 +39,7 @@ double HashLane(const rd_kafka_message_t* message, const rd_kafka_headers_t* hea
     bytes = message->key;
     length = message->key_len;
   }
-  if (!bytes) return -1;
-  uint64_t hash = std::hash<std::string_view>{}({static_cast<const char*>(bytes), length});
-  return static_cast<double>(hash & ((uint64_t{1} << 52) - 1));
+  return bytes ? static_cast<double>(LaneHash(bytes, length)) : -1;
 }
 
 void AddPosition(rd_kafka_t* rk, const PartitionQueue& source, Napi::Object result) {
@@ -95,8 +92,8 @@ Napi::Value Client::Dequeue(Info info) {
         result["message"] = message->err ? rd_kafka_message_errstr(message.get()) : "unreadable record headers";
         continue;
       }
-      int32_t id = store_.Add(message.get(), headers);
-      const StoredRecord* record = store_.Find(id);
+      int32_t id = into_->Add(message.get(), headers);
+      const StoredRecord* record = into_->Find(id);
       into.ids[count] = id;
       into.sizes[count] = record->total_bytes;
       into.leader_epochs[count] = rd_kafka_message_leader_epoch(message.get());

@@ -28,6 +28,7 @@ void Client::Open(Info info) {
 
 // Frees what the queue still holds, so pause the partition first.
 void Client::Close(Info info) {
+  FindQueue(info[0]).StopReading();
   rd_kafka_queue_t* queue = FindQueue(info[0]).queue.get();
   // The callback runs under the queue's lock: none is in progress once this returns.
   rd_kafka_queue_cb_event_enable(queue, nullptr, nullptr);

@@ -41,7 +41,8 @@ export class Engine {
       stopped: (partition) => ownership.fetcherStopped(partition),
     };
     const fetchBytes = partitionFetchBytes(settings.bufferBytes);
-    const routes = (this.#routes = new Routes({ ports, timers, buffer, intakeListener, fetchBytes }));
+    const lossIsFatal = settings.offsetReset === 'error';
+    const routes = (this.#routes = new Routes({ ports, timers, buffer, intakeListener, fetchBytes, lossIsFatal }));
 
     const topics = new TopicWatch(settings, ports, (partition) => ownership.recreated(partition));
     const committer = new Committer(settings, ports, topics, {
@@ -54,6 +55,7 @@ export class Engine {
       committer,
       starter,
       routeOf: (topic) => routes.indexOf(topic),
+      orderingOf: (route) => routes.orderingOf(route),
     });
     this.#ownership = ownership;
     this.#topicWatch = topics;
@@ -179,11 +181,13 @@ export class Engine {
     routes.collect(ownership.owned, nowMs);
     this.#timers.run(nowMs);
     ownership.tick(nowMs);
+    routes.prune();
     const commitAtMs = committer.tick(ownership.owned, nowMs);
     // Threads are fed before the dequeue, which takes a while, and after it, for what it brought.
     routes.dispatch(ownership.active, committer.leaseUntilMs, committer.limit.bytes);
+    const parked = routes.park(committer.limit.bytes, nowMs);
     const records = routes.poll(nowMs);
-    if (records > 0) routes.dispatch(ownership.active, committer.leaseUntilMs, committer.limit.bytes);
+    if (records > 0 || parked) routes.dispatch(ownership.active, committer.leaseUntilMs, committer.limit.bytes);
     buffer.flush(this.#ports.kafka);
     this.#logWatch.tick(ownership.active, nowMs);
     this.#topicWatch.tick(ownership.owned, nowMs);

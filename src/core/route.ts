@@ -2,6 +2,7 @@ import type { PlacedRoute, Ports, Timers } from './common/index.js';
 import { Failures } from './failure/index.js';
 import { Intake, type IntakeListener } from './fetch/index.js';
 import type { Partition } from './group/index.js';
+import { Parking } from './park/index.js';
 import type { RecordBuffer } from './records/index.js';
 import { BatchDispatcher, Dispatcher, Scheduler } from './schedule/index.js';
 
@@ -12,6 +13,7 @@ export interface RouteSurroundings {
   buffer: RecordBuffer;
   intakeListener: IntakeListener;
   fetchBytes: number;
+  lossIsFatal: boolean;
 }
 
 /** One handler's own share of the buffer, lanes, slots and failures. So no route waits for another. */
@@ -21,10 +23,12 @@ export class Route {
   readonly dispatcher: Dispatcher;
   readonly failures: Failures;
   readonly scheduler: Scheduler;
+  readonly parking: Parking;
   /** Written by Routes. It is a new list whenever it has changed. */
   active: readonly Partition[] = [];
 
-  constructor(settings: PlacedRoute, { ports, timers, buffer, intakeListener, fetchBytes }: RouteSurroundings) {
+  constructor(settings: PlacedRoute, surroundings: RouteSurroundings) {
+    const { ports, timers, buffer, intakeListener, fetchBytes, lossIsFatal } = surroundings;
     this.settings = settings;
     this.intake = new Intake(settings, fetchBytes, ports, buffer, intakeListener);
     this.dispatcher = settings.batch
@@ -32,5 +36,7 @@ export class Route {
       : new Dispatcher(buffer, settings, timers);
     this.failures = new Failures(settings, ports, timers, buffer, this.dispatcher);
     this.scheduler = new Scheduler(settings, ports, buffer, this.dispatcher, this.failures);
+    const rooms = { intake: this.intake, dispatcher: this.dispatcher, failures: this.failures };
+    this.parking = new Parking({ route: settings, ports, buffer, ...rooms, listener: intakeListener, lossIsFatal });
   }
 }

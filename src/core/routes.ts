@@ -30,7 +30,7 @@ export class Routes implements RunningRecords {
 
   get dueAtMs(): number {
     return this.all.reduce(
-      (dueMs, { intake, dispatcher }) => Math.min(dueMs, intake.dueAtMs, dispatcher.dueAtMs),
+      (dueMs, { intake, dispatcher, parking }) => Math.min(dueMs, intake.dueAtMs, dispatcher.dueAtMs, parking.dueAtMs),
       Infinity,
     );
   }
@@ -61,6 +61,21 @@ export class Routes implements RunningRecords {
   collect(owned: readonly Partition[], nowMs: number): void {
     this.#counts?.tick(owned, nowMs);
     for (const { scheduler } of this.all) scheduler.collect(nowMs);
+  }
+
+  /** Comes just before a commit. */
+  prune(): void {
+    for (const { parking } of this.all) parking.prune();
+  }
+
+  /** Follows a dispatch. Returns whether another is needed. */
+  park(metadataBytes: number, nowMs: number): boolean {
+    return this.all.reduce((any, { parking, active }) => parking.tick(active, metadataBytes, nowMs) || any, false);
+  }
+
+  orderingOf(route: number): string {
+    const { ordering, laneHeader } = this.all[route].settings;
+    return laneHeader === undefined ? ordering : `header:${laneHeader}`;
   }
 
   dispatch(active: readonly Partition[], leaseUntilMs: number, metadataBytes: number): void {

@@ -30,6 +30,21 @@ export interface Blocker {
   laneDepth: number;
 }
 
+/** A parked key is known by its first unfinished record, and never by its bytes. */
+export interface ParkedKeySnapshot {
+  offset: number;
+  /** `reading`: it waits for the second reader. `slow`: it runs, at its own pace. */
+  reason: 'failing' | 'rate_limit' | 'slow' | 'reading';
+  /** For how long this member has had it parked. */
+  forMs: number;
+  /** When that record first failed, by the wall clock, here or under an earlier owner. */
+  failingSinceMs: number | undefined;
+  /** These two are known while that record is in memory. */
+  timestampMs: number | undefined;
+  errorClass: string | undefined;
+  attempts: number;
+}
+
 /** Why a partition does not move. */
 export interface Holdup {
   cause: StallCause;
@@ -51,6 +66,10 @@ export interface PartitionSnapshot extends TopicPartition {
   bufferedRecords: number;
   bufferedBytes: number;
   blocker: Blocker | undefined;
+  /** The oldest first. */
+  parked: ParkedKeySnapshot[];
+  /** Known while keys are parked. */
+  logStart?: number;
   holdup?: Holdup;
 }
 
@@ -129,6 +148,7 @@ export function describePartition(owner: Partition, rooms: Rooms, nowMs: number)
   const { topic, partition, state, tracker, logEnd } = owner;
   const route = rooms.routes.of(owner);
   const { paused, held } = route.intake.fetcherOf(owner);
+  const { oldest } = tracker;
   const known = (value: number): number | undefined => (tracker.started ? value : undefined);
   return {
     topic,
@@ -140,10 +160,31 @@ export function describePartition(owner: Partition, rooms: Rooms, nowMs: number)
     logEnd: known(logEnd),
     lag: known(Math.max(0, logEnd - tracker.commitPoint)),
     backlog: known(tracker.backlog(logEnd)),
-    bufferedRecords: tracker.unfinished,
+    bufferedRecords: tracker.unfinished + tracker.parked.records,
     bufferedBytes: owner.bytes,
-    blocker: tracker.head === NONE ? undefined : describeBlocker(tracker.head, rooms.buffer, route, nowMs),
+    blocker: oldest === NONE ? undefined : describeBlocker(oldest, rooms.buffer, route, nowMs),
+    parked: describeParked(owner, rooms.buffer, route, nowMs),
+    logStart: tracker.parked.size > 0 ? owner.logStart : undefined,
   };
+}
+
+function describeParked({ tracker }: Partition, buffer: RecordBuffer, route: Route, nowMs: number): ParkedKeySnapshot[] {
+  const { parked } = tracker;
+  const keys = parked.all().map((key): ParkedKeySnapshot => {
+    const { oldest, failure } = key;
+    const first = oldest === undefined ? undefined : describeBlocker(oldest, buffer, route, nowMs);
+    const limited = first?.waitReason === 'key_rate_limit' || first?.waitReason === 'rate_limit';
+    return {
+      offset: parked.firstOffsetOf(key),
+      reason: !first ? 'reading' : failure ? 'failing' : limited ? 'rate_limit' : 'slow',
+      forMs: nowMs - key.sinceMs,
+      failingSinceMs: failure?.sinceMs,
+      timestampMs: first?.timestampMs,
+      errorClass: first?.errorClass,
+      attempts: failure?.attempts ?? 0,
+    };
+  });
+  return keys.sort((a, b) => a.offset - b.offset);
 }
 
 function describeBlocker(

@@ -78,16 +78,23 @@ export class StallWatch {
     const commitPoint = tracker.started ? tracker.commitPoint : last?.commitPoint;
     const moved = tracker.finishes > (same ? last.finishes : 0) || commitPoint !== last?.commitPoint;
     const endKnown = nowMs - partition.logEndAtMs < LOG_END_LIFE_MS + this.#settings.fetchWaitMs;
-    const caughtUp = state === 'active' && endKnown && tracker.backlog(partition.logEnd) === 0;
+    const caughtUp = state === 'active' && endKnown && tracker.backlog(partition.logEnd) + tracker.parked.size === 0;
     const committing = !same || !isDirty(partition) || committedVersion !== last.committedVersion;
     const idleMs = moved || caughtUp ? 0 : (last?.idleMs ?? 0) + stepMs;
     const uncommittedMs = committing ? 0 : last.uncommittedMs + stepMs;
 
     // A lease is renewed by a commit, however long the commit interval is.
     const overdueMs = uncommittedMs - Math.min(this.#settings.commitIntervalMs, this.#settings.leaseMs / 4);
-    const forMs = Math.max(idleMs, overdueMs);
-    const cause = idleMs >= Math.min(overdueMs, STALL_MS) ? this.#causeOf(partition, endKnown, nowMs) : 'commit';
-    const detail = this.#detailOf(partition, cause);
+    // Other keys' progress must not hide that the parked ones get no records.
+    const pass = this.#rooms.routes.of(partition).parking.passOf(partition);
+    const unreadMs = state === 'active' ? nowMs - (pass?.silentSinceMs ?? nowMs) : 0;
+    const forMs = Math.max(idleMs, overdueMs, unreadMs);
+    let cause = idleMs >= Math.min(overdueMs, STALL_MS) ? this.#causeOf(partition, endKnown, nowMs) : 'commit';
+    let detail = this.#detailOf(partition, cause);
+    if (unreadMs > Math.max(idleMs, overdueMs) || (unreadMs > 0 && cause === 'fetch')) {
+      cause = 'fetch';
+      detail = `its parked keys' records cannot be read again (${pass?.problem ?? 'the leader sends none'})`;
+    }
     const holdup = forMs >= SHOWN_MS ? { cause, detail, forMs, stalled: forMs >= STALL_MS } : undefined;
     const progress = { finishes: tracker.finishes, commitPoint, committedVersion };
     this.#watches.set(partition.id, { partition, seenAtMs: nowMs, ...progress, idleMs, uncommittedMs, holdup });
@@ -95,12 +102,13 @@ export class StallWatch {
   }
 
   #causeOf(partition: Partition, endKnown: boolean, nowMs: number): StallCause {
-    const { state, tracker, busy } = partition;
+    const { state, busy } = partition;
     const { committer, routes } = this.#rooms;
     const { intake, dispatcher, failures } = routes.of(partition);
     if (state === 'assigning') return 'start';
     if (state === 'draining') return busy > 0 ? 'slow_handler' : 'handover';
-    if (tracker.head === NONE) {
+    const first = firstOf(partition);
+    if (first === NONE) {
       if (!endKnown) return 'leader';
       const { held, paused, seekAtMs } = intake.fetcherOf(partition);
       return held || (paused && seekAtMs === Infinity) ? 'buffer' : 'fetch';
@@ -108,7 +116,7 @@ export class StallWatch {
     if (nowMs >= committer.leaseUntilMs) return 'lease';
     if (dispatcher.queues.length === 0) return 'threads';
     if (failures.outage.active) return 'outage';
-    const oldest = dispatcher.standInFor(tracker.head);
+    const oldest = dispatcher.standInFor(first);
     if (failures.retries.failureOf(oldest)) return 'failing_record';
     return dispatcher.waitReasonOf(oldest) ? 'waiting' : 'slow_handler';
   }
@@ -118,7 +126,12 @@ export class StallWatch {
     const { intake, dispatcher } = routes.of(partition);
     if (cause === 'commit' || cause === 'lease') return committer.problem;
     const reason =
-      cause === 'waiting' ? dispatcher.waitReasonOf(dispatcher.standInFor(partition.tracker.head)) : undefined;
+      cause === 'waiting' ? dispatcher.waitReasonOf(dispatcher.standInFor(firstOf(partition))) : undefined;
     return reason ? `it ${WAIT_REASONS[reason]}` : (partition.startProblem ?? intake.fetcherOf(partition).problem);
   }
+}
+
+/** The record to blame, or NONE. A parked key holds up no other, so it is only when nothing else is left to do. */
+function firstOf({ tracker, logEnd }: Partition): number {
+  return tracker.backlog(logEnd) > 0 ? tracker.head : tracker.oldest;
 }

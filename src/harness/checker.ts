@@ -1,11 +1,13 @@
 import { nameOf } from '../core/common/index.js';
-import { decodeGapMap } from '../core/group/index.js';
+import { decodeProgress } from '../core/group/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import type { Happening, RecordEvent } from './history.js';
 
 export interface Expected extends TopicPartition {
   /** The offsets that must run, ascending. */
   offsets: readonly number[];
+  /** The hash of a record's lane. Without it, a commit that lists parked keys is judged by its offset alone. */
+  hashOf?: (offset: number) => number;
 }
 
 /** Each fault that was found, described. Which of them a scenario allows is the scenario's business. */
@@ -57,6 +59,7 @@ interface Lane {
 interface Log {
   name: string;
   expected: readonly number[];
+  hashOf?: Expected['hashOf'];
   /** The first expected offset that may not have finished, as an index. */
   checked: number;
   finished: Set<number>;
@@ -81,7 +84,7 @@ class Checker {
   readonly #thawed = new Map<string, Set<number>>();
 
   constructor(expected: readonly Expected[]) {
-    for (const each of expected) this.#logOf(each).expected = each.offsets;
+    for (const each of expected) Object.assign(this.#logOf(each), { expected: each.offsets, hashOf: each.hashOf });
   }
 
   take(event: Happening): void {
@@ -164,15 +167,20 @@ class Checker {
   }
 
   #commit(log: Log, offset: number, metadata: string): void {
-    const { name, expected, finished } = log;
+    const { name, expected, finished, hashOf } = log;
     if (offset < log.committed) this.#faults.backwardCommits.push(`${name} from ${log.committed} to ${offset}`);
     log.committed = offset;
     while (log.checked < expected.length && finished.has(expected[log.checked])) log.checked++;
-    const map = decodeGapMap(offset, metadata);
-    let at = log.checked;
-    for (const [from, to] of [[0, offset], ...(Array.isArray(map) ? map : [])]) {
-      for (; at < expected.length && expected[at] < to; at++) {
-        if (expected[at] < from || finished.has(expected[at])) continue;
+    const map = decodeProgress(offset, metadata);
+    const known = 'position' in map && (map.parked.length === 0 || hashOf) ? map : undefined;
+    const parked = new Map(known?.parked.map((key) => [key.hash, key.offset]));
+    const top = known?.finished.at(-1)?.[1] ?? known?.position ?? offset;
+    const ranges = [[0, known?.position ?? offset], ...(known?.finished ?? [])];
+    for (let at = log.checked, range = 0; at < expected.length && expected[at] < top; at++) {
+      if (finished.has(expected[at])) continue;
+      while (ranges[range][1] <= expected[at]) range++;
+      const parkedAt = parked.size > 0 && hashOf ? parked.get(hashOf(expected[at])) : undefined;
+      if (parkedAt === undefined ? expected[at] >= ranges[range][0] : expected[at] < parkedAt) {
         this.#faults.prematureCommits.push(`${name} at ${offset} covers ${expected[at]}`);
         return;
       }

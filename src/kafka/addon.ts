@@ -60,6 +60,7 @@ export interface NativeClient {
   resume(partitions: readonly TopicPartition[]): NativePartition[];
   seek(positions: Offsets): NativePartition[];
   queued(id: number): number;
+  startReading(id: number, offset: number): number;
   dequeue(id: number, maxBytes: number, into: RecordColumns, laneHeader: string | undefined): NativeDequeued;
   sameKey(id: number, other: number): boolean;
   pack(entries: Int32Array, stride: number): ArrayBuffer;
@@ -86,8 +87,11 @@ export interface NativeClient {
 }
 
 interface Addon {
-  /** With properties it creates a producer. Without, it adopts the consumer that node-rdkafka has just connected. */
-  Client: new (wake: () => void, properties?: Record<string, string>) => NativeClient;
+  /**
+   * With no properties it adopts the consumer that node-rdkafka has just connected. With them it creates a producer, or
+   * a second reader for that consumer.
+   */
+  Client: new (wake: () => void, properties?: Record<string, string>, consumer?: NativeClient) => NativeClient;
   checkProperty(name: string, value: string): { known: boolean; problem?: string };
   checkConsumer(properties: Record<string, string>): void;
   exitAfter(delayMs: number, status: number): void;

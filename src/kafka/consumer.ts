@@ -32,6 +32,7 @@ import { GroupEvents } from './group-events.js';
 import type { ClientListener } from './listener.js';
 import { Metadata } from './metadata.js';
 import { Requests } from './requests.js';
+import { SecondReader } from './second-reader.js';
 import { Subscription, type Reading, type SubscriptionOptions } from './subscription.js';
 
 export interface ConsumerListener extends ClientListener {
@@ -69,6 +70,7 @@ let lastCreation: Promise<unknown> = Promise.resolve();
 export class Consumer implements KafkaPort {
   readonly metadata: Metadata;
   readonly subscription: Subscription;
+  readonly secondReader: SecondReader;
 
   readonly #options: ConsumerOptions;
   #listener: ConsumerListener | undefined;
@@ -114,6 +116,12 @@ export class Consumer implements KafkaPort {
     this.#client = new addon.Client(() => this.#listener?.wake());
     this.#requests = new Requests(this.#client);
     this.metadata = new Metadata(this.#client, this.#requests);
+    this.secondReader = new SecondReader({
+      properties: options.properties,
+      consumer: this.#client,
+      laneHeaderOf: (topic) => this.subscription.laneHeaderOf(topic),
+      listener: () => this.#listener,
+    });
     this.subscription = new Subscription(options, {
       list: (done) => this.metadata.topicNames(done),
       changed: () => this.#subscribe(),
@@ -143,6 +151,7 @@ export class Consumer implements KafkaPort {
       else if (event.type === 'error') this.#onError(event);
       else if (event.type === 'rebalance') this.#onRebalance(event.code, plain(event.partitions));
     }
+    this.secondReader.poll();
     if (this.#onLeft && this.#client.hasLeft()) this.#onLeft();
   }
 
@@ -160,6 +169,7 @@ export class Consumer implements KafkaPort {
     this.#listener = undefined;
     this.subscription.stop();
     this.metadata.close();
+    this.secondReader.close();
     while (!this.#client.cancelCalls()) await sleep(CLOSE_POLL_MS);
     this.#client.detach();
     await new Promise<void>((resolve) => this.#member.disconnect(() => resolve()));

@@ -69,7 +69,7 @@ export const CATALOGUE = {
   lag_records: { type: 'gauge', help: 'The log end minus the commit point.', labels: BY_PARTITION },
   backlog_records: {
     type: 'gauge',
-    help: 'The lag without what has finished beyond the commit point.',
+    help: 'What could run now: the lag without what has finished, and without what is parked.',
     labels: BY_PARTITION,
   },
   oldest_unfinished_timestamp_seconds: {
@@ -81,6 +81,28 @@ export const CATALOGUE = {
     type: 'gauge',
     help: 'Partitions that have a backlog, or may have, and have finished or committed nothing for 20 s.',
     labels: { cause: STALL_CAUSES },
+  },
+
+  parked_keys: { type: 'gauge', help: 'Keys that have fallen behind, and are parked.', labels: BY_PARTITION },
+  parked_retention_ratio: {
+    type: 'gauge',
+    help: "The age of the oldest parked record, over its topic's retention.ms. Absent when either is not known.",
+    labels: BY_PARTITION,
+  },
+  parked_headroom_records: {
+    type: 'gauge',
+    help: 'How far the oldest parked key is from the start of the log. Absent while none is parked.',
+    labels: BY_PARTITION,
+  },
+  parked_losses_total: {
+    type: 'counter',
+    help: 'Times that retention has deleted a stretch of the log which a parked key had yet to read.',
+    labels: { topic: [] },
+  },
+  reread_records_total: {
+    type: 'counter',
+    help: 'Records that the second reader has gone through for parked keys, theirs or not.',
+    labels: { topic: [] },
   },
 
   records_total: {

@@ -138,6 +138,23 @@ export class EventLog {
         );
       case 'stall-ended':
         return log.info({ ...fields, partitions: names(event.partitions) }, 'Stalled partitions move again');
+      case 'keys-parked':
+        return this.#limited(
+          'warn',
+          `${type} ${event.topic}`,
+          RECORD_LINES,
+          fields,
+          'Keys that held up their partition are parked: their records wait in the log, and the other keys go on',
+        );
+      case 'keys-caught-up':
+        return this.#limited('info', `${type} ${event.topic}`, RECORD_LINES, fields, 'Parked keys have caught up');
+      case 'rereading':
+        return log.debug(fields, 'Reading a partition again for its parked keys');
+      case 'parked-records-deleted':
+        return log.error(
+          fields,
+          'Retention has deleted a stretch of the log that parked keys had yet to read: their records there never run',
+        );
       case 'outage':
         if (!event.active) return log.info(fields, 'The outage is over, and work resumes');
         return log.error(

@@ -1,7 +1,7 @@
 import { nameOf, type RouteSettings } from '../core/common/index.js';
 import { OUTAGE_LANES } from '../core/failure/index.js';
 import type { Blocker, PartitionSnapshot, Snapshot } from '../core/index.js';
-import { counted, figure, span } from './wording.js';
+import { counted, figure, PARKED_REASONS, span } from './wording.js';
 
 /**
  * A partition lags when its commit point is short of where its log ended this long ago. That is judged by our own
@@ -22,6 +22,7 @@ const HOT_LANE_MS = 100;
 export type Reason =
   | 'none'
   | 'stuck_record'
+  | 'parked_keys'
   | 'hot_key'
   | 'hot_partition'
   | 'slow_dependency'
@@ -88,6 +89,7 @@ const URGENCY: Reason[] = [
   'slow_fetch',
   'rebalance',
   'rate_limit',
+  'parked_keys',
 ];
 
 /**
@@ -152,14 +154,31 @@ export function aboutWork(evidence: Evidence): Verdict {
     const { commitPoint = 0, lag = 0, backlog = 0 } = partition;
     const then = earlier.get(nameOf(partition));
     if (then?.logEnd === undefined) inherited += backlog;
-    else if (lag > 0 && commitPoint < then.logEnd)
+    else if (partition.parked.length > 0) {
+      // Its commit point is a parked key's, which says nothing of the others.
+      const arrived = (partition.logEnd ?? 0) - then.logEnd;
+      if (backlog > arrived) behind.push({ ...partition, lag, backlog, moved: true, blocker: undefined });
+    } else if (lag > 0 && commitPoint < then.logEnd)
       behind.push({ ...partition, lag, backlog, moved: commitPoint !== then.commitPoint });
   }
   behind.sort((a, b) => b.backlog - a.backlog);
   if (behind.length > 0) return aboutStuck(evidence, behind) ?? aboutLimits(behind) ?? aboutCapacity(evidence, behind);
+  if (inherited === 0 && now.partitions.some(({ parked }) => parked.length > 0)) return aboutParked(now);
   return inherited > 0
     ? verdict('rebalance', `A rebalance has just brought partitions with ${counted(inherited, 'record')} to do.`)
     : verdict('none', `Not lagging: all that was in the log ${span(LAG_WINDOW_MS)} ago has finished.`);
+}
+
+function aboutParked({ partitions }: Snapshot): Verdict {
+  const keys = partitions.reduce((sum, { parked }) => sum + parked.length, 0);
+  const [worst] = partitions.filter(({ parked }) => parked.length > 0).sort((a, b) => (b.lag ?? 0) - (a.lag ?? 0));
+  const { offset, reason, errorClass } = worst.parked[0];
+  const why = `${PARKED_REASONS[reason]}${errorClass ? ` (${errorClass})` : ''}`;
+  const oldest = `That of offset ${offset} in ${nameOf(worst)} ${why}, ${counted(worst.lag ?? 0, 'record')} back`;
+  return verdict(
+    'parked_keys',
+    `Only parked keys lag: ${figure(keys)} of them, while the others are current. ${oldest}. More workers would not help.`,
+  );
 }
 
 /** Bad records at the head of every lane look the same as a dependency that is down, so it gives both. */

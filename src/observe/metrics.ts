@@ -1,7 +1,7 @@
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import { STALL_CAUSES, type CoreEvent, type ThreadDeath } from '../core/common/index.js';
 import type { TopicStats } from '../core/group/index.js';
-import type { Snapshot } from '../core/index.js';
+import type { PartitionSnapshot, Snapshot } from '../core/index.js';
 import type { ThreadStats } from '../protocol/messages.js';
 import { PREFIX, type CATALOGUE } from './catalogue.js';
 import { durationHistogram } from './duration-histogram.js';
@@ -14,6 +14,7 @@ export type Identity = Record<keyof typeof CATALOGUE.info.labels, string>;
 /** What is read at each scrape. None of it waits for a thread or the broker. */
 export interface Readings {
   snapshot(): Snapshot;
+  retentionUsed(partition: PartitionSnapshot): number | undefined;
   stats(): ReadonlyMap<string, Readonly<TopicStats>>;
   threads(): (ThreadStats & { busyRatio: number })[];
 }
@@ -70,6 +71,8 @@ export class Metrics {
       series.batch_records.observe({ route: event.route }, event.records);
     } else if (event.type === 'batch-split') {
       series.batch_splits_total.inc({ route: event.route });
+    } else if (event.type === 'parked-records-deleted') {
+      series.parked_losses_total.inc({ topic: event.topic }, event.keys);
     } else if (event.type === 'commit') {
       series.commits_total.inc({ result: event.result });
     } else if (event.type === 'rebalance') {
@@ -92,6 +95,7 @@ export class Metrics {
     const threads = this.#readings.threads();
     const snapshot = this.#readings.snapshot();
     this.#readPartitions(snapshot);
+    this.#readParked(snapshot);
     this.#readRoutes(snapshot);
     this.#readTopics();
     this.#readThreads(threads);
@@ -125,6 +129,18 @@ export class Metrics {
     }
   }
 
+  #readParked({ partitions }: Snapshot): void {
+    const { parked_keys: keys, parked_retention_ratio: ratio, parked_headroom_records: headroom } = this.#series;
+    for (const gauge of [keys, ratio, headroom]) gauge.reset();
+    for (const each of partitions) {
+      const { topic, partition, parked, logStart } = each;
+      const used = this.#readings.retentionUsed(each);
+      keys.set({ topic, partition }, parked.length);
+      if (used !== undefined) ratio.set({ topic, partition }, used);
+      if (logStart !== undefined) headroom.set({ topic, partition }, Math.max(0, parked[0].offset - logStart));
+    }
+  }
+
   #readRoutes({ routes }: Snapshot): void {
     const series = this.#series;
     series.running_records.set(routes.reduce((sum, route) => sum + route.runningRecords, 0));
@@ -139,9 +155,8 @@ export class Metrics {
   }
 
   #readTopics(): void {
-    const { records_total: records, retries_total: retries } = this.#series;
-    records.reset();
-    retries.reset();
+    const { records_total: records, retries_total: retries, reread_records_total: reread } = this.#series;
+    for (const counter of [records, retries, reread]) counter.reset();
     for (const [topic, stats] of this.#readings.stats()) {
       records.inc({ topic, outcome: 'processed' }, stats.processed);
       records.inc({ topic, outcome: 'dead_lettered' }, stats.deadLettered);
@@ -149,6 +164,8 @@ export class Metrics {
       records.inc({ topic, outcome: 'duplicate' }, stats.duplicate);
       records.inc({ topic, outcome: 'superseded' }, stats.superseded);
       retries.inc({ topic }, stats.retries);
+      reread.inc({ topic }, stats.reread);
+      this.#series.parked_losses_total.inc({ topic }, 0);
     }
   }
 

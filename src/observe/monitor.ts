@@ -95,6 +95,7 @@ export class Monitor {
       generation: now.generation,
       lag: total(now, 'lag'),
       backlog: total(now, 'backlog'),
+      parkedKeys: now.partitions.reduce((sum, { parked }) => sum + parked.length, 0),
       recordsPerSecond: tenths(mean(recent.map(({ recordsPerSecond }) => recordsPerSecond))),
       running: now.running,
       concurrency: now.concurrency,
@@ -102,7 +103,10 @@ export class Monitor {
       threads,
       routes,
       partitions: now.partitions
-        .map((partition) => partitionStatus(partition, timestampMs))
+        .map((partition) => ({
+          ...partitionStatus(partition, timestampMs),
+          retentionUsed: this.#readings.retentionUsed(partition),
+        }))
         .sort((a, b) => a.topic.localeCompare(b.topic) || a.partition - b.partition),
       changes: this.#changes,
       history: this.#history,
@@ -169,6 +173,8 @@ export class Monitor {
     snapshot.routes.forEach((route, index) =>
       (this.#meters[index] ??= new RouteMeter()).sample(atMs, route, snapshot, stats),
     );
+    // That also logs its warning, whether or not anyone scrapes.
+    for (const partition of snapshot.partitions) this.#readings.retentionUsed(partition);
     this.#sampleDueMs = atMs + SAMPLE_MS;
     samples.push(sample);
     while (samples.length > 1 && atMs - samples[1].atMs >= LAG_WINDOW_MS) samples.shift();
@@ -189,11 +195,18 @@ export class Monitor {
   }
 }
 
-function partitionStatus({ blocker, ...partition }: PartitionSnapshot, nowMs: number): PartitionStatus {
-  if (!blocker) return partition;
+function partitionStatus({ blocker, parked, ...partition }: PartitionSnapshot, nowMs: number): PartitionStatus {
+  const ageOf = (timestampMs = -1): number | undefined => (timestampMs < 0 ? undefined : Math.max(0, nowMs - timestampMs));
+  const parkedKeys = parked.map(({ timestampMs, forMs, failingSinceMs, ...key }) => ({
+    ...key,
+    forMs: Math.round(forMs),
+    failingSinceMs: failingSinceMs && Math.round(failingSinceMs),
+    ageMs: ageOf(timestampMs),
+  }));
+  if (!blocker) return { ...partition, parkedKeys };
   const { timestampMs, runningMs, ...rest } = blocker;
-  const ageMs = timestampMs < 0 ? undefined : Math.max(0, nowMs - timestampMs);
-  return { ...partition, blocker: { ...rest, ageMs, runningMs: runningMs && Math.round(runningMs) } };
+  const times = { ageMs: ageOf(timestampMs), runningMs: runningMs && Math.round(runningMs) };
+  return { ...partition, parkedKeys, blocker: { ...rest, ...times } };
 }
 
 function total({ partitions }: Snapshot, field: 'lag' | 'backlog'): number {

@@ -1,6 +1,8 @@
 // The status page runs these too, so they may use nothing of Node's.
-import { counted, figure, span } from './wording.js';
+import { counted, figure, PARKED_REASONS, span } from './wording.js';
 import type { ChangeStatus, Status } from './status.js';
+
+const MOST_PARKED_ROWS = 20;
 
 export interface TableView {
   title: string;
@@ -36,6 +38,11 @@ export function tablesOf({ partitions, changes, waits = [], routes = [], timesta
     const numbers = moved.map(({ partition }) => partition).sort((a, b) => a - b);
     return `${topics[0]}:${numbers.join(',')}`;
   };
+  const parked = partitions
+    .flatMap(({ topic, partition, parkedKeys = [] }) =>
+      parkedKeys.map((key) => ({ ...key, place: `${topic}:${partition}:${key.offset}` })),
+    )
+    .sort((a, b) => (b.ageMs ?? 0) - (a.ageMs ?? 0));
   return [
     {
       title: 'Partitions',
@@ -92,6 +99,23 @@ export function tablesOf({ partitions, changes, waits = [], routes = [], timesta
         shown(rateLimit, (perSecond) => `${Number(perSecond.toPrecision(3))}/s`),
         sentence,
       ]),
+    },
+    {
+      title: parked.length > MOST_PARKED_ROWS ? `Parked keys, ${MOST_PARKED_ROWS} of ${figure(parked.length)}` : 'Parked keys',
+      empty: 'None.',
+      head: ['First record', 'Why', 'Parked for', 'Failing for', 'Age', 'Attempts', 'Error'],
+      numeric: [2, 3, 4, 5],
+      rows: parked
+        .slice(0, MOST_PARKED_ROWS)
+        .map(({ place, reason, forMs, failingSinceMs, ageMs, attempts, errorClass }) => [
+          place,
+          PARKED_REASONS[reason],
+          span(forMs),
+          shown(failingSinceMs, (sinceMs) => span(Math.max(0, timestampMs - sinceMs))),
+          shown(ageMs, span),
+          String(attempts),
+          shown(errorClass),
+        ]),
     },
   ];
 }

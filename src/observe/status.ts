@@ -1,5 +1,5 @@
 import type { OwnershipChange, StallCause, Wait } from '../core/common/index.js';
-import type { Blocker, PartitionSnapshot, RouteSnapshot } from '../core/index.js';
+import type { Blocker, ParkedKeySnapshot, PartitionSnapshot, RouteSnapshot } from '../core/index.js';
 import type { Phase, Reason, Verdict } from './lag-reason.js';
 
 /** One second of a worker's life. */
@@ -11,7 +11,14 @@ export interface Point {
   pollIntervalMs: number;
 }
 
-export interface PartitionStatus extends Omit<PartitionSnapshot, 'blocker'> {
+export interface ParkedKeyStatus extends Omit<ParkedKeySnapshot, 'timestampMs'> {
+  ageMs?: number;
+}
+
+export interface PartitionStatus extends Omit<PartitionSnapshot, 'blocker' | 'parked'> {
+  parkedKeys: ParkedKeyStatus[];
+  /** The share of its topic's retention.ms that the oldest of those has used. */
+  retentionUsed?: number;
   blocker?: Omit<Blocker, 'timestampMs'> & { ageMs?: number };
 }
 
@@ -49,6 +56,7 @@ export interface Status {
   generation: number;
   lag: number;
   backlog: number;
+  parkedKeys: number;
   recordsPerSecond: number;
   running: number;
   concurrency: number;

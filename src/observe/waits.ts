@@ -79,6 +79,7 @@ export function headlineOf(verdict: Verdict, waits: readonly WaitStatus[]): Pick
   const stalls = waits.filter(({ stalled }) => stalled);
   // Whatever else is said of a slow handler, such as a hot key, says more.
   const stall = stalls.find(({ what }) => (what !== 'slow_handler' && what !== 'waiting') || verdict.reason === 'none');
+  if (stall?.what === 'failing_record' && verdict.reason === 'parked_keys') return verdict;
   if (!stall || SPECIFIC.includes(verdict.reason)) return verdict;
   return { reason: 'stalled', sentence: `Stalled for ${span(stall.forMs ?? 0)}. ${stall.sentence}` };
 }

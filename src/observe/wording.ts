@@ -13,3 +13,11 @@ export function span(ms: number): string {
   const [unit, unitMs] = Object.entries(units).find(([, each]) => ms >= each) ?? ['ms', 1];
   return `${figure(ms / unitMs)} ${unit}`;
 }
+
+/** Goes on from "the key". */
+export const PARKED_REASONS = {
+  failing: 'keeps failing',
+  rate_limit: 'waits for a rate limit',
+  slow: 'runs more slowly than its records came',
+  reading: 'waits for its records to be read again',
+};

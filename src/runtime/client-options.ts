@@ -32,6 +32,7 @@ export function routeSettingsOf(route: ResolvedRoute, threads: number): RouteSet
   return {
     name,
     ordering: ordering === 'partition' || ordering === 'none' ? ordering : 'key',
+    laneHeader: laneHeaderOf(route),
     concurrency: batches ? (route.batchConcurrency ?? 2 * threads) : recordsAtOnce,
     autoConcurrency: !batches && concurrency === 'auto',
     handlerTimeoutMs: route.handlerTimeout,
@@ -48,10 +49,12 @@ export function routeSettingsOf(route: ResolvedRoute, threads: number): RouteSet
   };
 }
 
+function laneHeaderOf({ ordering }: ResolvedRoute): string | undefined {
+  return ordering.startsWith(HEADER) ? ordering.slice(HEADER.length) : undefined;
+}
+
 export function readingOf(routing: Routing): Reading {
-  const headers = routing.routes.map(({ ordering }) =>
-    ordering.startsWith(HEADER) ? ordering.slice(HEADER.length) : undefined,
-  );
+  const headers = routing.routes.map(laneHeaderOf);
   return {
     topics: routing.topics,
     admits: (topic) => routing.routeOf(topic) !== undefined,

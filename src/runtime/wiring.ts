@@ -8,6 +8,7 @@ import type { Diagnosis } from '../kafka/errors.js';
 import { EventLog, logCrash } from '../observe/event-log.js';
 import { Metrics, type Readings } from '../observe/metrics.js';
 import { Monitor } from '../observe/monitor.js';
+import { RetentionWatch } from '../observe/retention-watch.js';
 import type { Pool } from '../pool/pool.js';
 import { monotonicMs } from '../protocol/clock.js';
 import type { PoolRoute } from '../pool/supervisor.js';
@@ -56,6 +57,7 @@ export class Wiring implements ConsumerListener {
     this.pool = createPool(settings, log, this);
     this.engine = new Engine(coreSettingsOf(settings), {
       kafka: consumer,
+      secondReader: consumer.secondReader,
       threads: this.pool,
       deadLetter: (letter, done) => {
         const entry = new Int32Array(ENTRY_WORDS);
@@ -69,6 +71,7 @@ export class Wiring implements ConsumerListener {
         });
       },
       nowMs: monotonicMs,
+      wallMs: Date.now,
       random: Math.random,
       emit: (event) => this.#emit(event),
     });
@@ -79,8 +82,10 @@ export class Wiring implements ConsumerListener {
       instance_id: kafka['group.instance.id'] ?? '',
       protocol: settings.protocol,
     };
+    const retention = new RetentionWatch((topic, done) => consumer.metadata.retentionMs(topic, done), log);
     const readings: Readings = {
       snapshot: () => this.engine.snapshot(),
+      retentionUsed: (partition) => retention.usedBy(partition),
       stats: () => this.engine.stats,
       threads: () => this.pool.reports(),
     };

@@ -153,8 +153,8 @@ export class Executor implements RunnerHost {
   }
 
   #blame({ entry }: Parcel): void {
-    const { failures } = this.#member;
-    failures.set(entry, [...(failures.get(entry) ?? []), this.nowMs()]);
+    const { failures } = this.#world;
+    failures.set(entry, [...(failures.get(entry) ?? []), { member: this.#member.name, atMs: this.nowMs() }]);
   }
 
   #record(type: 'start' | 'finish' | 'fail', { entry, attempt }: Parcel): void {

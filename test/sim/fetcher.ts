@@ -11,7 +11,7 @@ const LOOK_AGAIN_MS = 100;
 
 /** What a member's fetchers share. */
 export interface Client {
-  group: Membership;
+  group: Pick<Membership, 'loop' | 'awaitsAnswer'>;
   /** The id by which it fetches. It follows the metadata, and keeps every position. */
   topicId: string | undefined;
 }
@@ -33,12 +33,12 @@ export class Fetcher {
   #next: LogBound = { offset: 0, leaderEpoch: -1 };
   #position: LogBound | undefined;
 
-  constructor(world: World, log: Log, client: Client, onReadable: () => void) {
+  constructor(world: World, log: Log, client: Client, onReadable: () => void, startsInMs?: number) {
     this.#world = world;
     this.#log = log;
     this.#client = client;
     this.#onReadable = onReadable;
-    this.#startsAtMs = world.clock.nowMs + world.random.pick([0, 0, 10, 80]);
+    this.#startsAtMs = world.clock.nowMs + (startsInMs ?? world.random.pick([0, 0, 10, 80]));
   }
 
   pause(): void {

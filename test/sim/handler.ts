@@ -1,5 +1,5 @@
 import type { Failure } from '../../src/protocol/messages.js';
-import type { Entry } from './log.js';
+import { HASH_STEP, type Entry } from './log.js';
 import type { World } from './world.js';
 
 /** What one attempt will do. */
@@ -15,7 +15,7 @@ export function failureOf(kind: Failure['kind'], name: string, delayMs?: number)
   return { kind, name, message: name, delayMs };
 }
 
-export function conductOf(world: World, { poison, partition }: Entry): Conduct {
+export function conductOf(world: World, { poison, partition, hash }: Entry): Conduct {
   const { random, plan, clock } = world;
   const { maxAttempts, outageDetection, handlerTimeoutMs } = world.routeOf(partition);
   const conduct: Conduct = {
@@ -28,7 +28,17 @@ export function conductOf(world: World, { poison, partition }: Entry): Conduct {
   const endlessMs =
     handlerTimeoutMs > 0 && random.chance(0.1) ? Infinity : random.between(100, random.pick([300, 1500]));
 
-  if (poison && (lasts || !world.calm)) {
+  const sinceMs = clock.nowMs - world.calmAtMs + plan.faultsMs;
+  const spell = plan.spells.find(
+    ({ key, fromMs, untilMs }) => key * HASH_STEP === hash && sinceMs >= fromMs && sinceMs < untilMs,
+  );
+
+  if (spell?.how === 'hang' || spell?.how === 'slow') {
+    return { ...conduct, style: 'wait', forMs: spell.how === 'slow' ? 90 : spell.untilMs - sinceMs };
+  } else if (spell) {
+    conduct.failure = failureOf(spell.how, 'Stuck');
+    conduct.forMs += 10;
+  } else if (poison && (lasts || !world.calm)) {
     if (poison === 'exit') return { ...conduct, style: 'exit' };
     if (poison === 'spin') return { ...conduct, style: 'compute', forMs: endlessMs };
     conduct.failure = failureOf(poison, 'Poison');

@@ -3,6 +3,8 @@ import type { Plan } from './plan.js';
 import type { Random } from './random.js';
 
 export const OUTSIZED_BYTES = 20_000;
+/** The hash of the first key, and the distance to the next. */
+export const HASH_STEP = 1_000_000_007;
 
 export interface Entry {
   partition: number;
@@ -120,7 +122,7 @@ export class Log {
         serial: offset + this.rewrites * SERIALS_PER_REWRITE,
         appendedAtMs,
         hidden: random.chance(rates.hole / (i === count - 1 ? 0.5 : 2)),
-        hash: random.chance(0.05) ? NO_KEY : random.int(1, plan.keys) * 1_000_000_007,
+        hash: random.chance(0.05) ? NO_KEY : random.int(1, plan.keys) * HASH_STEP,
         twin: random.chance(0.1),
         bytes: random.chance(rates.outsized) ? OUTSIZED_BYTES : random.int(32, plan.recordBytes),
         poison: random.chance(rates.poison) ? random.pick(['error', 'permanent', 'exit', 'spin'] as const) : undefined,

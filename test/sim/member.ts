@@ -6,8 +6,11 @@ import { chargeFor } from '../../src/core/records/record-buffer.js';
 import { Loop } from './clock.js';
 import { Kafka } from './kafka.js';
 import type { Entry } from './log.js';
+import { SecondReader } from './second-reader.js';
 import { Threads } from './threads.js';
 import type { World } from './world.js';
+
+const WALL_ORIGIN_MS = 1_800_000_000_000;
 
 /** One worker process: the real engine, and models of all that it talks to. */
 export class Member {
@@ -17,8 +20,7 @@ export class Member {
   readonly engine: Engine;
   readonly kafka: Kafka;
   readonly threads: Threads;
-  /** When each record has failed here, with no other to share the blame. */
-  readonly failures = new Map<Entry, number[]>();
+  readonly secondReader: SecondReader;
   stopping = false;
   /** Known once it has stopped. */
   clean: boolean | undefined;
@@ -32,12 +34,15 @@ export class Member {
     this.name = name;
     this.loop = new Loop(clock, () => this.engine.audit());
     this.kafka = new Kafka(world, this);
+    this.secondReader = new SecondReader(world, this);
     this.threads = new Threads(world, this);
     this.engine = new Engine(plan.settings, {
       kafka: this.kafka,
+      secondReader: this.secondReader,
       threads: this.threads,
       deadLetter: (letter, done) => this.#deadLetter(letter, done),
       nowMs: () => clock.nowMs,
+      wallMs: () => WALL_ORIGIN_MS + clock.nowMs,
       random: () => random.next(),
       emit: (event) => this.#emit(event),
     });
@@ -87,7 +92,10 @@ export class Member {
     const { chargedBytes, count } = this.kafka.store;
     assert.equal(bufferedBytes, chargedBytes, 'buffered bytes');
     assert.equal(bufferedRecords, count, 'buffered records');
-    for (const { flow, blocker } of partitions) this.#world.reached.add(flow).add(`wait:${blocker?.waitReason}`);
+    for (const { flow, blocker, parked } of partitions) {
+      this.#world.reached.add(flow).add(`wait:${blocker?.waitReason}`);
+      for (const { reason } of parked) this.#world.reached.add(`parked:${reason}`);
+    }
   }
 
   #exit(clean: boolean): void {
@@ -95,6 +103,7 @@ export class Member {
     this.clean = clean;
     if (this.#world.plan.planned) {
       assert(clean, 'a planned stop was not clean');
+      assert.equal(this.secondReader.reading, 0, 'the second reader outlived its partitions');
       assert.equal(this.kafka.store.count, 0, 'records were left in the store after a planned stop');
     }
     this.kafka.group.leave();
@@ -126,7 +135,10 @@ export class Member {
   #deadLetter({ id, partition, offset, failure }: DeadLetter, done: (error?: Error) => void): void {
     const world = this.#world;
     const entry = this.kafka.store.get(id, 'dead-lettered');
-    const failures = this.failures.get(entry) ?? [];
+    // Only a parked key's failures follow it from one member to the next.
+    const carried = world.parkedPartitions.has(partition);
+    const all = world.failures.get(entry) ?? [];
+    const failures = all.filter(({ member }) => carried || member === this.name).map(({ atMs }) => atMs);
     const { maxAttempts = Infinity, giveUpAfterMs = Infinity } = world.routeOf(partition);
     assert(entry.partition === partition && entry.offset === offset, 'a dead letter named the wrong record');
     if (failures.length < (failure.kind === 'permanent' ? 1 : maxAttempts)) {
@@ -149,7 +161,9 @@ export class Member {
     const world = this.#world;
     world.note(event.type === 'commit' ? `commit:${event.result}` : event.type, this.name, event);
     const log = 'partition' in event ? world.logs[event.partition] : undefined;
+    if (event.type === 'keys-parked') world.parkedPartitions.add(event.partition);
     const groundless =
+      (event.type === 'parked-records-deleted' && !log?.trimmed) ||
       (event.type === 'offset-reset' && !log?.trimmed && !log?.rewrites) ||
       (event.type === 'gap-map-ignored' && !log?.rewrites);
     if (groundless || event.type === 'fatal') assert.fail(JSON.stringify(event));

@@ -75,7 +75,9 @@ export function planOf(random: Random) {
     fetchWaitMs: 100,
     offsetReset: random.chance(0.2) ? 'latest' : 'earliest',
   };
-  const faultsMs = random.pick([150, 400, 1200]);
+  /** Some keys stick, each for a while, with enough behind them to be parked. */
+  const sticky = random.chance(0.35);
+  const faultsMs = random.pick(sticky ? [1200, 3000, 6000] : [150, 400, 1200]);
   const kinds: readonly Incident[] = planned ? PLANNED : [...PLANNED, ...UNPLANNED, ...UNPLANNED];
   return {
     planned,
@@ -94,12 +96,17 @@ export function planOf(random: Random) {
     protocol: random.pick(['cooperative', 'eager', 'consumer'] as const),
     /** A static member that was thrown out can join again with no event that says so. */
     static: random.chance(0.5),
-    metadataBytes: planned ? 4096 : random.pick([4096, 4096, 4096, 40, 20, 0]),
+    metadataBytes: planned ? 4096 : random.pick(sticky ? [4096, 4096, 300, 150, 100] : [4096, 4096, 4096, 40, 20, 0]),
     partitions: random.int(1, 4),
     /** The last partition is added only then. */
     growsAtMs: random.chance(0.3) ? random.between(0, faultsMs) : undefined,
-    records: random.pick([10, 40, 40, 120]),
-    keys: random.pick([1, 3, 12, 100]),
+    records: random.pick(sticky ? [120, 250] : [10, 40, 40, 120]),
+    keys: random.pick(sticky ? [2, 3, 5, 12] : [1, 3, 12, 100]),
+    spells: Array.from({ length: sticky ? random.int(1, 5) : 0 }, () => {
+      const fromMs = random.chance(0.5) ? 0 : random.between(0, faultsMs / 2);
+      const how = random.pick(['error', 'error', 'retry-later', 'hang', 'slow'] as const);
+      return { key: random.int(1, 3), fromMs, untilMs: random.between(fromMs, faultsMs), how };
+    }),
     recordBytes: random.pick([40, 200, 2000]),
     handlerMs: random.pick([0, 2, 10, 30, 60]),
     networkMs: random.pick([1, 5, 20]),

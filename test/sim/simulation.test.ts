@@ -12,6 +12,7 @@ const TO_REACH = [
   ...['leader-silent', 'deposed-leader', 'truncation', 'recreation', 'reset-error-dropped'],
   ...['batch', 'batch-split', 'fail()', 'superseded', 'given-up'],
   ...['wait:batch_split', 'wait:batch_wait', 'wait:rate_limit', 'wait:key_rate_limit'],
+  ...['keys-parked', 'keys-caught-up', 'rereading', 'parked:failing', 'parked:slow', 'parked:reading'],
   ...['fenced', 'max_poll', 'reconciled'],
 ];
 

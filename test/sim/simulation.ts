@@ -161,10 +161,11 @@ export class Simulation {
     const expected = logs.map(({ entries, start }, partition) => {
       const from = latest ? coordinator.firstOffsets.get(partition)! : start;
       const offsets = entries.filter(({ hidden, offset }) => !hidden && offset >= from).map(({ serial }) => serial);
+      const hashes = new Map(entries.map(({ serial, hash }) => [serial, hash]));
       const first = history.find((each) => 'partition' in each && each.partition === partition);
       if (latest && logs[partition].rewrites === 0)
         assert.equal(first?.type, 'commit', 'a record started before "latest" was committed');
-      return { topic: this.world.routeOf(partition).name, partition, offsets };
+      return { topic: this.world.routeOf(partition).name, partition, offsets, hashOf: (serial: number) => hashes.get(serial)! };
     });
     const faults = checkHistory(history, expected);
     // A replay cannot reach a key's latest record once that has been deleted.

@@ -22,6 +22,9 @@ export class World {
   readonly history: Happening[] = [];
   readonly finished = new Set<Entry>();
   readonly deadLettered = new Set<Entry>();
+  /** When each record has failed, with no other to share the blame. */
+  readonly failures = new Map<Entry, { member: string; atMs: number }[]>();
+  readonly parkedPartitions = new Set<number>();
   /** By key, the record that a route with `last` ran last. */
   readonly lastApplied = new Map<string, Entry>();
   /** When each record started, by route. */

@@ -81,6 +81,7 @@ export class SchedulerRig {
     this.#settings = { ...DEFAULTS, ...settings } as PlacedRoute;
     const ports = {
       nowMs: () => this.nowMs,
+      wallMs: () => this.nowMs,
       random: () => random.next(),
       emit: (event: CoreEvent) => {
         if (event.type === 'outage' && event.active) this.outagesAtMs.push(this.nowMs);

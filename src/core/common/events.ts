@@ -81,6 +81,12 @@ export type CoreEvent =
   | ({ type: 'dead-letter-failed'; error: Error } & AtRecord)
   | { type: 'stalled'; cause: StallCause; detail: string | undefined; partitions: TopicPartition[] }
   | { type: 'stall-ended'; partitions: TopicPartition[] }
+  /** `offset` is the first unfinished one among these keys. */
+  | ({ type: 'keys-parked'; keys: number } & AtRecord)
+  | ({ type: 'keys-caught-up'; keys: number } & TopicPartition)
+  /** The second reader starts there. */
+  | ({ type: 'rereading' } & AtRecord)
+  | ({ type: 'parked-records-deleted'; keys: number; from: number; to: number } & TopicPartition)
   | { type: 'outage'; route: string; active: boolean }
   /** A call of a batch handler has ended. */
   | { type: 'batch'; route: string; records: number }

@@ -28,6 +28,7 @@ export type {
   Ports,
   Position,
   Reply,
+  SecondReaderPort,
   ThreadsPort,
 } from './ports.js';
 export type { CommitResult, FetchError } from './results.js';

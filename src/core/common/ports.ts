@@ -95,6 +95,16 @@ export interface KafkaPort {
   partitionCounts(done: Reply<Map<string, number>>): void;
 }
 
+/** Reads partitions again, for parked keys. It joins no group, and its records go to the same store. */
+export interface SecondReaderPort {
+  /** The partition must not be being read. */
+  start(partition: PartitionRef, offset: number): void;
+  /** Throws away the prefetch. */
+  stop(partition: PartitionRef): void;
+  /** After an error, nothing that it gives is good until it has been stopped. */
+  dequeue(partition: PartitionRef, maxBytes: number, into: RecordColumns): Dequeued;
+}
+
 export interface Assignment extends Routed {
   readonly epoch: number;
 }
@@ -126,9 +136,12 @@ export interface DeadLetter extends TopicPartition {
 
 export interface Ports {
   kafka: KafkaPort;
+  secondReader: SecondReaderPort;
   threads: ThreadsPort;
   deadLetter(letter: DeadLetter, done: (error?: Error) => void): void;
   nowMs(): number;
+  /** Since 1970. Only for times that outlive the process. */
+  wallMs(): number;
   /** In [0, 1). */
   random(): number;
   emit(event: CoreEvent): void;

@@ -15,6 +15,7 @@ export interface RouteSettings {
   name: string;
   /** `key` goes by the hash that a dequeue gives, which may be that of a header. */
   ordering: 'key' | 'partition' | 'none';
+  laneHeader?: string;
   /** Most calls running at once. */
   concurrency: number;
   /** It finds a limit of its own, up to `concurrency`. */

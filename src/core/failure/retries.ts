@@ -24,6 +24,8 @@ interface FailedRecord {
   failures: number;
   readonly firstStartedAtMs: number;
   readonly firstFailedAtMs: number;
+  /** When it first failed under an earlier owner, which had parked its key. */
+  readonly carriedFromMs: number | undefined;
   failedAtMs: number;
   /** How many records had finished when it last failed. */
   successesBefore: number;
@@ -90,7 +92,7 @@ export class Retries {
     return this.#failed.size > 0;
   }
 
-  failureOf(id: number): Readonly<Pick<FailedRecord, 'failure' | 'failures'>> | undefined {
+  failureOf(id: number): Readonly<Pick<FailedRecord, 'failure' | 'failures' | 'failedAtMs'>> | undefined {
     return this.#failed.get(id);
   }
 
@@ -124,8 +126,9 @@ export class Retries {
     if (active === this.#met) return;
     this.#met = active;
     for (const partition of active) {
-      if (!this.#leftBelow.has(partition))
-        this.#leftBelow.set(partition, partition.tracker.finishedRanges().at(-1)?.[1] ?? 0);
+      if (this.#leftBelow.has(partition)) continue;
+      const { position, finished } = partition.tracker.progress;
+      this.#leftBelow.set(partition, finished.at(-1)?.[1] ?? position);
     }
   }
 
@@ -137,6 +140,15 @@ export class Retries {
   failedTogether(ids: readonly number[], failure: Failure, startedAtMs: number): void {
     const jitter = this.#ports.random();
     ids.forEach((id, i) => this.#fail(id, failure, startedAtMs, i === 0, () => jitter));
+  }
+
+  /** Puts how a parked key's record has fared into the commit, for the next owner. */
+  carry(id: number): void {
+    const record = this.#failed.get(id);
+    if (!record) return;
+    const { parked } = record.owner.tracker;
+    const sinceMs = parked.failureOf(id)?.sinceMs ?? record.firstFailedAtMs + this.#wallOffsetMs;
+    parked.noteFailure(id, { attempts: this.#buffer.table.attemptsOf(id), sinceMs });
   }
 
   forget(id: number): void {
@@ -182,6 +194,10 @@ export class Retries {
     }
   }
 
+  get #wallOffsetMs(): number {
+    return this.#ports.wallMs() - this.#ports.nowMs();
+  }
+
   get #watching(): boolean {
     return this.#settings.outageDetection && !this.#outage.active;
   }
@@ -195,6 +211,7 @@ export class Retries {
     const permanent = failure.kind === 'permanent';
     if (this.#watching && !permanent && isSign) this.#addEvidence(record, startedAtMs);
     if (permanent || (failure.kind === 'error' && !this.#outage.active)) table.setAttempts(id, attempt);
+    if (record.owner.tracker.parked.records > 0) this.carry(id);
 
     const spent = maxAttempts !== undefined && (permanent || table.attemptsOf(id) >= maxAttempts);
     if (spent || giveUpAfterMs !== undefined) record.failure = this.#texts.keep(failure);
@@ -212,41 +229,56 @@ export class Retries {
     if (isSign) this.#ports.emit({ type: 'record-failed', topic, partition, offset, attempt, failure, retryInMs });
   }
 
-  #isOverdue({ firstFailedAtMs }: FailedRecord, nowMs: number): boolean {
-    return nowMs - firstFailedAtMs >= (this.#settings.giveUpAfterMs ?? Infinity);
+  #isOverdue({ firstFailedAtMs, carriedFromMs = firstFailedAtMs }: FailedRecord, nowMs: number): boolean {
+    return nowMs - carriedFromMs >= (this.#settings.giveUpAfterMs ?? Infinity);
   }
 
   /** The map is in the order of first failures. One that is running is given up when it fails again. */
   #giveUpOverdue(nowMs: number): void {
     for (const record of this.#failed.values()) {
       if (!this.#isOverdue(record, nowMs)) return;
-      if (!this.#actions.isAtRest(record.id)) continue;
-      this.#held.delete(record);
-      record.next = undefined;
-      this.#writeDeadLetter(record, 0);
+      this.#giveUpAtRest(record);
     }
+  }
+
+  #giveUpAtRest(record: FailedRecord): void {
+    if (this.#failed.get(record.id) !== record || !this.#actions.isAtRest(record.id)) return;
+    this.#held.delete(record);
+    record.next = undefined;
+    this.#writeDeadLetter(record, 0);
   }
 
   #note(id: number, failure: Failure, startedAtMs: number): FailedRecord {
     const nowMs = this.#ports.nowMs();
     const latest = { failure: withoutText(failure), failedAtMs: nowMs, successesBefore: this.#evidence.successes };
-    const owner = this.#buffer.ownerOf(id);
-    const record = this.#failed.get(id) ?? {
-      id,
-      owner,
-      failures: 0,
-      firstStartedAtMs: startedAtMs,
-      firstFailedAtMs: nowMs,
-      ...latest,
-    };
+    const record = this.#failed.get(id) ?? this.#firstFailure(id, startedAtMs, latest);
     this.#texts.release(record.failure);
     this.#failed.set(id, Object.assign(record, latest));
     record.failures++;
     return record;
   }
 
+  #firstFailure(
+    id: number,
+    firstStartedAtMs: number,
+    latest: Pick<FailedRecord, 'failure' | 'failedAtMs' | 'successesBefore'>,
+  ): FailedRecord {
+    const owner = this.#buffer.ownerOf(id);
+    const carried = owner.tracker.parked.failureOf(id);
+    const carriedFromMs = carried && Math.min(latest.failedAtMs, carried.sinceMs - this.#wallOffsetMs);
+    const times = { firstStartedAtMs, firstFailedAtMs: latest.failedAtMs, carriedFromMs };
+    const record: FailedRecord = { id, owner, failures: carried?.attempts ?? 0, ...times, ...latest };
+    const { giveUpAfterMs } = this.#settings;
+    // Its time runs out before that of the records ahead of it in the map.
+    if (carriedFromMs !== undefined && giveUpAfterMs !== undefined) {
+      this.#timers.at(carriedFromMs + giveUpAfterMs, () => this.#giveUpAtRest(record));
+    }
+    return record;
+  }
+
   /** A record that goes on failing while others start and finish is bad in itself. */
-  #mayBeInnocent({ failure, firstFailedAtMs }: FailedRecord): boolean {
+  #mayBeInnocent({ failure, firstFailedAtMs, carriedFromMs }: FailedRecord): boolean {
+    if (carriedFromMs !== undefined) return false;
     return failure.kind !== 'permanent' && this.#evidence.successesSince(firstFailedAtMs) < OUTAGE_LANES;
   }
 
@@ -267,7 +299,9 @@ export class Retries {
     this.#outage.begin(nowMs);
     this.#evidence.explained();
     for (const record of this.#failed.values()) {
-      if (this.#mayBeInnocent(record)) this.#buffer.table.setAttempts(record.id, 0);
+      if (!this.#mayBeInnocent(record)) continue;
+      this.#buffer.table.setAttempts(record.id, 0);
+      if (record.owner.tracker.parked.records > 0) this.carry(record.id);
     }
     this.#actions.outageBegan();
   }

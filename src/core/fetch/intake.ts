@@ -60,6 +60,11 @@ export class Intake {
     return fetcher;
   }
 
+  /** It has more in its log, and no room for it. */
+  isOutOfRoom(partition: Partition): boolean {
+    return partition.logEnd > partition.tracker.next && this.#budget.room(partition) === 0;
+  }
+
   /** Returns how many records it dequeued. `partitions` is a new list whenever it has changed. */
   poll(partitions: readonly Partition[], nowMs: number): number {
     if (partitions !== this.#active.partitions) {
@@ -104,6 +109,12 @@ export class Intake {
       return 0;
     }
     this.#keep(fetcher, dequeued);
+    const { rewrittenAt, parked } = partition.tracker;
+    // A parked key may have passed that place already.
+    if (rewrittenAt !== undefined && parked.size > 0) {
+      this.#listener.reset(partition, { kind: 'reset', message: 'the log was truncated', truncatedAt: rewrittenAt });
+      return count;
+    }
     fetcher.setReadable(!empty);
     if (count > 0) {
       fetcher.noteRecords(meanOf(this.#columns.sizes, count), nowMs);

@@ -3,7 +3,10 @@ import type { Partition } from '../group/index.js';
 
 const INTERVAL_MS = 2000;
 
-/** Asks where the logs end. Fetching does not tell that of a partition that is held or paused, or whose leader is silent. */
+/**
+ * Asks where the logs end. Fetching does not tell that of a partition that is held or paused, or whose leader is silent.
+ * While keys are parked it also asks where they start, because retention does not wait.
+ */
 export class LogWatch {
   /** When the first question was asked that no leader has answered since. */
   #silentSinceMs: number | undefined;
@@ -27,6 +30,7 @@ export class LogWatch {
     const due = active.filter((partition) => !this.#asked.has(partition));
     if (due.length === 0) return;
     this.#silentSinceMs ??= nowMs;
+    this.#askStarts(due.filter(({ tracker }) => tracker.parked.size > 0));
     for (const partition of due) this.#asked.set(partition, partition.tracker.next);
     this.#ports.kafka.offsets(due, 'end', (partitions, ends) =>
       partitions.forEach((partition, i) => {
@@ -38,6 +42,15 @@ export class LogWatch {
         partition.pastLogEnd = end.offset < position;
         partition.leaderEpoch = end.leaderEpoch;
         partition.sawLogEnd(end.offset, this.#ports.nowMs());
+      }),
+    );
+  }
+
+  #askStarts(due: readonly Partition[]): void {
+    if (due.length === 0) return;
+    this.#ports.kafka.offsets(due, 'start', (partitions, starts) =>
+      starts.forEach((start, i) => {
+        if (!(start instanceof Error)) partitions[i].logStart = start.offset;
       }),
     );
   }

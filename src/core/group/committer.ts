@@ -1,6 +1,7 @@
 import { backoffMs, type Commit, type CommitResult, type CoreSettings, type Ports } from '../common/index.js';
-import { encodeGapMap, padGapMap } from './gap-map.js';
+import { padGapMap } from './gap-map.js';
 import { MetadataLimit } from './metadata-limit.js';
+import { encodeProgress, topOf } from './parked-map.js';
 import type { Partition } from './partition.js';
 import type { TopicWatch } from './topic-watch.js';
 
@@ -187,11 +188,10 @@ export class Committer {
   }
 
   /** The offset and the gap map come from the same instant. The leader epoch speaks for all that the map covers. */
-  #commitOf({ topic, partition, tracker }: Partition): Commit {
-    const offset = tracker.commitPoint;
-    const finished = tracker.finishedRanges();
-    const metadata = encodeGapMap(offset, finished, this.limit.bytes);
-    const leaderEpoch = tracker.leaderEpochAt(finished.at(-1)?.[1] ?? offset);
+  #commitOf({ topic, partition, tracker, ordering }: Partition): Commit {
+    const { commitPoint: offset, progress } = tracker;
+    const metadata = encodeProgress(offset, progress, ordering, this.limit.bytes);
+    const leaderEpoch = tracker.leaderEpochAt(topOf(progress));
     return { topic, partition, offset, leaderEpoch, metadata };
   }
 

@@ -1,4 +1,4 @@
-/** The gap map's stored form. docs/formats.md is its specification; every version must stay readable. */
+/** The gap map's stored form, in version 1. docs/formats.md is its specification; every version must stay readable. */
 import { crc32 } from 'node:zlib';
 
 /** Offsets that have finished: from the first up to, but not including, the second. Ascending and disjoint. */
@@ -7,32 +7,41 @@ export type Range = readonly [from: number, to: number];
 /** The default of the broker's offset.metadata.max.bytes. */
 export const DEFAULT_METADATA_BYTES = 4096;
 
-const DIGITS = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_';
+export const DIGITS = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_';
 const FORM = /^(kl1:([0-9]{1,16}):([rb])([\w-]+)):([0-9a-f]{8})$/;
 /** All but the body, with the longest base. */
 const FRAME_BYTES = 'kl1::r:'.length + 16 + 8;
+/** With its colon. */
+const CHECKSUM_BYTES = 9;
 /** Kafka's protocol cannot carry a longer string. */
-const LONGEST_BYTES = 32_767;
+export const LONGEST_BYTES = 32_767;
 
 /** The empty string when nothing has finished. What does not fit in `limitBytes` is cut from the top. */
 export function encodeGapMap(base: number, finished: readonly Range[], limitBytes: number): string {
-  const room = limitBytes - FRAME_BYTES;
-  if (finished.length === 0 || room <= 0) return '';
+  const { body } = encodeRanges(base, finished, limitBytes - FRAME_BYTES);
+  return body.length > 1 ? withChecksum(`kl1:${base}:${body}`) : '';
+}
+
+/** The encoding's letter and up to `room` digits, and the end of the last range that they hold. */
+export function encodeRanges(base: number, finished: readonly Range[], room: number): { body: string; top: number } {
+  if (finished.length === 0 || room <= 0) return { body: 'r', top: base };
   const runs = encodeRuns(base, finished, room);
   const top = Math.min(finished[finished.length - 1][1], base + 6 * room);
   const bitsAreBetter = top > runs.top || (top === runs.top && top - base < 6 * (runs.body.length - 1));
-  const body = bitsAreBetter ? encodeBits(base, finished, top) : runs.body;
-  if (body === '') return '';
-  const text = `kl1:${base}:${bitsAreBetter ? 'b' : 'r'}${body}`;
-  return `${text}:${checksum(text)}`;
+  if (!bitsAreBetter) return { body: `r${runs.body}`, top: runs.top };
+  const lastEnd = finished.findLast(([from]) => from < top)?.[1] ?? base;
+  return { body: `b${encodeBits(base, finished, top)}`, top: Math.min(top, lastEnd) };
 }
 
-/** The same map at a length of `bytes`, or one less, to learn whether the broker takes that much. */
+export function decodeRanges(base: number, encoding: string, body: string): Range[] | undefined {
+  return encoding === 'r' ? decodeRuns(base, digitsOf(body)) : decodeBits(base, digitsOf(body));
+}
+
+/** The same map, of either version, at a length of `bytes` or one less, to learn whether the broker takes that much. */
 export function padGapMap(base: number, metadata: string, bytes: number): string {
-  const unpadded = FORM.exec(metadata)?.[1] ?? `kl1:${base}:b`;
+  const unpadded = metadata === '' ? `kl1:${base}:b` : metadata.slice(0, -CHECKSUM_BYTES);
   // Two zeros are twelve unfinished offsets as bits, and nothing as runs.
-  const text = unpadded + 'AA'.repeat(Math.max(0, bytes - unpadded.length - 9) >> 1);
-  return `${text}:${checksum(text)}`;
+  return withChecksum(unpadded + 'AA'.repeat(Math.max(0, bytes - unpadded.length - CHECKSUM_BYTES) >> 1));
 }
 
 /** The finished ranges, or why the metadata cannot be used. */
@@ -44,8 +53,7 @@ export function decodeGapMap(base: number, metadata: string): Range[] | { ignore
   const match = metadata.length <= LONGEST_BYTES ? FORM.exec(metadata) : null;
   if (!match || checksum(match[1]) !== match[5]) return { ignored: 'it is damaged' };
   if (Number(match[2]) !== base) return { ignored: `it was written for offset ${match[2]}` };
-  const digits = Array.from(match[4], (digit) => DIGITS.indexOf(digit));
-  return (match[3] === 'r' ? decodeRuns(base, digits) : decodeBits(base, digits)) ?? { ignored: 'it is damaged' };
+  return decodeRanges(base, match[3], match[4]) ?? { ignored: 'it is damaged' };
 }
 
 /** A map of up to this many offsets always fits. */
@@ -61,7 +69,15 @@ export function mostGaps(limitBytes: number, width: number): number {
   return Math.floor(room / (2 * digitsPerRun));
 }
 
-function checksum(text: string): string {
+export function withChecksum(text: string): string {
+  return `${text}:${checksum(text)}`;
+}
+
+export function digitsOf(text: string): number[] {
+  return Array.from(text, (digit) => DIGITS.indexOf(digit));
+}
+
+export function checksum(text: string): string {
   return crc32(text).toString(16).padStart(8, '0');
 }
 
@@ -77,7 +93,7 @@ function encodeRuns(base: number, finished: readonly Range[], room: number): { b
   return { body, top };
 }
 
-function encodeNumber(value: number): string {
+export function encodeNumber(value: number): string {
   return value < 32 ? DIGITS[value] : DIGITS[32 + (value % 32)] + encodeNumber(Math.floor(value / 32));
 }
 

@@ -1,6 +1,8 @@
 import { NONE } from '../../protocol/slab.js';
 import { grown, invariant } from '../common/index.js';
 import { mostGaps, widestGapMap, type Range } from './gap-map.js';
+import { ParkedKeys, type ParkedKey } from './parked-keys.js';
+import { parkedBytes, type Progress } from './parked-map.js';
 
 /** So that a broker with a tiny metadata limit costs repeats, not concurrency. */
 const LEAST_WINDOW_BYTES = 256;
@@ -22,10 +24,15 @@ export class OffsetLinks {
 }
 
 /**
- * One partition's unfinished records, as a list in offset order. Its head is the commit point. Records are admitted to
- * lanes from the front, and only an admitted record can finish, so every gap lies below the first one still waiting.
+ * One partition's unfinished records, as a list in offset order. Its head is the commit point, unless a parked key is
+ * further back. Records are admitted to lanes from the front, and only an admitted record can finish, so every gap lies
+ * below the first one still waiting.
  */
 export class OffsetTracker {
+  readonly parked = new ParkedKeys((id) => this.offsetOf(id));
+  /** Where the log turned out to differ from the one that an earlier owner's map was made of. */
+  rewrittenAt: number | undefined;
+
   readonly #links: OffsetLinks;
   /** What an earlier owner finished. It is carried forward until admission has passed it. */
   #inherited: readonly Range[] = [];
@@ -35,6 +42,7 @@ export class OffsetTracker {
   #inheritedAtAdmission = 0;
   #tail = NONE;
   #admitted = 0;
+  #version = 0;
   #lastCommitPoint: number | undefined;
   /** The leader epoch of the offsets below each mark. */
   #epochs: { below: number; leaderEpoch: number }[] = [];
@@ -48,8 +56,6 @@ export class OffsetTracker {
   next = -1;
   /** How many records have finished. */
   finishes = 0;
-  /** Changes whenever a commit would. */
-  version = 0;
 
   constructor(links: OffsetLinks) {
     this.#links = links;
@@ -60,15 +66,43 @@ export class OffsetTracker {
     this.#inherited = inherited;
     this.#inheritedEpoch = inherited.length > 0 && leaderEpoch >= 0 ? leaderEpoch : Infinity;
     this.#epochs = [{ below: offset, leaderEpoch }];
-    this.version++;
+    this.#version++;
   }
 
   get started(): boolean {
     return this.next >= 0;
   }
 
+  /** Changes whenever a commit would. */
+  get version(): number {
+    return this.#version + this.parked.version;
+  }
+
   get commitPoint(): number {
-    return this.#lastCommitPoint ?? (this.head === NONE ? this.next : this.#links.offset[this.head]);
+    return this.#lastCommitPoint ?? Math.min(this.position, this.parked.lowestOffset);
+  }
+
+  /** The commit point of the keys that are not parked. */
+  get position(): number {
+    return this.head === NONE ? this.next : this.#links.offset[this.head];
+  }
+
+  /** All that was delivered below this offset has been admitted. */
+  get edge(): number {
+    return this.waiting === NONE ? this.next : this.#links.offset[this.waiting];
+  }
+
+  /** The oldest unfinished record in memory, parked or not, or NONE. */
+  get oldest(): number {
+    let found = this.head;
+    for (const { oldest } of this.parked.all()) {
+      if (oldest !== undefined && (found === NONE || this.offsetOf(oldest) < this.offsetOf(found))) found = oldest;
+    }
+    return found;
+  }
+
+  get progress(): Progress {
+    return { position: this.position, finished: this.finishedRanges(), parked: this.parked.entries() };
   }
 
   /** Fixes the commit point. The ids of the unfinished records are about to pass to other partitions' records. */
@@ -83,6 +117,7 @@ export class OffsetTracker {
   sawEpoch(offset: number, leaderEpoch: number): void {
     if (leaderEpoch <= this.#inheritedEpoch || offset < this.next) return;
     this.#inheritedEpoch = Infinity;
+    if (this.#inherited.some(([, to]) => to > offset)) this.rewrittenAt = offset;
     this.#inherited = this.#inherited
       .filter(([from]) => from < offset)
       .map(([from, to]): Range => [from, Math.min(to, offset)]);
@@ -123,8 +158,8 @@ export class OffsetTracker {
     if (this.next === last.below) return;
     if (last.leaderEpoch === leaderEpoch) last.below = this.next;
     else this.#epochs.push({ below: this.next, leaderEpoch });
-    while (this.#epochs[0].below < this.commitPoint) this.#epochs.shift();
-    this.version++;
+    while (this.#epochs[0].below < this.position) this.#epochs.shift();
+    this.#version++;
   }
 
   /**
@@ -141,7 +176,7 @@ export class OffsetTracker {
   admissible(most: number, limitBytes: number): number {
     if (this.waiting === NONE) return 0;
     const { offset, next } = this.#links;
-    const bytes = Math.max(limitBytes, LEAST_WINDOW_BYTES);
+    const bytes = Math.max(limitBytes - this.parked.mapBytes, LEAST_WINDOW_BYTES);
     const base = offset[this.head];
     const inherited = this.#inheritedFrom(offset[this.waiting]);
     const inheritedTop = inherited > 0 ? this.#inherited[this.#inherited.length - 1][1] : base;
@@ -164,6 +199,12 @@ export class OffsetTracker {
   }
 
   finish(id: number): void {
+    if (this.parked.records === 0 || !this.parked.finish(id)) this.unlink(id);
+    this.finishes++;
+  }
+
+  /** Takes an admitted record off the list. The gap map then shows it as finished, unless its key is parked. */
+  unlink(id: number): void {
     const { previous, next } = this.#links;
     const before = previous[id];
     const after = next[id];
@@ -173,14 +214,30 @@ export class OffsetTracker {
     else previous[after] = before;
     this.#admitted--;
     this.unfinished--;
-    this.finishes++;
-    this.version++;
+    this.#version++;
+  }
+
+  /** Takes a record that the second reader has brought. */
+  addParked(key: ParkedKey, id: number, offset: number, charge: number): void {
+    if (id >= this.#links.offset.length) this.#links.reserve(id);
+    this.#links.offset[id] = offset;
+    this.parked.hold(key, id, charge);
+  }
+
+  /** Whether the gap map is still sure to fit, once so many keys are parked and their records are off the list. */
+  fitsWith(parkedKeys: number, isParked: (id: number) => boolean, limitBytes: number): boolean {
+    const bytes = limitBytes - parkedBytes(parkedKeys);
+    const staying = [...this.admittedIds()].filter((id) => !isParked(id));
+    const inherited = this.#inheritedFrom(this.edge);
+    const top = Math.max(this.edge, inherited > 0 ? this.#inherited[this.#inherited.length - 1][1] : 0);
+    const width = top - (staying.length > 0 ? this.offsetOf(staying[0]) : this.edge);
+    return width <= widestGapMap(bytes) || staying.length + inherited <= mostGaps(bytes, width);
   }
 
   /** What needs no run above the commit point. Offsets that were never delivered count as finished. */
   finishedRanges(): Range[] {
     const { offset, next } = this.#links;
-    const edge = this.waiting === NONE ? this.next : offset[this.waiting];
+    const { edge } = this;
     const ranges: [number, number][] = [];
     for (let id = this.head; id !== this.waiting; id = next[id]) {
       const to = next[id] === NONE ? edge : offset[next[id]];
@@ -194,15 +251,21 @@ export class OffsetTracker {
     return ranges;
   }
 
-  /** How many records below `logEnd` are really left to do, at most. */
+  /** How many records below `logEnd` are left to do, at most, but for those that parked keys have fallen behind by. */
   backlog(logEnd: number): number {
     let left = this.unfinished + Math.max(0, logEnd - this.next);
     for (const [from, to] of this.#inherited) left -= Math.max(0, Math.min(to, logEnd) - Math.max(from, this.next));
     return left;
   }
 
-  /** The unfinished records' ids, oldest first. */
+  /** Oldest first, and none of a parked key's. */
+  *admittedIds(): Generator<number> {
+    for (let id = this.head; id !== this.waiting; id = this.#links.next[id]) yield id;
+  }
+
+  /** The ids of the unfinished records in memory: those of parked keys, and then the list's, oldest first. */
   *ids(): Generator<number> {
+    yield* this.parked.ids();
     for (let id = this.head; id !== NONE; id = this.#links.next[id]) yield id;
   }
 
@@ -211,6 +274,8 @@ export class OffsetTracker {
     const { offset, previous, next } = this.#links;
     let count = 0;
     let last = NONE;
+    this.parked.audit();
+    for (const id of this.parked.ids()) check(id, true);
     for (let id = this.head; id !== NONE; last = id, id = next[id], count++) {
       invariant(previous[id] === last && (last === NONE || offset[last] < offset[id]), 'offsets are out of order', id);
       invariant((id === this.waiting) === (count === this.#admitted), 'records were not admitted in order', id);

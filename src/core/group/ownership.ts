@@ -31,6 +31,7 @@ export interface OwnershipParts {
   starter: Starter;
   /** The index of a topic's route, if it has one. */
   routeOf(topic: string): number | undefined;
+  orderingOf(route: number): string;
 }
 
 /** Follows the group's events, and takes each partition through assigning, active, draining and gone. */
@@ -277,9 +278,11 @@ export class Ownership {
   }
 
   #adopt(refs: readonly PartitionRef[]): Partition[] {
-    const fresh = refs.map(
-      (ref) => new Partition(ref, ++this.#epochs, this.#links, this.statsOf(ref.topic), this.#parts.routeOf(ref.topic)),
-    );
+    const fresh = refs.map((ref) => {
+      const route = this.#parts.routeOf(ref.topic) ?? 0;
+      const ordering = this.#parts.orderingOf(route);
+      return new Partition(ref, ++this.#epochs, this.#links, this.statsOf(ref.topic), route, ordering);
+    });
     for (const partition of fresh) this.#byId.set(partition.id, partition);
     this.#refresh();
     return fresh;

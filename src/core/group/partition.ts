@@ -24,6 +24,8 @@ export class Partition implements PartitionRef, Assignment {
   readonly stats: TopicStats;
   /** Its topic's route, by index. */
   readonly route: number;
+  /** What its records' hashes are made of, as in KEYLANE_ORDERING. */
+  readonly ordering: string;
 
   /** Written by `moveTo`. */
   state: PartitionState = 'assigning';
@@ -33,6 +35,8 @@ export class Partition implements PartitionRef, Assignment {
   /** Written by LogWatch, when its leader was last asked: the log ended below our position, and that leader's epoch. */
   pastLogEnd = false;
   leaderEpoch = -1;
+  /** Written by LogWatch, while keys are parked: where the log begins. */
+  logStart: number | undefined;
   /** Written by Starter: where this assignment began, negative until it has, and what it waits for until then. */
   startOffset = -1;
   startProblem: string | undefined;
@@ -54,7 +58,7 @@ export class Partition implements PartitionRef, Assignment {
   /** Written by Scheduler, when a drain ends or the partition is lost. From then on a record's end changes nothing. */
   sealed = false;
 
-  constructor(ref: PartitionRef, epoch: number, links: OffsetLinks, stats: TopicStats, route = 0) {
+  constructor(ref: PartitionRef, epoch: number, links: OffsetLinks, stats: TopicStats, route = 0, ordering = 'key') {
     this.topic = ref.topic;
     this.partition = ref.partition;
     this.id = ref.id;
@@ -62,6 +66,7 @@ export class Partition implements PartitionRef, Assignment {
     this.tracker = new OffsetTracker(links);
     this.stats = stats;
     this.route = route;
+    this.ordering = ordering;
   }
 
   /** How much a drain has to wait for. */

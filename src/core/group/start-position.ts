@@ -1,5 +1,6 @@
 import type { Commit, CoreSettings, LogBound } from '../common/index.js';
-import { decodeGapMap, type Range } from './gap-map.js';
+import type { Range } from './gap-map.js';
+import { decodeProgress, topOf, type ParkedEntry } from './parked-map.js';
 
 export const RECREATED = 'the topic was deleted and created again';
 
@@ -13,9 +14,11 @@ export interface Log {
 }
 
 export interface StartPosition {
+  /** Where the first reader starts. Parked keys can lie below it. */
   offset: number;
   leaderEpoch: number;
-  finished: Range[];
+  finished: readonly Range[];
+  parked?: readonly ParkedEntry[];
   /** Why it is not where the commit or the hook said. */
   reset?: string;
   /** Why the commit's metadata was not used. */
@@ -28,26 +31,30 @@ export function chooseStart(
   fromHook: number | undefined,
   log: Log,
   policy: CoreSettings['offsetReset'],
+  ordering = 'key',
 ): StartPosition | Error {
   const wanted = fromHook === undefined ? commit : { offset: fromHook, leaderEpoch: -1, metadata: '' };
   if (!wanted) return byPolicy(log, policy, undefined);
-  const { offset, leaderEpoch, metadata } = wanted;
-  const map = decodeGapMap(offset, metadata);
-  let finished = Array.isArray(map) ? map : [];
-  let ignored = Array.isArray(map) ? undefined : map.ignored;
-  if ((finished.at(-1)?.[1] ?? 0) > log.end) {
-    finished = [];
-    ignored = 'it reaches beyond the end of the log';
+  const { leaderEpoch } = wanted;
+  let map = decodeProgress(wanted.offset, wanted.metadata, ordering);
+  if ('position' in map && topOf(map) > Math.max(log.end, wanted.offset)) {
+    map = { ignored: 'it reaches beyond the end of the log' };
   }
+  const ignored = 'ignored' in map ? map.ignored : undefined;
+  const { position: offset, ...known } = 'position' in map ? map : { position: wanted.offset, finished: [], parked: [] };
+  const parked = known.parked.length > 0 ? known.parked : undefined;
+  let { finished } = known;
   // A newer leader with a shorter log has truncated it. Its answer to the fetcher says where, which no policy can know.
   const truncated = leaderEpoch >= 0 && log.leaderEpoch > leaderEpoch;
-  if (offset >= log.start && (offset <= log.end || truncated)) return { offset, leaderEpoch, finished, ignored };
+  if (offset >= log.start && (offset <= log.end || truncated)) return { offset, leaderEpoch, finished, parked, ignored };
   if (offset > log.end) return byPolicy(log, policy, `offset ${offset} is beyond the end of the log, ${log.end}`);
   const start = byPolicy(log, policy, `the log was trimmed past offset ${offset}, and now starts at ${log.start}`);
   if (start instanceof Error) return start;
   // Trimming leaves the rest of the log as it was, so what finished there still has.
   finished = finished.filter(([, to]) => to > start.offset);
-  return finished.length > 0 ? { ...start, leaderEpoch, finished } : start;
+  if (finished.length === 0) return start;
+  const left = parked?.map((key) => (key.offset < start.offset ? { hash: key.hash, offset: start.offset } : key));
+  return { ...start, leaderEpoch, finished, parked: left };
 }
 
 /** A broker that has been deposed, and does not know it yet, gives the end that the log had then. */

@@ -10,6 +10,7 @@ import {
   type Timers,
 } from '../common/index.js';
 import type { Committer } from './committer.js';
+import { topOf } from './parked-map.js';
 import type { Partition } from './partition.js';
 import {
   afterReset,
@@ -84,13 +85,13 @@ export class Starter {
       const start =
         fromHook === undefined && this.#topics.isNew(partition, topicId, commit)
           ? afterReset({ reason: RECREATED, to: 'start' }, log.start, log, offsetReset)
-          : chooseStart(commit, fromHook, log, offsetReset);
+          : chooseStart(commit, fromHook, log, offsetReset, partition.ordering);
       if (!this.#begin(partition, start, from, log, topicId)) return;
-      if (start.offset === commit?.offset && (start.ignored ?? start.reset ?? fromHook) === undefined) {
+      if (partition.startOffset === commit?.offset && (start.ignored ?? start.reset ?? fromHook) === undefined) {
         this.#committer.foundCommitted(partition);
       }
       // "Latest" moves. Unless it is committed first, a crash would skip the records that arrive meanwhile.
-      if (offsetReset === 'latest' && start.offset !== from) this.#anchor(partition, ready);
+      if (offsetReset === 'latest' && partition.startOffset !== from) this.#anchor(partition, ready);
       else ready(partition);
     };
     // Route by route, so that one handler's onAssigned holds up no other's partitions.
@@ -139,8 +140,10 @@ export class Starter {
     if (ignored) this.#ports.emit({ type: 'gap-map-ignored', topic, partition, offset, reason: ignored });
     owner.startProblem = undefined;
     owner.sawLogEnd(log.end, this.#ports.nowMs());
-    owner.startOffset = offset;
-    owner.tracker.start(offset, start.leaderEpoch, start.finished);
+    const { finished, parked = [] } = start;
+    owner.tracker.start(offset, start.leaderEpoch, finished);
+    owner.tracker.parked.inherit(parked, topOf({ position: offset, finished }), this.#ports.nowMs());
+    owner.startOffset = owner.tracker.commitPoint;
     this.#topics.started(owner, topicId);
     return true;
   }

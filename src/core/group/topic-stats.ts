@@ -12,6 +12,8 @@ export class TopicStats {
   deadLettered = 0;
   finishedEarlier = 0;
   retries = 0;
+  /** Records that the second reader has gone through, kept or not. */
+  reread = 0;
   /** Attempts by duration: one count for each bound, and one for the rest. */
   readonly durations = new Float64Array(BOUNDS_MS.length + 1);
   durationSumMs = 0;

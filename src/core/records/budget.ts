@@ -34,22 +34,30 @@ export class Budget {
     this.#mostBytes = Math.max(2 * this.#reservedBytes, this.#limitBytes / 8);
     this.#leftBytes = this.#limitBytes - usedBytes;
     this.#commonLeftBytes = this.#limitBytes / 2;
-    for (const { bytes } of partitions) this.#commonLeftBytes -= Math.max(0, bytes - this.#reservedBytes);
+    for (const partition of partitions) {
+      this.#commonLeftBytes -= partition.bytes - Math.min(ownBytes(partition), this.#reservedBytes);
+    }
   }
 
   /**
    * What a partition may dequeue now: 0 until it is worth a call. A dequeue takes at least one record, so that one larger
    * than the whole buffer passes too.
    */
-  room({ bytes }: Partition): number {
+  room(partition: Partition): number {
+    const bytes = ownBytes(partition);
     const common = Math.min(this.#mostBytes - bytes, this.#commonLeftBytes);
     const room = Math.min(this.#leftBytes, Math.max(this.#reservedBytes - bytes, common));
     return room >= this.#reservedBytes / 4 || (bytes === 0 && room > 0) ? room : 0;
   }
 
   /** The partition has just grown by `addedBytes`. */
-  spend({ bytes }: Partition, addedBytes: number): void {
+  spend(partition: Partition, addedBytes: number): void {
     this.#leftBytes -= addedBytes;
-    this.#commonLeftBytes -= Math.min(addedBytes, Math.max(0, bytes - this.#reservedBytes));
+    this.#commonLeftBytes -= Math.min(addedBytes, Math.max(0, ownBytes(partition) - this.#reservedBytes));
   }
+}
+
+/** Parked keys' records come out of the common part, so that they never hold their own partition. */
+function ownBytes({ bytes, tracker }: Partition): number {
+  return bytes - tracker.parked.bytes;
 }

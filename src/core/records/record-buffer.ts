@@ -1,7 +1,7 @@
 import { MOST_ROUTES } from '../../protocol/messages.js';
 import type { RecordColumns } from '../../protocol/record-columns.js';
 import { grown, invariant, type KafkaPort } from '../common/index.js';
-import type { Partition } from '../group/index.js';
+import type { ParkedKey, Partition } from '../group/index.js';
 import { RecordState, RecordTable } from './record-table.js';
 
 /** A record's row in the tables, here and in the addon. */
@@ -66,6 +66,31 @@ export class RecordBuffer {
     this.bytes += bytes;
   }
 
+  /** Takes the record at this place of the second reader's columns. */
+  takeParked(partition: Partition, key: ParkedKey, columns: RecordColumns, place: number): number {
+    const id = columns.ids[place];
+    const charge = chargeFor(columns.sizes[place]);
+    while (this.#owners.length <= id) this.#owners.push(partition);
+    this.#owners[id] = partition;
+    this.table.add(id, columns.timestamps[place], key.hash, charge);
+    partition.tracker.addParked(key, id, columns.offsets[place], charge);
+    this.table.setAttempts(id, partition.tracker.parked.failureOf(id)?.attempts ?? 0);
+    partition.bytes += charge;
+    this.routeBytes[partition.route] += charge;
+    this.bytes += charge;
+    this.records++;
+    return id;
+  }
+
+  /** Frees a record that has just been admitted, if its key is parked and will read it again. */
+  passOver(id: number): boolean {
+    const { tracker } = this.#owners[id];
+    if (!tracker.parked.passesOver(this.table.hashOf(id), tracker.offsetOf(id))) return false;
+    tracker.unlink(id);
+    this.release(id);
+    return true;
+  }
+
   /** Lets the commit point pass the record, and frees it. */
   finish(id: number): void {
     this.#owners[id].tracker.finish(id);
@@ -120,6 +145,10 @@ export class RecordBuffer {
       bytes += table.chargeOf(id);
       if (state === RecordState.InThread) inThreads++;
     });
+    const { parked } = partition.tracker;
+    for (const id of parked.size > 0 ? partition.tracker.admittedIds() : []) {
+      invariant(parked.get(table.hashOf(id))?.behind !== true, 'a record has overtaken its parked key', id);
+    }
     const counted = bytes === partition.bytes && inThreads === partition.recordsInThreads;
     invariant(counted, "a partition's records are miscounted", partition.id);
   }

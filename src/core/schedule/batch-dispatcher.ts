@@ -102,6 +102,12 @@ export class BatchDispatcher extends Dispatcher {
     super.recallAll(queue);
   }
 
+  override shorten(lane: number, keep: number): number[] {
+    const removed = super.shorten(lane, keep);
+    if (removed.length > 0) this.#parts.retain((id) => this.#buffer.table.stateOf(id) !== RecordState.Retired);
+    return removed;
+  }
+
   override withdraw(partitions: readonly Partition[]): void {
     const stays = (id: number): boolean => this.#buffer.ownerOf(id).state === 'active';
     for (const queue of this.queues) this.#recallBatches(queue, (ids) => !ids.every(stays));
@@ -152,7 +158,7 @@ export class BatchDispatcher extends Dispatcher {
       idle = left === 0 ? idle + 1 : 0;
       for (; left > 0; left--) {
         const lane = this.admit(partition);
-        if (lanes.stateOf(lane) === LaneState.Loose) lanes.makeReady(lane);
+        if (lane !== NONE && lanes.stateOf(lane) === LaneState.Loose) lanes.makeReady(lane);
       }
     }
   }

@@ -66,7 +66,10 @@ export class BatchParts {
 
   retain(keep: (id: number) => boolean): void {
     this.#waiting = this.#waiting.map((ids) => ids.filter(keep)).filter((ids) => ids.length > 0);
-    for (const id of this.#following.keys()) if (!keep(id)) this.#following.delete(id);
+    for (const [id, ids] of this.#following) {
+      if (keep(id)) this.#following.set(id, ids.filter(keep));
+      else this.#following.delete(id);
+    }
   }
 
   /** Gives up the search, and returns the first record of each lane that waited. */

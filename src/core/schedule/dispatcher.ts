@@ -240,6 +240,19 @@ export class Dispatcher {
     }
   }
 
+  /** Takes all but a lane's first `keep` records out of it, as far as they have not started. Returns them. */
+  shorten(lane: number, keep: number): number[] {
+    if (this.#sendsAhead && this.lanes.sentOf(lane) > keep && this.recall(lane)) this.resume(lane);
+    return this.lanes.shorten(lane, keep);
+  }
+
+  /** Puts a parked key's next record in its lane. */
+  admitParked(id: number, partition: Partition): void {
+    const lane = this.#append(id, partition);
+    if (this.lanes.stateOf(lane) === LaneState.Loose) this.lanes.makeReady(lane);
+    else this.sendAhead(lane);
+  }
+
   /** Takes partitions' records out of their lanes, but for those that have started. */
   withdraw(partitions: readonly Partition[]): void {
     const { lanes } = this;
@@ -272,12 +285,14 @@ export class Dispatcher {
     return partitions[this.#turn];
   }
 
-  /** Puts a partition's next record in its lane, and returns the lane. A new one is Loose, unless it has to wait. */
+  /**
+   * Puts a partition's next record in its lane, and returns the lane. A new one is Loose, unless it has to wait. It
+   * returns NONE for a record that its parked key will read again.
+   */
   protected admit(partition: Partition): number {
-    const id = partition.tracker.admit();
-    const lane = this.lanes.append(id, partition.id, this.#keyOf(id));
-    if (this.limits && this.lanes.stateOf(lane) === LaneState.Loose) this.#holdForKey(lane);
-    return lane;
+    const { tracker } = partition;
+    const id = tracker.admit();
+    return tracker.parked.size > 0 && this.#buffer.passOver(id) ? NONE : this.#append(id, partition);
   }
 
   protected keyDueAtMs(id: number): number {
@@ -309,6 +324,12 @@ export class Dispatcher {
     queue.lanes += lanes - 1;
   }
 
+  #append(id: number, partition: Partition): number {
+    const lane = this.lanes.append(id, partition.id, this.#keyOf(id));
+    if (this.limits && this.lanes.stateOf(lane) === LaneState.Loose) this.#holdForKey(lane);
+    return lane;
+  }
+
   #room(): number {
     return this.limits ? this.limits.room(this.queues) : Infinity;
   }
@@ -337,6 +358,7 @@ export class Dispatcher {
     let admitted = 0;
     for (; admitted < most && queue.wantsLanes; admitted++) {
       const lane = this.admit(partition);
+      if (lane === NONE) continue;
       if (this.lanes.stateOf(lane) === LaneState.Loose) this.place(lane, queue);
       else this.sendAhead(lane);
     }
@@ -348,7 +370,7 @@ export class Dispatcher {
       const partition = this.nextTurn(partitions);
       while (partition.tracker.admissible(1, metadataBytes) > 0) {
         const lane = this.admit(partition);
-        if (this.lanes.stateOf(lane) === LaneState.Loose) return lane;
+        if (lane !== NONE && this.lanes.stateOf(lane) === LaneState.Loose) return lane;
       }
     }
     return NONE;

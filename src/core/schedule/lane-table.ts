@@ -95,6 +95,11 @@ export class LaneTable {
     return this.#sent[lane] < Math.min(this.#depth[lane], this.#allowance[lane]);
   }
 
+  /** NONE when the key has no lane. */
+  find(scope: number, key: number): number {
+    return this.#index.find(scope, key);
+  }
+
   /** Adds a record to its key's lane in the partition `scope`, and returns the lane. A new lane is Loose. */
   append(id: number, scope: number, key: number): number {
     if (id >= this.#next.length) this.#growRecords();
@@ -200,6 +205,20 @@ export class LaneTable {
     if (sent === 0) return this.#remove(lane);
     this.#tail[lane] = this.#lastSent[lane];
     this.#next[this.#lastSent[lane]] = NONE;
+  }
+
+  /** Removes all but its first records, and returns them. It keeps at least one, and those that a thread has. */
+  shorten(lane: number, keep: number): number[] {
+    const kept = Math.min(this.#depth[lane], Math.max(1, keep, this.#sent[lane]));
+    let last = this.#head[lane];
+    for (let place = 1; place < kept; place++) last = this.#next[last];
+    const removed: number[] = [];
+    for (let id = this.#next[last]; id !== NONE; id = this.#next[id]) removed.push(id);
+    for (const id of removed) this.#records.moveTo(id, RecordState.Retired);
+    this.#next[last] = NONE;
+    this.#tail[lane] = last;
+    this.#depth[lane] = kept;
+    return removed;
   }
 
   pruneReady(): void {

@@ -1,0 +1,155 @@
+import { createRecordColumns, type RecordColumns } from '../../protocol/record-columns.js';
+import { NONE } from '../../protocol/slab.js';
+import { nameOf } from '../common/index.js';
+import type { Partition } from '../group/index.js';
+import { halfOf } from '../records/index.js';
+import { CatchUp } from './catch-up.js';
+import { Laggards } from './laggards.js';
+import type { ParkingParts } from './parts.js';
+import type { Pass } from './pass.js';
+
+const LOOK_INTERVAL_MS = 50;
+const READ_RECORDS = 4096;
+/** Each pass has a prefetch of its own. */
+const MOST_PASSES = 4;
+/** Of the memory for dequeued records: what keys that catch up may hold, and what all parked keys may. */
+const CATCH_UP_SHARE = 1 / 4;
+const PARKED_SHARE = 1 / 2;
+
+/** Parks one route's keys that hold up their partitions, and has them catch up from the log. */
+export class Parking {
+  /** When it next has something to do without news from outside. */
+  dueAtMs = Infinity;
+
+  readonly #parts: ParkingParts;
+  readonly #laggards: Laggards;
+  readonly #limitBytes: number;
+  /** The partitions that have parked keys. Those whose turn is next come first. */
+  readonly #catchUps = new Map<Partition, CatchUp>();
+  #columns: RecordColumns | undefined;
+  #met: readonly Partition[] = [];
+  #lookAtMs = 0;
+  /** How many partitions had keys that wanted records. */
+  #sharers = 1;
+
+  constructor(parts: ParkingParts) {
+    this.#parts = parts;
+    this.#laggards = new Laggards(parts);
+    this.#limitBytes = halfOf(parts.route.bufferBytes);
+  }
+
+  passOf(partition: Partition): Readonly<Pass> | undefined {
+    return this.#catchUps.get(partition)?.pass;
+  }
+
+  /** Comes between the last finish and a commit: a key that has caught up may have gone on among the others. */
+  prune(): void {
+    for (const [owner, { pass }] of this.#catchUps) {
+      const { topic, partition, tracker, state } = owner;
+      const keys = state === 'gone' ? 0 : tracker.parked.prune(tracker.edge);
+      if (keys > 0) this.#parts.ports.emit({ type: 'keys-caught-up', topic, partition, keys });
+      if (state !== 'active' || tracker.parked.size === 0) pass.stop();
+      if (state === 'gone' || tracker.parked.size === 0) this.#catchUps.delete(owner);
+    }
+  }
+
+  /** Follows a dispatch. Returns whether it has changed what could run. */
+  tick(active: readonly Partition[], metadataBytes: number, nowMs: number): boolean {
+    this.dueAtMs = Infinity;
+    if (this.#parts.route.ordering !== 'key') return false;
+    if (active !== this.#met) {
+      this.#met = active;
+      for (const partition of active) if (partition.tracker.parked.size > 0) this.#catchUpOf(partition);
+    }
+    const before = this.#parts.buffer.records;
+    const parked = nowMs >= this.#lookAtMs && this.#look(active, metadataBytes, nowMs);
+    if (this.#catchUps.size === 0) return false;
+
+    const own = [...this.#catchUps].filter(([{ state }]) => state === 'active');
+    for (const [partition] of own) this.#passOverWaiting(partition, metadataBytes);
+    if (this.#catchUp(own) || parked) this.dueAtMs = nowMs;
+    return parked || this.#parts.buffer.records !== before;
+  }
+
+  #look(active: readonly Partition[], metadataBytes: number, nowMs: number): boolean {
+    this.#lookAtMs = nowMs + LOOK_INTERVAL_MS;
+    const finishes = active.reduce((sum, { tracker }) => sum + tracker.finishes, 0);
+    let any = false;
+    for (const partition of active) {
+      if (partition.state !== 'active') continue;
+      this.#checkRetention(partition);
+      const keys = this.#laggards.look(partition, metadataBytes, finishes, this.#spareBytes);
+      for (const key of keys) this.#catchUpOf(partition).rest(key);
+      any ||= keys.length > 0;
+    }
+    return any;
+  }
+
+  get #spareBytes(): number {
+    let bytes = PARKED_SHARE * this.#limitBytes;
+    for (const { tracker } of this.#catchUps.keys()) bytes -= tracker.parked.bytes;
+    return bytes;
+  }
+
+  #checkRetention(owner: Partition): void {
+    const { topic, partition, tracker, logStart = 0 } = owner;
+    if (tracker.parked.size === 0) return;
+    const lost = tracker.parked.all().filter((key) => key.behind && key.readFrom < logStart);
+    if (lost.length === 0) return;
+    const { ports, lossIsFatal } = this.#parts;
+    const from = Math.min(...lost.map(({ readFrom }) => readFrom));
+    if (lossIsFatal) {
+      const message = `${nameOf(owner)} has a parked key at offset ${from}, and its log now starts at ${logStart}. KAFKA_AUTO_OFFSET_RESET=error forbids going on without those records: use earliest or latest`;
+      return ports.emit({ type: 'fatal', message });
+    }
+    for (const key of lost) tracker.parked.skipTo(key, logStart);
+    ports.emit({ type: 'parked-records-deleted', topic, partition, keys: lost.length, from, to: logStart });
+  }
+
+  /** The dispatcher admits records only for a free thread, and in an outage hardly any. */
+  #passOverWaiting({ tracker }: Partition, metadataBytes: number): void {
+    const { buffer } = this.#parts;
+    while (
+      tracker.waiting !== NONE &&
+      tracker.parked.get(buffer.table.hashOf(tracker.waiting))?.behind &&
+      tracker.admissible(1, metadataBytes) > 0
+    ) {
+      buffer.passOver(tracker.admit());
+    }
+  }
+
+  /** Returns whether more records are ready. */
+  #catchUp(own: readonly [Partition, CatchUp][]): boolean {
+    const { buffer, route } = this.#parts;
+    const shareBytes = (CATCH_UP_SHARE * this.#limitBytes) / this.#sharers;
+    for (const [, catchUp] of own) catchUp.look(shareBytes);
+    this.#sharers = Math.max(1, own.filter(([, { wanted }]) => wanted).length);
+
+    let passes = own.filter(([, { pass }]) => pass.position !== undefined).length;
+    let more = false;
+    for (const [partition, catchUp] of own) {
+      const { pass } = catchUp;
+      const roomBytes = Math.min(catchUp.roomBytes(shareBytes), this.#limitBytes - buffer.routeBytes[route.index]);
+      const reading = pass.position !== undefined;
+      if (!reading && catchUp.wanted && (passes >= MOST_PASSES || roomBytes <= 0)) continue;
+      if (reading && roomBytes <= 0 && this.#sharers > MOST_PASSES) {
+        pass.stop();
+        this.#catchUps.delete(partition);
+        this.#catchUps.set(partition, catchUp);
+      } else if (partition.state === 'active') {
+        more = catchUp.read(roomBytes) || more;
+      }
+      passes += Number(pass.position !== undefined) - Number(reading);
+    }
+    return more;
+  }
+
+  #catchUpOf(partition: Partition): CatchUp {
+    let catchUp = this.#catchUps.get(partition);
+    if (!catchUp) {
+      catchUp = new CatchUp(this.#parts, partition, (this.#columns ??= createRecordColumns(READ_RECORDS)));
+      this.#catchUps.set(partition, catchUp);
+    }
+    return catchUp;
+  }
+}

@@ -1,0 +1,126 @@
+import type { RecordColumns } from '../../protocol/record-columns.js';
+import type { ParkedKey, Partition } from '../group/index.js';
+import { chargeFor } from '../records/index.js';
+import type { ParkingParts } from './parts.js';
+
+const ERROR_BACKOFF_MS = 1000;
+/** A reader that brings nothing is started again. That wait doubles, so that a fetch that is merely slow gets through. */
+const FIRST_SILENCE_MS = 5000;
+const LONGEST_SILENCE_MS = 60_000;
+const SMALLEST_RECORD_BYTES = 32;
+
+/** The second reader's way through one partition. It serves every key that it has not passed yet. */
+export class Pass {
+  /** All from where it started up to here has been read. Undefined while it does not read. */
+  position: number | undefined;
+  /** After an error it does not start before this. */
+  notBeforeMs = 0;
+  /** Since when it has been asked for records and has brought none, and why, if that is known. */
+  silentSinceMs: number | undefined;
+  problem: string | undefined;
+
+  readonly #parts: ParkingParts;
+  readonly #partition: Partition;
+  readonly #columns: RecordColumns;
+  #recordBytes = SMALLEST_RECORD_BYTES;
+  #heardAtMs = 0;
+  #silences = 0;
+
+  constructor(parts: ParkingParts, partition: Partition, columns: RecordColumns) {
+    this.#parts = parts;
+    this.#partition = partition;
+    this.#columns = columns;
+  }
+
+  start(offset: number): void {
+    const { ports, dispatcher } = this.#parts;
+    const { topic, partition } = this.#partition;
+    this.stop();
+    ports.secondReader.start(this.#partition, offset);
+    ports.emit({ type: 'rereading', topic, partition, offset });
+    this.position = offset;
+    this.#heardAtMs = dispatcher.nowMs;
+  }
+
+  stop(): void {
+    if (this.position !== undefined) this.#parts.ports.secondReader.stop(this.#partition);
+    this.position = undefined;
+  }
+
+  /** Nobody waits for it. */
+  rest(): void {
+    this.silentSinceMs = undefined;
+    this.#heardAtMs = this.#parts.dispatcher.nowMs;
+  }
+
+  /**
+   * Gives `riders` their next records, and returns whether more are ready. None may be behind its position. A key for
+   * which `took` says false leaves the riders.
+   */
+  read(riders: Map<number, ParkedKey>, roomBytes: number, took: (key: ParkedKey, id: number) => boolean): boolean {
+    const { ports, buffer, dispatcher, listener } = this.#parts;
+    const partition = this.#partition;
+    const columns = this.#columns;
+    const maxBytes = Math.ceil((roomBytes * this.#recordBytes) / chargeFor(this.#recordBytes));
+    const { count, empty, position, topicId, error } = ports.secondReader.dequeue(partition, maxBytes, columns);
+    if (!listener.isSameTopic(partition, topicId)) {
+      ports.kafka.release(columns.ids.subarray(0, count));
+      this.#fail('it has read another topic of the same name');
+      return false;
+    }
+    let unwanted = 0;
+    let bytes = 0;
+    for (let place = 0; place < count; place++) {
+      const key = riders.get(columns.hashes[place]);
+      const offset = columns.offsets[place];
+      bytes += columns.sizes[place];
+      if (!key || offset < key.readFrom || offset >= key.readUntil) {
+        columns.ids[unwanted++] = columns.ids[place];
+        continue;
+      }
+      const id = buffer.takeParked(partition, key, columns, place);
+      dispatcher.admitParked(id, partition);
+      if (!took(key, id)) riders.delete(key.hash);
+    }
+    if (unwanted > 0) ports.kafka.release(columns.ids.subarray(0, unwanted));
+    if (count > 0) this.#recordBytes = bytes / count;
+    partition.stats.reread += count;
+
+    this.#advance(Math.max(position?.offset ?? 0, count > 0 ? columns.offsets[count - 1] + 1 : 0), riders);
+    if (error) {
+      this.#fail(error.message);
+      const { topic } = partition;
+      // Retention and truncation put it out of range, and both are reported by what finds them.
+      if (error.kind !== 'reset')
+        ports.emit({ type: 'fetch-error', topic, partition: partition.partition, offset: lowest(riders), error });
+    }
+    return !empty && !error;
+  }
+
+  #advance(offset: number, riders: ReadonlyMap<number, ParkedKey>): void {
+    const { nowMs } = this.#parts.dispatcher;
+    if (this.position !== undefined && offset > this.position) {
+      this.position = offset;
+      for (const key of riders.values()) this.#partition.tracker.parked.skipTo(key, offset);
+      this.problem = undefined;
+      this.#silences = 0;
+      return this.rest();
+    }
+    this.silentSinceMs ??= nowMs;
+    if (nowMs - this.#heardAtMs < Math.min(LONGEST_SILENCE_MS, FIRST_SILENCE_MS * 2 ** this.#silences)) return;
+    this.#silences++;
+    this.stop();
+  }
+
+  #fail(problem: string): void {
+    const { nowMs } = this.#parts.dispatcher;
+    this.stop();
+    this.problem = problem;
+    this.silentSinceMs ??= nowMs;
+    this.notBeforeMs = nowMs + ERROR_BACKOFF_MS;
+  }
+}
+
+export function lowest(keys: ReadonlyMap<number, ParkedKey> | readonly ParkedKey[]): number {
+  return Math.min(...[...keys.values()].map(({ readFrom }) => readFrom));
+}

@@ -1,0 +1,98 @@
+import type { Dequeued, PartitionRef, SecondReaderPort } from '../core/common/index.js';
+import type { RecordColumns } from '../protocol/record-columns.js';
+import { addon, type NativeClient } from './addon.js';
+import { dequeuedOf } from './answers.js';
+import { diagnose, KafkaError } from './errors.js';
+import type { ClientListener } from './listener.js';
+import { Metadata } from './metadata.js';
+import { Requests } from './requests.js';
+
+const OWN_PROPERTIES = {
+  'enable.auto.commit': 'false',
+  'enable.auto.offset.store': 'false',
+  'auto.offset.reset': 'error',
+  'allow.auto.create.topics': 'false',
+};
+
+export interface SecondReaderParts {
+  /** The consumer's. */
+  properties: Record<string, string>;
+  consumer: NativeClient;
+  laneHeaderOf(topic: string): string | undefined;
+  listener(): (ClientListener & { wake(): void }) | undefined;
+}
+
+interface Connection {
+  client: NativeClient;
+  requests: Requests;
+  metadata: Metadata;
+}
+
+/** The client that reads parked keys' records again. A worker that parks nothing never opens it. */
+export class SecondReader implements SecondReaderPort {
+  readonly #parts: SecondReaderParts;
+  /** By partition id: the topics being read, and why a partition could not be. */
+  readonly #topics = new Map<number, string>();
+  readonly #refusals = new Map<number, string>();
+  #connection: Connection | undefined;
+
+  constructor(parts: SecondReaderParts) {
+    this.#parts = parts;
+  }
+
+  start({ id, topic, partition }: PartitionRef, offset: number): void {
+    try {
+      const { client, metadata } = (this.#connection ??= this.#connect());
+      client.open(id, topic, partition);
+      this.#topics.set(id, topic);
+      const code = client.startReading(id, offset);
+      if (code) throw new KafkaError(code);
+      // That is how it learns of a topic that was made again, or a broker that is gone.
+      metadata.topicIds([topic], () => undefined);
+    } catch (error) {
+      // A certificate's file may have gone since the start.
+      this.#refusals.set(id, (error as Error).message);
+    }
+  }
+
+  stop({ id }: PartitionRef): void {
+    this.#refusals.delete(id);
+    if (this.#topics.delete(id)) this.#connection?.client.close(id);
+  }
+
+  dequeue({ id, topic }: PartitionRef, maxBytes: number, into: RecordColumns): Dequeued {
+    const message = this.#refusals.get(id);
+    if (message !== undefined || !this.#connection) {
+      return { count: 0, empty: true, error: { kind: 'other', message: `the second reader cannot start: ${message}` } };
+    }
+    return dequeuedOf(this.#connection.client.dequeue(id, maxBytes, into, this.#parts.laneHeaderOf(topic)));
+  }
+
+  poll(): void {
+    if (!this.#connection) return;
+    const { client, requests } = this.#connection;
+    const listener = this.#parts.listener();
+    for (const event of client.poll()) {
+      if (event.type === 'reply') requests.deliver(event.id, event);
+      else if (event.type === 'log') listener?.log(event.level, event.facility, event.message);
+      else if (event.type === 'error' && this.#topics.size > 0) listener?.problem(diagnose(event));
+    }
+  }
+
+  close(): void {
+    this.#connection?.metadata.close();
+    this.#connection?.client.detach();
+    this.#connection = undefined;
+  }
+
+  #connect(): Connection {
+    const { properties, consumer } = this.#parts;
+    const shared = Object.entries(properties).filter(([name]) => !name.startsWith('group.'));
+    const wake = (): void => this.#parts.listener()?.wake();
+    const client = new addon.Client(wake, { ...Object.fromEntries(shared), ...OWN_PROPERTIES }, consumer);
+    const requests = new Requests(client);
+    const metadata = new Metadata(client, requests);
+    metadata.keepFresh(() => [...this.#topics.values()]);
+    return { client, requests, metadata };
+  }
+}
