@@ -42,6 +42,9 @@ const HEADINGS: Record<Metric, string> = {
   repeatsSkipped: 'Repeats skipped',
   largestWindow: 'Largest 5 s window',
   smallestWindow: 'Smallest 5 s window',
+  parkedKeys: 'Parked keys',
+  logReads: 'More reads of the log',
+  catchUpMiB: 'Peak MiB, catching up',
 };
 
 const rowsOf = (...loads: Load['kind'][]): Section['rows'] => ROWS.filter(({ load }) => loads.includes(load.kind));

@@ -28,6 +28,11 @@ export interface Figures {
   /** Records started in a window of the rate limit's scenario. */
   largestWindow?: number;
   smallestWindow?: number;
+  parkedKeys?: number;
+  /** What the second reader went through, over the length of the log. */
+  logReads?: number;
+  /** The peak, once the parked keys have caught up too. */
+  catchUpMiB?: number;
 }
 
 export type Metric = keyof Figures;

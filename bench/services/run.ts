@@ -8,8 +8,9 @@ import { Database } from './database.js';
 import { seedFeed, type Feed } from './feed.js';
 import { measureKills } from './kills.js';
 import { measureLatency } from './latency.js';
+import { measureParking, seedMixed } from './parking.js';
 import { measureRate } from './rate.js';
-import { AUTO, autoRow, BAD, fixedRow, fixedSettingsFor, type ServiceName } from './scenarios.js';
+import { AUTO, autoRow, BAD, fixedRow, fixedSettingsFor, PARKING, type ServiceName } from './scenarios.js';
 import { measureSink, type Sink } from './sink.js';
 
 const BACKLOG: TopicShape = { ...SMALL, name: 'paced' };
@@ -42,6 +43,7 @@ export async function* runServices(rig: Rig, plan: ServicePlan, versions: Record
     await rig.topics.seed(BACKLOG, Math.ceil(BACKLOG_PER_PARTITION * Math.max(0.5, scale)));
   if (wants(plan, 'rate')) yield once(rig, 'rate', () => measureRate(rig, BACKLOG, scale));
   if (wants(plan, 'auto')) yield* concurrencyRuns(rig, scale);
+  if (wants(plan, 'parking')) yield* parkingRounds(rig, plan);
 }
 
 function wants({ services }: ServicePlan, ...names: ServiceName[]): boolean {
@@ -75,4 +77,19 @@ async function* concurrencyRuns(rig: Rig, scale: number): AsyncGenerator<Run> {
   }
   const phases = measureAuto(rig, BACKLOG, scale);
   for (const phase of AUTO.capacities.keys()) yield once(rig, autoRow(phase), async () => (await phases)[phase]);
+}
+
+async function* parkingRounds(rig: Rig, { scale, rounds, warmUp }: ServicePlan): AsyncGenerator<Run> {
+  const [healthy, stuck] = [PARKING.healthy, PARKING.stuck].map((records) => Math.round(records * scale));
+  const log = await seedMixed(rig, 'mixed', healthy, stuck);
+  const run = (down: boolean, round: number): Promise<Run> =>
+    record(rig, { row: down ? 'parking' : 'unparked', contender: 'keylane', round }, () =>
+      measureParking(rig, log, down),
+    );
+  if (warmUp) await run(false, 0);
+  for (let round = 1; round <= rounds; round++) {
+    for (const down of round % 2 === 1 ? [false, true] : [true, false]) yield run(down, round);
+  }
+  const long = await seedMixed(rig, 'mixed-long', healthy, PARKING.times * stuck);
+  yield once(rig, 'parking-10x', () => measureParking(rig, long, true));
 }

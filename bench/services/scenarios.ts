@@ -1,7 +1,7 @@
 /** The service scenarios: their sizes at a scale of 1, and how their figures are laid out. */
 import type { Section } from '../report.js';
 
-export const SERVICES = ['cdc', 'idempotent', 'bad', 'kills', 'latency', 'rate', 'auto'] as const;
+export const SERVICES = ['cdc', 'idempotent', 'bad', 'kills', 'latency', 'rate', 'auto', 'parking'] as const;
 export type ServiceName = (typeof SERVICES)[number];
 
 export const CDC = { records: 300_000, partitions: 12, recordsPerKey: 5, connections: 12 };
@@ -10,6 +10,7 @@ export const KILLS = 20;
 export const LATENCY = { perSecond: 5, seconds: 40, batchWaitMs: 10 };
 export const RATE = { perSecond: 1000, members: 3, windowSeconds: 5, calmSeconds: 10 };
 export const AUTO = { capacities: [50, 400, 50], serviceMs: 100, phaseSeconds: 30, windowSeconds: 5 };
+export const PARKING = { healthy: 1e6, stuck: 1e6, healthyKeys: 10_000, stuckKeys: 100, valueBytes: 100, times: 10 };
 
 /** Fewer than the capacity leave it idle. A few more hide the consumer's own delay, and many more only queue. */
 export function fixedSettingsFor(capacity: number): number[] {
@@ -64,5 +65,15 @@ export const SECTIONS: Section[] = [
       ),
     ],
     metrics: ['recordsPerSecond', 'latencyMeanMs', 'latencyP99Ms', 'seconds'],
+  },
+  {
+    title: 'Parking',
+    note: 'Speed is that of the healthy keys. Seconds are from the recovery until all has run, backoffs included. The larger backlog runs once.',
+    rows: [
+      { name: 'unparked', title: 'Nothing stuck' },
+      { name: 'parking', title: `${PARKING.stuckKeys} keys stuck` },
+      { name: 'parking-10x', title: `${PARKING.times} × that backlog` },
+    ],
+    metrics: ['recordsPerSecond', 'peakMiB', 'parkedKeys', 'logReads', 'catchUpMiB', 'seconds', 'records'],
   },
 ];

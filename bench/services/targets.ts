@@ -44,6 +44,7 @@ export function judgeServices(summaries: readonly Summary[], services: readonly 
 
   const wrongLetters = spread('bad', 'wrongDeadLetters')?.max ?? NaN;
   const window = (100 * median('rate', 'largestWindow')) / (RATE.perSecond * RATE.windowSeconds);
+  const memoryGrowth = (100 * median('parking-10x', 'catchUpMiB')) / median('parking', 'catchUpMiB');
   const targets: Record<ServiceName, Verdict[]> = {
     cdc: [
       verdict('cdc', 'Speed against KafkaJS eachBatch', speed('cdc') / speed('cdc', 'kafkajs'), 'at least', 1.2, '×'),
@@ -75,6 +76,13 @@ export function judgeServices(summaries: readonly Summary[], services: readonly 
       verdict('rate', 'Mean against the limit', (100 * speed('rate')) / RATE.perSecond, 'at least', 90, '%'),
     ],
     auto: AUTO.capacities.flatMap(follows),
+    parking: [
+      verdict('parking', 'Speed against nothing stuck', (100 * speed('parking')) / speed('unparked'), 'at least', 80, '%'),
+      verdict('parking', 'Peak memory (the buffer plus 250 MB)', median('parking', 'catchUpMiB'), 'at most', 366, 'MiB'),
+      verdict('parking', 'More reads of the log', spread('parking', 'logReads')?.max ?? NaN, 'at most', 2, '×'),
+      verdict('parking-10x', 'Peak memory against the smaller backlog', memoryGrowth, 'at most', 120, '%'),
+      verdict('parking-10x', 'More reads of the log', median('parking-10x', 'logReads'), 'at most', 2, '×'),
+    ],
   };
   return [...new Set(services)].flatMap((name) => targets[name]);
 }

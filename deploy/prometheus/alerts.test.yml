@@ -169,3 +169,28 @@ tests:
       - { expr: *firing, eval_time: 3m, exp_samples: [{ labels: '{alertname="KeylaneHandlerStalled"}', value: 1 }] }
       - { expr: *firing, eval_time: 4m, exp_samples: [] }
       - { expr: *firing, eval_time: 5m, exp_samples: [{ labels: '{alertname="KeylaneHandlerStalled"}', value: 1 }] }
+
+  - name: a parked key fires at half of the retention, and again when records have been deleted
+    interval: 1m
+    input_series:
+      - { series: 'keylane_parked_retention_ratio{job="keylane",topic="t",partition="0"}', values: '0.4 0.6 stale' }
+      - { series: 'keylane_parked_losses_total{job="keylane",topic="t"}', values: '0 0 0 1' }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 0m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: [{ labels: '{alertname="KeylaneParkedNearRetention"}', value: 1 }]
+      - expr: *firing
+        eval_time: 3m
+        exp_samples: [{ labels: '{alertname="KeylaneParkedRecordsDeleted"}', value: 1 }]
+
+  - name: a log whose start closes in on a parked key fires hours ahead, and one that stands still does not
+    interval: 10m
+    input_series:
+      - series: 'keylane_parked_headroom_records{job="keylane",topic="t",partition="0"}'
+        values: '9000x40 9000-150x50'
+    promql_expr_test:
+      - { expr: *firing, eval_time: 400m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 720m
+        exp_samples: [{ labels: '{alertname="KeylaneParkedNearRetention"}', value: 1 }]

@@ -38,6 +38,24 @@ groups:
         annotations:
           summary: 'The oldest unfinished record of {{ $labels.topic }}:{{ $labels.partition }} is over 5 minutes old.'
 
+      # The second part is for retention by size, and for a worker that may not read its topic's settings.
+      - alert: KeylaneParkedNearRetention
+        expr: |
+          max by (job, topic, partition) (keylane_parked_retention_ratio) > 0.5
+          or max by (job, topic, partition) (
+            predict_linear(keylane_parked_headroom_records[6h], 6 * 3600) < 0
+            and keylane_parked_headroom_records < keylane_parked_headroom_records offset 30m
+          )
+        labels: { severity: critical }
+        annotations:
+          summary: 'Retention is nearing the records of a parked key in {{ $labels.topic }}:{{ $labels.partition }}.'
+
+      - alert: KeylaneParkedRecordsDeleted
+        expr: sum by (job, topic) (increase(keylane_parked_losses_total[15m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: 'Retention has deleted records of {{ $labels.topic }} that a parked key had yet to run.'
+
       # A main thread that is blocked answers no scrape, so a long interval shows only afterwards, in the histogram.
       - alert: KeylanePollIntervalNearLimit
         expr: |

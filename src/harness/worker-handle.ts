@@ -55,9 +55,9 @@ export class WorkerHandle {
   status: number | string | undefined;
   readonly #child: ChildProcess;
 
-  constructor(env: Env, options: { nodeArgs?: string[]; cwd?: string } = {}) {
+  constructor(env: Env, options: { nodeArgs?: string[]; cwd?: string; program?: string } = {}) {
     const inherited = Object.entries(process.env).filter(([name]) => !/^(KAFKA|KEYLANE)_/.test(name));
-    const child = spawn(process.execPath, [...(options.nodeArgs ?? []), PROGRAM, 'run'], {
+    const child = spawn(process.execPath, [...(options.nodeArgs ?? []), options.program ?? PROGRAM, 'run'], {
       cwd: options.cwd,
       env: { ...Object.fromEntries(inherited), KEYLANE_HTTP_ADDRESS: '127.0.0.1:0', ...env },
       stdio: ['ignore', 'pipe', 'pipe'],

@@ -43,7 +43,7 @@ dd { margin: 0; font-size: 22px; font-weight: 600; }
 #tables td { border-top: 1px solid var(--line); }
 #tables .number { text-align: right; }
 #tables section:first-child td:last-child { color: var(--bad); }
-#tables section:last-child td:last-child { white-space: normal; }
+#tables section:not(:first-child) td:last-child { white-space: normal; }
 .uplot { position: relative; }
 .u-legend { position: absolute; top: -28px; right: 0; font-size: 12px; background: var(--card); visibility: hidden; }
 #plots:hover .u-legend { visibility: visible; }

@@ -121,3 +121,19 @@ test('a webhook that is never taken is given up by time, and its tenant goes on'
   expect(await dead('webhooks')).toEqual(['first']);
   await until('the next webhook', () => bodies('acme', 200).includes('second'));
 });
+
+test('a tenant that is down is parked, however many of its webhooks wait, and gets them in order afterwards', async () => {
+  let down = true;
+  const answer = (path) => (path === 'down' && down ? [503, { 'retry-after': '1' }] : [200]);
+  const { worker, produce, bodies } = await service(['down', 'up'], answer, { KEYLANE_BUFFER_BYTES: '1MiB' });
+  const numbers = Array.from({ length: 5000 }, (_, i) => `${i}`);
+  await produce('webhooks', [
+    ...numbers.map((value) => ({ value, headers: { tenant: 'down' } })),
+    { value: 'last', headers: { tenant: 'up' } },
+  ]);
+  await until('the tenant behind them', () => bodies('up', 200).length === 1);
+  expect((await worker.scrape()).sum('keylane_parked_keys')).toBe(1);
+  down = false;
+  await until('the tenant to go on', () => bodies('down', 200).length >= 30);
+  expect(bodies('down', 200).slice(0, 30)).toEqual(numbers.slice(0, 30));
+});

@@ -6,7 +6,7 @@ import { historyNowMs } from '../../src/harness/history.js';
 import { Random } from '../sim/random.js';
 import { BROKER_IDS, OFFSETS_TOPIC } from '../support/brokers.js';
 import { topicLedBy, useBrokers } from '../support/cluster.js';
-import { brief } from '../support/ownership.js';
+import { SMALL } from '../support/parking.js';
 import { noFaults, scenario, SESSION_MS, until } from '../support/scenario.js';
 
 const SEED = Number(process.env.SOAK_SEED ?? 1);
@@ -16,6 +16,15 @@ const LEADERS = [1, 2, 3, 1, 2, 3];
 const PER_SECOND = 200;
 const BROKER_SESSION_MS = 6000;
 const RECOVERY_MS = SESSION_MS + 15_000;
+
+/** So many keys have a third of the traffic, and each sticks and recovers at random. */
+const HOT_KEYS = 3;
+
+/** A hot key's records fail until its gate is open. */
+const handle = ({ key }, _, { sleep, isOpen }) => {
+  if (`${key}`.startsWith('hot') && !isOpen(`${key}`)) throw new Error('its endpoint is down');
+  return `${key}`.startsWith('hot') ? undefined : sleep(20 * Math.random());
+};
 
 const cluster = useBrokers({ 'broker.session.timeout.ms': BROKER_SESSION_MS, 'broker.heartbeat.interval.ms': 1000 });
 
@@ -31,8 +40,8 @@ class Group {
   }
 
   start() {
-    const env = { KAFKA_AUTO_OFFSET_RESET: this.policy, KEYLANE_COMMIT_INTERVAL: '1s' };
-    this.members.push(this.s.worker({ handle: brief, env }));
+    const env = { ...SMALL, KAFKA_AUTO_OFFSET_RESET: this.policy, KEYLANE_COMMIT_INTERVAL: '1s' };
+    this.members.push(this.s.worker({ handle, env }));
   }
 
   stop(index, signal) {
@@ -66,9 +75,11 @@ function steadyTraffic({ cluster: client, topic }) {
   const traffic = { sent: 0, unanswered: 0 };
   const timer = setInterval(() => {
     for (let i = 0; i < PER_SECOND / 20; i++) {
-      const key = Buffer.from(`k${traffic.sent++ % 500}`);
+      const sent = traffic.sent++;
+      const hot = sent % 3 === 0;
+      const key = Buffer.from(hot ? `hot${(sent / 3) % HOT_KEYS}` : `k${sent % 500}`);
       traffic.unanswered++;
-      client.send({ topic, key, value: key, headerBlock: Buffer.alloc(0) }, () => traffic.unanswered--);
+      client.send({ topic, key, value: hot ? Buffer.alloc(500) : key, headerBlock: Buffer.alloc(0) }, () => traffic.unanswered--);
     }
   }, 50);
   onTestFinished(() => clearInterval(timer));
@@ -116,7 +127,15 @@ test(`nothing is lost or reordered through ${FAULTS} faults, and every partition
     return kinds[kind](argument);
   };
 
+  const stuck = new Set(Array.from({ length: HOT_KEYS }, (_, i) => `hot${i}`));
+  const toggle = (key) => {
+    const recovers = stuck.delete(key);
+    if (!recovers) stuck.add(key);
+    inEach(({ s }) => (recovers ? s.open(key) : s.shut(key)));
+  };
+
   while (faults < FAULTS) {
+    for (let i = 0; i < HOT_KEYS; i++) if (random.chance(0.4)) toggle(`hot${i}`);
     const kind = random.pick(Object.keys(brokerFaults));
     // The coordinator matters most, and by itself would come to rest on a broker that is left alone.
     const id = random.chance(0.4) ? await brokers.coordinator() : random.pick(BROKER_IDS);
@@ -141,6 +160,7 @@ test(`nothing is lost or reordered through ${FAULTS} faults, and every partition
     await brokers.untilInSync();
   }
   await stopTraffic();
+  for (const key of [...stuck]) toggle(key);
 
   console.log(`Seed ${SEED}:`, counts);
   const expected = wholeLogs(first.partitions, await first.ends());
@@ -148,10 +168,12 @@ test(`nothing is lost or reordered through ${FAULTS} faults, and every partition
     await s.caughtUp();
     const found = checkHistory(s.history.read(), expected);
     const statuses = await Promise.all(stopped.map(({ exited }) => exited));
+    const parkings = s.workers.flatMap((worker) => worker.events('keys-parked')).length;
     recoveriesMs.sort((a, b) => a - b);
     console.log(name, {
       records: expected.reduce((sum, { offsets }) => sum + offsets.length, 0),
       ...Object.fromEntries(Object.entries(found).map(([kind, { length }]) => [kind, length])),
+      parkings,
       medianRecoveryMs: Math.round(recoveriesMs[recoveriesMs.length >> 1]),
       longestRecoveryMs: Math.round(recoveriesMs.at(-1)),
       cleanStops: `${statuses.filter((status) => status === 0).length} of ${statuses.length}`,
@@ -159,6 +181,7 @@ test(`nothing is lost or reordered through ${FAULTS} faults, and every partition
     const firstFew = Object.fromEntries(Object.entries(found).map(([kind, list]) => [kind, list.slice(0, 10)]));
     // A kill repeats records, and a member that was thrown out may still be running one.
     expect.soft({ ...firstFew, repeated: [], overlappingAcrossMembers: [] }, name).toEqual(noFaults());
+    expect.soft(parkings, name).toBeGreaterThan(0);
     expect.soft(recoveriesMs.at(-1), name).toBeLessThanOrEqual(RECOVERY_MS);
     expect.soft(statuses.filter((status) => status !== 0 && status !== 1)).toEqual([]);
     expect.soft(s.workers.flatMap((worker) => worker.events('offset-reset'))).toEqual([]);

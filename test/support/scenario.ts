@@ -78,6 +78,14 @@ class Scenario {
     this.partitions = partitionsOf(this.topic, total);
   }
 
+  /** Deletes the first partition's records below this offset, as retention would. */
+  trim(offset, topic = this.topic) {
+    const file = join(this.dir, `trim-${topic}.json`);
+    writeFileSync(file, JSON.stringify({ version: 1, partitions: [{ topic, partition: 0, offset }] }));
+    const args = ['--bootstrap-server', this.servers, '--offset-json-file', file];
+    return runTool('org.apache.kafka.tools.DeleteRecordsCommand', args);
+  }
+
   shortenSession() {
     const entity = ['--entity-type', 'groups', '--entity-name', this.group];
     const config = ['--alter', '--add-config', `consumer.session.timeout.ms=${SESSION_MS}`];
@@ -104,7 +112,7 @@ class Scenario {
    * Starts a real worker. `handle`, `setup` and the hooks are copied into it as text, and get handler-tools.mjs as one
    * more argument. Pass values to them in `args`.
    */
-  worker({ env = {}, args = {}, nodeArgs, cwd, ...parts } = {}) {
+  worker({ env = {}, args = {}, nodeArgs, cwd, program, ...parts } = {}) {
     const name = `m${this.workers.length}`;
     const file = join(this.dir, `${name}.mjs`);
     const source = Object.entries(parts).map(([part, code]) => `${part}: ${code}`);
@@ -122,7 +130,7 @@ class Scenario {
         ...recorderEnv(this.history, name),
         ...env,
       },
-      { nodeArgs, cwd },
+      { nodeArgs, cwd, program },
     );
     worker.name = name;
     void worker.exited.then(() => this.#closed || this.history.append({ type: 'died', member: name }));

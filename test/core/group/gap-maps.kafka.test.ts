@@ -85,7 +85,7 @@ test('metadata that cannot be trusted gets one warning, and a replay from the pl
   const cases = [
     ['{"written":"elsewhere"}', 'another client wrote it'],
     [good.slice(0, -3), 'it is damaged'],
-    [good.replace('kl1', 'kl2'), 'format version 2'],
+    [good.replace('kl1', 'kl3'), 'format version 3'],
     [`kl1:5:b${'_'.repeat(4080)}:00000000`, 'it is damaged'],
     [encodeGapMap(4, [[6, 15]], 4096), 'written for offset 4'],
     [encodeGapMap(5, [[6, 2 ** 50]], 4096), 'beyond the end of the log'],

@@ -1,5 +1,3 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { runTool } from '../../../scripts/lib/broker.mjs';
 import { Cluster } from '../../../src/kafka/cluster.js';
@@ -22,13 +20,6 @@ import { noFaults, scenario, until } from '../../support/scenario.js';
 const NOT_LEADER_OR_FOLLOWER = 6;
 const only = (s, offsets) => [{ ...s.partitions[0], offsets }];
 const lastAssignment = (s) => s.history.read().findLastIndex(({ type }) => type === 'assigned');
-
-function trim(s, offset, topic = s.topic) {
-  const file = join(s.dir, `trim-${topic}.json`);
-  writeFileSync(file, JSON.stringify({ version: 1, partitions: [{ topic, partition: 0, offset }] }));
-  const args = ['--bootstrap-server', s.servers, '--offset-json-file', file];
-  return runTool('org.apache.kafka.tools.DeleteRecordsCommand', args);
-}
 
 /** Leaves a commit at offset 10, whose gap map covers all else up to 100 but the multiples of 10. */
 async function leaveGaps(s) {
@@ -56,7 +47,7 @@ test("an operator's reset discards the gap map, even when it names the same offs
 test('a log that was trimmed past the commit is reported, and what is left of the gaps runs', async () => {
   const s = await scenario();
   await leaveGaps(s);
-  await trim(s, 55);
+  await s.trim(55);
 
   const worker = s.worker();
   await s.caughtUp();
@@ -73,7 +64,7 @@ test.each(['cooperative', 'consumer'])('a log trimmed under a paused member make
     handle: (_record, _, { gate }) => gate('release'),
   });
   await reaches(worker, 'keylane_paused_partitions', (paused) => paused === 1);
-  await trim(s, 4000);
+  await s.trim(4000);
   s.open('release');
 
   await s.caughtUp();
@@ -153,7 +144,7 @@ test('a reset is not stranded behind another partition that cannot start', async
   // Its last fetch must have been answered, or the first of these records would be in that answer.
   await until('its fetches to end', () => proxy.unanswered() === 0);
   await fill(20);
-  await Promise.all([s.topic, other].map((topic) => trim(s, 20, topic)));
+  await Promise.all([s.topic, other].map((topic) => s.trim(20, topic)));
   proxy.onResponse = (api, frame) => api === API.listOffsets && failPartition(frame, other, NOT_LEADER_OR_FOLLOWER);
   worker.signal('SIGCONT');
 

@@ -58,11 +58,11 @@ test('a thread that computes does not sit on records that an idle thread could s
   expect(await s.faults()).toEqual(noFaults());
 });
 
-test('a stuck key with 100,000 records behind it holds only its own partition', async () => {
+test('a stuck lane with 100,000 records behind it holds only its own partition', async () => {
   const s = await scenario({ partitions: 3 });
   await s.produce(100_001, { make: () => ({ partition: 0, key: 'stuck' }) });
   const worker = s.worker({
-    env: { KEYLANE_BUFFER_BYTES: '8MiB' },
+    env: { KEYLANE_BUFFER_BYTES: '8MiB', KEYLANE_ORDERING: 'partition' },
     handle: ({ partition }, _, { gate }) => partition === 0 && gate('go'),
   });
   await until('its partition to be held', async () => (await worker.scrape()).sum('keylane_paused_partitions') === 1);

@@ -1,0 +1,145 @@
+import { expect, test } from 'vitest';
+import { logged, PROTOCOL_ENV, range, reaches } from '../../support/ownership.js';
+import { hashOf, keyAt, mixedFaults, produceMixed, SMALL, sticking } from '../../support/parking.js';
+import { untilFinished, untilParked } from '../../support/parking.js';
+import { readTopic } from '../../support/read-topic.js';
+import { noFaults, PROTOCOLS, scenario, until } from '../../support/scenario.js';
+import { explained } from '../../support/status.js';
+
+test('stuck keys are parked, the others stay current, and all catch up in two reads of the log', async () => {
+  const s = await scenario();
+  await produceMixed(s, 60_000, 100);
+  const worker = s.worker({ env: { KEYLANE_RETRY_BACKOFF_MAX: '3s', KEYLANE_WORKERS: '2' }, handle: sticking });
+  await untilFinished(s, 30_000);
+  await reaches(worker, 'keylane_backlog_records', (backlog) => backlog < 600);
+  const { offset, parked } = await untilParked(s, 100);
+  expect(offset).toBe(0);
+  expect(parked).toMatchObject(range(0, 100).map((key) => ({ hash: hashOf(`stuck-${key}`), offset: 2 * key })));
+  const scrape = await worker.scrape();
+  expect(scrape.sum('keylane_parked_keys')).toBe(100);
+  expect(scrape.sum('keylane_buffered_records')).toBe(100);
+  expect(scrape.sum('keylane_backlog_records')).toBe(0);
+  expect(scrape.sum('keylane_lag_records')).toBe(60_000);
+  const status = await explained(worker, 'parked_keys');
+  expect(status.partitions[0].parkedKeys[1]).toMatchObject({ offset: 2, reason: 'failing', errorClass: 'Error' });
+  expect(JSON.stringify(status)).not.toContain('stuck-');
+
+  s.open('heal');
+  await produceMixed(s, 2000, 100, 60_000);
+  await s.caughtUp();
+  expect((await worker.scrape()).sum('keylane_reread_records_total')).toBeLessThanOrEqual(2 * 62_000);
+  await reaches(worker, 'keylane_parked_keys', (keys) => keys === 0);
+  expect((await s.commits())[0].metadata).toBe('');
+  expect(await mixedFaults(s, 100)).toEqual(noFaults());
+});
+
+test.each(PROTOCOLS)('parked keys and their attempts pass from member to member (%s)', async (protocol) => {
+  const s = await scenario();
+  await produceMixed(s, 6000, 3);
+  const start = () => s.worker({ env: { ...SMALL, ...PROTOCOL_ENV[protocol] }, handle: sticking });
+  const first = start();
+  await untilFinished(s, 3000);
+  const before = await untilParked(s, 3, ({ parked }) => parked.every(({ failure }) => failure?.attempts >= 2));
+  const second = start();
+  expect(await first.stop()).toBe(0);
+
+  await produceMixed(s, 1000, 3, 6000);
+  await untilFinished(s, 3500);
+  await until('the next owner to try', () => s.events('fail', { member: second.name, offset: 0 }).length > 0);
+  const attempts = s.events('start', { offset: 0 }).map(({ attempt }) => attempt);
+  expect(attempts.slice(-2)[1]).toBeGreaterThan(2);
+  expect(attempts.slice(-3)).toEqual(range(attempts.at(-1) - 2, attempts.at(-1) + 1));
+  const after = await untilParked(s, 3, ({ position }) => position === 7000);
+  expect(after.parked.map(({ failure }) => failure.sinceMs)).toEqual(before.parked.map(({ failure }) => failure.sinceMs));
+
+  s.open('heal');
+  await s.caughtUp();
+  expect(await mixedFaults(s, 3)).toEqual(noFaults());
+});
+
+test('after a kill in the midst of catching up, only what ran since the last commit repeats', async () => {
+  const s = await scenario();
+  await produceMixed(s, 8000, 2);
+  const handle = async ({ key, offset }, _, { gate }) => {
+    if (key.toString().startsWith('stuck')) await gate(offset < 4000 ? 'heal' : 'rest');
+  };
+  const env = { ...SMALL, KAFKA_GROUP_INSTANCE_ID: 'one' };
+  const first = s.worker({ env, handle });
+  await untilFinished(s, 4000);
+  s.open('heal');
+  await untilParked(s, 2, ({ parked, position }) => parked[0].offset === 4000 && position === 8000);
+  await first.stop('SIGKILL');
+  s.open('rest');
+  s.worker({ env, handle });
+  await s.caughtUp();
+  expect(await mixedFaults(s, 2)).toEqual(noFaults());
+});
+
+test('a key that has recovered does not wait for one that is held by its rate', async () => {
+  const s = await scenario();
+  await produceMixed(s, 8000, 2);
+  const handle = ({ key }, _, { isOpen, sleep }) => {
+    if (`${key}` === 'stuck-0' && !isOpen('fast')) return sleep(200);
+    if (`${key}` === 'stuck-1' && !isOpen('heal')) throw new Error('its endpoint is down');
+  };
+  s.worker({ env: SMALL, handle });
+  await untilParked(s, 2, ({ position }) => position === 8000);
+  s.open('heal');
+  await until('the recovered key to catch up', () => s.events('finish', { key: 'stuck-1' }).length === 2000);
+  expect(s.events('finish', { key: 'stuck-0' }).length).toBeLessThan(500);
+  s.open('fast');
+  await s.caughtUp();
+  expect(await mixedFaults(s, 2)).toEqual(noFaults());
+});
+
+test("giveUpAfter counts from a parked key's first failure, under whichever member", async () => {
+  const s = await scenario();
+  const dead = await s.createTopic(`${s.topic}-dead`);
+  await produceMixed(s, 4000, 1);
+  const handle = ({ offset }, _, { RetryLaterError }) => {
+    if (offset === 0) throw new RetryLaterError('not yet', { delayMs: 600_000 });
+  };
+  const env = { ...SMALL, KEYLANE_DEAD_LETTER_TOPIC: dead };
+  const first = s.worker({ env, handle });
+  const { parked } = await untilParked(s, 1);
+  await until('the failure to be 3 s old', () => Date.now() - parked[0].failure.sinceMs >= 3000);
+  expect(await first.stop()).toBe(0);
+  const second = s.worker({ env: { ...env, KEYLANE_GIVE_UP_AFTER: '3s' }, handle });
+  await s.caughtUp();
+  // With its time already up, it is given no retry.
+  expect(second.events('record-failed').map(({ retryInMs }) => retryInMs)).toEqual([undefined]);
+  expect((await readTopic(s, dead)).length).toBe(1);
+  expect(s.events('finish')).toHaveLength(3999);
+});
+
+test('after a change of ordering, the next owner replays from the commit point', async () => {
+  const s = await scenario();
+  const make = (i) => ({ key: keyAt(i, 1), headers: { tenant: keyAt(i, 1) } });
+  await s.produce(4000, { make });
+  const first = s.worker({ env: { ...SMALL, KEYLANE_ORDERING: 'header:tenant' }, handle: sticking });
+  await untilParked(s, 1, ({ position }) => position === 4000);
+  expect(await first.stop()).toBe(0);
+  const second = s.worker();
+  await s.caughtUp();
+  expect((await logged(second, 'gap-map-ignored')).msg).toContain('another ordering');
+  expect(s.events('finish', { member: second.name })).toHaveLength(4000);
+  expect({ ...(await mixedFaults(s, 1)), repeated: [] }).toEqual(noFaults());
+});
+
+test('retention is announced, and what it takes from a parked key is counted', async () => {
+  const s = await scenario({ config: { 'retention.ms': '3600000' } });
+  const timestamp = Date.now() - 0.75 * 3_600_000;
+  await s.produce(6000, { make: (i) => ({ key: keyAt(i, 1), timestamp }) });
+  const worker = s.worker({ env: SMALL, handle: sticking });
+  await untilParked(s, 1, ({ position }) => position === 6000);
+  await logged(worker, 'parked-near-retention', { partition: 0, offset: 0 });
+  expect((await worker.scrape()).sum('keylane_parked_retention_ratio')).toBeCloseTo(0.75, 1);
+
+  await s.trim(3000);
+  await logged(worker, 'parked-records-deleted', { from: 2, to: 3000, keys: 1 });
+  expect((await worker.scrape()).sum('keylane_parked_losses_total')).toBe(1);
+  s.open('heal');
+  await s.caughtUp();
+  const left = range(3000, 6000).filter((offset) => offset % 2 === 0);
+  expect(s.events('finish', { key: 'stuck-0' }).map(({ offset }) => offset)).toEqual([0, ...left]);
+});
