@@ -168,7 +168,12 @@ export function describePartition(owner: Partition, rooms: Rooms, nowMs: number)
   };
 }
 
-function describeParked({ tracker }: Partition, buffer: RecordBuffer, route: Route, nowMs: number): ParkedKeySnapshot[] {
+function describeParked(
+  { tracker }: Partition,
+  buffer: RecordBuffer,
+  route: Route,
+  nowMs: number,
+): ParkedKeySnapshot[] {
   const { parked } = tracker;
   const keys = parked.all().map((key): ParkedKeySnapshot => {
     const { oldest, failure } = key;

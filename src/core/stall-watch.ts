@@ -125,8 +125,7 @@ export class StallWatch {
     const { committer, routes } = this.#rooms;
     const { intake, dispatcher } = routes.of(partition);
     if (cause === 'commit' || cause === 'lease') return committer.problem;
-    const reason =
-      cause === 'waiting' ? dispatcher.waitReasonOf(dispatcher.standInFor(firstOf(partition))) : undefined;
+    const reason = cause === 'waiting' ? dispatcher.waitReasonOf(dispatcher.standInFor(firstOf(partition))) : undefined;
     return reason ? `it ${WAIT_REASONS[reason]}` : (partition.startProblem ?? intake.fetcherOf(partition).problem);
   }
 }

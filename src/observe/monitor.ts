@@ -196,7 +196,8 @@ export class Monitor {
 }
 
 function partitionStatus({ blocker, parked, ...partition }: PartitionSnapshot, nowMs: number): PartitionStatus {
-  const ageOf = (timestampMs = -1): number | undefined => (timestampMs < 0 ? undefined : Math.max(0, nowMs - timestampMs));
+  const ageOf = (timestampMs = -1): number | undefined =>
+    timestampMs < 0 ? undefined : Math.max(0, nowMs - timestampMs);
   const parkedKeys = parked.map(({ timestampMs, forMs, failingSinceMs, ...key }) => ({
     ...key,
     forMs: Math.round(forMs),

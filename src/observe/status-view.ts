@@ -101,7 +101,10 @@ export function tablesOf({ partitions, changes, waits = [], routes = [], timesta
       ]),
     },
     {
-      title: parked.length > MOST_PARKED_ROWS ? `Parked keys, ${MOST_PARKED_ROWS} of ${figure(parked.length)}` : 'Parked keys',
+      title:
+        parked.length > MOST_PARKED_ROWS
+          ? `Parked keys, ${MOST_PARKED_ROWS} of ${figure(parked.length)}`
+          : 'Parked keys',
       empty: 'None.',
       head: ['First record', 'Why', 'Parked for', 'Failing for', 'Age', 'Attempts', 'Error'],
       numeric: [2, 3, 4, 5],

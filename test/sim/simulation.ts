@@ -165,7 +165,12 @@ export class Simulation {
       const first = history.find((each) => 'partition' in each && each.partition === partition);
       if (latest && logs[partition].rewrites === 0)
         assert.equal(first?.type, 'commit', 'a record started before "latest" was committed');
-      return { topic: this.world.routeOf(partition).name, partition, offsets, hashOf: (serial: number) => hashes.get(serial)! };
+      return {
+        topic: this.world.routeOf(partition).name,
+        partition,
+        offsets,
+        hashOf: (serial: number) => hashes.get(serial)!,
+      };
     });
     const faults = checkHistory(history, expected);
     // A replay cannot reach a key's latest record once that has been deleted.

@@ -79,7 +79,10 @@ function steadyTraffic({ cluster: client, topic }) {
       const hot = sent % 3 === 0;
       const key = Buffer.from(hot ? `hot${(sent / 3) % HOT_KEYS}` : `k${sent % 500}`);
       traffic.unanswered++;
-      client.send({ topic, key, value: hot ? Buffer.alloc(500) : key, headerBlock: Buffer.alloc(0) }, () => traffic.unanswered--);
+      client.send(
+        { topic, key, value: hot ? Buffer.alloc(500) : key, headerBlock: Buffer.alloc(0) },
+        () => traffic.unanswered--,
+      );
     }
   }, 50);
   onTestFinished(() => clearInterval(timer));

@@ -138,7 +138,7 @@ function decodeKeys(base: number, since: number, digits: readonly number[]): Par
     return NaN;
   };
   const keys: ParkedEntry[] = [];
-  for (let offset = base; at < digits.length; ) {
+  for (let offset = base; at < digits.length;) {
     const hash = digits.slice(at, (at += HASH_DIGITS)).reduceRight((sum, digit) => 64 * sum + digit, 0);
     offset += number();
     const failedAt = number();

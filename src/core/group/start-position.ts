@@ -41,12 +41,14 @@ export function chooseStart(
     map = { ignored: 'it reaches beyond the end of the log' };
   }
   const ignored = 'ignored' in map ? map.ignored : undefined;
-  const { position: offset, ...known } = 'position' in map ? map : { position: wanted.offset, finished: [], parked: [] };
+  const { position: offset, ...known } =
+    'position' in map ? map : { position: wanted.offset, finished: [], parked: [] };
   const parked = known.parked.length > 0 ? known.parked : undefined;
   let { finished } = known;
   // A newer leader with a shorter log has truncated it. Its answer to the fetcher says where, which no policy can know.
   const truncated = leaderEpoch >= 0 && log.leaderEpoch > leaderEpoch;
-  if (offset >= log.start && (offset <= log.end || truncated)) return { offset, leaderEpoch, finished, parked, ignored };
+  if (offset >= log.start && (offset <= log.end || truncated))
+    return { offset, leaderEpoch, finished, parked, ignored };
   if (offset > log.end) return byPolicy(log, policy, `offset ${offset} is beyond the end of the log, ${log.end}`);
   const start = byPolicy(log, policy, `the log was trimmed past offset ${offset}, and now starts at ${log.start}`);
   if (start instanceof Error) return start;

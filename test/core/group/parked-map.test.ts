@@ -13,7 +13,7 @@ const FIXTURE = {
       { hash: 1, offset: 1000 },
     ],
   },
-  metadata: 'FIXTURE_TEXT',
+  metadata: 'kl2:42:8a90aba9:1800000000:-r87-2q3ABHBAAAAAAA-dA:5000:rBjD:3b197eeb',
 };
 
 test('the stored form is pinned', () => {
@@ -43,7 +43,11 @@ test('a map is ignored by a reader of version 1, under another ordering or offse
 test('the default limit takes 150 keys, with room for the others', () => {
   expect(mostParkedKeys(4096)).toBe(150);
   const failure = (i) => ({ attempts: 5000, sinceMs: 1_800_000_000_000 + i * 86_400_000 });
-  const parked = Array.from({ length: 150 }, (_, i) => ({ hash: 2 ** 48 - 1 - i, offset: i * 3e7, failure: failure(i) }));
+  const parked = Array.from({ length: 150 }, (_, i) => ({
+    hash: 2 ** 48 - 1 - i,
+    offset: i * 3e7,
+    failure: failure(i),
+  }));
   const metadata = encodeProgress(0, { position: 1e15, finished: [], parked }, 'key', 4096);
   expect(decodeProgress(0, metadata).parked).toHaveLength(150);
   expect(metadata.length).toBeLessThanOrEqual(3072);
@@ -51,7 +55,10 @@ test('the default limit takes 150 keys, with room for the others', () => {
 
 test('whatever the limit, each key replays from some record on, and no unfinished record is skipped', () => {
   const key = fc.record({ doneBelow: fc.nat(200), parked: fc.boolean() });
-  const cases = [fc.array(key, { minLength: 1, maxLength: 8 }), fc.array(fc.nat(7), { minLength: 200, maxLength: 200 })];
+  const cases = [
+    fc.array(key, { minLength: 1, maxLength: 8 }),
+    fc.array(fc.nat(7), { minLength: 200, maxLength: 200 }),
+  ];
   const property = fc.property(...cases, fc.nat(200), (keys, draws, limit) => {
     const log = draws.map((draw) => draw % keys.length);
     const isDone = (offset) => offset < keys[log[offset]].doneBelow;

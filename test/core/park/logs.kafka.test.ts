@@ -4,7 +4,6 @@ import { rdkafka } from '../../../src/kafka/addon.js';
 import { moduleWorker } from '../../support/module-worker.js';
 import { range } from '../../support/ownership.js';
 import { keyAt, produceMixed, SMALL, sticking, untilParked } from '../../support/parking.js';
-import { readTopic } from '../../support/read-topic.js';
 import { noFaults, scenario, until } from '../../support/scenario.js';
 
 const offsetsOf = (s, key) => s.events('finish', { key }).map(({ offset }) => offset);
@@ -33,48 +32,61 @@ test("a parked key's aborted records never run, and the next owner's reader pass
 });
 
 test('a parked key whose records are compacted away goes on with those that are left', async () => {
-  const s = await scenario({ config: { 'segment.ms': '1000', 'min.cleanable.dirty.ratio': '0', 'cleanup.policy': 'compact' } });
+  const s = await scenario({
+    config: { 'segment.ms': '1000', 'min.cleanable.dirty.ratio': '0', 'cleanup.policy': 'compact' },
+  });
   // Segments roll by their records' timestamps.
   await s.produce(6000, { make: (i) => ({ key: keyAt(i, 1), timestamp: Date.now() - 60_000 }) });
   const first = s.worker({ env: SMALL, handle: sticking });
   await untilParked(s, 1, ({ position }) => position === 6000);
   expect(await first.stop()).toBe(0);
   await s.produce(1, { make: () => ({ key: 'in the next segment' }) });
-  await until('the cleaner', async () => (await readTopic(s, s.topic)).length < 1000);
+  await until('the cleaner', async () => {
+    const properties = { 'bootstrap.servers': s.servers, 'group.id': 'look', 'enable.auto.commit': false };
+    const reader = new rdkafka.KafkaConsumer(properties, {});
+    await promisify(reader.connect).call(reader, {});
+    reader.assign([{ topic: s.topic, partition: 0, offset: 0 }]);
+    const [oldest] = await promisify(reader.consume).call(reader, 1);
+    await promisify(reader.disconnect).call(reader);
+    return oldest?.offset > 5000;
+  });
   s.worker({ env: SMALL });
   await s.caughtUp();
   expect(offsetsOf(s, 'stuck-0')).toEqual([5998]);
   expect(s.events('finish')).toHaveLength(3002);
 });
 
-test.each(['all', 'last'])('a batch route parks its key and keeps %s of its records, beside another route', async (keep) => {
-  const s = await scenario();
-  const other = await s.createTopic(`${s.topic}-other`);
-  await produceMixed(s, 10_000, 1);
-  await s.produce(10, { make: () => ({ topic: other }) });
-  moduleWorker(
-    s,
-    ({ note, isOpen, args }) => [
-      {
-        topics: args.topic,
-        batchKeep: args.keep,
-        batchRecords: 100,
-        handler: {
-          handleBatch(records) {
-            const stuck = records.filter(({ key }) => `${key}` === 'stuck-0').map(({ offset }) => offset);
-            if (stuck.length > 0 && !isOpen('heal')) throw new Error('its row is locked');
-            note(stuck);
+test.each(['all', 'last'])(
+  'a batch route parks its key and keeps %s of its records, beside another route',
+  async (keep) => {
+    const s = await scenario();
+    const other = await s.createTopic(`${s.topic}-other`);
+    await produceMixed(s, 10_000, 1);
+    await s.produce(10, { make: () => ({ topic: other }) });
+    moduleWorker(
+      s,
+      ({ note, isOpen, args }) => [
+        {
+          topics: args.topic,
+          batchKeep: args.keep,
+          batchRecords: 100,
+          handler: {
+            handleBatch(records) {
+              const stuck = records.filter(({ key }) => `${key}` === 'stuck-0').map(({ offset }) => offset);
+              if (stuck.length > 0 && !isOpen('heal')) throw new Error('its row is locked');
+              note(stuck);
+            },
           },
         },
-      },
-      { topics: args.other, handler: () => undefined },
-    ],
-    { env: { ...SMALL, KEYLANE_TOPICS: undefined }, args: { topic: s.topic, other, keep } },
-  );
-  await untilParked(s, 1, ({ position }) => position === 10_000);
-  s.open('heal');
-  await s.caughtUp();
-  const ran = s.notes().flat();
-  const all = range(0, 5000).map((i) => 2 * i);
-  expect(ran).toEqual(keep === 'all' ? all : all.filter((offset) => offset === 9998 || ran.includes(offset)));
-});
+        { topics: args.other, handler: () => undefined },
+      ],
+      { env: { ...SMALL, KEYLANE_TOPICS: undefined }, args: { topic: s.topic, other, keep } },
+    );
+    await untilParked(s, 1, ({ position }) => position === 10_000);
+    s.open('heal');
+    await s.caughtUp();
+    const ran = s.notes().flat();
+    const all = range(0, 5000).map((i) => 2 * i);
+    expect(ran).toEqual(keep === 'all' ? all : all.filter((offset) => offset === 9998 || ran.includes(offset)));
+  },
+);

@@ -50,7 +50,9 @@ test.each(PROTOCOLS)('parked keys and their attempts pass from member to member 
   expect(attempts.slice(-2)[1]).toBeGreaterThan(2);
   expect(attempts.slice(-3)).toEqual(range(attempts.at(-1) - 2, attempts.at(-1) + 1));
   const after = await untilParked(s, 3, ({ position }) => position === 7000);
-  expect(after.parked.map(({ failure }) => failure.sinceMs)).toEqual(before.parked.map(({ failure }) => failure.sinceMs));
+  expect(after.parked.map(({ failure }) => failure.sinceMs)).toEqual(
+    before.parked.map(({ failure }) => failure.sinceMs),
+  );
 
   s.open('heal');
   await s.caughtUp();
@@ -75,17 +77,17 @@ test('after a kill in the midst of catching up, only what ran since the last com
   expect(await mixedFaults(s, 2)).toEqual(noFaults());
 });
 
-test('a key that has recovered does not wait for one that is held by its rate', async () => {
+test('a key that has recovered does not wait for one that is slow', async () => {
   const s = await scenario();
-  await produceMixed(s, 8000, 2);
+  await produceMixed(s, 16_000, 2);
   const handle = ({ key }, _, { isOpen, sleep }) => {
     if (`${key}` === 'stuck-0' && !isOpen('fast')) return sleep(200);
     if (`${key}` === 'stuck-1' && !isOpen('heal')) throw new Error('its endpoint is down');
   };
   s.worker({ env: SMALL, handle });
-  await untilParked(s, 2, ({ position }) => position === 8000);
+  await untilParked(s, 2, ({ position }) => position === 16_000);
   s.open('heal');
-  await until('the recovered key to catch up', () => s.events('finish', { key: 'stuck-1' }).length === 2000);
+  await until('the recovered key to catch up', () => s.events('finish', { key: 'stuck-1' }).length === 4000);
   expect(s.events('finish', { key: 'stuck-0' }).length).toBeLessThan(500);
   s.open('fast');
   await s.caughtUp();
@@ -95,7 +97,7 @@ test('a key that has recovered does not wait for one that is held by its rate', 
 test("giveUpAfter counts from a parked key's first failure, under whichever member", async () => {
   const s = await scenario();
   const dead = await s.createTopic(`${s.topic}-dead`);
-  await produceMixed(s, 4000, 1);
+  await produceMixed(s, 8000, 1);
   const handle = ({ offset }, _, { RetryLaterError }) => {
     if (offset === 0) throw new RetryLaterError('not yet', { delayMs: 600_000 });
   };
@@ -109,7 +111,7 @@ test("giveUpAfter counts from a parked key's first failure, under whichever memb
   // With its time already up, it is given no retry.
   expect(second.events('record-failed').map(({ retryInMs }) => retryInMs)).toEqual([undefined]);
   expect((await readTopic(s, dead)).length).toBe(1);
-  expect(s.events('finish')).toHaveLength(3999);
+  expect(s.events('finish')).toHaveLength(7999);
 });
 
 test('after a change of ordering, the next owner replays from the commit point', async () => {
