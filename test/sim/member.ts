@@ -5,7 +5,6 @@ import { Engine } from '../../src/core/engine.js';
 import { chargeFor } from '../../src/core/records/record-buffer.js';
 import { Loop } from './clock.js';
 import { Kafka } from './kafka.js';
-import type { Entry } from './log.js';
 import { SecondReader } from './second-reader.js';
 import { Threads } from './threads.js';
 import type { World } from './world.js';

@@ -185,6 +185,7 @@ export class Simulation {
     faults.staleStarts = faults.staleStarts.filter(
       (fault) => !this.#fenced.some((name) => fault.includes(` in ${name},`)),
     );
+    faults.repeated = faults.repeated.filter((fault) => !this.#isParkedDeadLetter(fault));
     if (faults.repeated.length > 0) reached.add('repeat');
     for (const { finishedEarlier, superseded } of this.#members.flatMap(({ engine }) => [...engine.stats.values()])) {
       if (finishedEarlier) reached.add('gap-map-used');
@@ -195,6 +196,15 @@ export class Simulation {
     if (!plan.planned) return;
     this.#judgeLastValues();
     this.#judgeRates();
+  }
+
+  /** Under `last`, a dead letter can be newer than an unfinished record of its key. A parked key's entry cannot say so. */
+  #isParkedDeadLetter(fault: string): boolean {
+    const { world } = this;
+    const [partition, serial] = /:(\d+)@(\d+)/.exec(fault)!.slice(1).map(Number);
+    const entry = world.logs[partition].entries.find((each) => each.serial === serial)!;
+    const parks = world.reached.has('keys-parked') && world.routeOf(partition).batch?.keep === 'last';
+    return parks && world.deadLettered.has(entry);
   }
 
   /** Under `last`, each key ends with its newest record that is no dead letter. */
@@ -213,7 +223,10 @@ export class Simulation {
     plan.routes.forEach(({ rateLimit, concurrency, batch }, route) => {
       if (!rateLimit) return;
       const bucket = 1 + rateLimit / 20;
-      const slack = this.#members.length * (bucket + concurrency * Math.min(bucket, batch?.records ?? 1));
+      // Under KIP-848 no event tells a member of a new partition, so it keeps its old share until it next counts them.
+      const oldShare =
+        plan.growsAtMs !== undefined && plan.protocol === 'consumer' ? (2 * rateLimit) / plan.partitions : 0;
+      const slack = oldShare + this.#members.length * (bucket + concurrency * Math.min(bucket, batch?.records ?? 1));
       let level = 0;
       startsMs[route].forEach((atMs, i, all) => {
         level = 1 + Math.max(0, level - ((atMs - (all[i - 1] ?? atMs)) * rateLimit) / 1000);

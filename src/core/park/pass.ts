@@ -63,9 +63,10 @@ export class Pass {
     const columns = this.#columns;
     const maxBytes = Math.ceil((roomBytes * this.#recordBytes) / chargeFor(this.#recordBytes));
     const { count, empty, position, topicId, error } = ports.secondReader.dequeue(partition, maxBytes, columns);
-    if (!listener.isSameTopic(partition, topicId)) {
+    const sameTopic = listener.isSameTopic(partition, topicId);
+    if (!sameTopic || this.#isRewritten(count, riders)) {
       ports.kafka.release(columns.ids.subarray(0, count));
-      this.#fail('it has read another topic of the same name');
+      this.#fail(sameTopic ? 'the log was truncated' : 'it has read another topic of the same name');
       return false;
     }
     let unwanted = 0;
@@ -95,6 +96,19 @@ export class Pass {
         ports.emit({ type: 'fetch-error', topic, partition: partition.partition, offset: lowest(riders), error });
     }
     return !empty && !error;
+  }
+
+  /**
+   * Whether it has read, in a stretch that was passed over, a record of a newer leader than was seen there. The first
+   * reader will find where the log was truncated. Until then no key may run ahead into what was written since.
+   */
+  #isRewritten(count: number, riders: ReadonlyMap<number, ParkedKey>): boolean {
+    const { tracker } = this.#partition;
+    const { offsets, leaderEpochs } = this.#columns;
+    const top = Math.max(tracker.next, ...[...riders.values()].map(({ readUntil }) => readUntil));
+    const seenEpoch = tracker.leaderEpochAt(top);
+    const last = offsets.subarray(0, count).findLastIndex((offset) => offset < top);
+    return seenEpoch >= 0 && last >= 0 && leaderEpochs[last] > seenEpoch;
   }
 
   #advance(offset: number, riders: ReadonlyMap<number, ParkedKey>): void {
