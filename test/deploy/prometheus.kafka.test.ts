@@ -77,10 +77,15 @@ test("the dashboard's first row is lag, rebalances and duplicates", () => {
 
 test('Prometheus scrapes a worker, every dashboard query finds data, and a dead letter raises its alert', async () => {
   const s = await scenario({ partitions: 2 });
-  await s.produce(1, { make: () => ({ key: 'held', partition: 0 }) });
+  // More than the buffer holds, so that the key is parked.
+  await s.produce(3000, { make: () => ({ key: 'held', partition: 0 }) });
   s.traffic(50);
   const worker = s.worker({
-    env: { KEYLANE_DEAD_LETTER_TOPIC: await s.createTopic(`${s.topic}-dead`), KAFKA_GROUP_INSTANCE_ID: 'one' },
+    env: {
+      KEYLANE_BUFFER_BYTES: '1MiB',
+      KEYLANE_DEAD_LETTER_TOPIC: await s.createTopic(`${s.topic}-dead`),
+      KAFKA_GROUP_INSTANCE_ID: 'one',
+    },
     handle: ({ key }, _, { gate, PermanentError }) => {
       if (String(key) === 'bad') throw new PermanentError('bad');
       return String(key) === 'held' && gate('never');

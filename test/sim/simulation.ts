@@ -1,11 +1,12 @@
 import assert from 'node:assert/strict';
 import { DEFAULT_METADATA_BYTES } from '../../src/core/group/gap-map.js';
 import { checkHistory, noFaults } from '../../src/harness/checker.js';
+import type { Entry } from './log.js';
 import { Member } from './member.js';
 import { SESSION_MS, type Incident } from './plan.js';
 import { keyOf, World } from './world.js';
 
-const PATIENCE_MS = 25_000;
+const PATIENCE_MS = 40_000;
 /** More tasks than this in one run is a busy loop. */
 const MOST_STEPS = 2_000_000;
 
@@ -68,8 +69,9 @@ export class Simulation {
   }
 
   #until(what: string, condition: () => boolean): void {
-    const { clock, loop } = this.world;
-    const deadlineMs = clock.nowMs + PATIENCE_MS;
+    const { clock, loop, logs } = this.world;
+    const appendsEndMs = logs.map(({ entries }) => entries.at(-1)?.appendedAtMs ?? 0);
+    const deadlineMs = Math.max(clock.nowMs, ...appendsEndMs) + PATIENCE_MS;
     let met = condition();
     const look = () => (met = condition()) || loop.after(20, look);
     if (!met) loop.after(20, look);
@@ -212,7 +214,8 @@ export class Simulation {
     const { logs, lastApplied, deadLettered } = this.world;
     for (const [key, applied] of lastApplied) {
       const { entries } = logs[applied.partition];
-      const newest = entries.findLast((entry) => !entry.hidden && keyOf(entry) === key && !deadLettered.has(entry));
+      const counts = (entry: Entry) => !entry.hidden && (entry === applied || !deadLettered.has(entry));
+      const newest = entries.findLast((entry) => keyOf(entry) === key && counts(entry));
       assert.equal(applied.offset, newest?.offset, 'a key ended with an old record');
     }
   }

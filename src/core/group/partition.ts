@@ -51,7 +51,7 @@ export class Partition implements PartitionRef, Assignment {
   recreated = false;
   /** Written by RecordBuffer: what its records count for against the buffer. */
   bytes = 0;
-  /** Written by Dispatcher. */
+  /** Written by Placement. */
   recordsInThreads = 0;
   /** Written by Retries: dead letters that Kafka has not answered yet. */
   deadLettersOut = 0;

@@ -27,6 +27,8 @@ const FIRST_RETRY_MS = 100;
 const LAST_RETRY_MS = 2000;
 const LAST_HOOK_RETRY_MS = 5000;
 const SLOW_MS = 10_000;
+/** Time alone does not show that an epoch stays old: the leaders may have been silent for most of it. */
+const LASTING_ANSWERS = 5;
 
 /** What has been learnt about a partition so far. */
 interface Inquiry {
@@ -39,7 +41,7 @@ interface Inquiry {
   end?: LogBound;
   /** The latest leader epoch that the partition is known to have had, and since when its leader has given an older one. */
   knownEpoch: number;
-  outdatedAtMs?: number;
+  outdated?: { sinceMs: number; answers: number };
 }
 
 /** Tells how some of the partitions fared: for each, nothing or what went wrong. */
@@ -275,7 +277,8 @@ export class Starter {
     const matters = !commit || commit.offset > end.offset || commit.metadata !== '';
     if (!matters || !isOutdated(end, knownEpoch)) return undefined;
     const nowMs = this.#ports.nowMs();
-    if (nowMs - (inquiry.outdatedAtMs ??= nowMs) >= this.#settings.leaseMs) return undefined;
+    const outdated = (inquiry.outdated ??= { sinceMs: nowMs, answers: 0 });
+    if (++outdated.answers >= LASTING_ANSWERS && nowMs - outdated.sinceMs >= this.#settings.leaseMs) return undefined;
     return `its leader answers for epoch ${end.leaderEpoch}, though the partition has had epoch ${knownEpoch}`;
   }
 

@@ -1,51 +1,24 @@
-import { QUEUED } from '../../protocol/board.js';
-import { NO_KEY } from '../../protocol/record-columns.js';
-import { ENTRY_ATTEMPT, ENTRY_EPOCH, ENTRY_LANE, ENTRY_RECORD, ENTRY_WORDS, NONE } from '../../protocol/slab.js';
-import { grown, IntQueue, invariant, type RouteSettings, type Timers } from '../common/index.js';
+import { NONE } from '../../protocol/slab.js';
+import type { RouteSettings, Timers } from '../common/index.js';
 import type { Partition } from '../group/index.js';
-import { RecordState, type RecordBuffer, type RecordTable } from '../records/index.js';
+import { RecordState, type RecordBuffer } from '../records/index.js';
 import { LaneState, type WaitReason } from './lane-state.js';
-import { LaneTable } from './lane-table.js';
-import { Limits } from './limits.js';
+import { Placement } from './placement.js';
 import type { ThreadQueue } from './thread-queue.js';
 
 /** How many records a partition admits before the next has its turn. */
 export const TURN_RECORDS = 64;
 const MOST_AVOIDED = 1024;
 
-/** Moves one route's lanes into threads, oldest work first, and out of them again. */
-export class Dispatcher {
-  readonly lanes: LaneTable;
-  readonly limits: Limits | undefined;
-  /** Those of the threads that are up. */
-  queues: readonly ThreadQueue[] = [];
-  /** The time of this tick. */
-  nowMs = 0;
-
+/** Admits one route's records to lanes, and chooses what each thread gets next: the oldest work first. */
+export class Dispatcher extends Placement {
   readonly #buffer: RecordBuffer;
-  readonly #table: RecordTable;
-  readonly #ordering: RouteSettings['ordering'];
-  readonly #timers: Timers;
-  /** A thread starts what was sent ahead without asking, so nothing is where each start needs a token. */
-  readonly #sendsAhead: boolean;
-  /** By lane, until when it waits for its key's rate limit. */
-  readonly #keyDueAtMs = new Map<number, number>();
-  readonly #byThread: (ThreadQueue | undefined)[] = [];
-  /** Lanes whose thread may have room for more of their records. */
-  readonly #toRefill = new IntQueue();
-  /** By record id, while it is InThread. */
-  #ticket = new Int32Array(0);
   #turn = 0;
   #newLanesTurn = false;
 
   constructor(buffer: RecordBuffer, route: RouteSettings, timers: Timers) {
+    super(buffer, route, timers);
     this.#buffer = buffer;
-    this.#table = buffer.table;
-    this.#ordering = route.ordering;
-    this.#timers = timers;
-    this.#sendsAhead = !route.batch && !route.rateLimit && !route.keyRateLimit;
-    this.limits = Limits.of(route);
-    this.lanes = new LaneTable(buffer.table);
   }
 
   /** When it next has something to do without news from outside. */
@@ -58,14 +31,9 @@ export class Dispatcher {
     return this.lanes.readyCount > 0;
   }
 
-  setTime(nowMs: number): void {
-    this.nowMs = nowMs;
-    this.limits?.tick(nowMs);
-  }
-
   /** Why a record cannot start, unless it only waits for a slot or for its lane. */
   waitReasonOf(id: number): WaitReason | undefined {
-    const limited = this.limits?.outOfTokens && this.#table.stateOf(id) !== RecordState.InThread;
+    const limited = this.limits?.outOfTokens && this.#buffer.table.stateOf(id) !== RecordState.InThread;
     return this.lanes.waitReasonAt(id) ?? (limited ? 'rate_limit' : undefined);
   }
 
@@ -79,54 +47,10 @@ export class Dispatcher {
     return [id];
   }
 
-  /** A thread that is being replaced has none. */
-  queueOfThread(thread: number): ThreadQueue | undefined {
-    return this.#byThread[thread];
-  }
-
-  setQueue(thread: number, queue: ThreadQueue | undefined): void {
-    this.#byThread[thread] = queue;
-    this.queues = this.#byThread.filter((each) => each !== undefined);
-  }
-
-  queueOf(lane: number): ThreadQueue {
-    const queue = this.#byThread[this.lanes.threadOf(lane)];
-    invariant(queue !== undefined && this.lanes.stateOf(lane) === LaneState.InThread, 'a lane is with no thread', lane);
-    return queue;
-  }
-
-  ticketOf(id: number): number {
-    return this.#ticket[id];
-  }
-
-  /** Makes a lane that is with no thread wait, until `resume`, `place` or `skip`. */
-  hold(lane: number, reason: WaitReason): void {
-    this.lanes.wait(lane, reason);
-  }
-
-  resume(lane: number): void {
-    if (!this.#holdForKey(lane)) this.lanes.makeReady(lane);
-  }
-
-  /** Takes a record that has run, before it leaves its lane. */
-  ran(id: number, startedAtMs: number): void {
-    this.limits?.keyRate?.started(this.#buffer.ownerOf(id).id, this.#keyOf(id), startedAtMs);
-  }
-
-  /** A lane that waits for one of this room's reasons must have somebody who will end the wait. */
-  auditWait(lane: number, reason: WaitReason): void {
-    if (reason === 'key_rate_limit') invariant(this.#keyDueAtMs.has(lane), 'a lane waits for no timer', lane);
-  }
-
-  /** Takes the first record off a lane that is with no thread, and lets the rest go on. */
-  skip(lane: number): void {
-    if (this.lanes.removeFirst(lane)) this.resume(lane);
-  }
-
   /** Fills every thread. `metadataBytes` bounds how far a partition may run ahead of its commit point. */
   dispatch(partitions: readonly Partition[], metadataBytes: number): void {
     const { lanes } = this;
-    while (this.#toRefill.length > 0) this.sendAhead(this.#toRefill.shift());
+    this.refill();
     let queue = this.leastLoaded();
     // Under a rate limit, retries could take every token. So new lanes have every other turn, while there are any.
     for (let inTurns = this.limits?.rate !== undefined; queue && lanes.readyCount > 0; queue = this.leastLoaded()) {
@@ -175,98 +99,11 @@ export class Dispatcher {
     return lanes.headOf(lane);
   }
 
-  /** Sends the first record of a lane that is with no thread. It runs alone. */
-  place(lane: number, queue: ThreadQueue): void {
-    this.limits?.rate?.spend(1);
-    this.move(lane, queue);
-  }
-
-  /** Places a lane that has just been recalled, and has had its token. */
-  move(lane: number, queue: ThreadQueue): void {
-    queue.lanes++;
-    this.#send(lane, NONE, queue);
-  }
-
-  /** Sends a lane's next records to its thread before they can start, so that a hot key pays no round trip. */
-  sendAhead(lane: number): void {
-    const { lanes } = this;
-    if (lanes.stateOf(lane) !== LaneState.InThread || !this.#sendsAhead) return;
-    const queue = this.queueOf(lane);
-    while (lanes.maySendAhead(lane) && queue.takesMoreAhead) {
-      this.#send(lane, this.#ticket[lanes.lastSentOf(lane)], queue);
-    }
-  }
-
-  /** A lane's first record has finished in this thread. */
-  finishFirst(id: number, queue: ThreadQueue): void {
-    const { lanes } = this;
-    const lane = lanes.laneOf(id);
-    this.#buffer.ownerOf(id).recordsInThreads--;
-    lanes.finishFirst(lane);
-    const state = lanes.stateOf(lane);
-    if (state !== LaneState.InThread) queue.lanes--;
-    else if (this.#sendsAhead && lanes.depthOf(lane) > lanes.sentOf(lane)) this.#toRefill.push(lane);
-    if (state === LaneState.Loose) this.resume(lane);
-  }
-
-  /** A lane's first record came back unfinished, so nothing behind it will start. Returns the lane, which is Loose. */
-  takeBackAll(id: number, queue: ThreadQueue): number {
-    const lane = this.lanes.laneOf(id);
-    this.#takeBack(lane, id, 0, NONE, queue);
-    return lane;
-  }
-
-  /** Takes back what has not started of a lane that is in a thread. True when that was all: the lane is then Loose. */
-  recall(lane: number): boolean {
-    const { lanes } = this;
-    const queue = this.queueOf(lane);
-    let id = lanes.headOf(lane);
-    for (let kept = 0, last = NONE; kept < lanes.sentOf(lane); kept++, last = id, id = lanes.nextOf(id)) {
-      if (!queue.recall(this.#ticket[id])) continue;
-      this.#takeBack(lane, id, kept, last, queue);
-      return kept === 0;
-    }
-    return false;
-  }
-
-  /** Takes back all that has not started in a thread, for others to run. In quarantine that is only a suspect, which stays. */
-  recallAll(queue: ThreadQueue): void {
-    if (queue.reserved === 'quarantine') return;
-    for (const ticket of queue.tickets(QUEUED)) {
-      const id = queue.recordOf[ticket];
-      if (id === NONE) continue;
-      const lane = this.lanes.laneOf(id);
-      if (this.recall(lane)) this.resume(lane);
-    }
-  }
-
-  /** Takes all but a lane's first `keep` records out of it, as far as they have not started. Returns them. */
-  shorten(lane: number, keep: number): number[] {
-    if (this.#sendsAhead && this.lanes.sentOf(lane) > keep && this.recall(lane)) this.resume(lane);
-    return this.lanes.shorten(lane, keep);
-  }
-
   /** Puts a parked key's next record in its lane. */
   admitParked(id: number, partition: Partition): void {
-    const lane = this.#append(id, partition);
+    const lane = this.append(id, partition);
     if (this.lanes.stateOf(lane) === LaneState.Loose) this.lanes.makeReady(lane);
     else this.sendAhead(lane);
-  }
-
-  /** Takes partitions' records out of their lanes, but for those that have started. */
-  withdraw(partitions: readonly Partition[]): void {
-    const { lanes } = this;
-    for (const { tracker } of partitions) {
-      for (const id of tracker.ids()) {
-        if (id === tracker.waiting) break;
-        const state = this.#table.stateOf(id);
-        if (state !== RecordState.InLane && state !== RecordState.InThread) continue;
-        const lane = lanes.laneOf(id);
-        if (lanes.stateOf(lane) === LaneState.InThread) this.recall(lane);
-        lanes.removeUnsent(lane);
-      }
-    }
-    lanes.pruneReady();
   }
 
   /** The thread that should get the next call, if one may start. */
@@ -292,65 +129,11 @@ export class Dispatcher {
   protected admit(partition: Partition): number {
     const { tracker } = partition;
     const id = tracker.admit();
-    return tracker.parked.size > 0 && this.#buffer.passOver(id) ? NONE : this.#append(id, partition);
-  }
-
-  protected keyDueAtMs(id: number): number {
-    return this.limits?.keyRate?.dueAtMs(this.#buffer.ownerOf(id).id, this.#keyOf(id)) ?? -Infinity;
-  }
-
-  /** Sends these records, each the next of its lane, under one ticket. */
-  protected placeTogether(ids: readonly number[], queue: ThreadQueue): void {
-    const { lanes } = this;
-    const entries = new Int32Array(ids.length * ENTRY_WORDS);
-    for (let i = 0, at = 0; i < ids.length; i++, at += ENTRY_WORDS) {
-      const id = ids[i];
-      const owner = this.#buffer.ownerOf(id);
-      entries[at + ENTRY_RECORD] = lanes.sendNext(lanes.laneOf(id), queue.thread);
-      entries[at + ENTRY_LANE] = lanes.laneOf(id);
-      entries[at + ENTRY_ATTEMPT] = this.#table.attemptsOf(id) + 1;
-      entries[at + ENTRY_EPOCH] = owner.epoch;
-      owner.recordsInThreads++;
-    }
-    const ticket = queue.sendBatch(entries, this.nowMs);
-    if (this.#ticket.length < this.#table.capacity) this.#ticket = grown(this.#ticket, this.#table.capacity);
-    for (const id of ids) this.#ticket[id] = ticket;
-    queue.lanes++;
-    this.limits?.rate?.spend(ids.length);
-  }
-
-  /** A call of so many lanes is over. Each then counts, and leaves its thread, as if it had run alone. */
-  protected countApart(queue: ThreadQueue, lanes: number): void {
-    queue.lanes += lanes - 1;
-  }
-
-  #append(id: number, partition: Partition): number {
-    const lane = this.lanes.append(id, partition.id, this.#keyOf(id));
-    if (this.limits && this.lanes.stateOf(lane) === LaneState.Loose) this.#holdForKey(lane);
-    return lane;
+    return tracker.parked.size > 0 && this.#buffer.passOver(id) ? NONE : this.append(id, partition);
   }
 
   #room(): number {
     return this.limits ? this.limits.room(this.queues) : Infinity;
-  }
-
-  #keyOf(id: number): number {
-    return this.#ordering === 'key' ? this.#table.hashOf(id) : this.#ordering === 'none' ? NO_KEY : 0;
-  }
-
-  /** False when its key may start. */
-  #holdForKey(lane: number): boolean {
-    if (!this.limits?.keyRate) return false;
-    const dueAtMs = this.keyDueAtMs(this.lanes.headOf(lane));
-    if (dueAtMs <= this.nowMs) return false;
-    this.hold(lane, 'key_rate_limit');
-    this.#keyDueAtMs.set(lane, dueAtMs);
-    this.#timers.at(dueAtMs, () => {
-      if (this.#keyDueAtMs.get(lane) !== dueAtMs) return;
-      this.#keyDueAtMs.delete(lane);
-      if (this.lanes.waitReasonOf(lane) === 'key_rate_limit') this.lanes.makeReady(lane);
-    });
-    return true;
   }
 
   /** Admits up to `most` records, and gives their new lanes to this thread. Returns how many it admitted. */
@@ -374,27 +157,5 @@ export class Dispatcher {
       }
     }
     return NONE;
-  }
-
-  /** `after` is the ticket that must finish first, or NONE. */
-  #send(lane: number, after: number, queue: ThreadQueue): void {
-    const table = this.#table;
-    const id = this.lanes.sendNext(lane, queue.thread);
-    const owner = this.#buffer.ownerOf(id);
-    if (id >= this.#ticket.length) this.#ticket = grown(this.#ticket, table.capacity);
-    this.#ticket[id] = queue.send(id, after, table.attemptsOf(id) + 1, owner.epoch, table.chargeOf(id), this.nowMs);
-    owner.recordsInThreads++;
-  }
-
-  /** Leaves the thread with the lane's first `kept` records: `last` is the last of those, and `first` the next. */
-  #takeBack(lane: number, first: number, kept: number, last: number, queue: ThreadQueue): void {
-    const { lanes } = this;
-    for (let id = first, left = lanes.sentOf(lane) - kept; left > 0; left--, id = lanes.nextOf(id)) {
-      // One that came back through the ring has had its ticket freed.
-      if (queue.recordOf[this.#ticket[id]] === id) queue.takeBack(this.#ticket[id]);
-      this.#buffer.ownerOf(id).recordsInThreads--;
-    }
-    lanes.takeBack(lane, kept, last);
-    if (kept === 0) queue.lanes--;
   }
 }

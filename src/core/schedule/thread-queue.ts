@@ -79,7 +79,7 @@ export class ThreadQueue {
   ticketsOut = 0;
   /** Tickets that are out with no record. Many of them mark a thread that is not listening. */
   takenBack = 0;
-  /** How many lanes it has. Written by Dispatcher. */
+  /** How many lanes it has. Written by Placement. */
   lanes = 0;
   /** How many lanes it should have. */
   targetLanes: number;
