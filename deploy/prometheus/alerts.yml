@@ -54,7 +54,7 @@ groups:
         expr: sum by (job, topic) (increase(keylane_parked_losses_total[15m])) > 0
         labels: { severity: critical }
         annotations:
-          summary: 'Retention has deleted records of {{ $labels.topic }} that a parked key had yet to run.'
+          summary: 'Retention has deleted a stretch of {{ $labels.topic }} that a parked key had yet to read.'
 
       # A main thread that is blocked answers no scrape, so a long interval shows only afterwards, in the histogram.
       - alert: KeylanePollIntervalNearLimit

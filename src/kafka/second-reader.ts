@@ -14,6 +14,9 @@ const OWN_PROPERTIES = {
   'allow.auto.create.topics': 'false',
 };
 
+/** It joins no group, and librdkafka would check these against each other by the classic protocol's rules. */
+const OF_THE_GROUP = /^(group\.|max\.poll\.interval|session\.timeout|heartbeat\.interval|partition\.assignment)/;
+
 export interface SecondReaderParts {
   /** The consumer's. */
   properties: Record<string, string>;
@@ -87,7 +90,7 @@ export class SecondReader implements SecondReaderPort {
 
   #connect(): Connection {
     const { properties, consumer } = this.#parts;
-    const shared = Object.entries(properties).filter(([name]) => !name.startsWith('group.'));
+    const shared = Object.entries(properties).filter(([name]) => !OF_THE_GROUP.test(name));
     const wake = (): void => this.#parts.listener()?.wake();
     const client = new addon.Client(wake, { ...Object.fromEntries(shared), ...OWN_PROPERTIES }, consumer);
     const requests = new Requests(client);

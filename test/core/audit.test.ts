@@ -8,10 +8,6 @@ import { Simulation } from '../sim/simulation.js';
 
 afterEach(() => vi.restoreAllMocks());
 
-function simulate() {
-  for (let seed = 1; seed <= 100; seed++) new Simulation(seed).run();
-}
-
 test.each([
   ['a lane is left with no next state', Dispatcher, 'hold', () => undefined, 'a lane is neither ready'],
   [
@@ -34,7 +30,15 @@ test.each([
   ['a thread keeps a record that was taken back', ThreadQueue, 'takeBack', () => undefined, 'tickets are miscounted'],
 ])('the audit finds that %s', (_, { prototype }, method, bug, rule) => {
   vi.spyOn(prototype, method).mockImplementation(bug);
-  expect(simulate).toThrow(rule);
+  // In some seeds the bug breaks another rule first.
+  const findsIt = (seed) => {
+    try {
+      new Simulation(seed).run();
+    } catch (error) {
+      return error.message.includes(rule);
+    }
+  };
+  expect(Array.from({ length: 100 }, (_, i) => i + 1).some(findsIt)).toBe(true);
 });
 
 test('a running engine audits itself, and never ticks again after a finding', () => {

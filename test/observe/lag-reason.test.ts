@@ -3,7 +3,16 @@ import { explainLag } from '../../src/observe/lag-reason.js';
 
 /** Evidence about one partition, 1,000 records behind and moving, unless the arguments say otherwise. */
 function evidence({ now = {}, before = {}, partition = {}, blocker = {}, then = {}, ...rest }) {
-  const one = { topic: 't', partition: 0, state: 'active', commitPoint: 100, logEnd: 1100, lag: 1000, backlog: 1000 };
+  const one = {
+    topic: 't',
+    partition: 0,
+    state: 'active',
+    commitPoint: 100,
+    logEnd: 1100,
+    lag: 1000,
+    backlog: 1000,
+    parked: [],
+  };
   const head = { offset: 100, state: 'running', runningMs: 5, failures: 0, laneDepth: 1, ...blocker };
   const snapshot = {
     running: 1,
@@ -32,7 +41,16 @@ const full = { now: { running: 100 } };
 const hanging = { ...unmoved, blocker: { runningMs: 9000 } };
 const failing = { failures: 3, errorClass: 'TypeError' };
 const unassigned = { now: { partitions: [] }, unassignedMs: 200_000 };
-const neighbour = { topic: 't', partition: 1, state: 'active', commitPoint: 9, logEnd: 9, lag: 0, backlog: 0 };
+const neighbour = {
+  topic: 't',
+  partition: 1,
+  state: 'active',
+  commitPoint: 9,
+  logEnd: 9,
+  lag: 0,
+  backlog: 0,
+  parked: [],
+};
 
 test.each(
   [

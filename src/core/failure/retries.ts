@@ -26,6 +26,8 @@ interface FailedRecord {
   readonly firstFailedAtMs: number;
   /** When it first failed under an earlier owner, which had parked its key. */
   readonly carriedFromMs: number | undefined;
+  /** An earlier owner charged it attempts, and no outage gave them back. */
+  readonly cameCharged: boolean;
   failedAtMs: number;
   /** How many records had finished when it last failed. */
   successesBefore: number;
@@ -267,7 +269,8 @@ export class Retries {
     const carried = owner.tracker.parked.failureOf(id);
     const carriedFromMs = carried && Math.min(latest.failedAtMs, carried.sinceMs - this.#wallOffsetMs);
     const times = { firstStartedAtMs, firstFailedAtMs: latest.failedAtMs, carriedFromMs };
-    const record: FailedRecord = { id, owner, failures: carried?.attempts ?? 0, ...times, ...latest };
+    const failures = carried?.attempts ?? 0;
+    const record: FailedRecord = { id, owner, failures, cameCharged: failures > 0, ...times, ...latest };
     const { giveUpAfterMs } = this.#settings;
     // Its time runs out before that of the records ahead of it in the map.
     if (carriedFromMs !== undefined && giveUpAfterMs !== undefined) {
@@ -276,9 +279,9 @@ export class Retries {
     return record;
   }
 
-  /** A record that goes on failing while others start and finish is bad in itself. */
-  #mayBeInnocent({ failure, firstFailedAtMs, carriedFromMs }: FailedRecord): boolean {
-    if (carriedFromMs !== undefined) return false;
+  /** A record that goes on failing while others start and finish is bad in itself, as is one that came with attempts. */
+  #mayBeInnocent({ failure, firstFailedAtMs, cameCharged }: FailedRecord): boolean {
+    if (cameCharged) return false;
     return failure.kind !== 'permanent' && this.#evidence.successesSince(firstFailedAtMs) < OUTAGE_LANES;
   }
 

@@ -109,9 +109,9 @@ export class Intake {
       return 0;
     }
     this.#keep(fetcher, dequeued);
-    const { rewrittenAt, parked } = partition.tracker;
+    const { rewrittenAt } = partition.tracker;
     // A parked key may have passed that place already.
-    if (rewrittenAt !== undefined && parked.size > 0) {
+    if (rewrittenAt !== undefined) {
       this.#listener.reset(partition, { kind: 'reset', message: 'the log was truncated', truncatedAt: rewrittenAt });
       return count;
     }

@@ -30,7 +30,7 @@ export class OffsetLinks {
  */
 export class OffsetTracker {
   readonly parked = new ParkedKeys((id) => this.offsetOf(id));
-  /** Where the log turned out to differ from the one that an earlier owner's map was made of. */
+  /** Where the log turned out to differ from the one that an earlier owner's map was made of, while keys were parked. */
   rewrittenAt: number | undefined;
 
   readonly #links: OffsetLinks;
@@ -117,7 +117,7 @@ export class OffsetTracker {
   sawEpoch(offset: number, leaderEpoch: number): void {
     if (leaderEpoch <= this.#inheritedEpoch || offset < this.next) return;
     this.#inheritedEpoch = Infinity;
-    if (this.#inherited.some(([, to]) => to > offset)) this.rewrittenAt = offset;
+    if (this.parked.size > 0 && this.#inherited.some(([, to]) => to > offset)) this.rewrittenAt = offset;
     this.#inherited = this.#inherited
       .filter(([from]) => from < offset)
       .map(([from, to]): Range => [from, Math.min(to, offset)]);
@@ -179,6 +179,8 @@ export class OffsetTracker {
     const bytes = Math.max(limitBytes - this.parked.mapBytes, LEAST_WINDOW_BYTES);
     const base = offset[this.head];
     const inherited = this.#inheritedFrom(offset[this.waiting]);
+    // The limit has fallen since they were parked. Commits are cut, so whatever ran now would run again.
+    if (inherited === 0 && this.parked.mapBytes > limitBytes) return 0;
     const inheritedTop = inherited > 0 ? this.#inherited[this.#inherited.length - 1][1] : base;
     const gaps = mostGaps(bytes, Math.max(this.next, inheritedTop) - base) - inherited;
     const byCount = Math.max(gaps, ALWAYS_ADMITTED) - this.#admitted;

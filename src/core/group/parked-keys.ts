@@ -16,7 +16,7 @@ export class ParkedKey {
   readUntil: number;
   /** How many of its records have finished here. */
   finishes = 0;
-  /** Of its first unfinished record. */
+  /** Of its first unfinished record, or of the one that has superseded that. */
   failure: (CarriedFailure & { offset: number }) | undefined;
 
   constructor(hash: number, sinceMs: number, readFrom: number, readUntil: number) {
@@ -89,10 +89,7 @@ export class ParkedKeys {
   }
 
   entries(): ParkedEntry[] {
-    return this.all().map((key) => {
-      const offset = this.firstOffsetOf(key);
-      return { hash: key.hash, offset, failure: key.failure?.offset === offset ? key.failure : undefined };
-    });
+    return this.all().map((key) => ({ hash: key.hash, offset: this.firstOffsetOf(key), failure: key.failure }));
   }
 
   /** An earlier owner may have passed over their records anywhere below `top`. */

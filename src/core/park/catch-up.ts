@@ -42,6 +42,8 @@ export class CatchUp {
   #turn: { sinceMs: number; position: number | undefined };
   /** When a pass last went back for a key that had recovered. */
   #wentBackAtMs = -Infinity;
+  /** For how long some key has starved, with nothing done about it. */
+  #starvedMs = 0;
 
   constructor(parts: ParkingParts, partition: Partition, columns: RecordColumns) {
     this.pass = new Pass(parts, partition, columns);
@@ -128,13 +130,13 @@ export class CatchUp {
    * others wait until all have had their retry, so that the log is read twice, and not once for each.
    */
   #gathering(nowMs: number): boolean {
-    const { route, failures } = this.#parts;
+    const { route, failures, dispatcher } = this.#parts;
     const times = this.#wanting.map((key) => this.#needOf(key).recoveredAtMs);
     if (times.includes(undefined) || nowMs - this.#wentBackAtMs > route.retryBackoffMaxMs) return false;
     if (this.#wanting.every(({ readFrom, readUntil }) => readUntil - readFrom < SHORT_OFFSETS)) return false;
     return this.#partition.tracker.parked.all().some((key) => {
       const { oldest } = key;
-      const failed = oldest === undefined ? undefined : failures.retries.failureOf(oldest);
+      const failed = oldest === undefined ? undefined : failures.retries.failureOf(dispatcher.standInFor(oldest));
       return key.behind && failed !== undefined && failed.failedAtMs < this.#wentBackAtMs;
     });
   }
@@ -146,7 +148,10 @@ export class CatchUp {
       const { emptyMs, served } = this.#needOf(key);
       return key.behind && (emptyMs >= STARVING_SHARE * turnMs || (!served && key.bytes <= keyBytes / 4));
     });
-    const crowded = starving.length > 0 && this.#timeLeftMs(awake, turnMs) > PATIENCE_MS;
+    // A pass can stay close to its end for ever, since the log grows too.
+    this.#starvedMs = starving.length > 0 ? this.#starvedMs + turnMs : 0;
+    const crowded = starving.length > 0 && Math.max(this.#starvedMs, this.#timeLeftMs(awake, turnMs)) > PATIENCE_MS;
+    if (crowded) this.#starvedMs = 0;
     const keeps = new Map<ParkedKey, number>();
     for (const key of keys) {
       const need = this.#needOf(key);

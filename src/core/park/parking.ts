@@ -12,7 +12,7 @@ const LOOK_INTERVAL_MS = 50;
 const READ_RECORDS = 4096;
 /** Each pass has a prefetch of its own. */
 const MOST_PASSES = 4;
-/** Of the memory for dequeued records: what keys that catch up may hold, and what all parked keys may. */
+/** Of the memory for dequeued records: what keys that catch up may hold, and what keys may hold when they are parked. */
 const CATCH_UP_SHARE = 1 / 4;
 const PARKED_SHARE = 1 / 2;
 
@@ -127,9 +127,14 @@ export class Parking {
 
     let passes = own.filter(([, { pass }]) => pass.position !== undefined).length;
     let more = false;
+    // Keys that were inherited bring their first records without having been given room.
+    const mostBytes = Math.min(
+      this.#limitBytes,
+      buffer.routeBytes[route.index] + this.#spareBytes + CATCH_UP_SHARE * this.#limitBytes,
+    );
     for (const [partition, catchUp] of own) {
       const { pass } = catchUp;
-      const roomBytes = Math.min(catchUp.roomBytes(shareBytes), this.#limitBytes - buffer.routeBytes[route.index]);
+      const roomBytes = Math.min(catchUp.roomBytes(shareBytes), mostBytes - buffer.routeBytes[route.index]);
       const reading = pass.position !== undefined;
       if (!reading && catchUp.wanted && (passes >= MOST_PASSES || roomBytes <= 0)) continue;
       if (reading && roomBytes <= 0 && this.#sharers > MOST_PASSES) {

@@ -36,7 +36,7 @@ export class Superseded {
     if (behind.length > 0) survivors.set(id, behind);
   }
 
-  /** Only for the oldest record of its partition, which is the first of its list. */
+  /** Only for the oldest record of its partition or of a parked key, which is the first of its list. */
   survivorOf(oldest: number): number | undefined {
     if (this.#buffer.table.stateOf(oldest) !== RecordState.Superseded) return undefined;
     if (this.#buffer.ownerOf(oldest).state !== 'active') return undefined;

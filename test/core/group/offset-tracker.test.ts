@@ -171,3 +171,26 @@ test("a partition that is gone keeps its commit point when its records' ids pass
   other.tracker.add(0, 900);
   expect(gone.tracker.commitPoint).toBe(23);
 });
+
+test('a rewritten log calls for a reset only if keys were parked when it was found', () => {
+  const found = (parked) => {
+    const tracker = new OffsetTracker(new OffsetLinks());
+    tracker.start(10, 0, [[12, 20]]);
+    tracker.parked.inherit(parked, 20, 0);
+    tracker.sawEpoch(15, 1);
+    return tracker.rewrittenAt;
+  };
+  expect([found([]), found([{ hash: 1, offset: 5 }])]).toEqual([undefined, 15]);
+});
+
+test("nothing is admitted while the parked keys alone outgrow the broker's limit", () => {
+  const tracker = new OffsetTracker(new OffsetLinks());
+  tracker.start(1000, 0, []);
+  tracker.parked.inherit(
+    Array.from({ length: 100 }, (_, i) => ({ hash: i, offset: i })),
+    1000,
+    0,
+  );
+  tracker.add(0, 1000);
+  expect([tracker.admissible(1, 4096), tracker.admissible(1, 1024)]).toEqual([1, 0]);
+});

@@ -82,7 +82,7 @@ test.each(['all', 'last'])(
       ],
       { env: { ...SMALL, KEYLANE_TOPICS: undefined }, args: { topic: s.topic, other, keep } },
     );
-    await untilParked(s, 1, ({ position }) => position === 10_000);
+    await untilParked(s, 1, ({ position, parked }) => position === 10_000 && parked[0].failure?.attempts > 0);
     s.open('heal');
     await s.caughtUp();
     const ran = s.notes().flat();

@@ -36,7 +36,9 @@ test('stuck keys are parked, the others stay current, and all catch up in two re
 test.each(PROTOCOLS)('parked keys and their attempts pass from member to member (%s)', async (protocol) => {
   const s = await scenario();
   await produceMixed(s, 6000, 3);
-  const start = () => s.worker({ env: { ...SMALL, ...PROTOCOL_ENV[protocol] }, handle: sticking });
+  // Shorter than the classic protocol's default session, which librdkafka would refuse for the second reader.
+  const interval = protocol === 'consumer' && { KAFKA_MAX_POLL_INTERVAL_MS: '30000' };
+  const start = () => s.worker({ env: { ...SMALL, ...PROTOCOL_ENV[protocol], ...interval }, handle: sticking });
   const first = start();
   await untilFinished(s, 3000);
   const before = await untilParked(s, 3, ({ parked }) => parked.every(({ failure }) => failure?.attempts >= 2));
@@ -57,6 +59,43 @@ test.each(PROTOCOLS)('parked keys and their attempts pass from member to member 
   s.open('heal');
   await s.caughtUp();
   expect(await mixedFaults(s, 3)).toEqual(noFaults());
+});
+
+test('keys that were parked in an outage are not dead-lettered by the next owner', async () => {
+  const s = await scenario();
+  await s.produce(4000, { make: (i) => ({ key: `stuck-${i % 20}` }) });
+  const env = {
+    ...SMALL,
+    KEYLANE_DEAD_LETTER_TOPIC: await s.createTopic(`${s.topic}-dead`),
+    KEYLANE_MAX_ATTEMPTS: '3',
+  };
+  const first = s.worker({ env, handle: sticking });
+  await untilParked(s, 20, ({ parked }) => parked.every(({ failure }) => failure?.attempts === 0));
+  expect(await first.stop()).toBe(0);
+  const second = s.worker({ env, handle: sticking });
+  await reaches(second, 'keylane_outage', (outage) => outage === 1);
+  s.open('heal');
+  await s.caughtUp();
+  expect(s.events('finish')).toHaveLength(4000);
+});
+
+test('inherited keys whose first records would fill the buffer leave room for the others', async () => {
+  const s = await scenario();
+  await s.produce(900, { bytes: 10_000, make: (i) => ({ key: `stuck-${i % 30}` }) });
+  const env = { KEYLANE_RETRY_BACKOFF_MAX: '500ms', KEYLANE_OUTAGE_DETECTION: 'off' };
+  const first = s.worker({ env: { ...env, KEYLANE_BUFFER_BYTES: '8MiB' }, handle: sticking });
+  await untilParked(s, 30, ({ position }) => position === 900);
+  expect(await first.stop()).toBe(0);
+  const second = s.worker({ env: { ...env, ...SMALL }, handle: sticking });
+  await until(
+    'it to try many keys',
+    () => new Set(s.events('fail', { member: second.name }).map(({ key }) => key)).size >= 15,
+  );
+  await s.produce(1000);
+  await untilFinished(s, 1000);
+  s.open('heal');
+  await s.caughtUp();
+  expect(s.events('finish')).toHaveLength(1900);
 });
 
 test('after a kill in the midst of catching up, only what ran since the last commit repeats', async () => {
