@@ -88,7 +88,7 @@ test("a paused partition's lag follows its log, and its series leave with it", a
   const fill = (count) => s.produce(count, { bytes: 1000, make: (i) => ({ partition: i % 2 }) });
   await fill(4000);
   const options = {
-    env: { KEYLANE_BUFFER_BYTES: '1MiB', KEYLANE_DRAIN_TIMEOUT: '100ms' },
+    env: { KEYLANE_BUFFER_BYTES: '1MiB', KEYLANE_DRAIN_TIMEOUT: '100ms', KEYLANE_ORDERING: 'partition' },
     handle: (_record, _, { gate }) => gate('never'),
   };
   const first = s.worker(options);
