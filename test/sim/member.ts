@@ -136,7 +136,12 @@ export class Member {
     const entry = this.kafka.store.get(id, 'dead-lettered');
     // Only a parked key's failures follow it from one member to the next.
     const carried = world.parkedPartitions.has(partition);
-    const all = world.failures.get(entry) ?? [];
+    // Under `last`, they pass to the oldest record that the failing one stood for.
+    const ofKey = carried && world.routeOf(partition).batch?.keep === 'last';
+    const later = ofKey
+      ? world.logs[partition].entries.filter((each) => each.hash === entry.hash && each.offset > offset)
+      : [];
+    const all = [entry, ...later].flatMap((each) => world.failures.get(each) ?? []).sort((a, b) => a.atMs - b.atMs);
     const failures = all.filter(({ member }) => carried || member === this.name).map(({ atMs }) => atMs);
     const { maxAttempts = Infinity, giveUpAfterMs = Infinity } = world.routeOf(partition);
     assert(entry.partition === partition && entry.offset === offset, 'a dead letter named the wrong record');

@@ -179,8 +179,9 @@ export class OffsetTracker {
     const bytes = Math.max(limitBytes - this.parked.mapBytes, LEAST_WINDOW_BYTES);
     const base = offset[this.head];
     const inherited = this.#inheritedFrom(offset[this.waiting]);
-    // The limit has fallen since they were parked. Commits are cut, so whatever ran now would run again.
-    if (inherited === 0 && this.parked.mapBytes > limitBytes) return 0;
+    // The limit has fallen since they were parked, so commits are cut, and whatever ran now would run again. But keys
+    // with no record in memory may be waiting for the room that these take.
+    if (this.parked.records > 0 && inherited === 0 && this.parked.mapBytes > limitBytes) return 0;
     const inheritedTop = inherited > 0 ? this.#inherited[this.#inherited.length - 1][1] : base;
     const gaps = mostGaps(bytes, Math.max(this.next, inheritedTop) - base) - inherited;
     const byCount = Math.max(gaps, ALWAYS_ADMITTED) - this.#admitted;

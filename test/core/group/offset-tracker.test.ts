@@ -192,5 +192,6 @@ test("nothing is admitted while the parked keys alone outgrow the broker's limit
     0,
   );
   tracker.add(0, 1000);
+  tracker.addParked(tracker.parked.get(0), 1, 0, 100);
   expect([tracker.admissible(1, 4096), tracker.admissible(1, 1024)]).toEqual([1, 0]);
 });
