@@ -82,6 +82,7 @@ const REASONS: Record<Reason | 'stalled', string> = {
   rebalance: 'Partitions are being handed over or awaited, or have just arrived with a backlog.',
   outage: 'Nearly every key fails, so work is held: a dependency is down, or the records that it names are bad.',
   stuck_record: 'A commit point stands still at a record that has failed, or has run ten times as long as is usual.',
+  parked_keys: 'Only [parked keys](parking.md) lag. The others are current, and more workers would not help.',
   hot_key: 'Records queue behind one key, and more slots or threads would not help.',
   hot_partition:
     'The same under `KEYLANE_ORDERING=partition`; or one partition has most of the backlog while slots are free.',
@@ -162,11 +163,12 @@ ${table(['`reason`', 'Meaning'], reasons)}
 | \`waits[]\` | What the worker waits for; a partition shows after 3 seconds. Each has \`what\` (a stall's \`cause\`, \`thread\`, \`producer\`, \`topics\` or \`gap_map_limit\`), \`forMs\`, whether it is \`stalled\`, and a \`sentence\` with what to do. |
 | \`timestampMs\`, \`phase\` | The worker's clock, and \`starting\`, \`running\`, \`stopping\` or \`failed\`. |
 | \`version\`, \`release\`, \`group\`, \`instanceId\`, \`protocol\`, \`memberId\`, \`generation\` | Who the worker is. |
-| \`lag\`, \`backlog\`, \`recordsPerSecond\`, \`running\`, \`concurrency\`, \`bufferedBytes\` | Totals over its partitions. |
+| \`lag\`, \`backlog\`, \`parkedKeys\`, \`recordsPerSecond\`, \`running\`, \`concurrency\`, \`bufferedBytes\` | Totals over its partitions. |
 | \`routes[]\` | Each route's \`name\` and \`topics\`, its own \`reason\` and \`sentence\`, \`backlog\`, \`bufferedBytes\` and \`outage\`. \`running\` and \`concurrency\` count calls, and \`runningRecords\` their records. \`rateLimit\` is this worker's share, a second. \`batches\` and \`autoConcurrency\` are true or false. |
 | \`threads[]\` | \`busyRatio\` and \`heapBytes\`. |
 | \`partitions[]\` | \`topic\`, \`partition\`, \`state\` (\`assigning\`, \`active\`, \`draining\`), \`flow\` (\`fetching\`, \`held\`, \`paused\`), \`bufferedRecords\`, \`bufferedBytes\`; and, once its start is known, \`commitPoint\`, \`logEnd\`, \`lag\`, \`backlog\`. |
 | \`partitions[].blocker\` | The record at the commit point, if it is fetched: see below. |
+| \`partitions[].parkedKeys[]\` | The oldest first: the \`offset\` of its first record, \`reason\` (\`failing\`, \`rate_limit\`, \`slow\`, \`reading\`), \`forMs\`, \`attempts\`; and where known \`failingSinceMs\`, \`errorClass\` and \`ageMs\`. The partition then has \`logStart\` and \`retentionUsed\`. |
 | \`partitions[].holdup\` | Its part of \`waits\`: \`cause\`, \`detail\`, \`forMs\`, \`stalled\`. |
 | \`changes[]\` | The last 20 ownership changes, newest first: \`timestampMs\`, \`kind\`, \`trigger\`, \`generation\`, \`partitions\`, how many were \`kept\`, \`durationMs\`. |
 | \`history[]\` | A point a second, oldest first: \`timestampMs\`, \`recordsPerSecond\`, \`lag\`, and the longest \`pollIntervalMs\`. |
