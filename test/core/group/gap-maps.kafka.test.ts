@@ -16,7 +16,9 @@ import { noFaults, scenario, until } from '../../support/scenario.js';
 test("a paused partition that comes back goes on from the other member's commit", async () => {
   const s = await scenario({ partitions: 2 });
   await s.produce(6000, { keys: 2, bytes: 500, make: (i) => ({ partition: i % 2 }) });
-  const env = { ...PROTOCOL_ENV.cooperative, ...HOLDING_ENV, KEYLANE_BUFFER_BYTES: '1MiB' };
+  // Under this ordering nothing is parked, so the partitions stay paused.
+  const paused = { KEYLANE_BUFFER_BYTES: '1MiB', KEYLANE_ORDERING: 'partition' };
+  const env = { ...PROTOCOL_ENV.cooperative, ...HOLDING_ENV, ...paused };
   const a = s.worker({ env, handle: holding, args: { every: 1, from: 10, retryMs: 100 } });
   await reaches(a, 'keylane_paused_partitions', (paused) => paused === 2);
 

@@ -60,7 +60,7 @@ test.each(['cooperative', 'consumer'])('a log trimmed under a paused member make
   const s = await scenario();
   await s.produce(5000, { keys: 1, bytes: 1000 });
   const worker = s.worker({
-    env: { ...PROTOCOL_ENV[protocol], KEYLANE_BUFFER_BYTES: '1MiB' },
+    env: { ...PROTOCOL_ENV[protocol], KEYLANE_BUFFER_BYTES: '1MiB', KEYLANE_ORDERING: 'partition' },
     handle: (_record, _, { gate }) => gate('release'),
   });
   await reaches(worker, 'keylane_paused_partitions', (paused) => paused === 1);
