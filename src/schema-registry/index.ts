@@ -1,0 +1,2 @@
+export { createDecoder, type Decoder } from './decoder.js';
+export type { DecoderOptions } from './options.js';

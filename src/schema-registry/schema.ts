@@ -1,0 +1,12 @@
+/** A schema with all that it refers to. One that is reached by two ways is the same object both times. */
+export interface Schema {
+  type: string;
+  text: string;
+  references: { name: string; schema: Schema }[];
+}
+
+/** Decodes what follows the schema's id. Only Protobuf has `indexes`, and they are apart only when a header held the id. */
+export type Codec = (payload: Buffer, indexes: Buffer | undefined) => unknown;
+
+/** Says what is wrong with a record's bytes, and never quotes them. A library's own errors may. */
+export class Malformed extends Error {}

@@ -1,0 +1,59 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { expect, onTestFinished, vi } from 'vitest';
+
+export type Respond = (response: ServerResponse, request: IncomingMessage) => void;
+
+export interface MockRegistry {
+  url: string;
+  /** By path. */
+  answers: Record<string, unknown>;
+  requests: IncomingMessage[];
+  /** Answers in the registry's place while it is set. */
+  respond?: Respond;
+  close(): Promise<void>;
+}
+
+export function reply(status: number, body: unknown): Respond {
+  return (response) => response.writeHead(status).end(typeof body === 'string' ? body : JSON.stringify(body));
+}
+
+export async function startRegistry(answers: Record<string, unknown> = {}): Promise<MockRegistry> {
+  const server = createServer((request, response) => {
+    registry.requests.push(request);
+    const [path] = String(request.url).split('?');
+    const missing = reply(404, { error_code: path.startsWith('/subjects') ? 40401 : 40403, message: 'Not found' });
+    (registry.respond ?? (answers[path] ? reply(200, answers[path]) : missing))(response, request);
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const registry: MockRegistry = {
+    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    answers,
+    requests: [],
+    close: () => new Promise((resolve) => server.close(() => resolve()).closeAllConnections()),
+  };
+  onTestFinished(registry.close);
+  return registry;
+}
+
+export function framed(id: number, payload: string | ArrayLike<number> = []): Buffer {
+  const prefix = Buffer.alloc(5);
+  prefix.writeInt32BE(id, 1);
+  return Buffer.concat([prefix, typeof payload === 'string' ? Buffer.from(payload) : Buffer.from(payload)]);
+}
+
+/** Stops the clock by which failures expire, and returns what moves it. */
+export function holdClock(): (ms: number) => void {
+  let nowMs = performance.now();
+  const spy = vi.spyOn(performance, 'now').mockImplementation(() => nowMs);
+  onTestFinished(() => spy.mockRestore());
+  return (ms) => void (nowMs += ms);
+}
+
+export async function failure(promise: Promise<unknown>): Promise<string> {
+  return promise.then(
+    () => expect.unreachable('it was decoded'),
+    (error: Error) => `${error.name}: ${error.message}`,
+  );
+}
