@@ -2,6 +2,7 @@ import type protobuf from 'protobufjs';
 import { Cursor } from './cursor.js';
 import { loadPeer, readPeerFile } from './peers.js';
 import { KNOWN_TYPES, SHIPPED_FILES } from './protobuf-known.js';
+import { protoTextOf } from './protobuf-text.js';
 import { Malformed, type Codec, type Schema } from './schema.js';
 
 type Library = typeof protobuf;
@@ -11,7 +12,8 @@ const AS_OBJECT = { longs: BigInt, enums: String, defaults: true };
 export function compileProtobuf(schema: Schema): Codec {
   const library = loadPeer<Library>('protobufjs');
   const root = new library.Root();
-  const parse = (text: string): protobuf.IParserResult => library.parse(text, root, { keepCase: true });
+  const parse = (text: string): protobuf.IParserResult =>
+    library.parse(protoTextOf(library, text), root, { keepCase: true });
 
   const file = parse(schema.text);
   // Listed before the imports, which may add messages to the same package.

@@ -5,9 +5,14 @@ import { createRecord } from '../../src/handler/testing-record.js';
 import { createDecoder } from '../../src/schema-registry/index.js';
 import { failure, startRegistry } from './mock-registry.js';
 
-const { records, answers } = JSON.parse(
-  readFileSync(new URL('../fixtures/schema-registry/confluent.json', import.meta.url), 'utf8'),
-) as { records: Record<string, { key?: string; value?: string; headers: object }>; answers: Record<string, unknown> };
+interface Fixture {
+  records: Record<string, { key?: string; value?: string; headers: object }>;
+  answers: Record<string, unknown>;
+}
+
+const fixture = (name: string): Fixture =>
+  JSON.parse(readFileSync(new URL(`../fixtures/schema-registry/${name}.json`, import.meta.url), 'utf8'));
+const { records, answers } = fixture('confluent');
 
 const bytes = (hex?: string) => (hex === undefined ? null : Buffer.from(hex, 'hex'));
 const start = async () => createDecoder({ url: (await startRegistry(answers)).url });
@@ -72,6 +77,12 @@ test.each(Object.entries(VALUES))("Confluent's %s is decoded, by a prefix and by
   expect(await value(recordOf(name))).toEqual(expected);
   expect(await value(recordOf(`${name} header`))).toEqual(expected);
   expect(await decode(new Uint8Array([9, ...recordOf(name).value!]).subarray(1))).toEqual(expected);
+});
+
+test.each(Object.entries(VALUES))("Confluent's %s is decoded with Apicurio's answers", async (name, expected) => {
+  const apicurio = fixture('apicurio');
+  const { decode } = createDecoder({ url: (await startRegistry(apicurio.answers)).url });
+  expect(await decode(bytes(apicurio.records[name].value))).toEqual(expected);
 });
 
 test('a schema of plain bytes has no length', async () => {

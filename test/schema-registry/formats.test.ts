@@ -141,11 +141,11 @@ describe('Protobuf', () => {
     expect(await decode([0, 10, 2, 8, 1])).toEqual({ at: { seconds: 1n, nanos: 0 } });
   });
 
-  test('proto2 has defaults and required fields', async () => {
-    const decode = await decoderFor(
-      'PROTOBUF',
-      'message A { required int32 a = 1; optional int64 b = 2 [default = 7]; }',
-    );
+  test.each([
+    ['text', 'message A { required int32 a = 1; optional int64 b = 2 [default = 7]; }'],
+    ['a descriptor', 'IhwKAUESCQoBYRgBIAIoBRIMCgFiGAIgASgDOgE3'],
+  ])('proto2 as %s has defaults and required fields', async (_, schema) => {
+    const decode = await decoderFor('PROTOBUF', schema);
     expect(await decode([0, 8, 1])).toEqual({ a: 1, b: 7n });
     expect(await failure(decode([0]))).toMatch(/^PermanentError/);
   });
