@@ -2,7 +2,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { freePort } from '../../scripts/lib/broker.mjs';
+import { freePort } from '../../scripts/lib/ports.mjs';
 import { Scrape } from '../../src/harness/worker-handle.js';
 import { monotonicMs } from '../../src/protocol/clock.js';
 import { placeHash } from '../checksum.js';

@@ -3,10 +3,10 @@ import { execFile, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { closeSync, existsSync, mkdirSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
+import { freePort } from './ports.mjs';
 import { root, run, unlessDone } from './shell.mjs';
 import { ensure, FOR_KAFKA } from './system.mjs';
 
@@ -54,14 +54,6 @@ export function newClusterId() {
   return Buffer.from(randomUUID().replaceAll('-', ''), 'hex').toString('base64url');
 }
 
-export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = /** @type {import('node:net').AddressInfo} */ (server.address());
-  await once(server.close(), 'close');
-  return port;
-}
-
 /**
  * The process id of the folder's broker, if it runs. Its command line is checked, because ids are used again.
  * @param {string} dir
@@ -105,7 +97,9 @@ export async function startBroker(dir, configure = () => ({}), formatArgs = [], 
     !readFileSync(logFile, 'utf8').includes('Kafka Server started');
   ) {
     if (brokerPid(dir) === undefined || Date.now() > deadline) {
-      throw new Error(`Kafka did not start. The end of ${logFile}:\n${readFileSync(logFile, 'utf8').slice(-3000)}`);
+      const log = readFileSync(logFile, 'utf8');
+      const from = log.includes(' ERROR ') ? log.indexOf(' ERROR ') : -3000;
+      throw new Error(`Kafka did not start. From ${logFile}:\n${log.slice(from).slice(0, 3000)}`);
     }
     await sleep(200);
   }

@@ -1,7 +1,8 @@
 // Several Apache Kafka nodes on loopback, each a broker and a controller, in the folders 1, 2, 3... of one folder.
 import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { freePort, newClusterId, startBroker, stopBroker } from './broker.mjs';
+import { newClusterId, startBroker, stopBroker } from './broker.mjs';
+import { freePort } from './ports.mjs';
 import { root } from './shell.mjs';
 
 /** @typedef {Record<string, string | number | boolean>} Settings */

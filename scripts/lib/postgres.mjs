@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import pg from 'pg';
-import { freePort } from './broker.mjs';
+import { freePort } from './ports.mjs';
 import { postgresBin } from './system.mjs';
 
 const START_TIMEOUT_MS = 60_000;

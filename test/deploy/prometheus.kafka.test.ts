@@ -1,11 +1,11 @@
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFailed, onTestFinished, test } from 'vitest';
 import { parse, stringify } from 'yaml';
+import { freePort } from '../../scripts/lib/ports.mjs';
 import { scenario, until } from '../support/scenario.js';
 
 const pathOf = (name) => fileURLToPath(new URL(`../../${name}`, import.meta.url));
@@ -16,14 +16,6 @@ const rules = parse(read('deploy/prometheus/alerts.yml')).groups.flatMap((group)
 function expectPromtool(args, input) {
   const { status, stdout, stderr, error } = spawnSync('promtool', args, { input, encoding: 'utf8' });
   expect(status, error?.message ?? stdout + stderr).toBe(0);
-}
-
-async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
 }
 
 /** Runs Prometheus on the shipped configuration, but for its targets and intervals. Returns a client of its API. */

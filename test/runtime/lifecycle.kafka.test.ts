@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { freePort } from '../../scripts/lib/broker.mjs';
+import { freePort } from '../../scripts/lib/ports.mjs';
 import { kafkaProxy } from '../support/proxy.js';
 import { noFaults, scenario, until } from '../support/scenario.js';
 

@@ -1,7 +1,8 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { brokerPid, freePort, runTool, stopBroker } from '../../scripts/lib/broker.mjs';
+import { brokerPid, runTool, stopBroker } from '../../scripts/lib/broker.mjs';
+import { freePort } from '../../scripts/lib/ports.mjs';
 import { startCluster, startNode, stopCluster } from '../../scripts/lib/cluster.mjs';
 import { until } from '../../src/harness/until.js';
 import { rdkafka } from '../../src/kafka/addon.js';

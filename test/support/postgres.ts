@@ -5,7 +5,7 @@ import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import pg from 'pg';
 import { onTestFinished } from 'vitest';
-import { freePort } from '../../scripts/lib/broker.mjs';
+import { freePort } from '../../scripts/lib/ports.mjs';
 import { newHome, queryOnce, startServer } from '../../scripts/lib/postgres.mjs';
 import { pgbouncerPath } from '../../scripts/lib/system.mjs';
 import { until } from '../../src/harness/until.js';

@@ -3,7 +3,8 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { freePort, runTool, startBroker, stopBroker } from '../../scripts/lib/broker.mjs';
+import { runTool, startBroker, stopBroker } from '../../scripts/lib/broker.mjs';
+import { freePort } from '../../scripts/lib/ports.mjs';
 
 /** With the characters that trip up careless quoting. */
 export const PASSWORD = 'canary-password $#!';
