@@ -4,6 +4,8 @@
 #include <sys/socket.h>
 
 #include <atomic>
+#include <mutex>
+#include <unordered_set>
 
 namespace {
 
@@ -14,12 +16,35 @@ std::atomic<rd_kafka_t*> created{nullptr};
 
 constexpr int16_t kJoinGroup = 11, kSyncGroup = 14, kConsumerGroupHeartbeat = 68;
 
-// The client that has sent a JoinGroup and has no answer to its SyncGroup yet. Written by its coordinator's thread.
-std::atomic<const rd_kafka_t*> joining{nullptr};
+// A process can have several consumers. Each one's coordinator thread writes its entry.
+class ClientSet {
+ public:
+  void Set(const rd_kafka_t* rk, bool member) {
+    std::lock_guard lock(mutex_);
+    if (member) {
+      clients_.insert(rk);
+    } else {
+      clients_.erase(rk);
+    }
+  }
 
-// The client whose KIP-848 heartbeat timed out. The broker sends an assignment once, and again only in answer to a full
+  bool Has(const rd_kafka_t* rk) {
+    std::lock_guard lock(mutex_);
+    return clients_.count(rk) > 0;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unordered_set<const rd_kafka_t*> clients_;
+};
+
+// Neither is ever destroyed: librdkafka's threads may outlive the statics at an exit.
+// The clients that have sent a JoinGroup and have no answer to their SyncGroup yet.
+ClientSet& joining = *new ClientSet;
+
+// Those whose KIP-848 heartbeat timed out. The broker sends an assignment once, and again only in answer to a full
 // heartbeat. librdkafka sends one of those after a heartbeat loses its connection, but not after one times out.
-std::atomic<const rd_kafka_t*> owes_full_heartbeat{nullptr};
+ClientSet& owe_full_heartbeat = *new ClientSet;
 
 // On the socket's own thread, which will find it closed. An answer that has come already must not be read.
 void HangUp(int socket) {
@@ -30,20 +55,23 @@ void HangUp(int socket) {
 
 rd_kafka_resp_err_t OnRequestSent(rd_kafka_t* rk, int socket, const char*, int32_t, int16_t api, int16_t, int32_t,
                                   size_t, void*) {
-  if (api == kJoinGroup) joining = rk;
-  if (api == kConsumerGroupHeartbeat && owes_full_heartbeat == rk) HangUp(socket);
+  if (api == kJoinGroup) joining.Set(rk, true);
+  if (api == kConsumerGroupHeartbeat && owe_full_heartbeat.Has(rk)) HangUp(socket);
   return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
 rd_kafka_resp_err_t OnResponseReceived(rd_kafka_t* rk, int, const char*, int32_t, int16_t api, int16_t, int32_t, size_t,
                                        int64_t, rd_kafka_resp_err_t code, void*) {
-  if (api == kSyncGroup) joining = nullptr;
-  if (api == kConsumerGroupHeartbeat && code == RD_KAFKA_RESP_ERR__TIMED_OUT) owes_full_heartbeat = rk;
-  if (api == kConsumerGroupHeartbeat && code == RD_KAFKA_RESP_ERR__TRANSPORT) owes_full_heartbeat = nullptr;
+  if (api == kSyncGroup) joining.Set(rk, false);
+  if (api == kConsumerGroupHeartbeat && code == RD_KAFKA_RESP_ERR__TIMED_OUT) owe_full_heartbeat.Set(rk, true);
+  if (api == kConsumerGroupHeartbeat && code == RD_KAFKA_RESP_ERR__TRANSPORT) owe_full_heartbeat.Set(rk, false);
   return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
 rd_kafka_resp_err_t OnNew(rd_kafka_t* rk, const rd_kafka_conf_t*, void*, char*, size_t) {
+  // An earlier client may have had this address.
+  joining.Set(rk, false);
+  owe_full_heartbeat.Set(rk, false);
   rd_kafka_interceptor_add_on_request_sent(rk, kName, OnRequestSent, nullptr);
   rd_kafka_interceptor_add_on_response_received(rk, kName, OnResponseReceived, nullptr);
   created = rk;
@@ -68,7 +96,7 @@ rd_kafka_resp_err_t Register(rd_kafka_conf_t* conf) {
 
 rd_kafka_t* TakePluginClient() { return created.exchange(nullptr); }
 
-bool IsJoining(const rd_kafka_t* rk) { return joining == rk; }
+bool IsJoining(const rd_kafka_t* rk) { return joining.Has(rk); }
 
 extern "C" __attribute__((visibility("default"))) rd_kafka_resp_err_t conf_init(rd_kafka_conf_t* conf, void**, char*,
                                                                                 size_t) {

@@ -95,6 +95,8 @@ interface Addon {
   checkProperty(name: string, value: string): { known: boolean; problem?: string };
   checkConsumer(properties: Record<string, string>): void;
   exitAfter(delayMs: number, status: number): void;
+  /** The plugin hands over one client at a time. This is kept here because `import` and `require` share only the addon. */
+  lastCreation?: Promise<void>;
 }
 
 const require = createRequire(import.meta.url);

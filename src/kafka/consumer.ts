@@ -30,6 +30,7 @@ import { commitCodesOf, commitResultOf, dequeuedOf } from './answers.js';
 import { diagnose, KafkaError, type Diagnosis } from './errors.js';
 import { GroupEvents } from './group-events.js';
 import type { ClientListener } from './listener.js';
+import { Leaving } from './leaving.js';
 import { Metadata } from './metadata.js';
 import { Requests } from './requests.js';
 import { SecondReader } from './second-reader.js';
@@ -63,9 +64,6 @@ class PatientConsumer extends rdkafka.KafkaConsumer {
 const LOG_WARNING = 4;
 const CLOSE_POLL_MS = 10;
 
-/** The plugin hands over one client at a time. */
-let lastCreation: Promise<unknown> = Promise.resolve();
-
 /** The group's consumer. node-rdkafka holds the membership, and the addon does all that is done per record or commit. */
 export class Consumer implements KafkaPort {
   readonly metadata: Metadata;
@@ -81,12 +79,13 @@ export class Consumer implements KafkaPort {
   readonly #events = new GroupEvents();
   #rejoining = false;
   #onLeft: (() => void) | undefined;
+  #leaving: Leaving | undefined;
   #failed = false;
 
   /** Creates the client, but joins nothing. It throws when librdkafka refuses the properties. */
   static create(options: ConsumerOptions): Promise<Consumer> {
-    const created = lastCreation.then(() => Consumer.#create(options));
-    lastCreation = created.catch(() => undefined);
+    const created = Promise.resolve(addon.lastCreation).then(() => Consumer.#create(options));
+    addon.lastCreation = Promise.allSettled([created]).then(() => undefined);
     return created;
   }
 
@@ -152,16 +151,41 @@ export class Consumer implements KafkaPort {
       else if (event.type === 'rebalance') this.#onRebalance(event.code, plain(event.partitions));
     }
     this.secondReader.poll();
-    if (this.#onLeft && this.#client.hasLeft()) this.#onLeft();
+    if (this.#onLeft && this.#leaving?.advance()) this.#onLeft();
   }
 
   /** Leaves the group. Polling must go on until it resolves. */
   leave(): Promise<void> {
     this.subscription.stop();
+    const { eager, properties } = this.#options;
+    const classic = properties['group.protocol'] !== 'consumer';
+    const leaving = (this.#leaving = new Leaving({
+      isSubscribed: () => this.subscription.names.length > 0 && !this.#failed,
+      isMember: () => (classic ? this.identity().memberId !== '' : this.identity().generation > 0),
+      // A static member keeps its place.
+      mustUnsubscribe: () => classic && !eager && !properties['group.instance.id'] && this.#open.size === 0,
+      unsubscribe: () => this.#member.unsubscribe(),
+      close: () => this.#client.leave(),
+      isClosed: () => this.#client.hasLeft(),
+    }));
     return new Promise((resolve) => {
       this.#onLeft = resolve;
-      if (!this.#client.leave()) resolve();
+      if (leaving.advance()) resolve();
     });
+  }
+
+  /** Leaves the group with nobody else polling. It commits nothing, and answers every event at once. */
+  async abandon(): Promise<void> {
+    this.#listener = undefined;
+    if (!this.#onLeft) void this.leave();
+    this.#leaving?.closeNow();
+    // The core may have left an event unanswered.
+    for (let owed = true; !this.#client.hasLeft() && !this.#client.fatalError();) {
+      if (owed && this.#options.eager) this.#member.unassign();
+      else if (owed) this.#member.incrementalUnassign(this.#member.assignments());
+      await sleep(CLOSE_POLL_MS);
+      owed = this.#client.poll().some(({ type }) => type === 'rebalance');
+    }
   }
 
   /** Nothing may be called afterwards. */
