@@ -115,6 +115,25 @@ export class Engine {
     this.#routes.threadDown(thread, failure);
   }
 
+  /** It gets no more work. Once it is idle, `threadDown` blames nothing. */
+  retireThread(thread: number): void {
+    this.#routes.retireThread(thread);
+  }
+
+  isIdle(thread: number): boolean {
+    return this.#routes.isIdle(thread);
+  }
+
+  /** Ends the backoff of every record that waits for a retry. */
+  retryAll(): void {
+    for (const { failures } of this.#routes.all) failures.retries.retryAll();
+  }
+
+  /** Once this has returned, no record starts in the partitions for which `isPaused` holds, now or when they are assigned. */
+  pause(isPaused: (partition: TopicPartition) => boolean): void {
+    if (!this.#broken) this.#routes.pause(isPaused, this.#ownership.active);
+  }
+
   /** Hands over every partition. Keep ticking until `done`, which says whether the final commit was accepted. */
   stop(drainTimeoutMs: number, done: (clean: boolean) => void): void {
     this.#ownership.stop(drainTimeoutMs, done);

@@ -24,8 +24,9 @@ export class Route {
   readonly failures: Failures;
   readonly scheduler: Scheduler;
   readonly parking: Parking;
-  /** Written by Routes. It is a new list whenever it has changed. */
+  /** Written by Routes: its partitions, and those that are not paused. Each is a new list whenever it has changed. */
   active: readonly Partition[] = [];
+  unpaused: readonly Partition[] = [];
 
   constructor(settings: PlacedRoute, surroundings: RouteSurroundings) {
     const { ports, timers, buffer, intakeListener, fetchBytes, lossIsFatal } = surroundings;

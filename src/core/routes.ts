@@ -1,5 +1,5 @@
 import type { Board } from '../protocol/board.js';
-import type { AbortReason, Failure } from '../protocol/messages.js';
+import type { AbortReason, Failure, TopicPartition } from '../protocol/messages.js';
 import type { CoreSettings, RouteSettings } from './common/index.js';
 import { PartitionCounts, type Partition, type RunningRecords } from './group/index.js';
 import { Route, type RouteSurroundings } from './route.js';
@@ -12,6 +12,7 @@ export type RouteOf = (topic: string) => number | undefined;
 export class Routes implements RunningRecords {
   all: readonly Route[] = [];
   indexOf: RouteOf = () => undefined;
+  isPaused: (partition: TopicPartition) => boolean = () => false;
 
   readonly #surroundings: RouteSurroundings;
   /** Only when some route has a rate limit. */
@@ -35,8 +36,12 @@ export class Routes implements RunningRecords {
     );
   }
 
-  set({ threads, bufferBytes }: CoreSettings, routes: readonly RouteSettings[], indexOf: RouteOf): void {
-    const share = { threads, bufferBytes: bufferBytes / routes.length };
+  set(
+    { threads, inCallersThread, bufferBytes }: CoreSettings,
+    routes: readonly RouteSettings[],
+    indexOf: RouteOf,
+  ): void {
+    const share = { threads, inCallersThread, bufferBytes: bufferBytes / routes.length };
     this.all = routes.map((route, index) => new Route({ ...route, ...share, index }, this.#surroundings));
     this.indexOf = indexOf;
     if (routes.some(({ rateLimit }) => rateLimit)) this.#counts = new PartitionCounts(this.#surroundings.ports.kafka);
@@ -55,6 +60,20 @@ export class Routes implements RunningRecords {
   threadDown(thread: number, failure: Failure): void {
     for (const { scheduler } of this.all) scheduler.readLastOutcomes(thread);
     for (const { scheduler } of this.all) scheduler.threadDown(thread, failure);
+  }
+
+  retireThread(thread: number): void {
+    for (const { scheduler } of this.all) scheduler.retireThread(thread);
+  }
+
+  isIdle(thread: number): boolean {
+    return this.all.every(({ dispatcher }) => !dispatcher.queueOfThread(thread)?.lanes);
+  }
+
+  pause(isPaused: Routes['isPaused'], active: readonly Partition[]): void {
+    this.isPaused = isPaused;
+    this.#active = undefined;
+    this.#deal(active);
   }
 
   /** Begins a tick. */
@@ -80,7 +99,7 @@ export class Routes implements RunningRecords {
 
   dispatch(active: readonly Partition[], leaseUntilMs: number, metadataBytes: number): void {
     this.#deal(active);
-    for (const route of this.all) route.scheduler.dispatch(route.active, leaseUntilMs, metadataBytes);
+    for (const route of this.all) route.scheduler.dispatch(route.unpaused, leaseUntilMs, metadataBytes);
   }
 
   /** Follows a dispatch. Returns how many records it dequeued. */
@@ -115,7 +134,11 @@ export class Routes implements RunningRecords {
     const counts = this.#counts;
     if (active === this.#active && counts?.counts === this.#counted) return;
     for (const route of this.all) {
-      if (active !== this.#active) route.active = ofRoute(active, route);
+      if (active !== this.#active) {
+        route.active = ofRoute(active, route);
+        route.unpaused = route.active.filter((partition) => !this.isPaused(partition));
+        route.scheduler.pause(route.active.filter(this.isPaused), route.active);
+      }
       const rate = route.dispatcher.limits?.rate;
       if (!rate || !counts) continue;
       let all = 0;

@@ -58,6 +58,8 @@ export interface PartitionSnapshot extends TopicPartition {
   route: string;
   state: PartitionState;
   flow: 'fetching' | 'held' | 'paused';
+  /** Somebody has asked that none of its records start. `flow` is about backpressure. */
+  paused: boolean;
   /** These four are undefined until the partition's start is known. */
   commitPoint: number | undefined;
   logEnd: number | undefined;
@@ -147,7 +149,8 @@ export function describeRoute(
 export function describePartition(owner: Partition, rooms: Rooms, nowMs: number): PartitionSnapshot {
   const { topic, partition, state, tracker, logEnd } = owner;
   const route = rooms.routes.of(owner);
-  const { paused, held } = route.intake.fetcherOf(owner);
+  const fetcher = route.intake.fetcherOf(owner);
+  const paused = rooms.routes.isPaused(owner);
   const { oldest } = tracker;
   const known = (value: number): number | undefined => (tracker.started ? value : undefined);
   return {
@@ -155,11 +158,12 @@ export function describePartition(owner: Partition, rooms: Rooms, nowMs: number)
     partition,
     route: route.settings.name,
     state,
-    flow: paused || state !== 'active' ? 'paused' : held ? 'held' : 'fetching',
+    flow: fetcher.paused || state !== 'active' ? 'paused' : fetcher.held ? 'held' : 'fetching',
+    paused,
     commitPoint: known(tracker.commitPoint),
     logEnd: known(logEnd),
     lag: known(Math.max(0, logEnd - tracker.commitPoint)),
-    backlog: known(tracker.backlog(logEnd)),
+    backlog: known(paused ? 0 : tracker.backlog(logEnd)),
     bufferedRecords: tracker.unfinished + tracker.parked.records,
     bufferedBytes: owner.bytes,
     blocker: oldest === NONE ? undefined : describeBlocker(oldest, rooms.buffer, route, nowMs),

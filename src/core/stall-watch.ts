@@ -80,7 +80,8 @@ export class StallWatch {
     const endKnown = nowMs - partition.logEndAtMs < LOG_END_LIFE_MS + this.#settings.fetchWaitMs;
     const caughtUp = state === 'active' && endKnown && tracker.backlog(partition.logEnd) + tracker.parked.size === 0;
     const committing = !same || !isDirty(partition) || committedVersion !== last.committedVersion;
-    const idleMs = moved || caughtUp ? 0 : (last?.idleMs ?? 0) + stepMs;
+    const paused = state === 'active' && this.#rooms.routes.isPaused(partition);
+    const idleMs = moved || caughtUp || paused ? 0 : (last?.idleMs ?? 0) + stepMs;
     const uncommittedMs = committing ? 0 : last.uncommittedMs + stepMs;
 
     // A lease is renewed by a commit, however long the commit interval is.

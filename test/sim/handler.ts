@@ -26,7 +26,9 @@ export function conductOf(world: World, { poison, partition, hash }: Entry): Con
   // Poison wears off unless it is sure to be dead-lettered: with nothing else left to run, it looks like an outage.
   const lasts = maxAttempts !== undefined && (poison === 'permanent' || (poison !== 'spin' && !outageDetection));
   const endlessMs =
-    handlerTimeoutMs > 0 && random.chance(0.1) ? Infinity : random.between(100, random.pick([300, 1500]));
+    handlerTimeoutMs > 0 && !plan.settings.inCallersThread && random.chance(0.1)
+      ? Infinity
+      : random.between(100, random.pick([300, 1500]));
 
   const sinceMs = clock.nowMs - world.calmAtMs + plan.faultsMs;
   const spell = plan.spells.find(

@@ -20,6 +20,7 @@ export class Member {
   readonly kafka: Kafka;
   readonly threads: Threads;
   readonly secondReader: SecondReader;
+  readonly paused = new Set<number>();
   stopping = false;
   /** Known once it has stopped. */
   clean: boolean | undefined;
@@ -72,6 +73,14 @@ export class Member {
     this.tell(() => {
       this.engine.stop(world.plan.settings.drainTimeoutMs, (clean) => this.tell(() => this.#exit(clean)));
       world.recordOwner('revoked', this.name, this.kafka.group.assignment);
+    });
+  }
+
+  setPaused(partition: number, paused: boolean): void {
+    this.tell(() => {
+      this.paused[paused ? 'add' : 'delete'](partition);
+      const now = new Set(this.paused);
+      this.engine.pause((each) => now.has(each.partition));
     });
   }
 

@@ -15,6 +15,8 @@ const PLANNED = [
   'thread-death',
   'hiccup',
   'leader-change',
+  'pause',
+  'reload',
 ] as const;
 const UNPLANNED = [
   'crash',
@@ -75,6 +77,7 @@ export function planOf(random: Random) {
     fetchWaitMs: 100,
     offsetReset: random.chance(0.2) ? 'latest' : 'earliest',
   };
+  settings.inCallersThread = settings.threads === 1 && random.chance(0.5);
   /** Some keys stick, each for a while, with enough behind them to be parked. */
   const sticky = random.chance(0.35);
   const faultsMs = random.pick(sticky ? [1200, 3000, 6000] : [150, 400, 1200]);

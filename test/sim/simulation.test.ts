@@ -11,7 +11,7 @@ const TO_REACH = [
   ...['abort:timeout', 'abort:drain', 'abort:lost', 'offset-reset', 'rejoin'],
   ...['leader-silent', 'deposed-leader', 'truncation', 'recreation', 'reset-error-dropped'],
   ...['batch', 'batch-split', 'fail()', 'superseded', 'given-up'],
-  ...['wait:batch_split', 'wait:batch_wait', 'wait:rate_limit', 'wait:key_rate_limit'],
+  ...['wait:batch_split', 'wait:batch_wait', 'wait:rate_limit', 'wait:key_rate_limit', 'wait:paused', 'reload'],
   ...['keys-parked', 'keys-caught-up', 'rereading', 'parked:failing', 'parked:slow', 'parked:reading'],
   ...['fenced', 'max_poll', 'reconciled'],
 ];

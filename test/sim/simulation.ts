@@ -115,6 +115,16 @@ export class Simulation {
       rebalance: () => world.coordinator.rebalance(),
       outage: () => (world.outageUntilMs = clock.nowMs + forMs / 2),
       'thread-death': () => member.threads.die(random.int(0, plan.settings.threads - 1), 'ThreadDied'),
+      pause: () => {
+        const partition = random.int(0, plan.partitions - 1);
+        this.#incidentsLeft++;
+        member.setPaused(partition, true);
+        loop.after(forMs, () => {
+          member.setPaused(partition, false);
+          this.#incidentsLeft--;
+        });
+      },
+      reload: () => member.threads.reload(random.int(0, plan.settings.threads - 1)),
       hiccup: () => member.loop.block(forMs / 10),
       // Under "latest" a reset skips records by design, and the checker could not tell which.
       trim: () => earliest && log.trim(clock.nowMs),

@@ -79,6 +79,29 @@ export class Threads implements ThreadsPort {
     );
   }
 
+  /** Lets a thread finish what it runs, and starts another. */
+  reload(index: number): void {
+    const member = this.#member;
+    const thread = this.all[index];
+    const swap = () => {
+      if (thread.loop.dead) return;
+      if (!member.engine.isIdle(index)) return member.tell(swap, 20);
+      assert.deepEqual(
+        thread.executors.flatMap(({ running }) => running),
+        [],
+        'an idle thread runs a record',
+      );
+      thread.halt();
+      member.engine.threadDown(index, failureOf('error', 'Reloaded'));
+      this.spawn(index);
+      member.engine.retryAll();
+    };
+    member.tell(() => {
+      if (!thread.loop.dead) member.engine.retireThread(index);
+      swap();
+    });
+  }
+
   checkStart(parcels: readonly Parcel[]): void {
     const world = this.#world;
     const { nowMs } = world.clock;
@@ -95,6 +118,7 @@ export class Threads implements ThreadsPort {
     parcels.forEach(({ entry, epoch }, i) => {
       const before = parcels.slice(0, i).findLast((other) => world.sameLane(other.entry, entry));
       assert(world.routeOf(entry.partition) === route, "a batch holds another route's record");
+      assert(!this.#member.paused.has(entry.partition), `offset ${entry.offset} started in a pause`);
       assert(this.#open.get(epoch) === entry.partition, `offset ${entry.offset} started outside its hooks`);
       assert(!before || (batch?.keep === 'all' && before.entry.offset < entry.offset), 'a batch is out of order');
       assert(!running.flat().some((other) => world.sameLane(other, entry)), 'a key is in two running calls');
@@ -135,6 +159,7 @@ export class Threads implements ThreadsPort {
   }
 
   kill(index: number): void {
+    assert(!this.#world.plan.settings.inCallersThread, "the caller's thread was to be killed");
     const thread = this.all[index];
     this.#member.tell(() => this.all[index] === thread && this.die(index, 'TimeoutError'), this.#messageMs());
   }

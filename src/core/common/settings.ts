@@ -1,6 +1,8 @@
 /** What holds for the whole member. */
 export interface CoreSettings {
   threads: number;
+  /** Its one thread is the one that polls. */
+  inCallersThread?: boolean;
   bufferBytes: number;
   commitIntervalMs: number;
   drainTimeoutMs: number;
@@ -45,6 +47,7 @@ export interface BatchSettings {
 export interface PlacedRoute extends RouteSettings {
   index: number;
   threads: number;
+  inCallersThread?: boolean;
   /** Its share. */
   bufferBytes: number;
 }

@@ -40,7 +40,7 @@ export class Failures implements FailurePolicy {
     this.outage = new Outage(settings, () => ports.random());
     this.#evidence = new OutageEvidence(settings.concurrency);
     this.#quarantine = new Quarantine(dispatcher);
-    this.#watchdog = new Watchdog(settings.handlerTimeoutMs, dispatcher, ports.threads);
+    this.#watchdog = new Watchdog(settings, dispatcher, ports.threads);
     // A dead letter can be answered after a revoke has taken its record out of its lane.
     const inLane = (id: number): boolean => buffer.table.stateOf(id) === RecordState.InLane;
     this.retries = new Retries(settings, ports, timers, buffer, this.outage, this.#evidence, {
@@ -48,11 +48,12 @@ export class Failures implements FailurePolicy {
         if (inLane(id)) dispatcher.hold(dispatcher.lanes.laneOf(id), reason);
       },
       isAtRest: (id) => {
-        if (!inLane(id)) return false;
+        if (!inLane(id) || dispatcher.isPaused(id)) return false;
         const reason = dispatcher.lanes.waitReasonAt(id);
         return reason !== 'dead_letter' && reason !== 'quarantine' && reason !== 'batch_split';
       },
       runAgain: (id) => this.#runAgain(id),
+      awaitsRetry: (id) => dispatcher.lanes.waitReasonAt(id) === 'retry',
       deadLettered: (id) => {
         if (inLane(id)) dispatcher.skip(dispatcher.lanes.laneOf(id));
         buffer.ownerOf(id).stats.deadLettered++;
@@ -124,6 +125,10 @@ export class Failures implements FailurePolicy {
 
   withdrawn(): void {
     this.#quarantine.retain((id) => this.#buffer.ownerOf(id).state === 'active');
+  }
+
+  paused(): void {
+    this.#quarantine.recallPaused();
   }
 
   abandoned(id: number): void {

@@ -65,6 +65,10 @@ export class Quarantine {
     return this.#dispatcher.recall(this.#laneOf(id)) && this.returned(id);
   }
 
+  recallPaused(): void {
+    if (this.#trial && this.#dispatcher.isPaused(this.#trial.suspect.id)) this.recall(this.#trial.queue);
+  }
+
   awaits(id: number): boolean {
     return this.#waiting.some((suspect) => suspect.id === id);
   }
@@ -90,13 +94,14 @@ export class Quarantine {
     }
     this.#trial = undefined;
     let queue = queues.find(({ reserved }) => reserved === 'quarantine');
-    if (this.#waiting.length === 0) {
+    const next = this.#waiting.findIndex(({ id }) => !this.#dispatcher.isPaused(id));
+    if (next < 0) {
       if (queue) queue.reserve(undefined);
       return;
     }
     queue ??= this.#reserve(queues.filter(isFree).sort((a, b) => a.shared.lanes - b.shared.lanes)[0]);
     if (!queue || queue.shared.lanes > 0 || queue.ticketsOut === queue.recordOf.length) return;
-    const [suspect] = this.#waiting.splice(0, 1);
+    const [suspect] = this.#waiting.splice(next, 1);
     this.#trial = { suspect, queue, sentAtMs: nowMs };
     this.#dispatcher.place(this.#laneOf(suspect.id), queue);
   }

@@ -47,6 +47,7 @@ export interface RetryActions {
   /** It is with no thread, and nobody else has a claim on its next step. */
   isAtRest(id: number): boolean;
   runAgain(id: number): void;
+  awaitsRetry(id: number): boolean;
   deadLettered(id: number): void;
   outageBegan(): void;
 }
@@ -194,6 +195,11 @@ export class Retries {
     for (const record of this.#failed.values()) {
       if (record.failure.delayMs === undefined && this.#mayBeInnocent(record)) this.#proceed(record);
     }
+  }
+
+  /** The handler is another, which may take what the last one could not. */
+  retryAll(): void {
+    for (const record of this.#failed.values()) if (this.#actions.awaitsRetry(record.id)) this.#proceed(record);
   }
 
   get #wallOffsetMs(): number {

@@ -1,5 +1,5 @@
 import { OVERDUE, RUNNING } from '../../protocol/board.js';
-import type { ThreadsPort } from '../common/index.js';
+import type { PlacedRoute, ThreadsPort } from '../common/index.js';
 import type { Dispatcher, ThreadQueue } from '../schedule/index.js';
 
 const SHORTEST_GRACE_MS = 1000;
@@ -8,6 +8,7 @@ const LONGEST_GRACE_MS = 5000;
 /**
  * Enforces the handler timeout from outside the thread, where a spinning handler cannot stop it. First the signal
  * fires. After one grace period the thread gets no more work, and after a second at most it is killed.
+ * The caller's thread cannot be, so there only the call's own lane and slot stay taken.
  */
 export class Watchdog {
   readonly #timeoutMs: number;
@@ -17,9 +18,13 @@ export class Watchdog {
   readonly #killed = new WeakSet<ThreadQueue>();
   #checkedAtMs = 0;
 
-  constructor(timeoutMs: number, dispatcher: Dispatcher, threads: ThreadsPort) {
+  constructor(
+    { handlerTimeoutMs: timeoutMs, inCallersThread }: PlacedRoute,
+    dispatcher: Dispatcher,
+    threads: ThreadsPort,
+  ) {
     this.#timeoutMs = timeoutMs;
-    this.#graceMs = Math.min(LONGEST_GRACE_MS, Math.max(SHORTEST_GRACE_MS, timeoutMs));
+    this.#graceMs = inCallersThread ? Infinity : Math.min(LONGEST_GRACE_MS, Math.max(SHORTEST_GRACE_MS, timeoutMs));
     this.#dispatcher = dispatcher;
     this.#threads = threads;
   }

@@ -48,7 +48,9 @@ export class Parking {
       const { topic, partition, tracker, state } = owner;
       const keys = state === 'gone' ? 0 : tracker.parked.prune(tracker.edge);
       if (keys > 0) this.#parts.ports.emit({ type: 'keys-caught-up', topic, partition, keys });
-      if (state !== 'active' || tracker.parked.size === 0) pass.stop();
+      const paused = this.#parts.dispatcher.pauses(owner);
+      if (paused) pass.rest();
+      if (state !== 'active' || paused || tracker.parked.size === 0) pass.stop();
       if (state === 'gone' || tracker.parked.size === 0) this.#catchUps.delete(owner);
     }
   }
@@ -65,7 +67,7 @@ export class Parking {
     const parked = nowMs >= this.#lookAtMs && this.#look(active, metadataBytes, nowMs);
     if (this.#catchUps.size === 0) return false;
 
-    const own = [...this.#catchUps].filter(([{ state }]) => state === 'active');
+    const own = [...this.#catchUps].filter(([each]) => each.state === 'active' && !this.#parts.dispatcher.pauses(each));
     for (const [partition] of own) this.#passOverWaiting(partition, metadataBytes);
     if (this.#catchUp(own) || parked) this.dueAtMs = nowMs;
     return parked || this.#parts.buffer.records !== before;
@@ -78,6 +80,7 @@ export class Parking {
     for (const partition of active) {
       if (partition.state !== 'active') continue;
       this.#checkRetention(partition);
+      if (this.#parts.dispatcher.pauses(partition)) continue;
       const keys = this.#laggards.look(partition, metadataBytes, finishes, this.#spareBytes);
       for (const key of keys) this.#catchUpOf(partition).rest(key);
       any ||= keys.length > 0;

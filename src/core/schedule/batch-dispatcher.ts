@@ -79,7 +79,9 @@ export class BatchDispatcher extends Dispatcher {
     for (let queue = this.leastLoaded(); queue; queue = this.leastLoaded()) {
       this.#admitAhead(partitions, metadataBytes);
       const part = this.#parts.next;
-      if (part && this.#keysAreDue(part)) {
+      if (part?.some((id) => this.isPaused(id))) {
+        this.stopSplitting();
+      } else if (part && this.#keysAreDue(part)) {
         if (this.limits?.hasTokens(part.length) === false) return;
         this.#parts.takeNext();
         this.#send(part, queue);
@@ -147,6 +149,11 @@ export class BatchDispatcher extends Dispatcher {
   forget(id: number): void {
     this.#parts.forget(id);
     if (this.#failed.size > 0) this.#failed.delete(id);
+  }
+
+  protected override recallPaused(): void {
+    for (const queue of this.queues) this.#recallBatches(queue, (ids) => ids.some((id) => this.isPaused(id)));
+    super.recallPaused();
   }
 
   #admitAhead(partitions: readonly Partition[], metadataBytes: number): void {

@@ -33,6 +33,7 @@ export class Dispatcher extends Placement {
 
   /** Why a record cannot start, unless it only waits for a slot or for its lane. */
   waitReasonOf(id: number): WaitReason | undefined {
+    if (this.isPaused(id) && this.#buffer.table.stateOf(id) !== RecordState.InThread) return 'paused';
     const limited = this.limits?.outOfTokens && this.#buffer.table.stateOf(id) !== RecordState.InThread;
     return this.lanes.waitReasonAt(id) ?? (limited ? 'rate_limit' : undefined);
   }
@@ -102,7 +103,7 @@ export class Dispatcher extends Placement {
   /** Puts a parked key's next record in its lane. */
   admitParked(id: number, partition: Partition): void {
     const lane = this.append(id, partition);
-    if (this.lanes.stateOf(lane) === LaneState.Loose) this.lanes.makeReady(lane);
+    if (this.lanes.stateOf(lane) === LaneState.Loose) this.makeReady(lane);
     else this.sendAhead(lane);
   }
 

@@ -24,6 +24,8 @@ export interface FailurePolicy {
 
   /** Some partitions have stopped being active. */
   withdrawn(): void;
+  /** Other partitions are paused than before. */
+  paused(): void;
   /** The record's partition is gone, though the record may still be running. */
   abandoned(id: number): void;
   partitionGone(): void;

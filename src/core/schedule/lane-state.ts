@@ -11,6 +11,7 @@ export const WAIT_REASONS = {
   quarantine: 'was in a thread that died, and waits for its turn to run alone',
   key_rate_limit: "waits until its key's rate limit lets it start",
   batch_split: 'was in a batch that failed, and waits to run in a smaller one',
+  paused: 'waits until its partition is resumed',
   // These two hold up a whole route, so its lanes stay Ready.
   rate_limit: "waits until this member's share of the rate limit lets it start",
   batch_wait: 'waits for its batch to fill',

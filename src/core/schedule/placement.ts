@@ -31,6 +31,8 @@ export abstract class Placement {
   readonly #toRefill = new IntQueue();
   /** By record id, while it is InThread. */
   #ticket = new Int32Array(0);
+  /** The ids of the partitions in which nothing may start. */
+  #paused: ReadonlySet<number> = new Set();
 
   constructor(buffer: RecordBuffer, route: RouteSettings, timers: Timers) {
     this.#buffer = buffer;
@@ -73,7 +75,32 @@ export abstract class Placement {
   }
 
   resume(lane: number): void {
-    if (!this.#holdForKey(lane)) this.lanes.makeReady(lane);
+    if (!this.#holdForKey(lane)) this.makeReady(lane);
+  }
+
+  isPaused(id: number): boolean {
+    return this.#paused.size > 0 && this.#paused.has(this.#buffer.ownerOf(id).id);
+  }
+
+  pauses({ id }: Partition): boolean {
+    return this.#paused.has(id);
+  }
+
+  /** From now on nothing starts in `paused`, which are some of `active`. What has started goes on. */
+  pause(paused: readonly Partition[], active: readonly Partition[]): void {
+    const { lanes } = this;
+    const before = this.#paused;
+    this.#paused = new Set(paused.map(({ id }) => id));
+    const changed = active.filter(({ id }) => before.has(id) !== this.#paused.has(id));
+    if (changed.length === 0) return;
+    this.recallPaused();
+    for (let left = lanes.readyCount; left > 0; left--) this.makeReady(lanes.takeReady());
+    for (const { tracker } of changed) {
+      for (const id of tracker.ids()) {
+        if (id === tracker.waiting) break;
+        if (lanes.waitReasonAt(id) === 'paused') this.resume(lanes.laneOf(id));
+      }
+    }
   }
 
   /** Takes a record that has run, before it leaves its lane. */
@@ -84,6 +111,7 @@ export abstract class Placement {
   /** A lane that waits for one of this room's reasons must have somebody who will end the wait. */
   auditWait(lane: number, reason: WaitReason): void {
     if (reason === 'key_rate_limit') invariant(this.#keyDueAtMs.has(lane), 'a lane waits for no timer', lane);
+    if (reason === 'paused') invariant(this.isPaused(this.lanes.headOf(lane)), 'a lane waits for no pause', lane);
   }
 
   /** Takes the first record off a lane that is with no thread, and lets the rest go on. */
@@ -106,7 +134,7 @@ export abstract class Placement {
   /** Sends a lane's next records to its thread before they can start, so that a hot key pays no round trip. */
   sendAhead(lane: number): void {
     const { lanes } = this;
-    if (lanes.stateOf(lane) !== LaneState.InThread || !this.#sendsAhead) return;
+    if (lanes.stateOf(lane) !== LaneState.InThread || !this.#sendsAhead || this.isPaused(lanes.headOf(lane))) return;
     const queue = this.queueOf(lane);
     while (lanes.maySendAhead(lane) && queue.takesMoreAhead) {
       this.#send(lane, this.#ticket[lanes.lastSentOf(lane)], queue);
@@ -152,13 +180,7 @@ export abstract class Placement {
 
   /** Takes back all that has not started in a thread, for others to run. In quarantine that is only a suspect, which stays. */
   recallAll(queue: ThreadQueue): void {
-    if (queue.reserved === 'quarantine') return;
-    for (const ticket of queue.tickets(QUEUED)) {
-      const id = queue.recordOf[ticket];
-      if (id === NONE) continue;
-      const lane = this.lanes.laneOf(id);
-      if (this.recall(lane)) this.resume(lane);
-    }
+    this.#recallSome(queue, () => true);
   }
 
   /** Takes all but a lane's first `keep` records out of it, as far as they have not started. Returns them. */
@@ -185,6 +207,15 @@ export abstract class Placement {
 
   protected keyDueAtMs(id: number): number {
     return this.limits?.keyRate?.dueAtMs(this.#buffer.ownerOf(id).id, this.#keyOf(id)) ?? -Infinity;
+  }
+
+  protected makeReady(lane: number): void {
+    if (this.isPaused(this.lanes.headOf(lane))) this.hold(lane, 'paused');
+    else this.lanes.makeReady(lane);
+  }
+
+  protected recallPaused(): void {
+    for (const queue of this.queues) this.#recallSome(queue, (id) => this.isPaused(id));
   }
 
   /** Sends these records, each the next of its lane, under one ticket. */
@@ -218,6 +249,16 @@ export abstract class Placement {
     return lane;
   }
 
+  #recallSome(queue: ThreadQueue, wanted: (id: number) => boolean): void {
+    if (queue.reserved === 'quarantine') return;
+    for (const ticket of queue.tickets(QUEUED)) {
+      const id = queue.recordOf[ticket];
+      if (id === NONE || !wanted(id)) continue;
+      const lane = this.lanes.laneOf(id);
+      if (this.recall(lane)) this.resume(lane);
+    }
+  }
+
   #keyOf(id: number): number {
     return this.#ordering === 'key' ? this.#table.hashOf(id) : this.#ordering === 'none' ? NO_KEY : 0;
   }
@@ -232,7 +273,7 @@ export abstract class Placement {
     this.#timers.at(dueAtMs, () => {
       if (this.#keyDueAtMs.get(lane) !== dueAtMs) return;
       this.#keyDueAtMs.delete(lane);
-      if (this.lanes.waitReasonOf(lane) === 'key_rate_limit') this.lanes.makeReady(lane);
+      if (this.lanes.waitReasonOf(lane) === 'key_rate_limit') this.makeReady(lane);
     });
     return true;
   }

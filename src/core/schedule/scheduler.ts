@@ -64,6 +64,16 @@ export class Scheduler implements RunningRecords {
     this.#dispatcher.setQueue(thread, undefined);
   }
 
+  /** It gets no more work, and gives back what it has not started. */
+  retireThread(thread: number): void {
+    this.#dispatcher.queueOfThread(thread)?.retire();
+  }
+
+  pause(paused: readonly Partition[], active: readonly Partition[]): void {
+    this.#dispatcher.pause(paused, active);
+    this.#failures.paused();
+  }
+
   /** Begins a tick. */
   collect(nowMs: number): void {
     const dispatcher = this.#dispatcher;

@@ -38,7 +38,7 @@ export interface LastCalls {
 /** One life of a thread, which the routes' queues share. */
 export class SharedThread {
   readonly queues: ThreadQueue[] = [];
-  /** How many of them have reserved it. */
+  /** How many of them have reserved it, or retired it for good. */
   reservations = 0;
   #lastCalls: LastCalls | undefined;
 
@@ -135,6 +135,10 @@ export class ThreadQueue {
   reserve(reason: ThreadQueue['reserved']): void {
     this.shared.reservations += Number(reason !== undefined) - Number(this.reserved !== undefined);
     this.reserved = reason;
+  }
+
+  retire(): void {
+    this.shared.reservations++;
   }
 
   setLease(untilMs: number): void {
