@@ -10,10 +10,12 @@ const FOLDERS = {
   core: [],
   handler: [],
   postgres: ['handler'],
+  'schema-registry': ['handler'],
   kafka: ['core'],
   pool: ['core'],
   observe: ['core', 'kafka'],
   runtime: ['config', 'core', 'handler', 'kafka', 'observe', 'pool'],
+  consumer: ['config', 'handler', 'kafka', 'observe', 'pool', 'runtime', 'workers'],
   harness: ['config', 'core', 'handler', 'kafka'],
   demo: ['handler', 'harness', 'kafka'],
   drill: ['config', 'harness', 'kafka'],
@@ -40,9 +42,9 @@ const DOORS = {
 };
 
 function imports(path, mayImport, more = []) {
-  const others = Object.keys(FOLDERS).filter((name) => !['protocol', ...mayImport].includes(name));
+  const others = [...Object.keys(FOLDERS), 'workers'].filter((name) => !['protocol', ...mayImport].includes(name));
   const outside = {
-    regex: `^(\\.\\./)+(src/)?(${others.join('|')}|workers)/`,
+    regex: `^(\\.\\./)+(src/)?(${others.join('|')})/`,
     message: `See what ${path} may import.`,
   };
   const patterns = [outside, DOORS, ...(path === 'src/kafka' ? [] : [NATIVE]), ...more];
@@ -74,7 +76,7 @@ export default defineConfig(
   imports('src/core', [], [NO_IO]),
   ...Object.entries(ROOMS).map(([name, mayImport]) => room(name, mayImport)),
   {
-    files: ['src/{runtime,pool,observe}/**/*.ts'],
+    files: ['src/{runtime,pool,observe,consumer}/**/*.ts'],
     rules: { 'no-restricted-globals': ['error', { name: 'process', message: 'Only src/cli owns the process.' }] },
   },
   {

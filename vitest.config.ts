@@ -2,7 +2,18 @@ import { defineConfig } from 'vitest/config';
 
 const ON_KAFKA = 'test/**/*.kafka.test.ts';
 /** They need no broker, but run the compiler or other processes. */
-const ON_TOOLS = ['test/docs/*.test.ts', 'test/structure.test.ts', 'test/config/env-file.test.ts'];
+const ON_TOOLS = [
+  'test/docs/*.test.ts',
+  'test/structure.test.ts',
+  'test/entries.test.ts',
+  'test/config/env-file.test.ts',
+];
+/** They run once more, with the handler on the caller's thread. */
+const ALSO_EMBEDDED = [
+  'test/core/{group,park}/*.kafka.test.ts',
+  'test/core/failure/{retries,outages}.kafka.test.ts',
+  'test/core/schedule/batches.kafka.test.ts',
+];
 const onKafka = { globalSetup: 'test/support/global-setup.ts', hookTimeout: 120_000 };
 
 export default defineConfig({
@@ -33,11 +44,21 @@ export default defineConfig({
       {
         test: {
           ...onKafka,
+          name: 'embedded',
+          include: ALSO_EMBEDDED,
+          provide: { embedded: true },
+          testTimeout: 240_000,
+          sequence: { groupOrder: 2 },
+        },
+      },
+      {
+        test: {
+          ...onKafka,
           name: 'soak',
           include: ['test/soak/**/*.test.ts'],
           testTimeout: 3_600_000,
           fileParallelism: false,
-          sequence: { groupOrder: 2 },
+          sequence: { groupOrder: 3 },
         },
       },
       {
@@ -48,7 +69,7 @@ export default defineConfig({
           // An install compiles librdkafka, from a git URL twice.
           hookTimeout: 3_600_000,
           testTimeout: 1_800_000,
-          sequence: { groupOrder: 3 },
+          sequence: { groupOrder: 4 },
         },
       },
     ],

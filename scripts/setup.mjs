@@ -48,7 +48,7 @@ await main(() => {
       .filter((file) => /\.(ts|json)$/.test(file))
       .flatMap((file) => [file, read(join(folder, file))]),
   );
-  const settings = [read('package.json'), read('tsconfig.json')];
+  const settings = [read('package.json'), read('tsconfig.json'), read('scripts/bundle.mjs')];
   unlessDone(join(root, 'dist/.keylane-built'), [...settings, ...typescript], 'Compiling TypeScript', () => {
     // The compiler leaves the output of a file that has moved.
     rmSync(join(root, 'dist'), { recursive: true, force: true });

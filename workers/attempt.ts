@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import { toOutgoing } from '../src/handler/outgoing.js';
 import type { Context, KafkaRecord, ProducedRecord } from '../src/handler/types.js';
 import type { Outbox } from './outbox.js';
+import { traces } from './tracing.js';
 
 export interface ThreadContext {
   state: unknown;
@@ -92,10 +93,12 @@ export class Attempt implements Context<unknown> {
   #send(record: ProducedRecord, resolve: () => void, reject: (error: Error) => void): void {
     const sends = (this.#sends ??= { pending: new Set() });
     let withdraw: (() => void) | undefined;
+    let endSpan: ((error?: Error) => void) | undefined;
     const settle = (error?: Error): void => {
       if (!sends.pending.delete(settle)) return;
       sends.error ??= error;
       withdraw?.();
+      endSpan?.(error);
       if (error) reject(error);
       else resolve();
       if (sends.pending.size === 0 && !this.#over) sends.onSettled?.();
@@ -107,7 +110,10 @@ export class Attempt implements Context<unknown> {
         throw new Error('produce() was called after its record had ended');
       }
       this.#controller?.signal.throwIfAborted();
-      withdraw = this.#thread.outbox.send(toOutgoing(record), settle);
+      let outgoing = toOutgoing(record);
+      const trace = traces.get(this);
+      if (trace) [outgoing, endSpan] = trace.send(outgoing);
+      withdraw = this.#thread.outbox.send(outgoing, settle);
     } catch (error) {
       settle(error as Error);
     }

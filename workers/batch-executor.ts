@@ -7,6 +7,7 @@ import type { Failure } from '../src/protocol/messages.js';
 import { ENTRY_ATTEMPT, ENTRY_LANE, ENTRY_TICKET, NONE, type Slab } from '../src/protocol/slab.js';
 import { Attempt, type ThreadContext } from './attempt.js';
 import { Executor, type ExecutorParts } from './executor.js';
+import { traces } from './tracing.js';
 
 type Records = readonly (KafkaRecord & Marked)[];
 
@@ -20,8 +21,10 @@ class BatchAttempt extends Attempt implements BatchContext<unknown> {
     const failures = (this.#failures = new BatchFailures(records));
     this.fail = (record, error) => {
       // Throwing from a stray callback would end the thread, and the record has finished either way.
-      if (!Attempt.isOver(this)) failures.add(record, error);
-      else this.log.error('fail() was called after its batch had ended, and has no effect: await what calls it');
+      if (Attempt.isOver(this))
+        return this.log.error('fail() was called after its batch had ended, and has no effect: await what calls it');
+      failures.add(record, error);
+      traces.get(this)?.failed(toFailure(error));
     };
     this[LANE_MARK] = (record) => slab.words[slab.entry(failures.placeOf(record)) + ENTRY_LANE];
   }
@@ -43,14 +46,13 @@ export class BatchExecutor extends Executor<Records, BatchAttempt> {
     this.#handler = handler;
   }
 
-  receive(slab: Slab): void {
+  protected accept(slab: Slab): void {
     for (let i = 0, last = NONE; i < slab.count; i++) {
       const ticket = slab.words[slab.entry(i) + ENTRY_TICKET];
       if (ticket === last) continue;
       this.slabs[(last = ticket)] = slab;
       this.runner.accept(ticket, NONE);
     }
-    this.runner.run();
   }
 
   start(ticket: number): void {

@@ -10,9 +10,9 @@ export interface SetUp<Handler extends Hooks<unknown> = Hooks<unknown>> {
   context: HookContext<unknown>;
 }
 
-/** The calls that the main thread need make. */
+/** The calls that the main thread need make. Spans are flushed at every teardown. */
 export function callsOf(routes: readonly SetUp[]): CallName[] {
-  return CALLS.filter((name) => routes.some(({ handler }) => handler[name] !== undefined));
+  return CALLS.filter((name) => name === 'teardown' || routes.some(({ handler }) => handler[name] !== undefined));
 }
 
 /** Returns the offset, for `startOffset`. Each handler hears only of its own routes' partitions. */

@@ -1,12 +1,12 @@
 import { createRequire } from 'node:module';
 import { markEnding, type Fate } from '../src/protocol/fate.js';
-import type { ThreadTask, ToThread } from '../src/protocol/messages.js';
+import { isSlab, type ThreadTask, type ToThread } from '../src/protocol/messages.js';
 
 /** Lets the thread end, however it does, without taking the process along: see native/thread-guard.h. */
 export function prepareEnding({ addonPath, fate, port }: ThreadTask): void {
   (createRequire(import.meta.url)(addonPath) as { guardThread(fate: Fate): void }).guardThread(fate);
   process.on('exit', () => markEnding(fate));
   port.on('message', (message: ToThread) => {
-    if (!(message instanceof ArrayBuffer) && message.type === 'exit') process.exit();
+    if (!isSlab(message) && message.type === 'exit') process.exit();
   });
 }

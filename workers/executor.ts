@@ -1,11 +1,13 @@
 import { LaneRunner, type RunnerHost } from '../src/core/schedule/index.js';
 import { toFailure } from '../src/handler/failure.js';
 import { SlabRecord, type Source } from '../src/handler/record.js';
+import type { KafkaRecord } from '../src/handler/types.js';
 import { FAILED, OVERDUE, type Board } from '../src/protocol/board.js';
 import { monotonicMs } from '../src/protocol/clock.js';
 import type { AbortReason, BatchReport, Failure, FromThread } from '../src/protocol/messages.js';
 import { ENTRY_EPOCH, ENTRY_RECORD, type Slab } from '../src/protocol/slab.js';
 import { Attempt, type ThreadContext } from './attempt.js';
+import { CallTrace, hasSdk, traces } from './tracing.js';
 
 const ABORTS: Record<AbortReason, [message: string, name: string]> = {
   timeout: ['the handler ran past KEYLANE_HANDLER_TIMEOUT', 'TimeoutError'],
@@ -23,10 +25,15 @@ export interface ExecutorParts {
   sources: ReadonlyMap<number, Source>;
   thread: ThreadContext;
   post: (message: FromThread) => void;
+  /** Calls get spans, once an SDK is there. */
+  tracing: boolean;
 }
 
 /** Makes one route's calls, as the lane runner starts them. `Subject` is what its handler is given. */
-export abstract class Executor<Subject, Context extends Attempt> implements RunnerHost {
+export abstract class Executor<
+  Subject extends KafkaRecord | readonly KafkaRecord[],
+  Context extends Attempt,
+> implements RunnerHost {
   protected readonly runner: LaneRunner;
   protected readonly thread: ThreadContext;
   /** By ticket, until its call starts. */
@@ -35,6 +42,7 @@ export abstract class Executor<Subject, Context extends Attempt> implements Runn
   readonly #parts: ExecutorParts;
   readonly #sources: ExecutorParts['sources'];
   readonly #attempts: (Attempt | undefined)[];
+  #traced = false;
 
   constructor(parts: ExecutorParts) {
     const tickets = parts.board.states.length;
@@ -46,11 +54,24 @@ export abstract class Executor<Subject, Context extends Attempt> implements Runn
     this.#attempts = new Array<undefined>(tickets).fill(undefined);
   }
 
-  abstract receive(slab: Slab): void;
   abstract start(ticket: number): void;
+  /** Gives each of the slab's calls to the runner. */
+  protected abstract accept(slab: Slab): void;
   protected abstract handle(subject: Subject, context: Context): unknown;
   /** The handler has returned, and nothing has spoiled that. */
   protected abstract returned(ticket: number, subject: Subject, context: Context): void;
+
+  receive(slab: Slab): void {
+    this.#traced ||= this.#parts.tracing && hasSdk();
+    this.accept(slab);
+    this.runner.run();
+  }
+
+  /** Nothing more starts, and what runs is told that it cannot finish. */
+  close(): void {
+    this.#parts.board.leaseMs[0] = 0;
+    this.#attempts.forEach((_, ticket) => this.abort(ticket, 'lost'));
+  }
 
   abort(ticket: number, reason: AbortReason): void {
     const attempt = this.#attempts[ticket];
@@ -97,7 +118,7 @@ export abstract class Executor<Subject, Context extends Attempt> implements Runn
     this.#attempts[ticket] = context;
     let result: Promise<unknown> | undefined;
     try {
-      const returned = this.handle(subject, context);
+      const returned = this.#traced ? this.#handleTraced(subject, context) : this.handle(subject, context);
       if (returned !== undefined) result = Promise.resolve(returned);
     } catch (error) {
       this.#end(ticket, subject, context, { error });
@@ -118,14 +139,27 @@ export abstract class Executor<Subject, Context extends Attempt> implements Runn
     this.runner.settle(ticket, FAILED);
   }
 
+  #handleTraced(subject: Subject, context: Context): unknown {
+    const trace = new CallTrace(subject, context.attempt);
+    traces.set(context, trace);
+    return trace.run(() => this.handle(subject, context));
+  }
+
   #end(ticket: number, subject: Subject, context: Context, thrown: { error: unknown } | undefined): void {
     if (Attempt.hasSends(context) && Attempt.awaitSends(context, () => this.#end(ticket, subject, context, thrown)))
       return;
     const spoiled = Attempt.end(context);
     this.#attempts[ticket] = undefined;
-    if (thrown === undefined && spoiled === undefined) return this.returned(ticket, subject, context);
-    const failure = toFailure(thrown ? thrown.error : spoiled);
+    const trace = this.#traced ? traces.get(context) : undefined;
+    if (thrown === undefined && spoiled === undefined) {
+      trace?.end();
+      return this.returned(ticket, subject, context);
+    }
+    let failure = toFailure(thrown ? thrown.error : spoiled);
     // Node's own calls answer a signal with "The operation was aborted", which hides why it fired.
-    this.fail(ticket, spoiled && failure.name === 'AbortError' ? toFailure(spoiled) : failure);
+    if (spoiled && failure.name === 'AbortError') failure = toFailure(spoiled);
+    failure = trace?.failed(failure) ?? failure;
+    trace?.end();
+    this.fail(ticket, failure);
   }
 }

@@ -1,89 +1,16 @@
 import { pathToFileURL } from 'node:url';
-import { types } from 'node:util';
-import { CLAIMS_MARK } from '../src/handler/marks.js';
-import type { BatchHandler, Handler } from '../src/handler/types.js';
-import type { RouteDescription } from '../src/protocol/messages.js';
+import { routesOf, type ExportedRoute } from './exported-routes.js';
 
-const OPTIONAL_FUNCTIONS = ['setup', 'teardown', 'onAssigned', 'onRevoked', 'onLost', 'startOffset'] as const;
-
-export type AnyHandler = Handler<unknown> | BatchHandler<unknown>;
-
-export interface ExportedRoute {
-  /** Routes that were given the same one have the same object. */
-  handler: AnyHandler;
-  description: RouteDescription;
-}
-
-export function isBatchHandler(handler: AnyHandler): handler is BatchHandler<unknown> {
-  return typeof (handler as Partial<Handler>).handle !== 'function';
-}
-
-/** A module with one handler gives one route. */
-export async function loadRoutes(path: string): Promise<ExportedRoute[]> {
+/** Gets the thread ready to import these modules. */
+export async function prepareLoading(paths: readonly string[]): Promise<void> {
   process.setSourceMapsEnabled(true);
-  if (/\.[cm]?tsx?$/.test(path)) {
-    // Only now: the loader costs each thread time and memory.
-    const [esm, cjs] = await Promise.all([import('tsx/esm/api'), import('tsx/cjs/api')]);
-    esm.register();
-    cjs.register();
-  }
+  const typed = paths.find((path) => /\.[cm]?tsx?$/.test(path));
+  // Only now: the loader costs each thread time and memory.
+  if (typed) await (await import('./typescript.js')).registerTypeScript(typed);
+}
+
+export async function loadRoutes(path: string): Promise<ExportedRoute[]> {
   const module = (await import(pathToFileURL(path).href)) as { default?: { default?: unknown } };
   // A module that was compiled to CommonJS has its default export one level down.
-  const exported: unknown = module.default?.default ?? module.default;
-  if (!Array.isArray(exported)) {
-    const handler = handlerOf(exported, `the default export of ${path}`, ', or an array of routes');
-    return [{ handler, description: kindOfHandler(handler) }];
-  }
-  if (exported.length === 0) throw new TypeError(`the default export of ${path} is an array with no route in it`);
-  return Array.from(exported, routeOf);
-}
-
-/** The main thread reads the options, with the variables' own rules. */
-function routeOf(route: unknown, index: number): ExportedRoute {
-  if (typeof route !== 'object' || route === null) {
-    throw new TypeError(`route ${index + 1} must be an object with topics and a handler, not ${kindOf(route)}`);
-  }
-  const { topics: listed = [], handler: given, ...rest } = route as Record<string, unknown>;
-  const topics = [listed].flat().map((entry) => {
-    if (typeof entry === 'string' || types.isRegExp(entry)) return String(entry);
-    throw new TypeError(`route ${index + 1}: topics must hold names and patterns, not ${kindOf(entry)}`);
-  });
-  const name = typeof rest.name === 'string' ? rest.name : topics.join(',');
-  const handler = handlerOf(given, `the handler of route ${index + 1} (${name})`);
-  if (!isBatchHandler(handler) && (handler as Partial<BatchHandler>).handleBatch !== undefined) {
-    throw new TypeError(`the handler of route ${index + 1} (${name}) has both handle and handleBatch: keep one`);
-  }
-  const options: Record<string, string> = {};
-  const unreadable: Record<string, string> = {};
-  for (const [option, value] of Object.entries(rest)) {
-    if (typeof value === 'string' || typeof value === 'number' || typeof value === 'boolean') {
-      // As with a variable, an empty one is not set.
-      if (String(value).trim() !== '') options[option] = String(value);
-    } else if (value !== undefined) {
-      unreadable[option] = kindOf(value);
-    }
-  }
-  return { handler, description: { ...kindOfHandler(handler), topics, options, unreadable } };
-}
-
-function kindOfHandler(handler: AnyHandler): RouteDescription {
-  return isBatchHandler(handler) ? { batches: true, claims: CLAIMS_MARK in handler.handleBatch } : { batches: false };
-}
-
-function handlerOf(given: unknown, what: string, orElse = ''): AnyHandler {
-  const handler = (typeof given === 'function' ? { handle: given } : given) as Record<string, unknown> | undefined;
-  if (typeof handler?.handle !== 'function' && typeof handler?.handleBatch !== 'function') {
-    throw new TypeError(`${what} must be a function, or an object with a handle() or handleBatch() function${orElse}`);
-  }
-  const wrong = OPTIONAL_FUNCTIONS.find((name) => handler[name] !== undefined && typeof handler[name] !== 'function');
-  if (wrong) throw new TypeError(`${wrong} in ${what} must be a function, not ${typeof handler[wrong]}`);
-  return handler as unknown as AnyHandler;
-}
-
-function kindOf(value: unknown): string {
-  return value === null || value === undefined
-    ? String(value)
-    : Array.isArray(value)
-      ? 'an array'
-      : `of type ${typeof value}`;
+  return routesOf(module.default?.default ?? module.default, `the default export of ${path}`);
 }

@@ -17,7 +17,7 @@ export class RecordExecutor extends Executor<KafkaRecord & Marked, Attempt> {
     this.#entries = new Int32Array(parts.board.states.length);
   }
 
-  receive(slab: Slab): void {
+  protected accept(slab: Slab): void {
     const { words, count } = slab;
     for (let i = 0; i < count; i++) {
       const entry = slab.entry(i);
@@ -26,7 +26,6 @@ export class RecordExecutor extends Executor<KafkaRecord & Marked, Attempt> {
       this.#entries[ticket] = entry;
       this.runner.accept(ticket, words[entry + ENTRY_AFTER]);
     }
-    this.runner.run();
   }
 
   start(ticket: number): void {

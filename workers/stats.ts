@@ -7,17 +7,18 @@ import type { FromThread } from '../src/protocol/messages.js';
 
 const INTERVAL_MS = 1000;
 
-/** Reports unasked, so that a scrape never waits for this thread. */
+/** Reports unasked, so that a scrape never waits for this thread. Returns a function that ends that. */
 export function reportStats(
   registries: NonNullable<Hooks['registry']>[],
   log: Logger,
   post: (message: FromThread) => void,
-): void {
+): () => void {
   let gcSeconds = 0;
   let warned = false;
-  new PerformanceObserver((list) => {
+  const observer = new PerformanceObserver((list) => {
     for (const { duration } of list.getEntries()) gcSeconds += duration / 1000;
-  }).observe({ entryTypes: ['gc'] });
+  });
+  observer.observe({ entryTypes: ['gc'] });
 
   const report = async (): Promise<void> => {
     const stats = { heapBytes: getHeapStatistics().used_heap_size, gcSeconds };
@@ -31,5 +32,9 @@ export function reportStats(
     }
   };
   void report();
-  setInterval(() => void report(), INTERVAL_MS);
+  const timer = setInterval(() => void report(), INTERVAL_MS);
+  return () => {
+    clearInterval(timer);
+    observer.disconnect();
+  };
 }

@@ -1,21 +1,20 @@
-import type { AddressInfo } from 'node:net';
 import type { Logger } from 'pino';
 import type { Env } from '../config/environment.js';
 import { heapFlagWarnings } from '../config/heap-flags.js';
 import { readSettings, SettingsError, type Settings } from '../config/settings.js';
 import { addon } from '../kafka/addon.js';
 import { logBadSettings, logCrash } from '../observe/event-log.js';
-import { serve } from '../observe/http.js';
 import { createLogger } from '../protocol/logger.js';
-import { endpointsOf } from '../runtime/endpoints.js';
+import { logBindingsOf, metricsOf } from '../runtime/host.js';
+import { listen } from '../runtime/listen.js';
 import { Member, type Ending, type Fault, type MemberListener } from '../runtime/member.js';
-import { logBindingsOf } from '../runtime/pool-wiring.js';
+import { Reloader } from './reloader.js';
 
 const EXIT_STATUSES: Record<Fault, number> = { settings: 2, fatal: 1, bug: 1 };
 const EXIT_PATIENCE_MS = 5000;
 
 /** The life of `keylane run`, from the environment to the exit. */
-export async function runWorkerProcess(env: Env): Promise<void> {
+export async function runWorkerProcess(env: Env, watch: boolean): Promise<void> {
   let settings: Settings;
   try {
     settings = readSettings(env, (name, value) => addon.checkProperty(name, value));
@@ -24,7 +23,7 @@ export async function runWorkerProcess(env: Env): Promise<void> {
     logBadSettings(createLogger('info', {}), error.problems);
     process.exit(2);
   }
-  await new WorkerProcess(settings).start();
+  await new WorkerProcess(settings).start(watch);
 }
 
 /** Turns signals into a member's stop, and that into an exit status. */
@@ -39,7 +38,7 @@ class WorkerProcess implements MemberListener {
     this.#log = createLogger(settings.variables.KEYLANE_LOG_LEVEL, logBindingsOf(settings));
   }
 
-  async start(): Promise<void> {
+  async start(watch: boolean): Promise<void> {
     const settings = this.#settings;
     const log = this.#log;
     for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, () => this.#signalled(signal));
@@ -51,14 +50,17 @@ class WorkerProcess implements MemberListener {
     const heapWarnings = heapFlagWarnings(heapBytes, process.env.NODE_OPTIONS, process.execArgv);
     for (const warning of [...settings.warnings, ...heapWarnings]) log.warn({ event: 'odd-settings' }, warning);
 
+    const reloader = watch ? new Reloader(log) : undefined;
     try {
-      this.#member = await Member.create(settings, log, this);
+      const host = { log, metrics: metricsOf(settings, log, true), sources: reloader?.add };
+      this.#member = await Member.create(settings, host, this);
     } catch (error) {
       log.fatal({ event: 'cannot-start' }, `librdkafka refuses the KAFKA_* settings: ${(error as Error).message}`);
       return exitAtOnce(EXIT_STATUSES.settings);
     }
-    await this.#listen(this.#member);
+    await listen(this.#member, settings, log);
     await this.#member.start();
+    reloader?.start(this.#member);
   }
 
   stopping(): void {
@@ -88,21 +90,6 @@ class WorkerProcess implements MemberListener {
     this.#log.info({ event: 'stopping', signal }, message);
     if (member) member.stop();
     else exitAtOnce(0);
-  }
-
-  async #listen(member: Member): Promise<void> {
-    const address = this.#settings.variables.KEYLANE_HTTP_ADDRESS;
-    if (address === 'off') return;
-    try {
-      const onError = (err: unknown): void => this.#log.error({ event: 'http-failed', err }, 'An HTTP route failed');
-      const server = await serve(address.host, address.port, endpointsOf(member), onError);
-      const { port } = server.address() as AddressInfo;
-      this.#log.info({ event: 'listening', host: address.host, port }, 'Serving metrics and probes');
-    } catch (error) {
-      const message = `KEYLANE_HTTP_ADDRESS cannot be used (${(error as Error).message}): choose another, or off`;
-      this.#log.fatal({ event: 'cannot-start' }, message);
-      member.stop('settings');
-    }
   }
 }
 

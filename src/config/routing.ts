@@ -20,6 +20,7 @@ export interface Routing {
   topics: readonly string[];
   /** An index into `routes`. A dead-letter topic has none, unless a route asks for it by name. */
   routeOf(topic: string): number | undefined;
+  reads(topic: string): boolean;
   warnings: string[];
 }
 
@@ -71,6 +72,9 @@ export function resolveRouting(settings: Settings, descriptions: readonly RouteD
       if (!known.has(topic)) known.set(topic, used.indexOf(firstFor(topic) as RouteOptions));
       const index = known.get(topic) ?? -1;
       return index < 0 ? undefined : index;
+    },
+    reads(topic) {
+      return matches(this.topics, topic) && this.routeOf(topic) !== undefined;
     },
     warnings: findings.warnings,
   };

@@ -18,7 +18,6 @@ export interface Variable<T> {
   value: Value<T>;
   /** Read as if it had been typed. */
   fallback?: string;
-  required?: true;
   /** The default in words, where it is worked out. */
   shownDefault?: string;
   meaning: string;
@@ -31,8 +30,13 @@ const MIB = 1024 * KIB;
 export const VARIABLES = {
   KEYLANE_HANDLER: {
     value: text,
-    required: true,
+    shownDefault: 'required',
     meaning: 'The handler module, relative to the working directory: ESM, CommonJS or TypeScript, bundled or not.',
+  },
+  KEYLANE_PRELOAD: {
+    value: text,
+    meaning:
+      'A module, by its path or its package, that each thread loads before the handler: see [tracing](tracing.md).',
   },
   KEYLANE_TOPICS: {
     value: topics,
@@ -146,15 +150,16 @@ export const VARIABLES = {
     fallback: 'info',
     meaning: '`trace`, `debug`, `info`, `warn`, `error`, `fatal` or `silent`.',
   },
+  KEYLANE_TRACING: {
+    value: toggle,
+    fallback: 'on',
+    meaning: 'Give each call [a span](tracing.md) when OpenTelemetry is set up. `off` for none.',
+  },
   KEYLANE_RELEASE: { value: text, meaning: "Your deployment's version, for logs and `keylane_info`." },
 } as const satisfies Record<string, Variable<unknown>>;
 
 export type VariableName = keyof typeof VARIABLES;
 
-type Parsed<V> = V extends { value: Value<infer T> }
-  ? V extends { fallback: string } | { required: true }
-    ? T
-    : T | undefined
-  : never;
+type Parsed<V> = V extends { value: Value<infer T> } ? (V extends { fallback: string } ? T : T | undefined) : never;
 
 export type Variables = { [Name in VariableName]: Parsed<(typeof VARIABLES)[Name]> };

@@ -1,6 +1,9 @@
 import { statSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 import { closest } from 'fastest-levenshtein';
+import { moduleResolve } from 'import-meta-resolve';
 import { usableCores } from './cores.js';
 import { Findings, readFiles, variableOf, variablesOf, type Env } from './environment.js';
 import { readKafkaProperties, type CheckProperty, type Properties } from './kafka-properties.js';
@@ -21,7 +24,9 @@ export interface Settings {
   kafka: Properties;
   /** Topics that no pattern reads. */
   blacklist: RegExp[];
-  handlerPath: string;
+  /** Undefined when the handler runs on the caller's thread. */
+  handlerPath: string | undefined;
+  preloadPath: string | undefined;
   threads: number;
   protocol: 'cooperative' | 'eager' | 'consumer';
   offsetReset: 'earliest' | 'latest' | 'error';
@@ -39,8 +44,8 @@ export class SettingsError extends Error {
   }
 }
 
-/** Throws a SettingsError that lists every problem. */
-export function readSettings(env: Env, check: CheckProperty): Settings {
+/** Throws a SettingsError that lists every problem. `hasHandler`: the caller has it, so no module is named. */
+export function readSettings(env: Env, check: CheckProperty, hasHandler = false): Settings {
   const findings = new Findings();
   const typed = variablesOf(env, 'KEYLANE_', findings);
   readFiles(typed, (name) => name in VARIABLES, findings);
@@ -53,12 +58,17 @@ export function readSettings(env: Env, check: CheckProperty): Settings {
     );
   }
 
-  const handlerPath = resolve(variables.KEYLANE_HANDLER ?? '');
-  if (typed.has('KEYLANE_HANDLER') && !statSync(handlerPath, { throwIfNoEntry: false })?.isFile()) {
-    findings.reject('KEYLANE_HANDLER', variables.KEYLANE_HANDLER, `is not a file: looked for ${handlerPath}`);
-  }
+  const { KEYLANE_HANDLER: handler, KEYLANE_PRELOAD: preload } = variables;
+  const handlerPath = handler && resolve(handler);
+  if (handler === undefined && !hasHandler)
+    findings.problems.unshift(`KEYLANE_HANDLER is not set. ${VARIABLES.KEYLANE_HANDLER.meaning}`);
+  if (handler && !isFile(resolve(handler)))
+    findings.reject('KEYLANE_HANDLER', handler, `is not a file: looked for ${handlerPath}`);
+  const preloadPath = preload && findModule(preload);
+  if (preload && !preloadPath)
+    findings.reject('KEYLANE_PRELOAD', preload, `is neither a file nor an installed package, seen from ${resolve()}`);
   // Whether there are routes, which need no KEYLANE_TOPICS, is known only once a thread has loaded the handler.
-  if (!typed.has('KEYLANE_TOPICS') && !typed.has('KEYLANE_HANDLER')) findings.problems.push(NO_TOPICS);
+  if (!typed.has('KEYLANE_TOPICS') && !handler && !hasHandler) findings.problems.push(NO_TOPICS);
   if (
     variables.KEYLANE_RETRY_BACKOFF > variables.KEYLANE_RETRY_BACKOFF_MAX &&
     typed.has('KEYLANE_RETRY_BACKOFF') &&
@@ -81,7 +91,8 @@ export function readSettings(env: Env, check: CheckProperty): Settings {
     kafka,
     blacklist,
     handlerPath,
-    threads: variables.KEYLANE_WORKERS ?? Math.min(MOST_DEFAULT_THREADS, usableCores()),
+    preloadPath,
+    threads: hasHandler ? 1 : (variables.KEYLANE_WORKERS ?? Math.min(MOST_DEFAULT_THREADS, usableCores())),
     protocol,
     offsetReset: /^(latest|largest|end)$/.test(reset) ? 'latest' : /^(error|none)$/.test(reset) ? 'error' : 'earliest',
     timeouts,
@@ -96,14 +107,34 @@ function parseVariables(typed: Map<string, string>, findings: Findings): Variabl
     if (!names.includes(name))
       findings.problems.push(`${name} is not a setting: did you mean ${closest(name, names)}?`);
   }
-  const entries = Object.entries<Variable<unknown>>(VARIABLES).map(([name, { value, fallback, required, meaning }]) => {
+  const entries = Object.entries<Variable<unknown>>(VARIABLES).map(([name, { value, fallback }]) => {
     const text = typed.get(name);
     const result = text === undefined ? undefined : value.safeParse(text);
-    if (text === undefined && required) findings.problems.push(`${name} is not set. ${meaning}`);
     if (text !== undefined && result?.error) findings.reject(name, text, result.error.issues[0].message);
     return [name, result?.data ?? (fallback === undefined ? undefined : value.parse(fallback))];
   });
   return Object.fromEntries(entries) as Variables;
+}
+
+function isFile(path: string): boolean {
+  return statSync(path, { throwIfNoEntry: false })?.isFile() === true;
+}
+
+function findModule(specifier: string): string | undefined {
+  if (isFile(resolve(specifier))) return resolve(specifier);
+  const from = pathToFileURL(resolve('index.js'));
+  // A package may export a path to only one of require and import.
+  for (const find of [
+    () => createRequire(from).resolve(specifier),
+    () => fileURLToPath(moduleResolve(specifier, from)),
+  ]) {
+    try {
+      return find();
+    } catch {
+      continue;
+    }
+  }
+  return undefined;
 }
 
 function protocolOf(kafka: Properties, findings: Findings): Settings['protocol'] {

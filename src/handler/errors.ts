@@ -1,6 +1,16 @@
 /** Errors are known by this mark and not by their class, which a bundler may have copied. */
 export const KIND = Symbol.for('keylane.error');
 
+/** So `instanceof` holds for another copy's errors too. A subclass is known only by its prototype. */
+function knownByMark(type: new () => Error, kind: string): void {
+  Object.defineProperty(type, Symbol.hasInstance, {
+    value(this: unknown, value: unknown): boolean {
+      if (this !== type) return Function.prototype[Symbol.hasInstance].call(this, value);
+      return (value as { [KIND]?: unknown } | null | undefined)?.[KIND] === kind;
+    },
+  });
+}
+
 /** The record can never succeed: it goes to the dead-letter topic at once. */
 export class PermanentError extends Error {
   constructor(message?: string, options?: ErrorOptions) {
@@ -26,3 +36,6 @@ export class RetryLaterError extends Error {
     Object.defineProperty(this, KIND, { value: 'retry-later' });
   }
 }
+
+knownByMark(PermanentError, 'permanent');
+knownByMark(RetryLaterError, 'retry-later');

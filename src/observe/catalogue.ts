@@ -69,7 +69,7 @@ export const CATALOGUE = {
   lag_records: { type: 'gauge', help: 'The log end minus the commit point.', labels: BY_PARTITION },
   backlog_records: {
     type: 'gauge',
-    help: 'What could run now: the lag without what has finished, and without what is parked.',
+    help: 'What could run now: the lag without what has finished, and without what is parked or paused.',
     labels: BY_PARTITION,
   },
   oldest_unfinished_timestamp_seconds: {
@@ -125,6 +125,11 @@ export const CATALOGUE = {
     help: 'What those count for. They get half of KEYLANE_BUFFER_BYTES, and prefetch the rest.',
   },
   paused_partitions: { type: 'gauge', help: 'Partitions that backpressure holds or has paused.' },
+  paused_on_request: {
+    type: 'gauge',
+    help: '1 while somebody has paused the partition, and otherwise absent.',
+    labels: BY_PARTITION,
+  },
   commits_total: { type: 'counter', help: 'Commit requests, by their answer.', labels: { result: COMMIT_RESULTS } },
   worker_restarts_total: {
     type: 'counter',

@@ -19,7 +19,7 @@ export function durationHistogram(stats: () => ReadonlyMap<string, Readonly<Topi
         { metricName: `${name}_count`, labels: { topic }, value: count },
       ];
     });
-    return { name, help, type, values };
+    return { name, help, type, values, aggregator: 'sum' };
   };
   return { name, get } as unknown as Metric;
 }

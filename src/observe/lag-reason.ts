@@ -28,6 +28,7 @@ export type Reason =
   | 'slow_dependency'
   | 'busy_threads'
   | 'rate_limit'
+  | 'paused'
   | 'outage'
   | 'rebalance'
   | 'unreachable_broker'
@@ -42,7 +43,7 @@ export interface Verdict {
   sentence: string;
 }
 
-export type Phase = 'starting' | 'running' | 'stopping' | 'failed';
+export type Phase = 'starting' | 'running' | 'stopping' | 'stopped' | 'failed';
 
 export interface Evidence {
   phase: Phase;
@@ -89,6 +90,7 @@ const URGENCY: Reason[] = [
   'slow_fetch',
   'rebalance',
   'rate_limit',
+  'paused',
   'parked_keys',
 ];
 
@@ -99,6 +101,7 @@ const URGENCY: Reason[] = [
 export function explainLag(evidence: Evidence, routes: readonly (Verdict & { name: string })[] = []): Verdict {
   const { phase } = evidence;
   if (phase === 'starting') return verdict('starting', "Starting: the threads are running the handler's setup.");
+  if (phase === 'stopped') return verdict('stopping', 'Stopped.');
   if (phase !== 'running') return verdict('stopping', 'Stopping: draining, committing and leaving the group.');
   const general = aboutKafka(evidence) ?? aboutGroup(evidence);
   if (general || routes.length === 0) return general ?? aboutWork(evidence);
@@ -146,11 +149,13 @@ function aboutGroup({ now, before, unassignedMs }: Evidence): Verdict | undefine
 
 export function aboutWork(evidence: Evidence): Verdict {
   const { now, before } = evidence;
-  if (now.outage) return aboutOutage(now);
+  const paused = now.partitions.filter((partition) => partition.paused);
+  if (now.outage && paused.length < Math.max(1, now.partitions.length)) return aboutOutage(now);
   const earlier = new Map(before?.partitions.map((partition) => [nameOf(partition), partition]));
   const behind: Behind[] = [];
   let inherited = 0;
   for (const partition of now.partitions) {
+    if (partition.paused) continue;
     const { commitPoint = 0, lag = 0, backlog = 0 } = partition;
     const then = earlier.get(nameOf(partition));
     if (then?.logEnd === undefined) inherited += backlog;
@@ -163,10 +168,20 @@ export function aboutWork(evidence: Evidence): Verdict {
   }
   behind.sort((a, b) => b.backlog - a.backlog);
   if (behind.length > 0) return aboutStuck(evidence, behind) ?? aboutLimits(behind) ?? aboutCapacity(evidence, behind);
+  if (paused.length > 0) return aboutPaused(paused);
   if (inherited === 0 && now.partitions.some(({ parked }) => parked.length > 0)) return aboutParked(now);
   return inherited > 0
     ? verdict('rebalance', `A rebalance has just brought partitions with ${counted(inherited, 'record')} to do.`)
     : verdict('none', `Not lagging: all that was in the log ${span(LAG_WINDOW_MS)} ago has finished.`);
+}
+
+function aboutPaused(paused: readonly PartitionSnapshot[]): Verdict {
+  const topics = [...new Set(paused.map(({ topic }) => topic))].join(', ');
+  const lag = paused.reduce((sum, partition) => sum + (partition.lag ?? 0), 0);
+  return verdict(
+    'paused',
+    `Paused: ${topics}, with a lag of ${counted(lag, 'record')}. Nothing of it starts until it is resumed.`,
+  );
 }
 
 function aboutParked({ partitions }: Snapshot): Verdict {

@@ -1,4 +1,4 @@
-import { collectDefaultMetrics, Registry } from 'prom-client';
+import { collectDefaultMetrics, type Registry } from 'prom-client';
 import { STALL_CAUSES, type CoreEvent, type ThreadDeath } from '../core/common/index.js';
 import type { TopicStats } from '../core/group/index.js';
 import type { PartitionSnapshot, Snapshot } from '../core/index.js';
@@ -7,6 +7,7 @@ import { PREFIX, type CATALOGUE } from './catalogue.js';
 import { durationHistogram } from './duration-histogram.js';
 import { HandlerMetrics } from './handler-metrics.js';
 import { createInstruments, type Instruments } from './instruments.js';
+import { LiveRegistry } from './live-registry.js';
 
 type GroupEvent = (typeof CATALOGUE.group_events_total.labels.event)[number];
 export type Identity = Record<keyof typeof CATALOGUE.info.labels, string>;
@@ -19,33 +20,41 @@ export interface Readings {
   threads(): (ThreadStats & { busyRatio: number })[];
 }
 
+/** prom-client's own, about the process. */
+const OF_THE_PROCESS = /^(process|nodejs)_/;
+
 export class Metrics {
-  readonly #registry = new Registry();
+  readonly registry: Registry = new LiveRegistry(() => this.#ofHandlers());
+
   readonly #series: Instruments;
-  readonly #readings: Readings;
   readonly #handlerMetrics: HandlerMetrics;
+  readonly #ownsProcess: boolean;
   /** By thread: the collection time of its earlier lives. */
   readonly #pastGcSeconds: number[] = [];
+  #readings: Readings | undefined;
   #polledAtMs: number | undefined;
+  /** One scrape reads every series in one turn. */
+  #fresh = false;
 
-  constructor(identity: Identity, maxPollMs: number, readings: Readings, warn: (message: string) => void) {
-    this.#readings = readings;
-    this.#series = createInstruments(this.#registry);
-    this.#registry.removeSingleMetric(`${PREFIX}handler_duration_seconds`);
-    this.#registry.registerMetric(durationHistogram(() => readings.stats()));
+  /** In somebody else's process it leaves out that process's metrics, whose collectors can never be stopped. */
+  constructor(identity: Identity, maxPollMs: number, ownsProcess: boolean, warn: (message: string) => void) {
+    const { registry } = this;
+    this.#ownsProcess = ownsProcess;
+    this.#series = createInstruments(registry, () => this.#refresh());
+    registry.removeSingleMetric(`${PREFIX}handler_duration_seconds`);
+    registry.registerMetric(durationHistogram(() => this.#readings?.stats() ?? new Map()));
     // At its default precision, the event-loop monitor alone would keep an idle process awake.
-    collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 });
-    const taken = this.#registry.getMetricsAsArray().map(({ name }) => name);
+    if (ownsProcess) collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
+    const taken = registry.getMetricsAsArray().map(({ name }) => name);
     this.#handlerMetrics = new HandlerMetrics(taken, warn);
     // These are gauges with a counter's name, and only sums of other series.
-    for (const kind of ['handles', 'requests', 'resources'])
-      this.#registry.removeSingleMetric(`nodejs_active_${kind}_total`);
+    for (const kind of ['handles', 'requests', 'resources']) registry.removeSingleMetric(`nodejs_active_${kind}_total`);
     this.#series.info.set(identity, 1);
     this.#series.poll_interval_limit_seconds.set(maxPollMs / 1000);
   }
 
-  get contentType(): string {
-    return this.#registry.contentType;
+  readFrom(readings: Readings): void {
+    this.#readings = readings;
   }
 
   polled(nowMs: number, records: number): void {
@@ -91,16 +100,23 @@ export class Metrics {
     }
   }
 
-  async render(): Promise<string> {
-    const threads = this.#readings.threads();
-    const snapshot = this.#readings.snapshot();
+  #refresh(): void {
+    const readings = this.#readings;
+    if (this.#fresh || !readings) return;
+    this.#fresh = true;
+    queueMicrotask(() => (this.#fresh = false));
+    const snapshot = readings.snapshot();
     this.#readPartitions(snapshot);
-    this.#readParked(snapshot);
+    this.#readParked(snapshot, readings);
     this.#readRoutes(snapshot);
-    this.#readTopics();
-    this.#readThreads(threads);
-    const own = this.#handlerMetrics.sum(threads.map(({ metrics }) => metrics));
-    return (await Promise.all([this.#registry.metrics(), own.metrics()])).join('\n');
+    this.#readTopics(readings);
+    this.#readThreads(readings.threads());
+  }
+
+  #ofHandlers(): ReturnType<Registry['getMetricsAsArray']> {
+    if (!this.#readings) return [];
+    const sum = this.#handlerMetrics.sum(this.#readings.threads().map(({ metrics }) => metrics));
+    return sum.getMetricsAsArray().filter(({ name }) => this.#ownsProcess || !OF_THE_PROCESS.test(name));
   }
 
   #readPartitions(snapshot: Snapshot): void {
@@ -118,9 +134,15 @@ export class Metrics {
     series.buffered_records.set(snapshot.bufferedRecords);
     series.buffered_bytes.set(snapshot.bufferedBytes);
     // A partition's series leave with it.
-    for (const gauge of [series.lag_records, series.backlog_records, series.oldest_unfinished_timestamp_seconds])
+    for (const gauge of [
+      series.lag_records,
+      series.backlog_records,
+      series.oldest_unfinished_timestamp_seconds,
+      series.paused_on_request,
+    ])
       gauge.reset();
-    for (const { topic, partition, lag, backlog, blocker } of partitions) {
+    for (const { topic, partition, lag, backlog, blocker, paused } of partitions) {
+      if (paused) series.paused_on_request.set({ topic, partition }, 1);
       if (lag !== undefined) series.lag_records.set({ topic, partition }, lag);
       if (backlog !== undefined) series.backlog_records.set({ topic, partition }, backlog);
       if (blocker && blocker.timestampMs >= 0) {
@@ -129,12 +151,12 @@ export class Metrics {
     }
   }
 
-  #readParked({ partitions }: Snapshot): void {
+  #readParked({ partitions }: Snapshot, readings: Readings): void {
     const { parked_keys: keys, parked_retention_ratio: ratio, parked_headroom_records: headroom } = this.#series;
     for (const gauge of [keys, ratio, headroom]) gauge.reset();
     for (const each of partitions) {
       const { topic, partition, parked, logStart } = each;
-      const used = this.#readings.retentionUsed(each);
+      const used = readings.retentionUsed(each);
       keys.set({ topic, partition }, parked.length);
       if (used !== undefined) ratio.set({ topic, partition }, used);
       if (logStart !== undefined) headroom.set({ topic, partition }, Math.max(0, parked[0].offset - logStart));
@@ -154,10 +176,10 @@ export class Metrics {
     }
   }
 
-  #readTopics(): void {
+  #readTopics(readings: Readings): void {
     const { records_total: records, retries_total: retries, reread_records_total: reread } = this.#series;
     for (const counter of [records, retries, reread]) counter.reset();
-    for (const [topic, stats] of this.#readings.stats()) {
+    for (const [topic, stats] of readings.stats()) {
       records.inc({ topic, outcome: 'processed' }, stats.processed);
       records.inc({ topic, outcome: 'dead_lettered' }, stats.deadLettered);
       records.inc({ topic, outcome: 'finished_earlier' }, stats.finishedEarlier);

@@ -49,9 +49,9 @@ export function tablesOf({ partitions, changes, waits = [], routes = [], timesta
       empty: 'This worker owns none.',
       head: ['Partition', 'State', 'Lag', 'Left to do', 'Commit point', 'Record there', 'Age', 'Attempts', 'Error'],
       numeric: [2, 3, 4, 6, 7],
-      rows: partitions.map(({ topic, partition, state, flow, lag, backlog, commitPoint, blocker }) => [
+      rows: partitions.map(({ topic, partition, state, flow, paused, lag, backlog, commitPoint, blocker }) => [
         `${topic}:${partition}`,
-        state === 'active' ? flow : state,
+        state !== 'active' ? state : paused ? 'paused on request' : flow,
         shown(lag, figure),
         shown(backlog, figure),
         shown(commitPoint),

@@ -1,6 +1,7 @@
 import type { OwnershipChange, StallCause, Wait } from '../core/common/index.js';
 import type { Blocker, ParkedKeySnapshot, PartitionSnapshot, RouteSnapshot } from '../core/index.js';
 import type { Phase, Reason, Verdict } from './lag-reason.js';
+import type { Identity } from './metrics.js';
 
 /** One second of a worker's life. */
 export interface Point {
@@ -68,4 +69,16 @@ export interface Status {
   changes: ChangeStatus[];
   /** The oldest first. */
   history: Point[];
+}
+
+/** Of a member that has no client yet, or never got one. */
+export function blankStatus({ instance_id: instanceId, ...identity }: Identity, phase: Phase): Status {
+  const verdict: Verdict =
+    phase === 'starting'
+      ? { reason: 'starting', sentence: 'Not started yet.' }
+      : { reason: 'stopping', sentence: 'Stopped.' };
+  const group = { ...identity, instanceId, memberId: '', generation: -1 };
+  const load = { lag: 0, backlog: 0, parkedKeys: 0, recordsPerSecond: 0, running: 0, concurrency: 0, bufferedBytes: 0 };
+  const lists = { waits: [], threads: [], routes: [], partitions: [], changes: [], history: [] };
+  return { ...verdict, timestampMs: Date.now(), phase, ...group, ...load, ...lists };
 }

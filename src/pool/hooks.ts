@@ -55,6 +55,11 @@ export class Hooks {
     return (await Promise.all(answers)).find(Boolean);
   }
 
+  /** For a thread that leaves while its partitions stay. */
+  dismiss(thread: Thread): Promise<Failure | undefined> {
+    return thread.hook('onRevoked', [...this.#started.values()]);
+  }
+
   async startOffset(partition: Routed & { committed: number | undefined }): Promise<Answer> {
     for (;;) {
       const serving = this.#serving();

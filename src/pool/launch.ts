@@ -15,11 +15,20 @@ export interface Death {
   failure: Failure;
 }
 
+export interface Launched {
+  /** Undefined when none could be started. */
+  worker?: Pick<Worker, 'performance'> & { terminate(): unknown };
+  /** Resolves when the thread has really stopped. */
+  ended: Promise<Death>;
+}
+
+export type Launch = (task: ThreadTask) => Launched;
+
 /**
  * Starts a thread, with a Piscina of its own. A shared one would replace threads with no backoff, and would keep the
- * task of one that dies while it boots waiting for ever. `ended` resolves when the thread has really stopped.
+ * task of one that dies while it boots waiting for ever.
  */
-export function launch(task: ThreadTask, heapBytes: number | undefined): { worker?: Worker; ended: Promise<Death> } {
+export function launch(task: ThreadTask, heapBytes: number | undefined): Launched {
   const piscina = new Piscina({
     filename: createRequire(import.meta.url).resolve('#thread'),
     minThreads: 0,

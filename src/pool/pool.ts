@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { EventLoopUtilization } from 'node:perf_hooks';
 import type { Assignment, ThreadsPort, Wait } from '../core/common/index.js';
 import type { AbortReason, BatchReport, Failure, PartitionHook, Routed, ThreadStats } from '../protocol/messages.js';
@@ -7,9 +8,15 @@ import { Supervisor, type Introduce, type PoolOptions, type SupervisorListener }
 import type { Thread } from './thread.js';
 
 const CHECK_INTERVAL_MS = 2000;
+const IDLE_CHECK_MS = 20;
 
 export interface PoolListener extends SupervisorListener {
   pack(entries: Int32Array): ArrayBuffer;
+  /** For a thread that has been superseded: it must get no more work, whether it has none left, and it is gone. */
+  retire(thread: number): void;
+  isIdle(thread: number): boolean;
+  dismissed(thread: number): void;
+  hookFailed(hook: string, failure: Failure): void;
 }
 
 export interface ThreadReport extends ThreadStats {
@@ -24,7 +31,12 @@ export class Pool implements ThreadsPort {
 
   readonly #options: PoolOptions;
   readonly #listener: PoolListener;
+  /** Those whose turn it is, and during a reload those before and after them. */
   readonly #supervisors: Supervisor[] = [];
+  readonly #byIndex: Supervisor[] = [];
+  #current: readonly Supervisor[] = [];
+  #next: readonly Supervisor[] | undefined;
+  #retired = false;
   readonly #hooks = new Hooks(this.#supervisors);
   readonly #busyRatios: number[] = [];
   readonly #utilization = new WeakMap<Thread, EventLoopUtilization>();
@@ -40,40 +52,51 @@ export class Pool implements ThreadsPort {
 
   /** One for each thread that takes no records: it is ending, dead, or not set up yet. */
   get waits(): Wait[] {
-    return this.#supervisors.flatMap(({ wait }) => wait ?? []);
+    return this.#current.flatMap(({ wait }) => wait ?? []);
   }
 
   /** Resolves when every thread is set up, or with why one could not be. */
   start(): Promise<Failure | undefined> {
-    const introduce: Introduce = (thread, done) => void this.#hooks.introduce(thread, done);
-    return new Promise((resolve) => {
-      let left = this.#options.threads;
-      for (let index = 0; index < this.#options.threads; index++) {
-        this.#supervisors[index] = new Supervisor(index, this.#options, this.#listener, introduce);
-        this.#supervisors[index].start((failure) => {
-          if (failure || --left === 0) resolve(failure);
-        });
-      }
-    });
+    return startAll((this.#current = this.#newSet()));
+  }
+
+  /** Has threads wait for the next `reload`, which then takes only as long as the handler does to load. */
+  standBy(): void {
+    if (this.#next || this.#retired) return;
+    this.#next = this.#newSet();
+    for (const supervisor of this.#next) supervisor.standBy();
+  }
+
+  /**
+   * Sets up new threads. If that works, the old ones finish what they run, and end. Otherwise the new ones end, and it
+   * resolves with why. One at a time.
+   */
+  async reload(): Promise<Failure | undefined> {
+    const fresh = this.#next ?? this.#newSet();
+    this.#next = undefined;
+    const failure = await startAll(fresh);
+    for (const supervisor of failure ? fresh : this.#current) void this.#dismiss(supervisor);
+    if (!failure) this.#current = fresh;
+    return failure;
   }
 
   reports(): ThreadReport[] {
-    return this.#supervisors.map(({ thread }, index) => ({
+    return this.#current.map(({ thread }, index) => ({
       ...(thread?.stats ?? { heapBytes: 0, gcSeconds: 0 }),
       busyRatio: this.#busyRatios[index] ?? 0,
     }));
   }
 
   send(thread: number, entries: Int32Array, route: number): void {
-    this.#supervisors[thread].thread?.send(Slab.address(this.#listener.pack(entries), route));
+    this.#byIndex[thread].thread?.send(Slab.address(this.#listener.pack(entries), route));
   }
 
   abort(thread: number, ticket: number, reason: AbortReason, route: number): void {
-    this.#supervisors[thread].thread?.post({ type: 'abort', route, ticket, reason });
+    this.#byIndex[thread].thread?.post({ type: 'abort', route, ticket, reason });
   }
 
   takeFailure(thread: number, ticket: number, route: number): Failure | BatchReport {
-    const found = this.#supervisors[thread].thread;
+    const found = this.#byIndex[thread].thread;
     if (!found) throw new Error(`thread ${thread} is gone`);
     return found.takeFailure(route, ticket);
   }
@@ -81,7 +104,7 @@ export class Pool implements ThreadsPort {
   kill(thread: number): void {
     const message = 'the handler ran past KEYLANE_HANDLER_TIMEOUT and did not stop, so its thread was replaced';
     const failure: Failure = { kind: 'error', name: 'TimeoutError', message };
-    this.#supervisors[thread].thread?.kill({ cause: 'timeout', failure });
+    this.#byIndex[thread].thread?.kill({ cause: 'timeout', failure });
   }
 
   hook(name: PartitionHook, partitions: readonly Assignment[], done: (failure?: Failure) => void): void {
@@ -118,13 +141,44 @@ export class Pool implements ThreadsPort {
     await Promise.all(threads.map(({ stopped }) => stopped));
   }
 
+  #newSet(): Supervisor[] {
+    const { threads } = this.#options;
+    const introduce: Introduce = (thread, done) => void this.#hooks.introduce(thread, done);
+    let first = 0;
+    while (this.#supervisors.some(({ index }) => index >= first && index < first + threads)) first += threads;
+    return Array.from({ length: threads }, (_, i) => {
+      const supervisor = new Supervisor(first + i, this.#options, this.#listener, introduce);
+      this.#supervisors.push(supervisor);
+      return (this.#byIndex[first + i] = supervisor);
+    });
+  }
+
+  async #dismiss(supervisor: Supervisor): Promise<void> {
+    const { index } = supervisor;
+    supervisor.stopReplacing();
+    this.#listener.retire(index);
+    while (!this.#retired && !this.#listener.isIdle(index)) await sleep(IDLE_CHECK_MS);
+    // A stop tears down every thread that is left.
+    if (this.#retired) return;
+    const { thread, serving } = supervisor;
+    supervisor.retire();
+    this.#listener.dismissed(index);
+    this.#supervisors.splice(this.#supervisors.indexOf(supervisor), 1);
+    const revoking = serving && (await this.#hooks.dismiss(serving));
+    if (revoking) this.#listener.hookFailed('onRevoked', revoking);
+    const { failure } = (await serving?.call({ name: 'teardown' })) ?? {};
+    if (failure) this.#listener.hookFailed('teardown', failure);
+    thread?.end();
+  }
+
   #retire(): Thread[] {
+    this.#retired = true;
     for (const supervisor of this.#supervisors) supervisor.retire();
     return this.#supervisors.flatMap(({ thread }) => thread ?? []);
   }
 
   #check(): void {
-    this.#supervisors.forEach((supervisor, index) => {
+    this.#current.forEach((supervisor, index) => {
       supervisor.check();
       const { thread } = supervisor;
       this.#busyRatios[index] = thread ? this.#measure(thread) : 0;
@@ -143,4 +197,16 @@ export class Pool implements ThreadsPort {
     this.#utilization.set(thread, now);
     return (before ? meter.eventLoopUtilization(now, before) : now).utilization || 0;
   }
+}
+
+/** Resolves when every thread is set up, or with why one could not be. */
+function startAll(supervisors: readonly Supervisor[]): Promise<Failure | undefined> {
+  return new Promise((resolve) => {
+    let left = supervisors.length;
+    for (const supervisor of supervisors) {
+      supervisor.start((failure) => {
+        if (failure || --left === 0) resolve(failure);
+      });
+    }
+  });
 }

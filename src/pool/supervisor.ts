@@ -3,18 +3,16 @@ import { Restarts } from '../core/failure/index.js';
 import { slotsOf, ticketsFor } from '../core/schedule/index.js';
 import { createBoard, type Board } from '../protocol/board.js';
 import { monotonicMs } from '../protocol/clock.js';
-import type { Failure, RouteDescription, RouteInThread, ThreadStats, ThreadTask } from '../protocol/messages.js';
-import type { Death } from './launch.js';
+import type { Failure, RouteDescription, RouteInThread, ThreadSettings, ThreadStats } from '../protocol/messages.js';
+import type { Death, Launch } from './launch.js';
 import { Thread, type ThreadListener } from './thread.js';
 
 const MISSING_LOG_MS = 20_000;
 
-export interface PoolOptions extends Pick<
-  ThreadTask,
-  'handlerPath' | 'addonPath' | 'group' | 'logLevel' | 'logBindings'
-> {
+export interface PoolOptions {
+  settings: ThreadSettings;
   threads: number;
-  heapBytes: number | undefined;
+  launch: Launch;
   setupTimeoutMs: number | undefined;
 }
 
@@ -23,7 +21,10 @@ export interface PoolRoute extends Pick<RouteInThread, 'exported' | 'name'> {
   concurrency: number;
 }
 
-export interface SupervisorListener extends Pick<ThreadListener, 'wake' | 'produce' | 'timeZone' | 'retention'> {
+export interface SupervisorListener extends Pick<
+  ThreadListener,
+  'wake' | 'produce' | 'timeZone' | 'retention' | 'sources' | 'logLine'
+> {
   /** A thread has loaded the module. Returns the routes to serve, or why they will not do. */
   loaded(routes: RouteDescription[]): readonly PoolRoute[] | Failure;
   /** The thread can take records. `boards` are by route. */
@@ -41,22 +42,27 @@ export type Introduce = (thread: Thread, done: (failure?: Failure) => void) => v
 export class Supervisor {
   /** Undefined between two lives. */
   thread: Thread | undefined;
+  /** As the core knows it. While a reload has more threads than usual, it goes beyond their count. */
+  readonly index: number;
 
-  readonly #index: number;
   readonly #options: PoolOptions;
   readonly #listener: SupervisorListener;
   readonly #introduce: Introduce;
   readonly #restarts: Restarts;
+  #beganAtMs = 0;
   #upAtMs: number | undefined;
   #absence: { sinceMs: number; logged: boolean } | undefined;
   #lastDeath: Death | undefined;
   /** The deadline of a setup, or the backoff before one. */
   #timer: NodeJS.Timeout | undefined;
   #onFirstLife: ((failure?: Failure) => void) | undefined;
+  #started = false;
+  /** It is not replaced, though its death is still reported. */
+  #lastLife = false;
   #retired = false;
 
   constructor(index: number, options: PoolOptions, listener: SupervisorListener, introduce: Introduce) {
-    this.#index = index;
+    this.index = index;
     this.#options = options;
     this.#listener = listener;
     this.#introduce = introduce;
@@ -69,14 +75,20 @@ export class Supervisor {
   }
 
   get wait(): Wait | undefined {
-    if (this.serving || this.#retired) return undefined;
+    if (this.serving || this.#lastLife) return undefined;
     const { sinceMs } = (this.#absence ??= { sinceMs: monotonicMs(), logged: false });
-    return { what: 'thread', sentence: `Thread ${this.#index} ${this.#explain()}`, sinceMs };
+    return { what: 'thread', sentence: `Thread ${this.index % this.#options.threads} ${this.#explain()}`, sinceMs };
   }
 
   /** Calls back when the first life is set up, or with why it could not be. That one is not tried again. */
   start(done: (failure?: Failure) => void): void {
     this.#onFirstLife = done;
+    this.#started = true;
+    this.#begin();
+  }
+
+  /** Has a thread wait for `start`, with all done that needs no handler. */
+  standBy(): void {
     this.#spawn();
   }
 
@@ -85,24 +97,40 @@ export class Supervisor {
     const { wait } = this;
     if (!wait || !this.#absence || this.#absence.logged || monotonicMs() - wait.sinceMs < MISSING_LOG_MS) return;
     this.#absence.logged = true;
-    this.#listener.missing(this.#index, wait.sentence);
+    this.#listener.missing(this.index, wait.sentence);
   }
 
   /** The thread is not replaced from now on. */
-  retire(): void {
-    this.#retired = true;
+  stopReplacing(): void {
+    this.#lastLife = true;
     clearTimeout(this.#timer);
   }
 
-  #spawn(): void {
-    if (this.#retired) return;
-    const { threads, heapBytes, handlerPath, addonPath, group, logLevel, logBindings } = this.#options;
-    const place = { workerIndex: this.#index, workerCount: threads };
+  /** And nothing more is heard of it. */
+  retire(): void {
+    this.stopReplacing();
+    this.#retired = true;
+  }
+
+  #begin(): void {
+    if (this.#lastLife) return;
+    const thread = this.thread ?? this.#spawn();
+    thread.post({ type: 'load' });
+    this.#beganAtMs = monotonicMs();
+    this.#absence ??= { sinceMs: this.#beganAtMs, logged: false };
+    const limitMs = this.#restarts.setupTimeoutMs;
+    if (limitMs !== undefined) this.#timer = setTimeout(() => this.#timedOut(thread, limitMs), limitMs);
+  }
+
+  #spawn(): Thread {
+    const { threads, launch, settings } = this.#options;
+    const place = { workerIndex: this.index % threads, workerCount: threads };
     let routes: RouteInThread[] = [];
-    const bornAtMs = monotonicMs();
-    const thread: Thread = new Thread({ handlerPath, addonPath, group, logLevel, logBindings, ...place }, heapBytes, {
+    const thread: Thread = new Thread({ ...settings, ...place }, launch, {
       wake: () => this.#listener.wake(),
       timeZone: (zone) => this.#listener.timeZone(zone),
+      sources: (paths) => this.#listener.sources(paths),
+      logLine: (line) => this.#listener.logLine(line),
       retention: (topic, done) => this.#listener.retention(topic, done),
       produce: (record, done) => {
         if (!this.#retired) this.#listener.produce(record, done);
@@ -111,34 +139,27 @@ export class Supervisor {
         const served = this.#listener.loaded(descriptions);
         if ('kind' in served) return served;
         return (routes = served.map(({ exported, name, concurrency }, route) => {
-          const slots = slotsOf(this.#index, threads, concurrency, route);
+          const slots = slotsOf(this.index, threads, concurrency, route);
           return { exported, name, slots, board: createBoard(ticketsFor(slots)) };
         }));
       },
       ready: () =>
         this.#introduce(thread, (failure) => {
-          if (thread.ending || this.#retired) return;
+          if (thread.ending || this.#lastLife) return;
           if (failure) thread.kill({ cause: 'setup', failure: { ...failure, message: onAssignedThrew(failure) } });
-          else
-            this.#up(
-              routes.map(({ board }) => board),
-              bornAtMs,
-            );
+          else this.#up(routes.map(({ board }) => board));
         }),
       died: (death) => this.#died(thread, death),
     });
-    this.thread = thread;
-    this.#absence ??= { sinceMs: bornAtMs, logged: false };
-    const limitMs = this.#restarts.setupTimeoutMs;
-    if (limitMs !== undefined) this.#timer = setTimeout(() => this.#timedOut(thread, limitMs), limitMs);
+    return (this.thread = thread);
   }
 
-  #up(boards: Board[], bornAtMs: number): void {
+  #up(boards: Board[]): void {
     clearTimeout(this.#timer);
     this.#upAtMs = monotonicMs();
     this.#absence = undefined;
-    this.#restarts.setUp(this.#upAtMs - bornAtMs);
-    this.#listener.up(this.#index, boards);
+    this.#restarts.setUp(this.#upAtMs - this.#beganAtMs);
+    this.#listener.up(this.index, boards);
     this.#onFirstLife?.();
     this.#onFirstLife = undefined;
   }
@@ -155,6 +176,7 @@ export class Supervisor {
   #died(thread: Thread, death: Death): void {
     clearTimeout(this.#timer);
     if (this.#retired) return;
+    if (!this.#started) return void (this.thread = undefined);
     if (this.#onFirstLife) return this.#onFirstLife(death.failure);
     const nowMs = monotonicMs();
     const upMs = this.#upAtMs === undefined ? undefined : nowMs - this.#upAtMs;
@@ -162,9 +184,9 @@ export class Supervisor {
     this.#absence ??= { sinceMs: nowMs, logged: false };
     this.#lastDeath = death;
     this.#upAtMs = undefined;
-    this.#listener.down(this.#index, death, thread.stats, retryInMs);
+    this.#listener.down(this.index, death, thread.stats, retryInMs);
     this.thread = undefined;
-    this.#timer = setTimeout(() => this.#spawn(), retryInMs);
+    this.#timer = this.#lastLife ? undefined : setTimeout(() => this.#begin(), retryInMs);
   }
 
   #explain(): string {

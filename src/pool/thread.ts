@@ -12,13 +12,19 @@ import type {
   Routed,
   RouteDescription,
   RouteInThread,
+  Stage,
   ThreadStats,
   ThreadTask,
   ToThread,
 } from '../protocol/messages.js';
-import { deathBy, launch, type Death } from './launch.js';
+import { deathBy, type Death, type Launch, type Launched } from './launch.js';
 
 const OWN_EXIT_MS = 250;
+const FAILED_AT: Record<Stage, string> = {
+  preload: 'KEYLANE_PRELOAD does not load',
+  load: 'KEYLANE_HANDLER does not load',
+  setup: "the handler's setup() threw",
+};
 
 export interface Answer {
   offset?: number;
@@ -35,6 +41,8 @@ export interface ThreadListener {
   wake(): void;
   produce(record: OutgoingRecord, done: (failure?: Failure) => void): void;
   timeZone(zone: string): void;
+  sources(paths: string[]): void;
+  logLine(line: string): void;
   /** Never calls back for a topic whose settings may not be read. */
   retention(topic: string, done: (retentionMs: number) => void): void;
 }
@@ -52,7 +60,7 @@ export class Thread {
   readonly #listener: ThreadListener;
   readonly #port: MessagePort;
   readonly #fate = createFate();
-  readonly #worker: Worker | undefined;
+  readonly #worker: Launched['worker'];
   /** By route and ticket. */
   readonly #failures = new Map<string, Failure | BatchReport>();
   readonly #answers = new Map<number, (answer: Answer) => void>();
@@ -65,12 +73,12 @@ export class Thread {
   #killedFor: Death | undefined;
   #death: Death | undefined;
 
-  constructor(task: Omit<ThreadTask, 'port' | 'fate'>, heapBytes: number | undefined, listener: ThreadListener) {
+  constructor(task: Omit<ThreadTask, 'port' | 'fate'>, launch: Launch, listener: ThreadListener) {
     const { port1, port2 } = new MessageChannel();
     this.#listener = listener;
     this.#port = port1;
     port1.on('message', (message: FromThread) => this.#receive(message));
-    const { worker, ended } = launch({ ...task, port: port2, fate: this.#fate }, heapBytes);
+    const { worker, ended } = launch({ ...task, port: port2, fate: this.#fate });
     this.#worker = worker;
     this.stopped = ended.then((death) => this.#died(death));
   }
@@ -219,6 +227,12 @@ export class Thread {
       case 'time-zone':
         this.#listener.timeZone(message.zone);
         break;
+      case 'sources':
+        this.#listener.sources(message.paths);
+        break;
+      case 'log':
+        this.#listener.logLine(message.line);
+        break;
       case 'stats':
         this.stats = message.stats;
     }
@@ -237,6 +251,6 @@ function routed(partitions: readonly Assignment[]): Routed[] {
   return partitions.map(({ topic, partition, route }) => ({ topic, partition, route }));
 }
 
-function explain(stage: 'load' | 'setup', { message }: Failure): string {
-  return `${stage === 'load' ? 'KEYLANE_HANDLER does not load' : "the handler's setup() threw"}: ${message}`;
+function explain(stage: Stage, { message }: Failure): string {
+  return `${FAILED_AT[stage]}: ${message}`;
 }

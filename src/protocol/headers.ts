@@ -1,4 +1,5 @@
 /** A header block: for each header its name's length and its value's (-1 for null) as int32, then both. */
+import { types } from 'node:util';
 
 export interface Header {
   key: string;
@@ -22,6 +23,17 @@ export function decodeHeaders(block: Buffer): Header[] {
   return headers;
 }
 
+/** The other headers keep their bytes, even a name that is not UTF-8. */
+export function withoutHeaders(block: Buffer, names: readonly string[]): Buffer {
+  const kept: Buffer[] = [];
+  for (let at = 0, end; at < block.length; at = end) {
+    const valueAt = at + 8 + block.readInt32LE(at);
+    end = valueAt + Math.max(0, block.readInt32LE(at + 4));
+    if (!names.includes(block.toString('utf8', at + 8, valueAt))) kept.push(block.subarray(at, end));
+  }
+  return Buffer.concat(kept);
+}
+
 export function encodeHeaders(input: HeadersInput = []): Buffer {
   const headers = isList(input) ? input : Object.entries(input).map(([key, value]) => ({ key, value }));
   const parts: Uint8Array[] = [];
@@ -42,7 +54,7 @@ export function encodeHeaders(input: HeadersInput = []): Buffer {
 export function toBytes(value: unknown, what: string): Uint8Array | null {
   if (value === null || value === undefined) return null;
   if (typeof value === 'string') return Buffer.from(value);
-  if (value instanceof Uint8Array) return value;
+  if (types.isUint8Array(value)) return value;
   throw new TypeError(`${what} must be a string, a Buffer or null, not ${typeof value}: serialise it first`);
 }
 

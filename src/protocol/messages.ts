@@ -15,6 +15,8 @@ export interface Failure {
   message: string;
   stack?: string;
   delayMs?: number;
+  /** The headers that make its dead letter a child of the call's span. */
+  traceHeaders?: Record<string, string>;
 }
 
 /** How a batch ended that returned, though not every record simply finished. Records are named by their place in it. */
@@ -66,17 +68,28 @@ export interface RouteInThread {
   slots: number;
 }
 
-/** What a thread's one long-lived task is given. */
-export interface ThreadTask {
-  port: MessagePort;
-  fate: Fate;
+/** What every thread of a member is told. */
+export interface ThreadSettings {
   addonPath: string;
-  handlerPath: string;
-  workerIndex: number;
-  workerCount: number;
+  /** Undefined on the caller's thread. */
+  handlerPath: string | undefined;
+  preloadPath: string | undefined;
   group: string;
+  tracing: boolean;
+  /** Its handler is replaced when one of its files changes. */
+  watched: boolean;
   logLevel: string;
   logBindings: Record<string, string | undefined>;
+  /** Its log lines go to the main thread, and not to stdout. */
+  relaysLogs: boolean;
+}
+
+/** What a thread's one long-lived task is given. */
+export interface ThreadTask extends ThreadSettings {
+  port: MessagePort;
+  fate: Fate;
+  workerIndex: number;
+  workerCount: number;
 }
 
 export interface Routed extends TopicPartition {
@@ -92,6 +105,8 @@ export type CallName = Call['name'];
 
 export type ToThread =
   | ArrayBuffer
+  /** Until then it only gets ready, so that a reload need not wait for that. */
+  | { type: 'load' }
   /** The answer to `loaded`. From then on a route is known by its index in this list. */
   | { type: 'routes'; routes: RouteInThread[] }
   | ({ type: 'partition'; epoch: number } & TopicPartition)
@@ -102,12 +117,17 @@ export type ToThread =
   | { type: 'produced'; results: { id: number; failure?: Failure }[] }
   | { type: 'exit' };
 
+export type Stage = 'preload' | 'load' | 'setup';
+
 export type FromThread =
   /** There is news in the ring. */
   | null
   | { type: 'loaded'; routes: RouteDescription[] }
   | { type: 'ready'; calls: CallName[] }
-  | { type: 'unusable'; stage: 'load' | 'setup'; failure: Failure }
+  | { type: 'unusable'; stage: Stage; failure: Failure }
+  /** Only when it is watched: the files that it has loaded, or tried to. */
+  | { type: 'sources'; paths: string[] }
+  | { type: 'log'; line: string }
   /** Posted before the ticket enters the ring as FAILED. */
   | { type: 'failure'; route: number; ticket: number; failure: Failure | BatchReport }
   | { type: 'answer'; id: number; offset?: number; failure?: Failure }
@@ -116,3 +136,8 @@ export type FromThread =
   /** The handler has set `process.env.TZ`, which a thread cannot. */
   | { type: 'time-zone'; zone: string }
   | { type: 'ask-retention'; topic: string };
+
+/** `instanceof` would fail in Jest, whose tests have an ArrayBuffer of their own. */
+export function isSlab(message: ToThread): message is ArrayBuffer {
+  return !('type' in message);
+}

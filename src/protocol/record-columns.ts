@@ -6,7 +6,7 @@ export interface RecordColumns {
   readonly leaderEpochs: Int32Array;
   readonly offsets: Float64Array;
   readonly timestamps: Float64Array;
-  /** 52 bits of the hash of the key, or of the header that orders its route, or NO_KEY. */
+  /** 48 bits of the hash of the key, or of the header that orders its route, or NO_KEY. */
   readonly hashes: Float64Array;
 }
 

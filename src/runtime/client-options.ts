@@ -13,9 +13,11 @@ const HEADER = 'header:';
 /** A pattern asks about every topic of the cluster, so it asks seldom. */
 const PATTERN_REFRESH_MS = 30_000;
 
-export function coreSettingsOf({ variables, kafka, threads, timeouts, offsetReset }: Settings): CoreSettings {
+export function coreSettingsOf(settings: Settings): CoreSettings {
+  const { variables, kafka, threads, timeouts, offsetReset } = settings;
   return {
     threads,
+    inCallersThread: settings.handlerPath === undefined,
     offsetReset,
     bufferBytes: variables.KEYLANE_BUFFER_BYTES,
     commitIntervalMs: variables.KEYLANE_COMMIT_INTERVAL,

@@ -12,7 +12,7 @@ export function endpointsOf(member: Member): Routes {
   return {
     '/': () => (page ??= statusPage()),
     '/status': () => ({ type: 'application/json', body: `${JSON.stringify(member.status())}\n` }),
-    '/metrics': async () => ({ type: member.metrics.contentType, body: await member.metrics.render() }),
+    '/metrics': async () => ({ type: member.registry.contentType, body: await member.registry.metrics() }),
     '/readyz': () => probe(member.whyNotReady()),
     '/livez': () => probe(member.phase === 'failed' ? 'failed' : ''),
   };

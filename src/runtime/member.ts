@@ -1,11 +1,14 @@
 import type { Logger } from 'pino';
+import type { Registry } from 'prom-client';
+import type { Routing } from '../config/routing.js';
 import type { Settings } from '../config/settings.js';
 import { Consumer } from '../kafka/consumer.js';
 import { errorFields, logBadSettings } from '../observe/event-log.js';
 import type { Phase } from '../observe/lag-reason.js';
-import type { Metrics } from '../observe/metrics.js';
 import type { Status } from '../observe/status.js';
+import type { Failure } from '../protocol/messages.js';
 import { consumerOptionsOf, readingOf } from './client-options.js';
+import type { Host } from './host.js';
 import { shutDown, type Ending } from './shutdown.js';
 import { reportSilentProblems } from './silent-problems.js';
 import { version } from './version.js';
@@ -13,7 +16,12 @@ import { Wiring, type Fault } from './wiring.js';
 
 export type { Ending, Fault };
 
+const NATIVE_ABORT =
+  "A native module of the handler's aborted as its thread ended, so the worker stops: mend what ended the thread, or update the module";
+
 export interface MemberListener {
+  /** Once, when the group has first given it an assignment. */
+  joined?(): void;
   /** A stop has begun, asked for or not. Nothing of it has been done yet. */
   stopping(): void;
   stopped(ending: Ending): void;
@@ -27,17 +35,23 @@ export class Member {
   readonly #wiring: Wiring;
   #phase: Phase = 'starting';
   #fault: Fault | undefined;
+  #reason = '';
+  #startFailure: Failure | undefined;
+  #joined = false;
 
   /** Rejects when librdkafka refuses the settings. It neither loads the handler nor joins. */
-  static async create(settings: Settings, log: Logger, listener: MemberListener): Promise<Member> {
-    return new Member(settings, log, listener, await Consumer.create(consumerOptionsOf(settings)));
+  static async create(settings: Settings, host: Host, listener: MemberListener): Promise<Member> {
+    return new Member(settings, host, listener, await Consumer.create(consumerOptionsOf(settings)));
   }
 
-  private constructor(settings: Settings, log: Logger, listener: MemberListener, consumer: Consumer) {
+  private constructor(settings: Settings, host: Host, listener: MemberListener, consumer: Consumer) {
     this.#settings = settings;
-    this.#log = log;
+    this.#log = host.log;
     this.#listener = listener;
-    const wiring = (this.#wiring = new Wiring(settings, log, consumer, (fault) => this.stop(fault)));
+    const wiring = (this.#wiring = new Wiring(settings, host, consumer, {
+      giveUp: (fault, reason) => this.stop(fault, reason),
+      polled: () => this.#checkJoined(),
+    }));
     consumer.listen(wiring);
     wiring.loop.start();
   }
@@ -51,12 +65,27 @@ export class Member {
     return this.#fault;
   }
 
-  get ending(): boolean {
-    return this.#phase === 'stopping' || this.#phase === 'failed';
+  /** The same, in words. */
+  get reason(): string {
+    return this.#reason;
   }
 
-  get metrics(): Metrics {
-    return this.#wiring.metrics;
+  /** What the handler threw as it was loaded or set up. */
+  get startFailure(): Failure | undefined {
+    return this.#startFailure;
+  }
+
+  get ending(): boolean {
+    return this.#phase !== 'starting' && this.#phase !== 'running';
+  }
+
+  get registry(): Registry {
+    return this.#wiring.metrics.registry;
+  }
+
+  /** Undefined until the handler has been loaded. */
+  get routing(): Routing | undefined {
+    return this.#wiring.routes.routing;
   }
 
   status(): Status {
@@ -76,22 +105,20 @@ export class Member {
     const log = this.#log;
     if (this.ending) return;
     void wiring.pool.aborted.then(() => {
-      log.fatal(
-        { event: 'fatal', cause: 'native_abort' },
-        "A native module of the handler's aborted as its thread ended, so the worker stops: mend what ended the thread, or update the module",
-      );
-      this.stop('fatal');
+      log.fatal({ event: 'fatal', cause: 'native_abort' }, NATIVE_ABORT);
+      this.stop('fatal', NATIVE_ABORT);
     });
     const failure = await wiring.pool.start();
     if (this.ending) return;
     const { routing, problems } = wiring.routes;
     if (failure || !routing) {
       if (failure && problems.length === 0) {
+        this.#startFailure = failure;
         log.fatal({ event: 'cannot-start', ...errorFields(failure) }, `The worker cannot start: ${failure.message}`);
       } else {
         logBadSettings(log, problems);
       }
-      return this.stop('settings');
+      return this.stop('settings', failure?.message ?? problems.join('\n'));
     }
     this.#phase = 'running';
     wiring.consumer.join(readingOf(routing));
@@ -107,15 +134,49 @@ export class Member {
     );
   }
 
+  /** Once this has returned, no record of these topics starts, and those of all others may. */
+  pauseOnly(topics: ReadonlySet<string>): void {
+    this.#wiring.engine.pause(({ topic }) => topics.has(topic));
+    this.#wiring.wake();
+  }
+
+  /** Gets threads ready for a reload. */
+  standBy(): void {
+    if (!this.ending) this.#wiring.pool.standBy();
+  }
+
+  /** Loads the handler anew, and stays in the group. If that fails, the old one goes on, and it resolves with why. */
+  async reload(): Promise<Failure | undefined> {
+    const failure = await this.#wiring.pool.reload();
+    if (!failure) this.#wiring.engine.retryAll();
+    this.#wiring.wake();
+    return failure;
+  }
+
   /** Drains, commits and leaves the group. After a bug it does none of that. */
-  stop(fault?: Fault): void {
+  stop(fault?: Fault, reason = ''): void {
+    if (this.#phase === 'stopped') return;
     const again = this.ending;
-    this.#fault = fault === 'bug' ? fault : (this.#fault ?? fault);
+    if (fault === 'bug' || !this.#fault) [this.#fault, this.#reason] = [fault, reason];
     this.#phase = this.#fault ? 'failed' : 'stopping';
     if (!again) this.#listener.stopping();
     if (fault === 'bug') return this.#listener.stopped({ clean: false, closed: false });
     if (again) return;
-    void shutDown(this.#wiring, this.#settings, this.#log).then((ending) => this.#listener.stopped(ending));
+    void shutDown(this.#wiring, this.#settings, this.#log).then((ending) => {
+      if (!this.#fault) this.#phase = 'stopped';
+      this.#listener.stopped(ending);
+    });
     this.#wiring.wake();
+  }
+
+  /** After a stop that did not close everything, for a process that lives on. It may take until the session ends. */
+  async close(): Promise<void> {
+    await this.#wiring.close();
+  }
+
+  #checkJoined(): void {
+    if (this.#joined || this.#phase !== 'running' || !this.#wiring.joined) return;
+    this.#joined = true;
+    this.#listener.joined?.();
   }
 }

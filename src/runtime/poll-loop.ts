@@ -1,3 +1,9 @@
+import { performance } from 'node:perf_hooks';
+import timers from 'node:timers';
+
+// A service's tests may fake them for a while, and a turn that never comes would be the last.
+const { setImmediate, clearImmediate, setTimeout, clearTimeout } = timers;
+
 /** Calls `poll` when it is woken, and after as long as `poll` last said that it can wait. */
 export class PollLoop {
   readonly #poll: () => number;

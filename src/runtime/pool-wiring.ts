@@ -1,11 +1,14 @@
-import type { Logger } from 'pino';
 import type { Settings } from '../config/settings.js';
 import type { Engine } from '../core/index.js';
 import { addonPath } from '../kafka/addon.js';
 import type { Consumer } from '../kafka/consumer.js';
 import { errorFields } from '../observe/event-log.js';
 import type { Metrics } from '../observe/metrics.js';
+import { launch } from '../pool/launch.js';
 import { Pool, type PoolListener } from '../pool/pool.js';
+import type { PoolOptions } from '../pool/supervisor.js';
+import type { Failure } from '../protocol/messages.js';
+import { logBindingsOf, type Host } from './host.js';
 import type { Publisher } from './publisher.js';
 
 /** Those who hear from the threads. They need not exist until the pool is started. */
@@ -18,21 +21,26 @@ interface Parts {
   wake(): void;
 }
 
-export function logBindingsOf({ kafka, variables }: Settings): Record<string, string | undefined> {
-  return { group: kafka['group.id'], instanceId: kafka['group.instance.id'], release: variables.KEYLANE_RELEASE };
-}
+const DISMISSED: Failure = { kind: 'error', name: 'ThreadDied', message: 'its thread was replaced by a reload' };
 
-export function createPool(settings: Settings, log: Logger, wiring: Parts): Pool {
-  const { variables, threads, handlerPath } = settings;
-  const options = {
+export function createPool(settings: Settings, host: Host, wiring: Parts): Pool {
+  const { variables, threads, handlerPath, preloadPath } = settings;
+  const { log } = host;
+  const options: PoolOptions = {
     threads,
-    handlerPath,
-    addonPath,
+    launch: host.launch ?? ((task) => launch(task, variables.KEYLANE_WORKER_HEAP_BYTES)),
     setupTimeoutMs: variables.KEYLANE_SETUP_TIMEOUT,
-    heapBytes: variables.KEYLANE_WORKER_HEAP_BYTES,
-    group: settings.kafka['group.id'],
-    logLevel: variables.KEYLANE_LOG_LEVEL,
-    logBindings: logBindingsOf(settings),
+    settings: {
+      handlerPath,
+      preloadPath,
+      addonPath,
+      group: settings.kafka['group.id'],
+      tracing: variables.KEYLANE_TRACING,
+      watched: host.sources !== undefined,
+      logLevel: variables.KEYLANE_LOG_LEVEL,
+      logBindings: logBindingsOf(settings),
+      relaysLogs: host.relay !== undefined,
+    },
   };
   let warnedOfTimeZone = false;
   return new Pool(options, {
@@ -48,6 +56,15 @@ export function createPool(settings: Settings, log: Logger, wiring: Parts): Pool
       wiring.engine.threadDown(thread, failure);
       wiring.wake();
     },
+    retire: (thread) => {
+      wiring.engine.retireThread(thread);
+      wiring.wake();
+    },
+    isIdle: (thread) => wiring.engine.isIdle(thread),
+    dismissed: (thread) => wiring.engine.threadDown(thread, DISMISSED),
+    hookFailed: (hook, failure) => log.error({ event: 'hook-failed', hook, ...errorFields(failure) }, `${hook} failed`),
+    sources: (paths) => host.sources?.(paths),
+    logLine: (line) => host.relay?.(line),
     missing: (thread, sentence) => log.warn({ event: 'thread-missing', worker: thread }, sentence),
     timeZone: (zone) => {
       if (warnedOfTimeZone) return;

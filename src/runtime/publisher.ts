@@ -4,7 +4,7 @@ import { SlabRecord, TIMESTAMP_HEADER } from '../handler/record.js';
 import { isPassing, isTooLarge, KafkaError } from '../kafka/errors.js';
 import type { ClientListener } from '../kafka/listener.js';
 import { Producer } from '../kafka/producer.js';
-import { encodeHeaders } from '../protocol/headers.js';
+import { encodeHeaders, withoutHeaders } from '../protocol/headers.js';
 import type { Failure, OutgoingRecord } from '../protocol/messages.js';
 import { ENTRY_RECORD, type Slab } from '../protocol/slab.js';
 
@@ -49,6 +49,8 @@ export class Publisher {
     const at = slab.words[slab.entry(0) + ENTRY_RECORD];
     const group = this.#properties['group.id'];
     const record = new SlabRecord({ topic: letter.topic, partition: letter.partition, group }, slab, at);
+    // Clients differ on which of two traceparent headers counts.
+    const original = withoutHeaders(slab.headerBlock(at), Object.keys(letter.failure.traceHeaders ?? {}));
     const send = (errorText: string, sent: (error?: KafkaError) => void): void => {
       const added = encodeHeaders({
         'keylane-id': record.id,
@@ -59,8 +61,9 @@ export class Publisher {
         'keylane-attempts': String(letter.attempts),
         'keylane-error': errorText,
         [TIMESTAMP_HEADER]: String(record.timestamp),
+        ...letter.failure.traceHeaders,
       });
-      const headerBlock = Buffer.concat([slab.headerBlock(at), added]);
+      const headerBlock = Buffer.concat([original, added]);
       // Stamped now: by the original's stamp, retention could delete it at once, or the broker refuse it.
       this.open().send({ topic, key: record.key, value: record.value, headerBlock }, sent);
     };

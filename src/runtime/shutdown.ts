@@ -26,7 +26,9 @@ export async function shutDown(wiring: Wiring, { variables, timeouts }: Settings
   const shareMs = Math.min(1000, totalMs / 10);
   const within = <T>(step: Promise<T>, sharesAfter: number, mostMs = Infinity): Promise<T | 'late'> => {
     const leftMs = Math.min(mostMs, endMs - sharesAfter * shareMs - performance.now());
-    return Promise.race([step, sleep(Math.max(0, leftMs), 'late' as const)]);
+    const over = new AbortController();
+    const late = sleep(Math.max(0, leftMs), 'late' as const, { signal: over.signal });
+    return Promise.race([step, late]).finally(() => over.abort());
   };
 
   const drainMs = Math.min(timeouts.drainMs, totalMs - 5 * shareMs);
@@ -54,7 +56,5 @@ export async function shutDown(wiring: Wiring, { variables, timeouts }: Settings
     log.warn({ event: 'leave-failed' }, 'The coordinator has not answered, so it may wait for the session to end');
     return { clean: clean === true, closed: false };
   }
-  wiring.publisher.close();
-  const closing = Promise.all([wiring.pool.close(), wiring.consumer.close()]);
-  return { clean: clean === true, closed: (await within(closing, 0.25, CLOSE_MS)) !== 'late' };
+  return { clean: clean === true, closed: (await within(wiring.close(), 0.25, CLOSE_MS)) !== 'late' };
 }

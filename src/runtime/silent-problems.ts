@@ -19,17 +19,17 @@ export function reportSilentProblems(
   const lookFor = (names: readonly string[]): void => {
     if (!running() || names.length === 0) return;
     wiring.consumer.topicIds(names, (ids) => {
-      if (ids instanceof Error) return void setTimeout(lookFor, UNANSWERED_AGAIN_MS, names);
+      if (ids instanceof Error) return void setTimeout(lookFor, UNANSWERED_AGAIN_MS, names).unref();
       const missing = names.filter((name) => !ids.has(name));
       for (const name of missing) {
         const message = `Subscribed topic not available: ${name}`;
         wiring.problem(diagnose({ code: CODES.ERR_UNKNOWN_TOPIC_OR_PART, message }));
       }
-      setTimeout(lookFor, MISSING_AGAIN_MS, missing);
+      setTimeout(lookFor, MISSING_AGAIN_MS, missing).unref();
     });
   };
   lookFor(topics.filter((topic) => !topic.startsWith('^')));
   setTimeout(() => {
     if (running() && !wiring.joined) log.warn({ event: 'not-joined' }, NOT_JOINED_ADVICE);
-  }, JOIN_PATIENCE_MS);
+  }, JOIN_PATIENCE_MS).unref();
 }

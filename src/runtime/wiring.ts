@@ -6,7 +6,7 @@ import { Engine } from '../core/index.js';
 import type { Consumer, ConsumerListener } from '../kafka/consumer.js';
 import type { Diagnosis } from '../kafka/errors.js';
 import { EventLog, logCrash } from '../observe/event-log.js';
-import { Metrics, type Readings } from '../observe/metrics.js';
+import type { Metrics, Readings } from '../observe/metrics.js';
 import { Monitor } from '../observe/monitor.js';
 import { RetentionWatch } from '../observe/retention-watch.js';
 import type { Pool } from '../pool/pool.js';
@@ -15,14 +15,20 @@ import type { PoolRoute } from '../pool/supervisor.js';
 import type { Failure, RouteDescription, TopicPartition } from '../protocol/messages.js';
 import { ENTRY_RECORD, ENTRY_WORDS, Slab } from '../protocol/slab.js';
 import { coreSettingsOf } from './client-options.js';
+import { identityOf, type Host } from './host.js';
 import { PollLoop } from './poll-loop.js';
 import { createPool } from './pool-wiring.js';
 import { Publisher } from './publisher.js';
 import { RouteBook } from './route-book.js';
-import { version } from './version.js';
 
 /** Why a member cannot go on: its `settings` will not do, Kafka has refused it for good (`fatal`), or Keylane has a `bug`. */
 export type Fault = 'settings' | 'fatal' | 'bug';
+
+export interface WiringListener {
+  giveUp(fault: Fault, reason: string): void;
+  /** After each poll. */
+  polled(): void;
+}
 
 /** Connects the core to librdkafka, the threads and the observers. */
 export class Wiring implements ConsumerListener {
@@ -41,20 +47,22 @@ export class Wiring implements ConsumerListener {
   readonly #protocol: Settings['protocol'];
   #assigned = false;
   #failed = false;
+  #closing: Promise<unknown> | undefined;
   readonly #log: Logger;
   readonly #events: EventLog;
-  readonly #giveUp: (fault: Fault) => void;
+  readonly #listener: WiringListener;
 
-  constructor(settings: Settings, log: Logger, consumer: Consumer, giveUp: (fault: Fault) => void) {
-    const { variables, kafka } = settings;
+  constructor(settings: Settings, host: Host, consumer: Consumer, listener: WiringListener) {
+    const { log } = host;
     this.consumer = consumer;
     this.#protocol = settings.protocol;
     this.#log = log;
     this.routes = new RouteBook(settings, (routing, routes) => this.#setRoutes(routing, routes));
     this.#events = new EventLog(log, (topic) => this.routes.nameOf(topic));
-    this.#giveUp = giveUp;
-    this.publisher = new Publisher(kafka, this);
-    this.pool = createPool(settings, log, this);
+    this.#listener = listener;
+    this.metrics = host.metrics;
+    this.publisher = new Publisher(settings.kafka, this);
+    this.pool = createPool(settings, host, this);
     this.engine = new Engine(coreSettingsOf(settings), {
       kafka: consumer,
       secondReader: consumer.secondReader,
@@ -75,13 +83,6 @@ export class Wiring implements ConsumerListener {
       random: Math.random,
       emit: (event) => this.#emit(event),
     });
-    const identity = {
-      version,
-      release: variables.KEYLANE_RELEASE ?? '',
-      group: kafka['group.id'],
-      instance_id: kafka['group.instance.id'] ?? '',
-      protocol: settings.protocol,
-    };
     const retention = new RetentionWatch((topic, done) => consumer.metadata.retentionMs(topic, done), log);
     const readings: Readings = {
       snapshot: () => this.engine.snapshot(),
@@ -89,10 +90,8 @@ export class Wiring implements ConsumerListener {
       stats: () => this.engine.stats,
       threads: () => this.pool.reports(),
     };
-    this.metrics = new Metrics(identity, settings.timeouts.maxPollMs, readings, (message) =>
-      log.warn({ event: 'handler-metrics' }, message),
-    );
-    this.monitor = new Monitor(identity, readings, () => [
+    this.metrics.readFrom(readings);
+    this.monitor = new Monitor(identityOf(settings), readings, () => [
       ...this.pool.waits,
       ...this.publisher.waits,
       ...consumer.subscription.waits,
@@ -154,14 +153,22 @@ export class Wiring implements ConsumerListener {
     this.#log.fatal({ event: 'fatal', cause, detail }, advice);
     if (cause === 'fenced') this.metrics.groupEvent('fenced');
     this.engine.lose('fatal');
-    this.#giveUp(cause === 'session_timeout' ? 'settings' : 'fatal');
+    this.#listener.giveUp(cause === 'session_timeout' ? 'settings' : 'fatal', `${advice} (${detail})`);
   }
 
   /** The core's state cannot be trusted after this, so polling ends, and with it all commits. */
   crashed(error: unknown): void {
     this.loop.stop();
     logCrash(this.#log, error);
-    this.#giveUp('bug');
+    this.#listener.giveUp('bug', `Keylane has hit a bug, and stops without committing: ${String(error)}`);
+  }
+
+  /** Lets go of the threads and the clients, and leaves the group if that has not happened. Polling must have ended. */
+  close(): Promise<unknown> {
+    return (this.#closing ??= (() => {
+      this.publisher.close();
+      return Promise.all([this.pool.close(), this.consumer.abandon().then(() => this.consumer.close())]);
+    })());
   }
 
   #setRoutes(routing: Routing, routes: RouteSettings[]): void {
@@ -181,6 +188,7 @@ export class Wiring implements ConsumerListener {
     const { records, waitMs } = this.engine.tick();
     this.metrics.polled(nowMs, records);
     this.monitor.polled(nowMs);
+    this.#listener.polled();
     return waitMs;
   }
 
@@ -189,6 +197,6 @@ export class Wiring implements ConsumerListener {
     this.metrics.event(event);
     this.monitor.event(event);
     // Not from inside the core's own call.
-    if (event.type === 'fatal') queueMicrotask(() => this.#giveUp('fatal'));
+    if (event.type === 'fatal') queueMicrotask(() => this.#listener.giveUp('fatal', event.message));
   }
 }

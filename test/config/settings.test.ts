@@ -159,9 +159,9 @@ test("the default thread count respects a container's CPU quota", () => {
 });
 
 test('the settings page lists what the schema says (vitest --update rewrites it)', async () => {
-  const rows = Object.entries(VARIABLES).map(([name, { required, fallback, shownDefault, meaning }]) => [
+  const rows = Object.entries(VARIABLES).map(([name, { fallback, shownDefault, meaning }]) => [
     `\`${name}\``,
-    required ? 'required' : (shownDefault ?? (fallback ? `\`${fallback}\`` : 'unset')),
+    shownDefault ?? (fallback ? `\`${fallback}\`` : 'unset'),
     meaning,
   ]);
   const path = join(import.meta.dirname, '../../docs/settings.md');

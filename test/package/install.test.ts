@@ -1,11 +1,12 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 import { afterAll, beforeAll, describe, expect, onTestFailed, onTestFinished, test } from 'vitest';
 import { root } from '../../scripts/lib/shell.mjs';
+import { expectNestService } from '../support/nestjs.js';
 import { scenario, until } from '../support/scenario.js';
 import { shell, SOURCES, succeed, userEnv, writeFiles } from './project.js';
 
@@ -26,12 +27,15 @@ export default defineHandler({
 const ORDER = 'export enum Size { Large = 2 }\nexport interface Order { items: number }\n';
 const TYPED = `
 import type { KafkaRecord } from 'keylane';
+import { createConsumer } from 'keylane/consumer';
+import { createDecoder } from 'keylane/schema-registry';
 import { createRecord, runHandler } from 'keylane/testing';
 
 export const offset = (record: KafkaRecord): number => record.offset;
 // @ts-expect-error A key may be null.
 export const key = (record: KafkaRecord): Buffer => record.key;
-export const helpers = [createRecord, runHandler];
+export const helpers = [createRecord, runHandler, createDecoder];
+export const lag: number = createConsumer({ kafka: {}, handler: ({ offset }) => offset }).status().lag;
 `;
 
 describe.each(Object.keys(SOURCES))('installed in an empty project from %s', (source) => {
@@ -116,6 +120,7 @@ describe.each(Object.keys(SOURCES))('installed in an empty project from %s', (so
   test.each([
     ['nodenext', 'nodenext', undefined],
     ['nodenext', 'nodenext', 'module'],
+    ['node16', 'node16', undefined],
     ['bundler', 'preserve', 'module'],
   ])('its types resolve under %s resolution (module %s, package type %s)', async (moduleResolution, module, type) => {
     setType(type);
@@ -127,12 +132,36 @@ describe.each(Object.keys(SOURCES))('installed in an empty project from %s', (so
   });
 
   test('every entry point loads, with no native code', async () => {
-    const load = "for (const name of ['keylane', 'keylane/testing', 'keylane/postgres']) await import(name)";
+    const load =
+      "for (const name of ['keylane', 'keylane/testing', 'keylane/postgres', 'keylane/schema-registry']) await import(name)";
     expect(await shell(project, `node --no-addons --input-type=module -e "${load}"`)).toMatchObject({ status: 0 });
+  });
+
+  test.each([
+    ['CommonJS', 'service.cjs', "const { createConsumer } = require('keylane/consumer');"],
+    ['an ES module', 'service.mjs', "import { createConsumer } from 'keylane/consumer';"],
+  ])('a service in %s consumes, and ends by itself', async (_, file, load) => {
+    const s = await scenario();
+    await s.produce(3, { keys: 1 });
+    const options = { kafka: { 'bootstrap.servers': s.servers, 'group.id': s.group }, topics: [s.topic] };
+    const code = `${load}
+      const handler = ({ offset }) => void (offset === 2 && consumer.stop());
+      const consumer = createConsumer({ ...${JSON.stringify(options)}, handler });
+      consumer.start();`;
+    writeFiles(project, { [file]: code });
+    await succeed(project, `node ${file}`);
+    expect(await s.committed()).toEqual([3]);
   });
 
   // Once is enough for the minutes that it compiles.
   if (source !== 'a tarball') return;
+  test('the NestJS example builds and runs', async () => {
+    const example = join(project, 'nestjs');
+    cpSync(join(root, 'examples/nestjs'), example, { recursive: true });
+    await succeed(example, 'npm install && npm run build');
+    await expectNestService(await scenario(), example);
+  });
+
   test('when the native code is missing, the message gives a command that builds it', async () => {
     // What an install with --ignore-scripts leaves out.
     for (const built of ['node-rdkafka/build', 'keylane/build']) {

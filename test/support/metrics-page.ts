@@ -72,8 +72,9 @@ const LABEL_VALUES = {
 
 const REASONS: Record<Reason | 'stalled', string> = {
   rate_limit: 'Records wait for a [rate limit](limits.md), as they were told to.',
+  paused: 'Nothing lags but what somebody has [paused](embedding.md#pausing).',
   starting: 'The threads are loading the handler and running `setup`.',
-  stopping: 'The worker is shutting down.',
+  stopping: 'The worker is shutting down, or has.',
   rejected: 'Kafka refuses the credentials, the TLS handshake, an ACL or the assignment strategy.',
   unreachable_broker:
     'No broker can be reached, none has answered for 4 seconds, or the worker has no ownership lease.',
@@ -161,12 +162,12 @@ ${table(['`reason`', 'Meaning'], reasons)}
 | --- | --- |
 | \`reason\`, \`sentence\` | The answer. Scripts should read \`reason\`, because the wording may change. |
 | \`waits[]\` | What the worker waits for; a partition shows after 3 seconds. Each has \`what\` (a stall's \`cause\`, \`thread\`, \`producer\`, \`topics\` or \`gap_map_limit\`), \`forMs\`, whether it is \`stalled\`, and a \`sentence\` with what to do. |
-| \`timestampMs\`, \`phase\` | The worker's clock, and \`starting\`, \`running\`, \`stopping\` or \`failed\`. |
+| \`timestampMs\`, \`phase\` | The worker's clock, and \`starting\`, \`running\`, \`stopping\`, \`stopped\` or \`failed\`. |
 | \`version\`, \`release\`, \`group\`, \`instanceId\`, \`protocol\`, \`memberId\`, \`generation\` | Who the worker is. |
 | \`lag\`, \`backlog\`, \`parkedKeys\`, \`recordsPerSecond\`, \`running\`, \`concurrency\`, \`bufferedBytes\` | Totals over its partitions. |
 | \`routes[]\` | Each route's \`name\` and \`topics\`, its own \`reason\` and \`sentence\`, \`backlog\`, \`bufferedBytes\` and \`outage\`. \`running\` and \`concurrency\` count calls, and \`runningRecords\` their records. \`rateLimit\` is this worker's share, a second. \`batches\` and \`autoConcurrency\` are true or false. |
 | \`threads[]\` | \`busyRatio\` and \`heapBytes\`. |
-| \`partitions[]\` | \`topic\`, \`partition\`, \`state\` (\`assigning\`, \`active\`, \`draining\`), \`flow\` (\`fetching\`, \`held\`, \`paused\`), \`bufferedRecords\`, \`bufferedBytes\`; and, once its start is known, \`commitPoint\`, \`logEnd\`, \`lag\`, \`backlog\`. |
+| \`partitions[]\` | \`topic\`, \`partition\`, \`state\` (\`assigning\`, \`active\`, \`draining\`), \`flow\` (\`fetching\`, \`held\`, or \`paused\` by backpressure), \`paused\` (on request), \`bufferedRecords\`, \`bufferedBytes\`; and, once its start is known, \`commitPoint\`, \`logEnd\`, \`lag\`, \`backlog\`. |
 | \`partitions[].blocker\` | The record at the commit point, if it is fetched: see below. |
 | \`partitions[].parkedKeys[]\` | The oldest first: the \`offset\` of its first record, \`reason\` (\`failing\`, \`rate_limit\`, \`slow\`, \`reading\`), \`forMs\`, \`attempts\`; and where known \`failingSinceMs\`, \`errorClass\` and \`ageMs\`. The partition then has \`logStart\` and \`retentionUsed\`. |
 | \`partitions[].holdup\` | Its part of \`waits\`: \`cause\`, \`detail\`, \`forMs\`, \`stalled\`. |

@@ -25,6 +25,9 @@ const IMPATIENT = {
   'topic.metadata.refresh.interval.ms': '1000',
   'reconnect.backoff.max.ms': '500',
 };
+/** Workers run their handler on the caller's thread, of which there is one, and which cannot be killed. */
+export const EMBEDDED = inject('embedded') === true;
+const PROGRAM = EMBEDDED ? join(import.meta.dirname, 'embedded-worker.mjs') : undefined;
 const TOOLS = new URL('./handler-tools.mjs', import.meta.url).href;
 
 /** A topic, a group and a history of its own for the running test. Everything is removed when the test ends. */
@@ -112,7 +115,7 @@ class Scenario {
    * Starts a real worker. `handle`, `setup` and the hooks are copied into it as text, and get handler-tools.mjs as one
    * more argument. Pass values to them in `args`.
    */
-  worker({ env = {}, args = {}, nodeArgs, cwd, program, ...parts } = {}) {
+  worker({ env = {}, args = {}, nodeArgs, cwd, program = PROGRAM, ...parts } = {}) {
     const name = `m${this.workers.length}`;
     const file = join(this.dir, `${name}.mjs`);
     const source = Object.entries(parts).map(([part, code]) => `${part}: ${code}`);

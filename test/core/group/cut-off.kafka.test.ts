@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { brief, changes, logged, PROTOCOL_ENV, reaches, verdict, working } from '../../support/ownership.js';
 import { API, kafkaProxy } from '../../support/proxy.js';
-import { noFaults, PROTOCOLS, scenario, SESSION_MS, until } from '../../support/scenario.js';
+import { EMBEDDED, noFaults, PROTOCOLS, scenario, SESSION_MS, until } from '../../support/scenario.js';
 
 const slowUntilTold = (_record, _, { isOpen, sleep }) => isOpen('fast') || sleep(100);
 
@@ -62,7 +62,9 @@ test('a blocked main thread loses its partitions, commits nothing stale, and rej
   await until('onLost', () => s.events('lost', { member: blocked.name }).length);
   const traffic = s.traffic(200);
   await working(s, other, blocked);
-  expect({ ...(await verdict(s, traffic)), repeated: [] }).toEqual(noFaults());
+  // On the caller's thread, the call that was running is blocked too, and ends after the takeover.
+  const excused = { repeated: [], ...(EMBEDDED && { overlappingAcrossMembers: [] }) };
+  expect({ ...(await verdict(s, traffic)), ...excused }).toEqual(noFaults());
   expect(changes(blocked, 'lost')).toMatchObject([{ trigger: 'max_poll' }]);
   expect((await logged(blocked, 'kafka-problem', { cause: 'max_poll' })).msg).toContain('KAFKA_MAX_POLL_INTERVAL_MS');
 });

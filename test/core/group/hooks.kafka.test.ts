@@ -12,9 +12,10 @@ import {
   verdict,
 } from '../../support/ownership.js';
 import { kafkaProxy } from '../../support/proxy.js';
-import { noFaults, scenario, until } from '../../support/scenario.js';
+import { EMBEDDED, noFaults, scenario, until } from '../../support/scenario.js';
 
 const env = PROTOCOL_ENV.cooperative;
+const THREADS = EMBEDDED ? 1 : 2;
 const inThreads = {
   setup: ({ workerIndex }) => ({ thread: workerIndex }),
   teardown: ({ state }, { note }) => note({ call: 'teardown', ...state }),
@@ -50,16 +51,16 @@ test('hooks run in every thread and are awaited: onAssigned before the first rec
 
   const times = (count, call) => Array(count).fill(call);
   expect(s.notes().map(({ call }) => call)).toEqual([
-    ...times(2, 'onAssigned'),
+    ...times(THREADS, 'onAssigned'),
     'startOffset',
     ...times(20, 'start'),
     ...times(20, 'end'),
-    ...times(2, 'onRevoked'),
-    ...times(2, 'teardown'),
+    ...times(THREADS, 'onRevoked'),
+    ...times(THREADS, 'teardown'),
   ]);
-  for (const call of ['onAssigned', 'onRevoked']) expect(threadsOf(s, call).sort()).toEqual([0, 1]);
+  for (const call of ['onAssigned', 'onRevoked']) expect(threadsOf(s, call).sort()).toEqual(range(0, THREADS));
   for (const { partitions } of s.notes().filter((note) => note.partitions)) expect(partitions).toEqual(s.partitions);
-  expect(s.notes()[2].given).toEqual(s.partitions[0]);
+  expect(s.notes()[THREADS].given).toEqual(s.partitions[0]);
   expect(await s.committed()).toEqual([20]);
   expect(await s.faults()).toEqual(noFaults());
 });
@@ -81,8 +82,8 @@ test('a loss aborts what runs, and calls onLost in every thread in place of onRe
   });
   await until('the record to run', () => s.events('start').length);
   proxy.cut();
-  await until('the abort and both hooks', () => s.notes().length === 3);
-  expect(threadsOf(s, 'onLost').sort()).toEqual([0, 1]);
+  await until('the abort and the hooks', () => s.notes().length === 1 + THREADS);
+  expect(threadsOf(s, 'onLost').sort()).toEqual(range(0, THREADS));
   expect(s.events('revoked')).toEqual([]);
 
   s.open('release');

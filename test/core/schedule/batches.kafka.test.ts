@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { moduleWorker } from '../../support/module-worker.js';
 import { ascending, range } from '../../support/ownership.js';
 import { readTopic } from '../../support/read-topic.js';
-import { scenario, until } from '../../support/scenario.js';
+import { EMBEDDED, scenario, until } from '../../support/scenario.js';
 
 const deadOffsets = async (s, topic) =>
   ascending((await readTopic(s, topic)).map((letter) => Number(letter.text['keylane-offset'])));
@@ -22,12 +22,13 @@ test('bad records are found and charged alone, however they fail, while the rest
   };
   const worker = moduleWorker(
     s,
-    ({ note, sleep, PermanentError }) => ({
+    ({ note, sleep, args, PermanentError }) => ({
       async handleBatch(records, { fail, signal }) {
         const has = (offset) => records.find((record) => record.offset === offset);
         if (has(100)) throw new Error('thrown');
         if (has(700)) throw new PermanentError('never');
-        if (has(1300)) process.exit(1);
+        if (has(1300) && !args.embedded) process.exit(1);
+        if (has(1300)) throw new Error('no thread to end');
         if (has(1900)) await sleep(60_000, undefined, { signal });
         const named = has(2500);
         if (named) fail(named, new Error('named'));
@@ -36,7 +37,7 @@ test('bad records are found and charged alone, however they fail, while the rest
         records.length = 0;
       },
     }),
-    { env },
+    { env, args: { embedded: EMBEDDED } },
   );
   await s.caughtUp();
   const bad = [100, 700, 1300, 1900, 2500];

@@ -1,0 +1,146 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Server } from 'node:http';
+import { inspect } from 'node:util';
+import { isMainThread } from 'node:worker_threads';
+import type { Registry } from 'prom-client';
+import { runOnCallersThread } from '../../workers/callers-thread.js';
+import type { Routing } from '../config/routing.js';
+import { SettingsError, type Settings } from '../config/settings.js';
+import { blankStatus, type Status } from '../observe/status.js';
+import { deathBy } from '../pool/launch.js';
+import { createLogger } from '../protocol/logger.js';
+import { identityOf, logBindingsOf, metricsOf, type Host } from '../runtime/host.js';
+import { listen } from '../runtime/listen.js';
+import { Member, type Ending } from '../runtime/member.js';
+import { inOptions, readOptions } from './options.js';
+import { relayTo } from './relay.js';
+import type { Consumer } from './types.js';
+
+/** Or every record would run in the context of whichever request started the consumer. */
+const outsideAnyRequest = AsyncLocalStorage.snapshot();
+
+/** A promise that nobody need wait for: left alone, its rejection does not end the process. */
+class Outcome {
+  resolve: () => void = () => undefined;
+  reject: (error: Error) => void = () => undefined;
+  readonly promise = new Promise<void>((resolve, reject) => Object.assign(this, { resolve, reject }));
+  readonly settled = this.promise.catch(() => undefined);
+}
+
+/** Gives a member a place in somebody else's process. */
+export class EmbeddedConsumer implements Consumer {
+  readonly #settings: Settings;
+  readonly #routing: Routing | undefined;
+  readonly #host: Host;
+  readonly #joined = new Outcome();
+  readonly #closed = new Outcome();
+  #paused: ReadonlySet<string> = new Set();
+  #member: Member | undefined;
+  #server: Server | undefined;
+  #setupError: unknown;
+  #started = false;
+  #stopping = false;
+
+  constructor(options: unknown) {
+    if (!isMainThread) throw new Error('createConsumer() must be called on the main thread, as node-rdkafka requires');
+    const { settings, logger, exported, routing } = readOptions(options);
+    this.#settings = settings;
+    this.#routing = routing;
+    const relay = logger && relayTo(logger);
+    const log = createLogger(settings.variables.KEYLANE_LOG_LEVEL, logBindingsOf(settings), relay);
+    const launch: Host['launch'] =
+      exported &&
+      ((task) => {
+        const worker = runOnCallersThread(task, exported, log, (error) => (this.#setupError = error));
+        return { worker, ended: worker.ended.then(() => deathBy('exit', 'the consumer has stopped')) };
+      });
+    this.#host = { log, relay, launch, metrics: metricsOf(settings, log, false) };
+  }
+
+  get closed(): Promise<void> {
+    return this.#closed.promise;
+  }
+
+  get registry(): Registry {
+    return this.#host.metrics.registry;
+  }
+
+  start(): Promise<void> {
+    if (this.#stopping)
+      return Promise.reject(new Error('The consumer has been stopped, and cannot start again: create another'));
+    if (!this.#started) outsideAnyRequest(() => this.#run()).catch((error: unknown) => this.#end(error as Error));
+    this.#started = true;
+    return this.#joined.promise;
+  }
+
+  stop(): Promise<void> {
+    if (!this.#stopping && this.#started)
+      this.#host.log.info({ event: 'stopping' }, 'Stopping: draining, committing and leaving the group');
+    if (!this.#started) this.#end(undefined);
+    else if (!this.#stopping) outsideAnyRequest(() => this.#member?.stop());
+    this.#stopping = true;
+    return this.#closed.settled;
+  }
+
+  pause(topic: string): void {
+    this.#setPaused(topic, true);
+  }
+
+  resume(topic: string): void {
+    this.#setPaused(topic, false);
+  }
+
+  status(): Status {
+    return this.#member?.status() ?? blankStatus(identityOf(this.#settings), this.#stopping ? 'stopped' : 'starting');
+  }
+
+  async #run(): Promise<void> {
+    const settings = this.#settings;
+    const { log } = this.#host;
+    for (const warning of settings.warnings) log.warn({ event: 'odd-settings' }, inOptions(warning));
+    const member = (this.#member = await Member.create(settings, this.#host, {
+      joined: () => this.#joined.resolve(),
+      stopping: () => (this.#stopping = true),
+      stopped: (ending) => this.#stopped(member, ending),
+    }));
+    if (this.#stopping) return member.stop();
+    member.pauseOnly(this.#paused);
+    this.#server = await listen(member, settings, log);
+    if (member.ending) this.#server?.close();
+    await member.start();
+  }
+
+  #stopped(member: Member, { clean, closed }: Ending): void {
+    const { log } = this.#host;
+    const { fault, reason } = member;
+    this.#server?.close().closeAllConnections();
+    if (!closed) member.close().catch((err: unknown) => log.error({ event: 'close-failed', err }, 'Closing failed'));
+    if (fault !== 'bug') log.info({ event: 'stopped', clean }, 'Stopped');
+    const message = inOptions(reason);
+    const cause = this.#setupError ?? member.startFailure;
+    if (cause !== undefined) this.#end(new Error(message, { cause }));
+    else this.#end(fault && (fault === 'settings' ? new SettingsError([message]) : new Error(message)));
+  }
+
+  #end(error: Error | undefined): void {
+    this.#stopping = true;
+    this.#joined.reject(
+      error ?? new DOMException('The consumer was stopped before it had joined its group', 'AbortError'),
+    );
+    if (error) this.#closed.reject(error);
+    else this.#closed.resolve();
+  }
+
+  #setPaused(topic: unknown, paused: boolean): void {
+    const verb = paused ? 'pause' : 'resume';
+    if (typeof topic !== 'string') throw new TypeError(`${verb}() takes one topic's name, not ${inspect(topic)}`);
+    const routing = this.#routing ?? this.#member?.routing;
+    if (routing && !routing.reads(topic)) {
+      throw new RangeError(`${verb}(${inspect(topic)}): this consumer reads only ${routing.topics.join(', ')}`);
+    }
+    if (this.#paused.has(topic) === paused) return;
+    this.#paused = new Set(paused ? [...this.#paused, topic] : [...this.#paused].filter((each) => each !== topic));
+    outsideAnyRequest(() => this.#member?.pauseOnly(this.#paused));
+    this.#host.log.info({ event: `${verb}d`, topic }, paused ? 'A topic is paused' : 'A topic is resumed');
+  }
+}

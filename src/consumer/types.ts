@@ -1,0 +1,64 @@
+import type { Registry } from 'prom-client';
+import type { Route } from '../handler/routes.js';
+import type { BatchHandler, Handler, HandlerFunction } from '../handler/types.js';
+import type { Status } from '../observe/status.js';
+
+type LogMethod = (fields: object, message: string) => unknown;
+
+/** pino, Fastify's logger, bunyan and `console` all fit. */
+export interface ConsumerLogger {
+  /** The default of `logLevel`, if it is one of pino's. */
+  level?: unknown;
+  debug: LogMethod;
+  info: LogMethod;
+  warn: LogMethod;
+  error: LogMethod;
+  fatal?: LogMethod;
+}
+
+/** Each option is a KEYLANE_* variable in camel case, and takes its spellings. So a duration has a unit, as in `30s`. */
+export interface ConsumerOptions<State = undefined> extends Omit<Route, 'topics' | 'handler' | 'name'> {
+  /** librdkafka's properties, by their names. */
+  kafka: {
+    'bootstrap.servers'?: string | readonly string[];
+    'group.id'?: string;
+    [property: string]: string | number | boolean | Buffer | readonly string[] | undefined;
+  };
+  /** Names and patterns. With routes it is optional, and narrows them. */
+  topics?: Route['topics'];
+  /** A module's path or URL runs on worker threads. Anything else runs on this thread. */
+  handler: HandlerFunction | Handler<State> | BatchHandler<State> | readonly Route[] | string | URL;
+  /** By default, JSON lines on stdout. */
+  logger?: ConsumerLogger;
+  logLevel?: 'trace' | 'debug' | 'info' | 'warn' | 'error' | 'fatal' | 'silent';
+  /** These three need worker threads. */
+  workers?: number;
+  workerHeapBytes?: number | string;
+  preload?: string | URL;
+  bufferBytes?: number | string;
+  commitInterval?: string;
+  drainTimeout?: string | 0;
+  shutdownTimeout?: string;
+  ownershipLease?: string;
+  setupTimeout?: string | 0;
+  /** By default no port is opened. */
+  httpAddress?: string | number;
+  tracing?: boolean | 'on' | 'off';
+  release?: string;
+}
+
+export interface Consumer {
+  /** Resolves when it has joined its group. It keeps trying until then, and rejects only when it has stopped. */
+  start(): Promise<void>;
+  /** Drains, commits and leaves the group, within `shutdownTimeout`. It never rejects. */
+  stop(): Promise<void>;
+  /** Resolves after a stop, and rejects after a fatal error. */
+  readonly closed: Promise<void>;
+  /** No more of the topic's records start in this consumer. Those that are running finish. */
+  pause(topic: string): void;
+  resume(topic: string): void;
+  /** What /status answers. */
+  status(): Status;
+  /** Its metrics. They are in no other registry. */
+  readonly registry: Registry;
+}

@@ -1,0 +1,127 @@
+import type { Logger } from 'pino';
+import { toFailure } from '../src/handler/failure.js';
+import { WANTS_RETENTION_MARK } from '../src/handler/marks.js';
+import type { Source } from '../src/handler/record.js';
+import { isSlab } from '../src/protocol/messages.js';
+import type { Call, FromThread, RouteInThread, ThreadTask, ToThread } from '../src/protocol/messages.js';
+import { Slab } from '../src/protocol/slab.js';
+import { BatchExecutor } from './batch-executor.js';
+import { answer, callsOf, type SetUp } from './calls.js';
+import { isBatchHandler, type AnyHandler, type ExportedRoute } from './exported-routes.js';
+import { Outbox } from './outbox.js';
+import { RecordExecutor } from './record-executor.js';
+import { reportStats } from './stats.js';
+
+/** Sets up the handlers of one thread, and then does as the main thread says. That may be the same thread. */
+export class Server {
+  readonly #task: ThreadTask;
+  readonly #exported: readonly ExportedRoute[];
+  readonly #log: Logger;
+  #routes: readonly RouteInThread[] = [];
+  /** By route. */
+  readonly #setUps: SetUp<AnyHandler>[] = [];
+  #executors: (BatchExecutor | RecordExecutor)[] = [];
+  #stopStats: (() => void) | undefined;
+  #tornDown = false;
+
+  constructor(task: ThreadTask, exported: readonly ExportedRoute[], log: Logger) {
+    this.#task = task;
+    this.#exported = exported;
+    this.#log = log;
+  }
+
+  /** False when the main thread refuses the routes, or has ended the thread. */
+  async setUp(): Promise<boolean> {
+    const { port, workerIndex, workerCount } = this.#task;
+    const log = this.#log;
+    const routes = await new Promise<RouteInThread[] | undefined>((resolve) => {
+      const listen = (message: ToThread): void => {
+        if (isSlab(message) || message.type === 'load') return;
+        port.off('message', listen);
+        resolve(message.type === 'routes' ? message.routes : undefined);
+      };
+      port.on('message', listen);
+      this.#post({ type: 'loaded', routes: this.#exported.map(({ description }) => description) });
+    });
+    if (!routes) return false;
+    this.#routes = routes;
+    for (const route of routes) {
+      const { handler } = this.#exported[route.exported];
+      this.#setUps.push(
+        this.#setUps.find((each) => each.handler === handler) ?? {
+          handler,
+          context: { state: await handler.setup?.({ log, workerIndex, workerCount }), log },
+        },
+      );
+    }
+    return true;
+  }
+
+  /** `afterTeardown` runs whether or not the handlers have one. */
+  serve(afterTeardown?: () => Promise<void>): void {
+    const { port, group, tracing } = this.#task;
+    const log = this.#log;
+    const post = this.#post;
+    const outbox = new Outbox(post);
+    /** By epoch. */
+    const sources = new Map<number, Source>();
+    const executors = (this.#executors = this.#routes.map(({ name, board, slots }, route) => {
+      const { handler, context } = this.#setUps[route];
+      const thread = { state: context.state, log: name === undefined ? log : log.child({ route: name }), outbox };
+      const parts = { route, board, slots, sources, thread, post, tracing };
+      return isBatchHandler(handler) ? new BatchExecutor(parts, handler) : new RecordExecutor(parts, handler);
+    }));
+    port.on('message', (message: ToThread) => {
+      if (isSlab(message)) {
+        const slab = new Slab(message);
+        return executors[slab.route].receive(slab);
+      }
+      switch (message.type) {
+        case 'partition':
+          sources.set(message.epoch, { topic: message.topic, partition: message.partition, group });
+          if (Reflect.get(globalThis, WANTS_RETENTION_MARK)) post({ type: 'ask-retention', topic: message.topic });
+          break;
+        case 'retention':
+          for (const source of sources.values()) {
+            if (source.topic === message.topic) source.retentionMs = message.retentionMs;
+          }
+          break;
+        case 'forget':
+          sources.delete(message.epoch);
+          break;
+        case 'abort':
+          executors[message.route].abort(message.ticket, message.reason);
+          break;
+        case 'produced':
+          outbox.acknowledge(message.results);
+          break;
+        case 'call':
+          this.#answer(message.call, afterTeardown).then(
+            (offset) => post({ type: 'answer', id: message.id, offset }),
+            (error: unknown) => post({ type: 'answer', id: message.id, failure: toFailure(error) }),
+          );
+      }
+    });
+    const registries = [...new Set(this.#setUps.flatMap(({ handler }) => handler.registry ?? []))];
+    this.#stopStats = reportStats(registries, log, post);
+    post({ type: 'ready', calls: callsOf(this.#setUps) });
+  }
+
+  /** For a thread that lives on. It aborts what still runs, and tears down whatever has been set up and not torn down. */
+  async close(): Promise<void> {
+    this.#stopStats?.();
+    for (const executor of this.#executors) executor.close();
+    if (!this.#tornDown) await this.#answer({ name: 'teardown' });
+  }
+
+  readonly #post = (message: FromThread): void => this.#task.port.postMessage(message);
+
+  async #answer(call: Call, afterTeardown?: () => Promise<void>): Promise<number | undefined> {
+    this.#tornDown ||= call.name === 'teardown';
+    try {
+      return await answer(this.#setUps, call);
+    } finally {
+      if (call.name === 'teardown') await afterTeardown?.();
+    }
+  }
+}
