@@ -69,8 +69,11 @@ export function toChart(summaries: readonly Summary[]): string {
       yAxisIndex: index,
       barWidth: 15,
       data: bars.map(({ contender, speed }) => {
-        const kind =
-          contender === 'keylane' || contender === 'other' ? 'keylane' : isPeer(contender) ? 'peer' : 'limit';
+        const kind = ['keylane', 'other', 'embedded'].includes(contender)
+          ? 'keylane'
+          : isPeer(contender)
+            ? 'peer'
+            : 'limit';
         return {
           value: speed,
           itemStyle: { color: COLOURS[kind], borderColor: COLOURS.peer, borderWidth: kind === 'limit' ? 1 : 0 },

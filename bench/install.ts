@@ -44,7 +44,7 @@ export function buildConfluent(): void {
 /** Contenders run as plain JavaScript, because a TypeScript loader would add to their memory. */
 export async function buildPrograms(): Promise<void> {
   const sources = [
-    ...['keylane', 'drain', 'bare'].map((name) => `programs/${name}`),
+    ...['keylane', 'embedded', 'drain', 'bare'].map((name) => `programs/${name}`),
     ...['batch', 'sink', 'idempotent-sink', 'counting-sink', 'stamp', 'call', 'sticking'].map(
       (name) => `programs/services/${name}`,
     ),

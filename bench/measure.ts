@@ -2,7 +2,7 @@
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { freePort } from '../scripts/lib/broker.mjs';
+import { freePort } from '../scripts/lib/ports.mjs';
 import { root } from '../scripts/lib/shell.mjs';
 import { checkHandled } from './checksum.js';
 import { Contender } from './contender.js';
@@ -106,6 +106,9 @@ async function jobOf({ topics, stepsPerMicro }: Rig, { row, contender, scale }: 
 
 function launch(rig: Rig, { row, contender, over }: Entry, job: Job, httpPort: number): Contender {
   const BENCH_JOB = JSON.stringify(job);
+  if (contender === 'embedded') {
+    return new Contender([...rig.nodeArgs, programOf(contender)], { BENCH_JOB });
+  }
   if (!['keylane', 'other', 'drain'].includes(contender)) {
     return new Contender([programOf(over ?? contender)], { BENCH_JOB });
   }

@@ -79,6 +79,7 @@ export function labelOf({ contender, over, row }: Pick<Summary, 'contender' | 'o
   const labels: Record<ContenderName, string> = {
     keylane: 'Keylane',
     other: 'Keylane, other checkout',
+    embedded: "Keylane, caller's thread",
     drain: 'Limit: drain alone',
     bare: row === 'hot' ? 'Limit: that key alone' : 'Limit: bare loops',
     kafkajs: 'KafkaJS',

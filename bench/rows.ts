@@ -13,7 +13,7 @@ export interface TopicShape {
 
 export const CLIENTS = ['kafkajs', 'node-rdkafka', 'platformatic', 'confluent'] as const;
 export const PEERS = [...CLIENTS, 'chain'] as const;
-export const CONTENDERS = ['keylane', 'other', 'drain', 'bare', ...PEERS] as const;
+export const CONTENDERS = ['keylane', 'other', 'embedded', 'drain', 'bare', ...PEERS] as const;
 export type ContenderName = (typeof CONTENDERS)[number];
 
 export type Load =
@@ -54,7 +54,7 @@ export const ROWS: readonly Row[] = [
     topic: SMALL,
     load: { kind: 'backlog', records: EMPTY_RECORDS, peerRecords: 900_000 },
     work: READ,
-    beside: ['drain', ...PEERS],
+    beside: ['embedded', 'drain', ...PEERS],
   },
   {
     name: 'keys',

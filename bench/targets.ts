@@ -32,9 +32,10 @@ export function judge(summaries: readonly Summary[]): Verdict[] {
     return peer ? [best, labelOf(peer)] : [NaN];
   };
 
-  const timesPeer = (row: string, wanted: number): Verdict => {
+  const timesPeer = (row: string, wanted: number, contender: ContenderName = 'keylane'): Verdict => {
     const [best, against] = bestPeer(row, 'recordsPerSecond', Math.max);
-    return { ...verdict(row, 'Speed against the fastest peer', speed(row) / best, 'at least', wanted, '×'), against };
+    const what = `Speed ${contender === 'embedded' ? "on the caller's thread " : ''}against the fastest peer`;
+    return { ...verdict(row, what, speed(row, contender) / best, 'at least', wanted, '×'), against };
   };
   const share = (row: string, of: string, whole: number, wanted: number): Verdict =>
     verdict(row, `Speed against ${of}`, (100 * speed(row)) / whole, 'at least', wanted, '%');
@@ -57,6 +58,7 @@ export function judge(summaries: readonly Summary[]): Verdict[] {
     timesPeer('empty', 3),
     verdict('empty', 'Speed against a consume(1000) loop', timesLoop, 'at least', 3, '×'),
     share('empty', 'the drain alone', speed('empty', 'drain'), 70),
+    timesPeer('empty', 2, 'embedded'),
     timesPeer('json', 1.7),
     ofBare('wait', 95),
     ofBare('tail', 90),

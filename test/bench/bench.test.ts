@@ -36,11 +36,13 @@ describe('targets', () => {
         speed('empty', 'node-rdkafka', 300),
         speed('empty', 'kafkajs', 450),
         speed('empty', 'drain', 1000),
+        speed('empty', 'embedded', 1350),
       ),
     ).toMatchObject([
       { wanted: 3, measured: 2, against: 'KafkaJS', outcome: 'missed' },
       { wanted: 3, measured: 3, outcome: 'met' },
       { wanted: 70, measured: 90, outcome: 'met' },
+      { wanted: 2, measured: 3, against: 'KafkaJS', outcome: 'met' },
     ]);
   });
 
