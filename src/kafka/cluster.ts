@@ -13,6 +13,9 @@ const ADMIN_TIMEOUT_MS = 20_000;
 /** How many records `produceAll` leaves unacknowledged. */
 const WINDOW_RECORDS = 20_000;
 
+/** librdkafka asks the leader that it knows, with the epoch that it knows, and a refusal does not make it look again. */
+const STALE_LEADER = [CODES.ERR_FENCED_LEADER_EPOCH, CODES.ERR_NOT_LEADER_FOR_PARTITION];
+
 export interface NewRecord {
   topic: string;
   partition?: number;
@@ -77,8 +80,13 @@ export class Cluster extends Producer {
     return promised((reply) => this.#groups.committed(group, partitions, reply));
   }
 
-  offsets(partitions: readonly TopicPartition[], which: 'start' | 'end' = 'end'): Promise<number[]> {
-    return this.#request((reply) => this.requests.offsets(partitions, which, false, reply));
+  async offsets(partitions: readonly TopicPartition[], which: 'start' | 'end' = 'end'): Promise<number[]> {
+    try {
+      return await this.#offsets(partitions, which);
+    } catch (error) {
+      if (!(error instanceof KafkaError && STALE_LEADER.includes(error.code))) throw error;
+      return this.#freshOffsets(partitions, which);
+    }
   }
 
   deleteGroup(group: string): Promise<void> {
@@ -119,6 +127,15 @@ export class Cluster extends Producer {
     for (const reply of this.#owed) reply(new KafkaError(CODES.ERR__FATAL, this.failure?.advice));
   }
 
+  #offsets(partitions: readonly TopicPartition[], which: 'start' | 'end'): Promise<number[]> {
+    return this.#request((reply) => this.requests.offsets(partitions, which, false, reply));
+  }
+
+  #freshOffsets(partitions: readonly TopicPartition[], which: 'start' | 'end'): Promise<number[]> {
+    const fresh = new Cluster(this.#properties);
+    return fresh.#offsets(partitions, which).finally(() => fresh.close());
+  }
+
   #request<T>(ask: (reply: Reply<T>) => void): Promise<T> {
     let owed: Reply<T>;
     return promised<T>((reply) => {
@@ -138,14 +155,11 @@ export class Cluster extends Producer {
   async #untilServed(topic: string, partitions: number): Promise<void> {
     const deadline = Date.now() + ADMIN_TIMEOUT_MS;
     for (;;) {
-      const fresh = new Cluster(this.#properties);
       try {
-        await fresh.offsets(partitionsOf(topic, partitions));
+        await this.#freshOffsets(partitionsOf(topic, partitions), 'end');
         return;
       } catch (error) {
         if (Date.now() > deadline) throw error;
-      } finally {
-        fresh.close();
       }
       await sleep(50);
     }
