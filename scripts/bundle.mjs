@@ -20,6 +20,8 @@ for (const entry of Object.values(manifest.exports)) {
     platform: 'node',
     format: 'cjs',
     packages: 'external',
+    // It is an ES module, so it goes inside.
+    alias: { 'import-meta-resolve': './node_modules/import-meta-resolve/index.js' },
     // Errors and records are shown by the names of their classes.
     keepNames: true,
     // It is only ever given to createRequire, which takes a path too.

@@ -29,5 +29,5 @@ try {
   process.exit(clean ? 0 : 1);
 } catch (error) {
   console.error(error);
-  process.exit(error.name === 'SettingsError' ? 2 : 1);
+  process.exit(error.name === 'SettingsError' || error.cause ? 2 : 1);
 }
