@@ -62,7 +62,7 @@ export function readSettings(env: Env, check: CheckProperty, hasHandler = false)
   const handlerPath = handler && resolve(handler);
   if (handler === undefined && !hasHandler)
     findings.problems.unshift(`KEYLANE_HANDLER is not set. ${VARIABLES.KEYLANE_HANDLER.meaning}`);
-  if (handler && !isFile(resolve(handler)))
+  if (handlerPath && !isFile(handlerPath))
     findings.reject('KEYLANE_HANDLER', handler, `is not a file: looked for ${handlerPath}`);
   const preloadPath = preload && findModule(preload);
   if (preload && !preloadPath)

@@ -7,6 +7,7 @@ import { resolveRouting, type Routing } from '../config/routing.js';
 import { VARIABLES } from '../config/schema.js';
 import { readSettings, SettingsError, type Settings } from '../config/settings.js';
 import { addon } from '../kafka/addon.js';
+import { isObject } from '../protocol/is-object.js';
 import { consumerOptionsOf } from '../runtime/client-options.js';
 import type { ConsumerLogger } from './types.js';
 
@@ -158,10 +159,6 @@ function checked<T>(read: () => T, problems: string[], prefix = ''): T | undefin
     problems.push(prefix + (error as Error).message);
     return undefined;
   }
-}
-
-function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 function isUrl(value: unknown): value is URL {

@@ -1,6 +1,6 @@
 import type avsc from 'avsc';
 import { checkAvro } from './avro-check.js';
-import { isObject } from './options.js';
+import { isObject } from '../protocol/is-object.js';
 import { loadPeer } from './peers.js';
 import type { Codec, Schema } from './schema.js';
 

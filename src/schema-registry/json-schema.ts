@@ -1,6 +1,6 @@
 import type { Ajv, AnySchema, Options, ValidateFunction } from 'ajv';
 import { parseJson } from './json-text.js';
-import { isObject } from './options.js';
+import { isObject } from '../protocol/is-object.js';
 import { loadPeer } from './peers.js';
 import { Malformed, type Codec, type Schema } from './schema.js';
 

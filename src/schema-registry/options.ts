@@ -1,5 +1,6 @@
 import { inspect } from 'node:util';
 import ms from 'ms';
+import { isObject } from '../protocol/is-object.js';
 
 export interface DecoderOptions {
   /** Such as `https://registry.example.com`. Several, in an array or with commas between, are tried in turn. */
@@ -41,10 +42,6 @@ export function settingsOf(options: DecoderOptions): Settings {
     throw new TypeError('headers: Authorization is also set by auth or by the url: give the credentials once');
   }
   return { endpoints, headers, timeoutMs: timeoutMsOf(options.timeout) };
-}
-
-export function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 function urlsOf(given: unknown): URL[] {

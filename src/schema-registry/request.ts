@@ -1,5 +1,6 @@
 import { RetryLaterError } from '../handler/errors.js';
-import { isObject, type Endpoint, type Settings } from './options.js';
+import { isObject } from '../protocol/is-object.js';
+import type { Endpoint, Settings } from './options.js';
 
 export interface Reference {
   name: string;

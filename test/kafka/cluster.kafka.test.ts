@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { Cluster } from '../../src/kafka/cluster.js';
-import { API, kafkaProxy } from '../support/proxy.js';
+import { API, failPartition, kafkaProxy } from '../support/proxy.js';
 import { scenario } from '../support/scenario.js';
 
 const FENCED_LEADER_EPOCH = 74;
@@ -14,8 +14,7 @@ test('a tool whose leader epoch is refused asks again, with what the cluster say
   let answers = 0;
   proxy.onResponse = (api, frame) => {
     if (api !== API.listOffsets || ++answers > 1) return;
-    // Behind the topic's name come the count of its partitions and the first one's number.
-    frame.writeInt16BE(FENCED_LEADER_EPOCH, frame.indexOf(s.topic) + s.topic.length + 1 + 4);
+    failPartition(frame, s.topic, FENCED_LEADER_EPOCH);
   };
   expect(await cluster.offsets(s.partitions)).toEqual([3]);
   expect(answers).toBe(2);
