@@ -14,9 +14,10 @@ const FOLDERS = {
   kafka: ['core'],
   pool: ['core'],
   observe: ['core', 'kafka'],
-  runtime: ['config', 'core', 'handler', 'kafka', 'observe', 'pool'],
+  auth: ['config', 'core', 'handler', 'kafka'],
+  runtime: ['auth', 'config', 'core', 'handler', 'kafka', 'observe', 'pool'],
   consumer: ['config', 'handler', 'kafka', 'observe', 'pool', 'runtime', 'workers'],
-  harness: ['config', 'core', 'handler', 'kafka'],
+  harness: ['auth', 'config', 'core', 'handler', 'kafka'],
   demo: ['handler', 'harness', 'kafka'],
   drill: ['config', 'harness', 'kafka'],
   tune: ['config', 'core', 'handler', 'harness', 'kafka'],
@@ -34,7 +35,7 @@ const ROOMS = {
   park: ['group', 'records', 'fetch', 'schedule', 'failure'],
 };
 
-const NATIVE = { regex: '^node-rdkafka', message: 'Only src/kafka touches node-rdkafka.' };
+const NATIVE = { regex: '^#node-rdkafka', message: 'Only src/kafka touches node-rdkafka.' };
 const NO_IO = { regex: '^(?!\\.|node:zlib$)|/(clock|logger)\\.js$', message: 'The core does no I/O.' };
 const DOORS = {
   regex: `(^\\.\\.?|/core)/(${Object.keys(ROOMS).join('|')})/(?!index\\.js$)|/core/(?!index\\.js$)[^/]+$`,
@@ -58,7 +59,7 @@ function room(name, mayImport) {
 }
 
 export default defineConfig(
-  { ignores: ['dist', '.cache', 'build', '**/node_modules'] },
+  { ignores: ['dist', '.cache', 'build', 'binaries', '**/node_modules'] },
   js.configs.recommended,
   tseslint.configs.recommended,
   { languageOptions: { globals: globals.node } },
@@ -76,7 +77,7 @@ export default defineConfig(
   imports('src/core', [], [NO_IO]),
   ...Object.entries(ROOMS).map(([name, mayImport]) => room(name, mayImport)),
   {
-    files: ['src/{runtime,pool,observe,consumer}/**/*.ts'],
+    files: ['src/{auth,runtime,pool,observe,consumer}/**/*.ts'],
     rules: { 'no-restricted-globals': ['error', { name: 'process', message: 'Only src/cli owns the process.' }] },
   },
   {

@@ -66,7 +66,8 @@ export default defineConfig({
           ...onKafka,
           name: 'package',
           include: ['test/package/**/*.test.ts'],
-          // An install compiles librdkafka, from a git URL twice.
+          globalSetup: [onKafka.globalSetup, 'test/package/global-setup.ts'],
+          // An install from a git URL compiles.
           hookTimeout: 3_600_000,
           testTimeout: 1_800_000,
           sequence: { groupOrder: 4 },

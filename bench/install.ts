@@ -1,9 +1,11 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { build } from 'esbuild';
 import { root, run, unlessDone } from '../scripts/lib/shell.mjs';
+import { filesIn } from '../scripts/native/compiler.mjs';
+import { sourceOf } from '../scripts/native/sources.mjs';
 import { CLIENTS } from './rows.js';
 
 const BENCH = join(root, 'bench');
@@ -23,19 +25,28 @@ export function hasConfluent(): boolean {
   return existsSync(join(CONFLUENT, 'build/.keylane-built'));
 }
 
-/** Compiles its binding against the librdkafka that node-rdkafka built. */
+/** Compiles its binding against the librdkafka in Keylane's addon. */
 export function buildConfluent(): void {
-  const deps = join(root, 'node_modules/node-rdkafka/build/deps');
+  const binaries = join(root, 'binaries', `${process.platform}-${process.arch}`);
+  const source = sourceOf('librdkafka');
+  const libraries = join(CONFLUENT, 'keylane');
   const nodeDir = resolve(process.execPath, '../..');
   const env = {
     ...process.env,
     ...(existsSync(join(nodeDir, 'include/node/node_api.h')) && { npm_config_nodedir: nodeDir }),
     BUILD_LIBRDKAFKA: '0',
     CKJS_LINKING: 'dynamic',
-    CPLUS_INCLUDE_PATH: join(deps, 'include/librdkafka'),
-    LDFLAGS: `-L'${deps}' -Wl,-rpath,'${deps}'`,
+    CPLUS_INCLUDE_PATH: `${source}/src:${source}/src-cpp`,
+    LDFLAGS: `-L'${libraries}' -Wl,-rpath,'${binaries}'`,
   };
   unlessDone(join(CONFLUENT, 'build/.keylane-built'), [process.versions.modules], 'Compiling Confluent', () => {
+    // It links by the two names that librdkafka's own build has.
+    rmSync(libraries, { recursive: true, force: true });
+    mkdirSync(libraries);
+    symlinkSync(join(binaries, 'keylane.node'), join(libraries, 'librdkafka.so'));
+    const wrapper = filesIn(join(source, 'src-cpp'), /\.cpp$/);
+    run('c++', ['-c', '-O2', '-fPIC', '-w', ...wrapper], { cwd: libraries });
+    run('ar', ['rcs', 'librdkafka++.a', ...filesIn(libraries, /\.o$/)], { cwd: libraries });
     const jobs = String(availableParallelism());
     run('npm', ['exec', '--call', `node-gyp rebuild --jobs ${jobs}`], { cwd: CONFLUENT, env });
   });

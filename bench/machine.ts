@@ -28,7 +28,7 @@ export function versionsOf(
     Node: process.versions.node,
     'Apache Kafka': localBroker ? kafkaVersion() : 'of unknown version',
     librdkafka: rdkafka.librdkafkaVersion,
-    'node-rdkafka': versionAt(join(root, 'node_modules/node-rdkafka')).replace(/^v/, ''),
+    'node-rdkafka': versionAt(join(root, 'binaries/node-rdkafka')),
     ...Object.fromEntries(peers.map((name) => [name, versionAt(join(root, 'bench/node_modules', name))])),
   };
 }

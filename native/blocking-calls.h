@@ -18,7 +18,8 @@ class BlockingCalls {
     // Fills in the rest.
     std::function<void(Call&)> run;
     PartitionList partitions = nullptr;
-    std::vector<std::string> topics = {};
+    // Each with its partition count.
+    std::vector<std::pair<std::string, int>> topics = {};
     rd_kafka_resp_err_t code = RD_KAFKA_RESP_ERR_NO_ERROR;
   };
 

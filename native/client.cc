@@ -7,6 +7,7 @@ Napi::Function Client::Define(Napi::Env env) {
                      {
                          InstanceMethod("poll", &Client::Poll),
                          InstanceMethod("detach", &Client::Detach),
+                         InstanceMethod("setToken", &Client::SetToken),
                          InstanceMethod("isLost", &Client::IsLost),
                          InstanceMethod("identity", &Client::Identity),
                          InstanceMethod("fatalError", &Client::FatalError),
@@ -26,6 +27,9 @@ Napi::Function Client::Define(Napi::Env env) {
                          InstanceMethod("commit", &Client::Commit),
                          InstanceMethod("committed", &Client::Committed),
                          InstanceMethod("listOffsets", &Client::ListOffsets),
+                         InstanceMethod("createTopic", &Client::CreateTopic),
+                         InstanceMethod("addPartitions", &Client::AddPartitions),
+                         InstanceMethod("deleteTopic", &Client::DeleteTopic),
                          InstanceMethod("deleteGroup", &Client::DeleteGroup),
                          InstanceMethod("brokerIds", &Client::BrokerIds),
                          InstanceMethod("listTopics", &Client::ListTopics),
@@ -42,9 +46,6 @@ Client::Client(Info info) : Napi::ObjectWrap<Client>(info) {
   Napi::Env env = info.Env();
   is_consumer_ = !info[1].IsObject();
   if (is_consumer_) {
-    if (rd_kafka_version() != RD_KAFKA_VERSION) {
-      throw Napi::Error::New(env, "the addon was built for another librdkafka: run npm rebuild keylane");
-    }
     rk_ = TakePluginClient();
     if (!rk_) throw Napi::Error::New(env, "no consumer was created with this addon as its plugin");
     group_events_.reset(rd_kafka_queue_get_consumer(rk_));
@@ -86,6 +87,17 @@ void Client::Ask(std::unique_ptr<BlockingCalls>& thread, BlockingCalls::Call cal
 rd_kafka_t* Client::Handle(Napi::Env env) const {
   if (!rk_) throw Napi::Error::New(env, "the client is detached");
   return rk_;
+}
+
+// setToken(token, expiresAtMs, principal, [name, value, ...]): an error code, or 0. librdkafka's reason quotes the token.
+Napi::Value Client::SetToken(Info info) {
+  std::string token = info[0].As<Napi::String>(), principal = info[2].As<Napi::String>();
+  Strings extensions(info[3]);
+  char reason[8];
+  auto code = rd_kafka_oauthbearer_set_token(Handle(info.Env()), token.c_str(), info[1].As<Napi::Number>(),
+                                             principal.c_str(), extensions.pointers.data(), extensions.pointers.size(),
+                                             reason, sizeof reason);
+  return Napi::Number::New(info.Env(), code);
 }
 
 void Client::Detach(Info) {

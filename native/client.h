@@ -1,7 +1,7 @@
 #pragma once
 
-#include <librdkafka/rdkafka.h>
-#include <librdkafka/rdkafka_mock.h>
+#include <rdkafka.h>
+#include <rdkafka_mock.h>
 #include <napi.h>
 
 #include <atomic>
@@ -47,6 +47,7 @@ class Client : public Napi::ObjectWrap<Client> {
   void Ask(std::unique_ptr<BlockingCalls>& thread, BlockingCalls::Call call);
   void Detach(Info);
   void DetachAll();
+  Napi::Value SetToken(Info);
   // poll.cc
   Napi::Value Poll(Info);
   // group.cc
@@ -74,6 +75,10 @@ class Client : public Napi::ObjectWrap<Client> {
   Napi::Value Commit(Info);
   void Committed(Info);
   void ListOffsets(Info);
+  // admin.cc
+  void CreateTopic(Info);
+  void AddPartitions(Info);
+  void DeleteTopic(Info);
   void DeleteGroup(Info);
   // metadata.cc
   Napi::Value BrokerIds(Info);

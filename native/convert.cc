@@ -37,6 +37,12 @@ AdminOptions OptionsFor(rd_kafka_t* rk, rd_kafka_admin_op_t operation, Napi::Val
   return options;
 }
 
+Strings::Strings(Napi::Value value) {
+  auto array = value.As<Napi::Array>();
+  for (uint32_t i = 0; i < array.Length(); i++) values.push_back(array.Get(i).As<Napi::String>());
+  for (const auto& each : values) pointers.push_back(each.c_str());
+}
+
 Napi::String FromTopicId(Napi::Env env, int64_t high, int64_t low) {
   char text[33] = "";
   if (high || low) std::snprintf(text, sizeof text, "%016" PRIx64 "%016" PRIx64, high, low);

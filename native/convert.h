@@ -1,9 +1,11 @@
 #pragma once
 
-#include <librdkafka/rdkafka.h>
+#include <rdkafka.h>
 #include <napi.h>
 
 #include <memory>
+#include <string>
+#include <vector>
 
 template <typename T, void (*Destroy)(T*)>
 struct Deleter {
@@ -25,6 +27,15 @@ using AdminOptions = Owned<rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destro
 
 // For a request whose reply comes out of poll() under this id.
 AdminOptions OptionsFor(rd_kafka_t* rk, rd_kafka_admin_op_t operation, Napi::Value id);
+
+// An array of strings, as C takes it.
+struct Strings {
+  std::vector<std::string> values;
+  std::vector<const char*> pointers;
+
+  explicit Strings(Napi::Value array);
+  Strings(const Strings&) = delete;
+};
 
 // The empty string for the zeros that a broker with no topic ids gives.
 Napi::String FromTopicId(Napi::Env env, int64_t high, int64_t low);

@@ -1,5 +1,4 @@
-// What librdkafka's API does not offer. These use its structs, so the addon is compiled against the very source that
-// node-rdkafka built.
+// What librdkafka's API does not offer. These use its structs, so read them again when its version changes.
 #pragma once
 
 #include <stdint.h>

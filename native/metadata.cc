@@ -4,15 +4,6 @@
 
 namespace {
 
-constexpr int kListTimeoutMs = 10000;
-
-std::vector<std::string> ToNames(Napi::Value value) {
-  auto array = value.As<Napi::Array>();
-  std::vector<std::string> names(array.Length());
-  for (uint32_t i = 0; i < names.size(); i++) names[i] = array.Get(i).As<Napi::String>();
-  return names;
-}
-
 // For (id, topics, broker). With no broker named, librdkafka waits for the one that it takes to be the controller.
 AdminOptions OptionsForBroker(rd_kafka_t* rk, rd_kafka_admin_op_t operation, const Napi::CallbackInfo& info) {
   auto options = OptionsFor(rk, operation, info[0]);
@@ -31,12 +22,16 @@ Napi::Value Client::BrokerIds(Info info) {
   return array;
 }
 
+// listTopics(id, timeoutMs)
 void Client::ListTopics(Info info) {
-  auto list = [rk = Handle(info.Env())](BlockingCalls::Call& call) {
+  int timeout_ms = info[1].As<Napi::Number>();
+  auto list = [rk = Handle(info.Env()), timeout_ms](BlockingCalls::Call& call) {
     const rd_kafka_metadata_t* metadata = nullptr;
-    call.code = rd_kafka_metadata(rk, true, nullptr, &metadata, kListTimeoutMs);
+    call.code = rd_kafka_metadata(rk, true, nullptr, &metadata, timeout_ms);
     if (call.code) return;
-    for (int i = 0; i < metadata->topic_cnt; i++) call.topics.push_back(metadata->topics[i].topic);
+    for (int i = 0; i < metadata->topic_cnt; i++) {
+      call.topics.emplace_back(metadata->topics[i].topic, metadata->topics[i].partition_cnt);
+    }
     rd_kafka_metadata_destroy(metadata);
   };
   Ask(topic_lister_, {ToOpaque(info[0]), list});
@@ -44,11 +39,9 @@ void Client::ListTopics(Info info) {
 
 void Client::DescribeTopics(Info info) {
   rd_kafka_t* rk = Handle(info.Env());
-  auto names = ToNames(info[1]);
-  std::vector<const char*> pointers;
-  for (const auto& name : names) pointers.push_back(name.c_str());
+  Strings names(info[1]);
   auto options = OptionsForBroker(rk, RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, info);
-  auto* topics = rd_kafka_TopicCollection_of_topic_names(pointers.data(), pointers.size());
+  auto* topics = rd_kafka_TopicCollection_of_topic_names(names.pointers.data(), names.pointers.size());
   rd_kafka_DescribeTopics(rk, topics, options.get(), replies_.get());
   rd_kafka_TopicCollection_destroy(topics);
 }
@@ -56,9 +49,8 @@ void Client::DescribeTopics(Info info) {
 void Client::DescribeConfigs(Info info) {
   rd_kafka_t* rk = Handle(info.Env());
   std::vector<rd_kafka_ConfigResource_t*> resources;
-  for (const auto& name : ToNames(info[1])) {
-    resources.push_back(rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, name.c_str()));
-  }
+  Strings names(info[1]);
+  for (auto* name : names.pointers) resources.push_back(rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, name));
   auto options = OptionsForBroker(rk, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, info);
   rd_kafka_DescribeConfigs(rk, resources.data(), resources.size(), options.get(), replies_.get());
   rd_kafka_ConfigResource_destroy_array(resources.data(), resources.size());

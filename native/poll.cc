@@ -81,6 +81,7 @@ void AddReply(Napi::Array events, rd_kafka_event_t* event) {
 
   size_t count = 0;
   const rd_kafka_group_result_t** groups = nullptr;
+  const rd_kafka_topic_result_t** topics = nullptr;
   if (rd_kafka_event_ListOffsets_result(event)) {
     reply["partitions"] = ListedOffsets(env, event);
   } else if (rd_kafka_event_DescribeTopics_result(event)) {
@@ -89,9 +90,20 @@ void AddReply(Napi::Array events, rd_kafka_event_t* event) {
     reply["configs"] = DescribedConfigs(env, event);
   } else if (auto* deleted = rd_kafka_event_DeleteGroups_result(event)) {
     groups = rd_kafka_DeleteGroups_result_groups(deleted, &count);
+  } else if (auto* created = rd_kafka_event_CreateTopics_result(event)) {
+    topics = rd_kafka_CreateTopics_result_topics(created, &count);
+  } else if (auto* grown = rd_kafka_event_CreatePartitions_result(event)) {
+    topics = rd_kafka_CreatePartitions_result_topics(grown, &count);
+  } else if (auto* removed = rd_kafka_event_DeleteTopics_result(event)) {
+    topics = rd_kafka_DeleteTopics_result_topics(removed, &count);
   }
   if (count == 0) return;
-  if (auto* error = rd_kafka_group_result_error(groups[0])) {
+  // Each of those requests names one topic or group, whose outcome is the reply's.
+  if (topics) {
+    const char* message = rd_kafka_topic_result_error_string(topics[0]);
+    reply["code"] = static_cast<int>(rd_kafka_topic_result_error(topics[0]));
+    reply["message"] = message ? message : "";
+  } else if (auto* error = rd_kafka_group_result_error(groups[0])) {
     reply["code"] = static_cast<int>(rd_kafka_error_code(error));
     reply["message"] = rd_kafka_error_string(error);
   }
@@ -144,11 +156,15 @@ void AddQueued(Napi::Array events, rd_kafka_queue_t* queue) {
 void AddAnswers(Napi::Array events, BlockingCalls& calls) {
   for (const auto& answer : calls.TakeAnswers()) {
     auto reply = Add(events, "reply", answer.code, rd_kafka_err2str(answer.code));
-    auto names = Napi::Array::New(events.Env());
-    for (const auto& name : answer.topics) names.Set(names.Length(), name);
+    auto names = Napi::Array::New(events.Env()), counts = Napi::Array::New(events.Env());
+    for (const auto& [name, count] : answer.topics) {
+      names.Set(names.Length(), name);
+      counts.Set(counts.Length(), count);
+    }
     reply["id"] = FromOpaque(answer.id);
     reply["partitions"] = FromPartitionList(events.Env(), answer.partitions.get());
     reply["names"] = names;
+    reply["partitionCounts"] = counts;
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <librdkafka/rdkafka.h>
+#include <rdkafka.h>
 
 #include <cstdint>
 #include <vector>

@@ -36,12 +36,3 @@ void Client::ListOffsets(Info info) {
       options.get(), stable ? RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED : RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED);
   rd_kafka_ListOffsets(rk, ToPartitionList(info[1]).get(), options.get(), replies_.get());
 }
-
-void Client::DeleteGroup(Info info) {
-  rd_kafka_t* rk = Handle(info.Env());
-  std::string group = info[1].As<Napi::String>();
-  auto options = OptionsFor(rk, RD_KAFKA_ADMIN_OP_DELETEGROUPS, info[0]);
-  auto* request = rd_kafka_DeleteGroup_new(group.c_str());
-  rd_kafka_DeleteGroups(rk, &request, 1, options.get(), replies_.get());
-  rd_kafka_DeleteGroup_destroy(request);
-}

@@ -1,8 +1,8 @@
 import { writeOutput } from '../src/protocol/output.js';
 
 /** Node sends a thread's output through the main thread, and drops what has not left when the thread ends. */
-export async function writeStdioDirectly(): Promise<void> {
-  await Promise.all([redirect(process.stdout, 1), redirect(process.stderr, 2)]);
+export async function writeStdioDirectly(stdout: 1 | 2 = 1): Promise<void> {
+  await Promise.all([redirect(process.stdout, stdout), redirect(process.stderr, 2)]);
 }
 
 async function redirect(stream: NodeJS.WriteStream, descriptor: 1 | 2): Promise<void> {

@@ -1,5 +1,6 @@
 import { promisify } from 'node:util';
-import rdkafka, { type Message } from 'node-rdkafka';
+import type { Message } from '#node-rdkafka';
+import { rdkafka } from '../../src/kafka/addon.js';
 import { COMMIT_INTERVAL_MS, FETCH_WAIT_MS, runPeer } from '../programs/peer.js';
 
 await runPeer(async (job, handle) => {

@@ -194,3 +194,11 @@ tests:
       - expr: *firing
         eval_time: 720m
         exp_samples: [{ labels: '{alertname="KeylaneParkedNearRetention"}', value: 1 }]
+
+  - name: one failed call of auth() does not fire, and minutes of them do
+    interval: 1m
+    input_series:
+      - { series: 'keylane_auth_calls_total{job="keylane",answer="failed"}', values: '0 1x9 1+6x10' }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 5m, exp_samples: [] }
+      - { expr: *firing, eval_time: 18m, exp_samples: [{ labels: '{alertname="KeylaneAuthFailing"}', value: 1 }] }

@@ -101,6 +101,14 @@ groups:
         annotations:
           summary: 'Kafka accepts no commit from {{ $labels.job }}.'
 
+      # The last token has half of its life left at the first failure.
+      - alert: KeylaneAuthFailing
+        expr: sum by (job) (increase(keylane_auth_calls_total{answer="failed"}[2m])) > 0
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: 'auth() keeps failing in {{ $labels.job }}, which stops when its token expires.'
+
       - alert: KeylaneOutage
         expr: max by (job) (avg_over_time(keylane_outage[2m])) > 0.5
         for: 5m

@@ -1,4 +1,4 @@
-import { spawnSync } from 'node:child_process';
+import { execFile, spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
@@ -19,6 +19,22 @@ export function run(command, args, options = {}) {
 }
 
 /**
+ * As `run`, while other things go on.
+ * @param {string} command
+ * @param {string[]} args
+ * @param {{ cwd?: string, env?: NodeJS.ProcessEnv }} [options]
+ * @returns {Promise<string>}
+ */
+export function runAsync(command, args, options = {}) {
+  return new Promise((done, fail) =>
+    execFile(command, args, { cwd: root, maxBuffer: 2 ** 28, ...options }, (error, stdout, stderr) => {
+      if (!error) return done(stdout);
+      fail(new Error(`${command} ${args.join(' ')} failed:\n${`${stdout}${stderr}`.slice(-8000) || error.message}`));
+    }),
+  );
+}
+
+/**
  * @param {string} command
  * @param {string[]} args
  * @param {string} [input]
@@ -35,14 +51,38 @@ export function succeeds(command, args, input) {
  * @param {() => void} step
  */
 export function unlessDone(stampFile, inputs, doing, step) {
-  const stamp = inputs.reduce((hash, input) => hash.update(input), createHash('sha256')).digest('hex');
-  if (existsSync(stampFile) && readFileSync(stampFile, 'utf8') === stamp) return stamp;
+  const stamp = outdated(stampFile, inputs);
+  if (!stamp) return;
   console.error(doing);
-  rmSync(stampFile, { force: true });
   step();
-  mkdirSync(dirname(stampFile), { recursive: true });
-  writeFileSync(stampFile, stamp);
-  return stamp;
+  stamp();
+}
+
+/**
+ * @param {string} stampFile
+ * @param {(string | Buffer)[]} inputs
+ * @param {() => Promise<unknown>} step
+ */
+export async function unlessDoneAsync(stampFile, inputs, step) {
+  const stamp = outdated(stampFile, inputs);
+  if (!stamp) return;
+  await step();
+  stamp();
+}
+
+/**
+ * If the stamp is of other inputs, it removes it, and returns what writes the new one.
+ * @param {string} stampFile
+ * @param {(string | Buffer)[]} inputs
+ */
+function outdated(stampFile, inputs) {
+  const stamp = inputs.reduce((hash, input) => hash.update(input), createHash('sha256')).digest('hex');
+  if (existsSync(stampFile) && readFileSync(stampFile, 'utf8') === stamp) return undefined;
+  rmSync(stampFile, { force: true });
+  return () => {
+    mkdirSync(dirname(stampFile), { recursive: true });
+    writeFileSync(stampFile, stamp);
+  };
 }
 
 /** @param {() => void | Promise<void>} script */

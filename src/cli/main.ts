@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
 import { version } from '../runtime/version.js';
+import { addBuild } from './build.js';
 import { addDemo } from './demo.js';
 import { addDrill } from './drill.js';
 import { addRun } from './run.js';
@@ -17,6 +18,7 @@ addDemo(program);
 addStatus(program);
 addDrill(program);
 addTune(program);
+addBuild(program);
 
 try {
   await program.parseAsync();

@@ -25,7 +25,7 @@ const REFUSED: Record<string, [refuses: (value: string) => boolean, reason: stri
   ],
   'auto.commit.enable': [isOn, 'it would commit records that have not finished'],
   'enable.auto.offset.store': [isOn, 'it would mark records as done when they are fetched'],
-  'enable.partition.eof': [isOn, 'with it, librdkafka skips a record after a pause at the end of a partition'],
+  'enable.partition.eof': [isOn, 'Keylane has no use for those events, and each would restart the fetch'],
   'enable.idempotence': [(value) => !isOn(value), 'produced records and dead letters could be reordered'],
   acks: [(value) => !/^(all|-1)$/i.test(value), 'a record would finish before what it produced is safe'],
   'request.required.acks': [

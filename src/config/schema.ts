@@ -38,6 +38,11 @@ export const VARIABLES = {
     meaning:
       'A module, by its path or its package, that each thread loads before the handler: see [tracing](tracing.md).',
   },
+  KEYLANE_AUTH: {
+    value: text,
+    shownDefault: "the handler's module",
+    meaning: 'A module, by its path or its package, that exports the [`auth()`](cloud.md) for `OAUTHBEARER`.',
+  },
   KEYLANE_TOPICS: {
     value: topics,
     shownDefault: 'required, unless there are [routes](routes.md)',

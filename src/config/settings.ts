@@ -7,6 +7,7 @@ import { moduleResolve } from 'import-meta-resolve';
 import { usableCores } from './cores.js';
 import { Findings, readFiles, variableOf, variablesOf, type Env } from './environment.js';
 import { readKafkaProperties, type CheckProperty, type Properties } from './kafka-properties.js';
+import { needOfHook } from './login.js';
 import { readBlacklist } from './patterns.js';
 import { VARIABLES, type Variable, type Variables } from './schema.js';
 import { reconcileTimeouts, type Timeouts } from './timeouts.js';
@@ -27,6 +28,8 @@ export interface Settings {
   /** Undefined when the handler runs on the caller's thread. */
   handlerPath: string | undefined;
   preloadPath: string | undefined;
+  /** Undefined when the login has no use for `auth()`. `path` is the module in which to look for it. */
+  auth: { required: boolean; path: string | undefined } | undefined;
   threads: number;
   protocol: 'cooperative' | 'eager' | 'consumer';
   offsetReset: 'earliest' | 'latest' | 'error';
@@ -58,15 +61,15 @@ export function readSettings(env: Env, check: CheckProperty, hasHandler = false)
     );
   }
 
-  const { KEYLANE_HANDLER: handler, KEYLANE_PRELOAD: preload } = variables;
+  const { KEYLANE_HANDLER: handler, KEYLANE_PRELOAD: preload, KEYLANE_AUTH: authModule } = variables;
   const handlerPath = handler && resolve(handler);
   if (handler === undefined && !hasHandler)
     findings.problems.unshift(`KEYLANE_HANDLER is not set. ${VARIABLES.KEYLANE_HANDLER.meaning}`);
   if (handlerPath && !isFile(handlerPath))
     findings.reject('KEYLANE_HANDLER', handler, `is not a file: looked for ${handlerPath}`);
-  const preloadPath = preload && findModule(preload);
-  if (preload && !preloadPath)
-    findings.reject('KEYLANE_PRELOAD', preload, `is neither a file nor an installed package, seen from ${resolve()}`);
+  const preloadPath = moduleOf('KEYLANE_PRELOAD', preload, findings);
+  const need = needOfHook(kafka);
+  const authPath = need && (moduleOf('KEYLANE_AUTH', authModule, findings) ?? handlerPath);
   // Whether there are routes, which need no KEYLANE_TOPICS, is known only once a thread has loaded the handler.
   if (!typed.has('KEYLANE_TOPICS') && !handler && !hasHandler) findings.problems.push(NO_TOPICS);
   if (
@@ -92,6 +95,7 @@ export function readSettings(env: Env, check: CheckProperty, hasHandler = false)
     blacklist,
     handlerPath,
     preloadPath,
+    auth: need && { required: need === 'required', path: authPath },
     threads: hasHandler ? 1 : (variables.KEYLANE_WORKERS ?? Math.min(MOST_DEFAULT_THREADS, usableCores())),
     protocol,
     offsetReset: /^(latest|largest|end)$/.test(reset) ? 'latest' : /^(error|none)$/.test(reset) ? 'error' : 'earliest',
@@ -118,6 +122,13 @@ function parseVariables(typed: Map<string, string>, findings: Findings): Variabl
 
 function isFile(path: string): boolean {
   return statSync(path, { throwIfNoEntry: false })?.isFile() === true;
+}
+
+function moduleOf(variable: string, specifier: string | undefined, findings: Findings): string | undefined {
+  const path = specifier && findModule(specifier);
+  if (specifier && !path)
+    findings.reject(variable, specifier, `is neither a file nor an installed package, seen from ${resolve()}`);
+  return path;
 }
 
 function findModule(specifier: string): string | undefined {

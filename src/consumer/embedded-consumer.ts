@@ -43,7 +43,7 @@ export class EmbeddedConsumer implements Consumer {
 
   constructor(options: unknown) {
     if (!isMainThread) throw new Error('createConsumer() must be called on the main thread, as node-rdkafka requires');
-    const { settings, logger, exported, routing } = readOptions(options);
+    const { settings, logger, auth, exported, routing } = readOptions(options);
     this.#settings = settings;
     this.#routing = routing;
     const relay = logger && relayTo(logger);
@@ -54,7 +54,7 @@ export class EmbeddedConsumer implements Consumer {
         const worker = runOnCallersThread(task, exported, log, (error) => (this.#setupError = error));
         return { worker, ended: worker.ended.then(() => deathBy('exit', 'the consumer has stopped')) };
       });
-    this.#host = { log, relay, launch, metrics: metricsOf(settings, log, false) };
+    this.#host = { log, relay, launch, auth, metrics: metricsOf(settings, log, false) };
   }
 
   get closed(): Promise<void> {

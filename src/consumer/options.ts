@@ -1,12 +1,15 @@
 import { fileURLToPath } from 'node:url';
 import { inspect, types } from 'node:util';
 import { closest, distance } from 'fastest-levenshtein';
+import { authOf } from '../../workers/exported-auth.js';
 import { routesOf, type ExportedRoute } from '../../workers/exported-routes.js';
 import { propertyOf, variableOf, type Env } from '../config/environment.js';
+import { NO_TOKENS } from '../config/login.js';
 import { resolveRouting, type Routing } from '../config/routing.js';
 import { VARIABLES } from '../config/schema.js';
 import { readSettings, SettingsError, type Settings } from '../config/settings.js';
 import { addon } from '../kafka/addon.js';
+import { loadLoginLibraries } from '../kafka/login.js';
 import { isObject } from '../protocol/is-object.js';
 import { consumerOptionsOf } from '../runtime/client-options.js';
 import type { ConsumerLogger } from './types.js';
@@ -43,11 +46,13 @@ const MEANT = new Map([
     (member): [string, string] => [member, `handler: { ${member} }`],
   ),
 ]);
-const MODULES = ['handler', 'preload'];
+const MODULES = ['handler', 'preload', 'auth'];
 
 export interface ReadOptions {
   settings: Settings;
   logger: ConsumerLogger | undefined;
+  /** An `auth()` to call on the caller's thread. */
+  auth: (() => unknown) | undefined;
   /** These two are known at once only for a handler on the caller's thread. */
   exported: ExportedRoute[] | undefined;
   routing: Routing | undefined;
@@ -57,6 +62,8 @@ export interface ReadOptions {
 export function readOptions(options: unknown): ReadOptions {
   if (!isObject(options)) throw new SettingsError(['createConsumer() needs an object with kafka, topics and handler']);
   const { kafka = {}, logger, handler, ...rest } = options;
+  const auth = authOf(rest, rest.auth === undefined ? handler : undefined);
+  if (auth) delete rest.auth;
   const problems: string[] = [];
   const isModule = typeof handler === 'string' || isUrl(handler);
   const exported = isModule ? undefined : checked(() => routesOf(handler, 'handler'), problems);
@@ -77,13 +84,20 @@ export function readOptions(options: unknown): ReadOptions {
     const settings = readSettings(env, (name, value) => addon.checkProperty(name, value), !isModule);
     const descriptions = exported?.map(({ description }) => description);
     const routing = descriptions && resolveRouting(settings, descriptions);
-    checked(() => addon.checkConsumer(consumerOptionsOf(settings).properties), problems, 'librdkafka refuses kafka: ');
-    if (problems.length === 0) return { settings, logger: logger as ConsumerLogger | undefined, exported, routing };
+    if (settings.auth?.required && !settings.auth.path && !auth) throw new SettingsError([NO_TOKENS]);
+    checked(() => checkClient(settings), problems, 'librdkafka refuses kafka: ');
+    if (problems.length === 0)
+      return { settings, logger: logger as ConsumerLogger | undefined, auth, exported, routing };
   } catch (error) {
     if (!(error instanceof SettingsError)) throw error;
     problems.push(...error.problems.filter((problem) => !problem.includes('--env-file')).map(inOptions));
   }
   throw new SettingsError(problems);
+}
+
+function checkClient(settings: Settings): void {
+  loadLoginLibraries(settings.kafka);
+  addon.checkConsumer(consumerOptionsOf(settings).properties);
 }
 
 /** Names the options where a message names their variables. */
@@ -131,8 +145,7 @@ function propertiesOf(kafka: unknown, problems: string[]): Env {
   for (const [name, value] of Object.entries(isObject(kafka) ? kafka : {})) {
     if (value === undefined || value === null) continue;
     const variable = variableOf(name);
-    // Those of the Java client get advice of their own.
-    if (propertyOf(variable) === name && (name === 'max.poll.records' || addon.checkProperty(name, '').known)) {
+    if (propertyOf(variable) === name && addon.checkProperty(name, '').known) {
       const takesAnyText = addon.checkProperty(name, 'x').problem === undefined;
       env[variable] = checked(() => textOf(value, !takesAnyText), problems, `kafka['${name}'] `);
     } else {

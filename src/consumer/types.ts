@@ -1,6 +1,6 @@
 import type { Registry } from 'prom-client';
 import type { Route } from '../handler/routes.js';
-import type { BatchHandler, Handler, HandlerFunction } from '../handler/types.js';
+import type { AuthToken, BatchHandler, Handler, HandlerFunction } from '../handler/types.js';
 import type { Status } from '../observe/status.js';
 
 type LogMethod = (fields: object, message: string) => unknown;
@@ -28,6 +28,8 @@ export interface ConsumerOptions<State = undefined> extends Omit<Route, 'topics'
   topics?: Route['topics'];
   /** A module's path or URL runs on worker threads. Anything else runs on this thread. */
   handler: HandlerFunction | Handler<State> | BatchHandler<State> | readonly Route[] | string | URL;
+  /** Gives tokens for `OAUTHBEARER`: a function, or a module that exports one as `auth`. By default, the handler's. */
+  auth?: (() => AuthToken | PromiseLike<AuthToken>) | string | URL;
   /** By default, JSON lines on stdout. */
   logger?: ConsumerLogger;
   logLevel?: 'trace' | 'debug' | 'info' | 'warn' | 'error' | 'fatal' | 'silent';

@@ -9,13 +9,14 @@ import { describeOutcomes, describePlan, missesOf, type Outcome } from './report
 import { PLAYS } from './scenarios.js';
 import { withScratch } from '../harness/scratch.js';
 import { DRILL_HANDLER, Stage, type StageOptions } from './stage.js';
-import { isSet, overriding, readUserSettings } from '../harness/user-settings.js';
+import { isSet, overriding, readUserSettings, withOwnAuth } from '../harness/user-settings.js';
 
 /** A wait goes on for this long beyond its limit, so that a miss has a figure. */
 const PATIENCE_MS = 60_000;
 
 /** The life of `keylane drill`. Resolves to its exit status. */
-export async function runDrill(flags: DrillFlags, userEnv: Env): Promise<number> {
+export async function runDrill(flags: DrillFlags, givenEnv: Env): Promise<number> {
+  const userEnv = withOwnAuth(givenEnv);
   const settings = readUserSettings(userEnv, DRILL_HANDLER);
   checkFlags(flags, settings);
   const plan = planDrill(flags, settings, isSet(userEnv, 'KAFKA_GROUP_INSTANCE_ID'));

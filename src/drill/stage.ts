@@ -172,7 +172,7 @@ export class Stage {
   #send(count: number): void {
     const { scratch, topic, plan } = this.#options;
     const first = this.#sentAtMs.length;
-    const client = scratch.client();
+    const client = scratch.connection.client();
     this.#clients.push(client);
     this.#sentAtMs.push(...Array.from({ length: count }, () => []));
     const traffic = new Traffic(client, (plan.perSecond * count) / plan.partitions, Infinity, (index) => {

@@ -4,6 +4,7 @@ export { PermanentError, RetryLaterError } from './errors.js';
 export { defineRoutes, type Route } from './routes.js';
 export { defineHandler } from './types.js';
 export type {
+  AuthToken,
   BatchContext,
   BatchFunction,
   BatchHandler,

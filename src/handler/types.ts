@@ -55,6 +55,17 @@ export interface SetupContext {
 
 type Awaitable<T> = T | PromiseLike<T>;
 
+/** What `auth()` returns. */
+export interface AuthToken {
+  token: string;
+  /** A number is seconds or milliseconds since 1970, and a string is an ISO time. */
+  expiresAt: Date | number | string;
+  /** Only for librdkafka's debug lines: the broker reads the principal from the token. */
+  principal?: string;
+  /** SASL extensions, such as Confluent Cloud's `logicalCluster`. */
+  extensions?: Record<string, string>;
+}
+
 /** Returning finishes the record and lets it be committed. Throwing runs it again. */
 export type HandlerFunction<State = undefined> = (record: KafkaRecord, context: Context<State>) => unknown;
 
@@ -96,6 +107,8 @@ export interface Hooks<State = undefined> {
     partition: TopicPartition & { committed: number | undefined },
     context: HookContext<State>,
   ): Awaitable<number | undefined>;
+  /** Gives a token for `OAUTHBEARER`, before `setup` and on a thread of its own. With routes, export it by name. */
+  auth?(): Awaitable<AuthToken>;
   /** A prom-client registry. It is summed over the threads and served at /metrics. */
   registry?: { getMetricsAsJSON(): Promise<object[]> };
 }

@@ -2,10 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SettingsError, type Settings } from '../config/settings.js';
 import { CODES } from '../kafka/addon.js';
-import { Cluster } from '../kafka/cluster.js';
-import type { Diagnosis, KafkaError } from '../kafka/errors.js';
+import type { Cluster } from '../kafka/cluster.js';
+import type { KafkaError } from '../kafka/errors.js';
+import { Connection } from './connection.js';
 
-const CONNECT_MS = 10_000;
 /** How long after its session a member may still be counted. */
 const EXPIRY_MARGIN_MS = 20_000;
 const SIGNAL_STATUS = { SIGHUP: 129, SIGINT: 130, SIGTERM: 143 };
@@ -28,6 +28,7 @@ export interface ScratchOptions {
 
 /** The topics and groups that one run makes on the user's cluster. It removes only what it has named itself. */
 export class Scratch {
+  readonly connection: Connection;
   readonly cluster: Cluster;
   /** Aborted when the user interrupts the run. */
   readonly signal: AbortSignal;
@@ -36,43 +37,18 @@ export class Scratch {
   readonly #stem: string;
   /** By "topic NAME" or "group NAME": the call that removes it. */
   readonly #made = new Map<string, () => Promise<void>>();
-  #problem: Diagnosis | undefined;
 
   constructor(options: ScratchOptions, signal: AbortSignal) {
     this.#options = options;
     this.#stem = `${options.prefix}-${randomBytes(4).toString('hex')}`;
     this.signal = signal;
     this.say = options.say;
-    this.cluster = this.client();
+    this.connection = new Connection(options.settings);
+    this.cluster = this.connection.cluster;
   }
 
   get remaining(): string[] {
     return [...this.#made.keys()];
-  }
-
-  /** One more client, which the caller closes. */
-  client(): Cluster {
-    const properties = Object.entries(this.#options.settings.kafka).filter(
-      ([name]) => !/^(group\.|auto\.offset\.reset$)/.test(name),
-    );
-    return new Cluster(Object.fromEntries(properties), {
-      log: () => undefined,
-      // A refused login is followed by "all brokers are down", which says less.
-      problem: (diagnosis) => {
-        if (!this.#problem || diagnosis.cause !== 'unreachable') this.#problem = diagnosis;
-      },
-    });
-  }
-
-  async connect(): Promise<void> {
-    try {
-      await this.cluster.topics(CONNECT_MS);
-    } catch (cause) {
-      const { advice, detail = (cause as Error).message, cause: kind = 'unreachable' } = this.#problem ?? {};
-      const remedy = kind === 'unreachable' ? 'Check KAFKA_BOOTSTRAP_SERVERS and KAFKA_SECURITY_PROTOCOL' : advice;
-      const servers = this.#options.settings.kafka['bootstrap.servers'];
-      throw new Error(`cannot connect to Kafka at ${servers} (${detail}). ${remedy}`, { cause });
-    }
   }
 
   async topic(suffix: string, partitions: number): Promise<string> {
@@ -158,13 +134,13 @@ export async function withScratch(
   // With the terminal or the pipe gone there is nobody to tell, but still something to remove.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
   try {
-    await scratch.connect();
+    await scratch.connection.open();
     status = await job(scratch);
   } catch (error) {
     if (!interruption.signal.aborted) throw error;
   } finally {
     const left = await scratch.removeAll();
-    scratch.cluster.close();
+    scratch.connection.close();
     if (left.length > 0) sayLeft(left);
     if (left.length > 0) status ||= 1;
   }

@@ -1,5 +1,5 @@
 /** The user's own settings, as the drill and the tuner borrow them. */
-import type { Env } from '../config/environment.js';
+import { Findings, readFiles, variablesOf, type Env } from '../config/environment.js';
 import { readSettings, type Settings } from '../config/settings.js';
 import { addon } from '../kafka/addon.js';
 
@@ -29,6 +29,14 @@ export const STAND_IN_ENV: Env = {
   KEYLANE_KEY_RATE_LIMIT: undefined,
 };
 
+/** So that the user's `auth()` is still found when a stand-in takes their handler's place. */
+export function withOwnAuth(env: Env): Env {
+  const findings = new Findings();
+  const typed = variablesOf(env, 'KEYLANE_', findings);
+  readFiles(typed, (name) => name === 'KEYLANE_HANDLER', findings);
+  return isSet(env, 'KEYLANE_AUTH') ? env : overriding(env, { KEYLANE_AUTH: typed.get('KEYLANE_HANDLER') });
+}
+
 export function isSet(env: Env, variable: string): boolean {
   return Object.entries(env).some(([name, value]) => canonical(name) === variable && value?.trim());
 }
@@ -49,5 +57,7 @@ export function scratchEnv(group: string): Env {
 export function readUserSettings(env: Env, standIn?: string): Settings {
   const changes: Env = { KAFKA_GROUP_ID: 'unused', KAFKA_GROUP_INSTANCE_ID: undefined };
   if (standIn) changes.KEYLANE_HANDLER = standIn;
-  return readSettings(overriding(env, changes), (name, value) => addon.checkProperty(name, value));
+  const settings = readSettings(overriding(env, changes), (name, value) => addon.checkProperty(name, value));
+  if (standIn && settings.auth && !settings.variables.KEYLANE_AUTH) settings.auth.path = undefined;
+  return settings;
 }

@@ -1,6 +1,5 @@
 import { createRequire } from 'node:module';
-import { dirname, resolve } from 'node:path';
-import type * as RdKafka from 'node-rdkafka';
+import type * as RdKafka from '#node-rdkafka';
 import type { GroupIdentity } from '../core/common/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import type { RecordColumns } from '../protocol/record-columns.js';
@@ -22,7 +21,9 @@ export interface NativeReply extends NativeError {
   /** Those that could be described. `leaders` is by partition. */
   topics?: { topic: string; id: string; leaders: (number | undefined)[] }[];
   configs?: { topic: string; settings: Record<string, string | undefined> }[];
+  /** Of a listing: the topics, and how many partitions each has. */
   names?: string[];
+  partitionCounts?: number[];
 }
 
 export type NativeEvent =
@@ -48,6 +49,7 @@ type Offsets = readonly (TopicPartition & { offset: number })[];
 export interface NativeClient {
   poll(): NativeEvent[];
   detach(): void;
+  setToken(token: string, expiresAtMs: number, principal: string, extensions: readonly string[]): number;
   isLost(): boolean;
   identity(): GroupIdentity;
   fatalError(): NativeError | undefined;
@@ -68,9 +70,13 @@ export interface NativeClient {
   commit(request: number, commits: Offsets): number;
   committed(request: number, partitions: readonly TopicPartition[]): void;
   listOffsets(request: number, queries: Offsets, stable: boolean): void;
+  /** `config` has names and values in turn. */
+  createTopic(request: number, topic: string, partitions: number, config: readonly string[]): void;
+  addPartitions(request: number, topic: string, total: number): void;
+  deleteTopic(request: number, topic: string): void;
   deleteGroup(request: number, group: string): void;
   brokerIds(): number[];
-  listTopics(request: number): void;
+  listTopics(request: number, timeoutMs: number): void;
   describeTopics(request: number, topics: readonly string[], broker: number | undefined): void;
   describeConfigs(request: number, topics: readonly string[], broker: number | undefined): void;
   forgetLeaders(topic: string): void;
@@ -94,31 +100,16 @@ interface Addon {
   Client: new (wake: () => void, properties?: Record<string, string>, consumer?: NativeClient) => NativeClient;
   checkProperty(name: string, value: string): { known: boolean; problem?: string };
   checkConsumer(properties: Record<string, string>): void;
+  loadLibrary(name: 'curl' | 'sasl'): 'loaded' | 'missing' | 'not-built-for';
   exitAfter(delayMs: number, status: number): void;
   /** The plugin hands over one client at a time. This is kept here because `import` and `require` share only the addon. */
   lastCreation?: Promise<void>;
 }
 
 const require = createRequire(import.meta.url);
-const root = dirname(require.resolve('#package'));
+const native = require('#native') as { addonPath: string; loadAddon(): Addon };
 
-export const addonPath = resolve(root, 'build/Release/keylane.node');
-
-function load<T>(specifier: string): T {
-  try {
-    return require(specifier) as T;
-  } catch (cause) {
-    throw new Error(
-      `Keylane's native code does not load on ${process.platform}-${process.arch} with Node ${process.version}: ` +
-        `${(cause as Error).message.split('\n')[0]}. Build it for this machine with "npm rebuild node-rdkafka && ` +
-        `npm rebuild keylane" (in a clone, "npm run setup"). That needs a C++ compiler, make and Python, and install ` +
-        'scripts must be allowed for both packages.',
-      { cause },
-    );
-  }
-}
-
-// In this order: the addon finds librdkafka only because node-rdkafka has loaded it.
-export const rdkafka = load<typeof RdKafka>('node-rdkafka');
-export const addon = load<Addon>(addonPath);
+export const { addonPath } = native;
+export const addon = native.loadAddon();
+export const rdkafka = require('#node-rdkafka') as typeof RdKafka;
 export const CODES = rdkafka.CODES.ERRORS;

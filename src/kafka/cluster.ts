@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { IAdminClient, LibrdKafkaError } from 'node-rdkafka';
 import type { Commit, Reply } from '../core/common/index.js';
 import { encodeHeaders, toBytes, type HeadersInput, type HeaderValue } from '../protocol/headers.js';
 import type { TopicPartition } from '../protocol/messages.js';
-import { CODES, rdkafka } from './addon.js';
+import { CODES, type NativeReply } from './addon.js';
 import { KafkaError } from './errors.js';
 import { GroupReader } from './group-reader.js';
 import type { ClientListener } from './listener.js';
+import type { TokenFeed } from './login.js';
 import { Producer } from './producer.js';
 
 const ADMIN_TIMEOUT_MS = 20_000;
@@ -32,14 +32,16 @@ export function partitionsOf(topic: string, count: number): TopicPartition[] {
 /** A cluster as the demo, the drill and the tuner see it: they fill topics and watch groups from outside. */
 export class Cluster extends Producer {
   readonly #properties: Record<string, string>;
+  readonly #tokens: TokenFeed | undefined;
   readonly #groups: GroupReader;
   /** The replies that the producer's client owes. */
   readonly #owed = new Set<(error: Error) => void>();
 
-  constructor(properties: Record<string, string>, listener?: ClientListener) {
-    super(properties, listener);
+  constructor(properties: Record<string, string>, listener?: ClientListener, tokens?: TokenFeed) {
+    super(properties, listener, tokens);
+    this.#tokens = tokens;
     this.#properties = properties;
-    this.#groups = new GroupReader(properties);
+    this.#groups = new GroupReader(properties, tokens);
   }
 
   override close(): void {
@@ -89,38 +91,31 @@ export class Cluster extends Producer {
     }
   }
 
-  deleteGroup(group: string): Promise<void> {
-    return this.#request((reply) => {
-      const id = this.requests.expect(({ code, message }) => reply(code ? new KafkaError(code, message) : undefined));
-      this.client.deleteGroup(id, group);
-    });
+  async deleteGroup(group: string): Promise<void> {
+    await this.#ask((id) => this.client.deleteGroup(id, group));
   }
 
   /** With the broker's default replication. Resolves when every partition has a leader that answers. */
   async createTopic(topic: string, partitions: number, config: Record<string, string> = {}): Promise<void> {
-    const spec = { topic, num_partitions: partitions, replication_factor: -1, config };
-    await this.#administer((admin, done) => admin.createTopic(spec, ADMIN_TIMEOUT_MS, done));
+    const settings = Object.entries(config).flatMap(([name, value]) => [name, String(value)]);
+    await this.#afresh((fresh) => fresh.#ask((id) => fresh.client.createTopic(id, topic, partitions, settings)));
     await this.#untilServed(topic, partitions);
   }
 
   async addPartitions(topic: string, total: number): Promise<void> {
-    await this.#administer((admin, done) => admin.createPartitions(topic, total, ADMIN_TIMEOUT_MS, done));
+    await this.#afresh((fresh) => fresh.#ask((id) => fresh.client.addPartitions(id, topic, total)));
     await this.#untilServed(topic, total);
   }
 
-  deleteTopic(topic: string): Promise<void> {
-    return this.#administer((admin, done) => admin.deleteTopic(topic, ADMIN_TIMEOUT_MS, done));
+  async deleteTopic(topic: string): Promise<void> {
+    await this.#afresh((fresh) => fresh.#ask((id) => fresh.client.deleteTopic(id, topic)));
   }
 
   /** The topics that exist, with their partition counts. */
-  topics(timeoutMs = ADMIN_TIMEOUT_MS): Promise<Map<string, number>> {
-    const client = new rdkafka.Producer({ ...this.#properties, log_level: 0 });
-    return new Promise((resolve, reject) =>
-      client.connect({ allTopics: true, timeout: timeoutMs }, (error: LibrdKafkaError | null, metadata) => {
-        if (error) reject(new KafkaError(error.code, error.message));
-        else client.disconnect(() => resolve(new Map(metadata.topics.map((t) => [t.name, t.partitions.length]))));
-      }),
-    );
+  async topics(timeoutMs = ADMIN_TIMEOUT_MS): Promise<Map<string, number>> {
+    const list = (fresh: Cluster): Promise<NativeReply> => fresh.#ask((id) => fresh.client.listTopics(id, timeoutMs));
+    const { names = [], partitionCounts = [] } = await this.#afresh(list);
+    return new Map(names.map((name, i) => [name, partitionCounts[i]]));
   }
 
   protected override replaced(): void {
@@ -132,8 +127,20 @@ export class Cluster extends Producer {
   }
 
   #freshOffsets(partitions: readonly TopicPartition[], which: 'start' | 'end'): Promise<number[]> {
-    const fresh = new Cluster(this.#properties);
-    return fresh.#offsets(partitions, which).finally(() => fresh.close());
+    return this.#afresh((fresh) => fresh.#offsets(partitions, which));
+  }
+
+  /** With a client that remembers no controller, leader or missing topic. */
+  #afresh<T>(use: (fresh: Cluster) => Promise<T>): Promise<T> {
+    // An idempotent one would ask for an id, and fail for good without the right to write.
+    const fresh = new Cluster({ ...this.#properties, 'enable.idempotence': 'false' }, undefined, this.#tokens);
+    return use(fresh).finally(() => fresh.close());
+  }
+
+  #ask(send: (id: number) => void): Promise<NativeReply> {
+    return this.#request((reply) =>
+      send(this.requests.expect((answer) => reply(answer.code ? new KafkaError(answer.code, answer.message) : answer))),
+    );
   }
 
   #request<T>(ask: (reply: Reply<T>) => void): Promise<T> {
@@ -142,13 +149,6 @@ export class Cluster extends Producer {
       this.#owed.add((owed = reply));
       ask(reply);
     }).finally(() => this.#owed.delete(owed));
-  }
-
-  async #administer(call: (admin: IAdminClient, done: (error?: LibrdKafkaError) => void) => void): Promise<void> {
-    const admin = rdkafka.AdminClient.create({ ...this.#properties, log_level: 0 });
-    const error = await new Promise<LibrdKafkaError | undefined>((resolve) => call(admin, resolve));
-    admin.disconnect();
-    if (error) throw new KafkaError(error.code, error.message);
   }
 
   /** Each look is by a new client, because one that has seen the topic missing remembers that for seconds. */

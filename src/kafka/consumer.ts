@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { KafkaConsumer, LibrdKafkaError, Metadata as RdKafkaMetadata } from 'node-rdkafka';
+import type { KafkaConsumer, LibrdKafkaError, Metadata as RdKafkaMetadata } from '#node-rdkafka';
 import {
   nameOf,
   plain,
@@ -31,6 +31,7 @@ import { diagnose, KafkaError, type Diagnosis } from './errors.js';
 import { GroupEvents } from './group-events.js';
 import type { ClientListener } from './listener.js';
 import { Leaving } from './leaving.js';
+import { feedTokens, loadLoginLibraries, type TokenFeed } from './login.js';
 import { Metadata } from './metadata.js';
 import { Requests } from './requests.js';
 import { SecondReader } from './second-reader.js';
@@ -50,6 +51,7 @@ export interface ConsumerListener extends ClientListener {
 
 export interface ConsumerOptions extends SubscriptionOptions {
   properties: Record<string, string>;
+  tokens?: TokenFeed;
   /** Events take away and give back the whole assignment. */
   eager: boolean;
 }
@@ -75,6 +77,7 @@ export class Consumer implements KafkaPort {
   readonly #member: KafkaConsumer;
   readonly #client: NativeClient;
   readonly #requests: Requests;
+  readonly #stopTokens: () => void;
   readonly #open = new Map<number, PartitionRef>();
   readonly #events = new GroupEvents();
   #rejoining = false;
@@ -90,6 +93,8 @@ export class Consumer implements KafkaPort {
   }
 
   static async #create(options: ConsumerOptions): Promise<Consumer> {
+    loadLoginLibraries(options.properties);
+    // node-rdkafka would cut the setting's name off librdkafka's refusal.
     addon.checkConsumer(options.properties);
     const properties = {
       ...options.properties,
@@ -113,10 +118,12 @@ export class Consumer implements KafkaPort {
     this.#options = options;
     this.#member = member;
     this.#client = new addon.Client(() => this.#listener?.wake());
+    this.#stopTokens = feedTokens(this.#client, options.tokens);
     this.#requests = new Requests(this.#client);
     this.metadata = new Metadata(this.#client, this.#requests);
     this.secondReader = new SecondReader({
       properties: options.properties,
+      tokens: options.tokens,
       consumer: this.#client,
       laneHeaderOf: (topic) => this.subscription.laneHeaderOf(topic),
       listener: () => this.#listener,
@@ -195,6 +202,7 @@ export class Consumer implements KafkaPort {
     this.metadata.close();
     this.secondReader.close();
     while (!this.#client.cancelCalls()) await sleep(CLOSE_POLL_MS);
+    this.#stopTokens();
     this.#client.detach();
     await new Promise<void>((resolve) => this.#member.disconnect(() => resolve()));
   }

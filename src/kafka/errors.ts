@@ -22,6 +22,7 @@ function describe(code: number): string {
 export type Cause =
   | 'unreachable'
   | 'authentication'
+  | 'token'
   | 'tls'
   | 'authorization'
   | 'missing_topic'

@@ -1,6 +1,7 @@
 import type { Commit, Reply } from '../core/common/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { Consumer } from './consumer.js';
+import type { TokenFeed } from './login.js';
 import { allOrError } from './requests.js';
 
 /** As librdkafka shows it. */
@@ -11,10 +12,12 @@ const ignore = (): void => undefined;
 /** Reads groups' commits from outside, each through a consumer that never joins. */
 export class GroupReader {
   readonly #properties: Record<string, string>;
+  readonly #tokens: TokenFeed | undefined;
   readonly #consumers = new Map<string, Promise<Consumer>>();
   #closed = false;
 
-  constructor(properties: Record<string, string>) {
+  constructor(properties: Record<string, string>, tokens: TokenFeed | undefined) {
+    this.#tokens = tokens;
     this.#properties = properties;
   }
 
@@ -33,7 +36,7 @@ export class GroupReader {
 
   async #connect(group: string): Promise<Consumer> {
     const properties = { ...this.#properties, 'group.id': group };
-    const consumer = await Consumer.create({ properties, eager: false });
+    const consumer = await Consumer.create({ properties, tokens: this.#tokens, eager: false });
     const wake = (): void => (this.#closed ? undefined : consumer.poll());
     consumer.listen({
       wake,

@@ -8,6 +8,7 @@ import type { Requests } from './requests.js';
 const ASK_NEXT_AFTER_MS = 500;
 const MOST_BROKERS_ASKED = 3;
 const REFRESH_MS = 2500;
+const LIST_TIMEOUT_MS = 10_000;
 
 /**
  * Asks the cluster about topics, in a way that no single broker can hold up.
@@ -95,7 +96,7 @@ export class Metadata {
     const id = this.#requests.expect(({ code, message, names = [] }) =>
       done(code ? new KafkaError(code, message) : names),
     );
-    this.#client.listTopics(id);
+    this.#client.listTopics(id, LIST_TIMEOUT_MS);
   }
 
   /** Calls back with the first answer, or with the last failure. */

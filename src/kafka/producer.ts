@@ -4,6 +4,7 @@ import type { OutgoingRecord } from '../protocol/messages.js';
 import { addon, CODES, type NativeClient } from './addon.js';
 import { deliveryError, diagnoseProducer, isAbandoned, KafkaError, type Diagnosis } from './errors.js';
 import type { ClientListener } from './listener.js';
+import { feedTokens, loadLoginLibraries, type TokenFeed } from './login.js';
 import { Requests } from './requests.js';
 
 const ANY_PARTITION = -1;
@@ -43,6 +44,8 @@ export class Producer {
   readonly #properties: Record<string, string>;
   readonly #listener: ClientListener | undefined;
   readonly #waiting = new Map<number, { topic: string; done: (error?: KafkaError) => void }>();
+  readonly #tokens: TokenFeed | undefined;
+  #stopTokens: (() => void) | undefined;
   #lastId = 0;
   #closed = false;
   #failure: ProducerFailure | undefined;
@@ -53,7 +56,9 @@ export class Producer {
   protected client: NativeClient;
   protected requests: Requests;
 
-  constructor(properties: Record<string, string>, listener?: ClientListener) {
+  constructor(properties: Record<string, string>, listener?: ClientListener, tokens?: TokenFeed) {
+    loadLoginLibraries(properties);
+    this.#tokens = tokens;
     this.#properties = { ...DEFAULTS, ...properties };
     this.#listener = listener;
     this.client = this.#connect();
@@ -77,6 +82,7 @@ export class Producer {
   close(): void {
     this.#closed = true;
     clearTimeout(this.#timer);
+    this.#stopTokens?.();
     this.client.detach();
   }
 
@@ -88,6 +94,8 @@ export class Producer {
       if (!this.#closed && client === this.client) this.#poll();
     };
     const client: NativeClient = new addon.Client(wake, this.#properties);
+    this.#stopTokens?.();
+    this.#stopTokens = feedTokens(client, this.#tokens);
     // Only a queue that was empty wakes us, and librdkafka may have logged to it before it was watched.
     setImmediate(wake);
     return client;

@@ -4,6 +4,7 @@ import { addon, type NativeClient } from './addon.js';
 import { dequeuedOf } from './answers.js';
 import { diagnose, KafkaError } from './errors.js';
 import type { ClientListener } from './listener.js';
+import { feedTokens, type TokenFeed } from './login.js';
 import { Metadata } from './metadata.js';
 import { Requests } from './requests.js';
 
@@ -20,6 +21,7 @@ const OF_THE_GROUP = /^(group\.|max\.poll\.interval|session\.timeout|heartbeat\.
 export interface SecondReaderParts {
   /** The consumer's. */
   properties: Record<string, string>;
+  tokens: TokenFeed | undefined;
   consumer: NativeClient;
   laneHeaderOf(topic: string): string | undefined;
   listener(): (ClientListener & { wake(): void }) | undefined;
@@ -29,6 +31,7 @@ interface Connection {
   client: NativeClient;
   requests: Requests;
   metadata: Metadata;
+  stopTokens(): void;
 }
 
 /** The client that reads parked keys' records again. A worker that parks nothing never opens it. */
@@ -84,18 +87,19 @@ export class SecondReader implements SecondReaderPort {
 
   close(): void {
     this.#connection?.metadata.close();
+    this.#connection?.stopTokens();
     this.#connection?.client.detach();
     this.#connection = undefined;
   }
 
   #connect(): Connection {
-    const { properties, consumer } = this.#parts;
+    const { properties, tokens, consumer } = this.#parts;
     const shared = Object.entries(properties).filter(([name]) => !OF_THE_GROUP.test(name));
     const wake = (): void => this.#parts.listener()?.wake();
     const client = new addon.Client(wake, { ...Object.fromEntries(shared), ...OWN_PROPERTIES }, consumer);
     const requests = new Requests(client);
     const metadata = new Metadata(client, requests);
     metadata.keepFresh(() => [...this.#topics.values()]);
-    return { client, requests, metadata };
+    return { client, requests, metadata, stopTokens: feedTokens(client, tokens) };
   }
 }

@@ -65,6 +65,12 @@ export const CATALOGUE = {
     help: "Events in this member's membership.",
     labels: { event: ['join', 'leave', 'timeout', 'fenced', 'assignment_error'] },
   },
+  auth_calls_total: { type: 'counter', help: 'Calls of `auth()`.', labels: { answer: ['ok', 'failed'] } },
+  token_expiry_timestamp_seconds: {
+    type: 'gauge',
+    help: 'When the last token from `auth()` expires. Absent without one.',
+    labels: { mechanism: [] },
+  },
 
   lag_records: { type: 'gauge', help: 'The log end minus the commit point.', labels: BY_PARTITION },
   backlog_records: {

@@ -7,8 +7,7 @@ import { explainHoldup } from './waits.js';
 /** How many lines about single records a topic gets in each quiet period. */
 const RECORD_LINES = 10;
 const CODEC_REMEDY =
-  'A batch uses a compression codec that this build lacks, and its partition waits there. Install the headers ' +
-  '(libzstd-dev and zlib1g-dev on Debian), then run "npm rebuild node-rdkafka && npm rebuild keylane"';
+  'A batch uses a compression codec other than gzip, snappy, lz4 and zstd, and its partition waits there';
 
 /** What librdkafka logs under these also arrives as an error, or concerns the other kind of client. */
 const ECHOES = ['FAIL', 'MAXPOLL', 'FATAL', 'CONFWARN'];

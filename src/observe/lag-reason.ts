@@ -63,6 +63,8 @@ export interface Evidence {
   busyRatios: readonly number[];
   /** For how long the member has waited for an assignment. Undefined when it has one, perhaps an empty one. */
   unassignedMs: number | undefined;
+  /** `auth()` fails, and the last token has expired. */
+  lacksToken?: boolean;
   /** By cause: how long ago librdkafka reported a problem that nothing has disproved since. */
   problemAgesMs: Readonly<Record<string, number>>;
 }
@@ -110,7 +112,12 @@ export function explainLag(evidence: Evidence, routes: readonly (Verdict & { nam
   return verdict(reason, worst && routes.length > 1 ? `Route ${worst.name}. ${sentence}` : sentence);
 }
 
-function aboutKafka({ now, unassignedMs, problemAgesMs }: Evidence): Verdict | undefined {
+function aboutKafka({ now, unassignedMs, problemAgesMs, lacksToken }: Evidence): Verdict | undefined {
+  if (lacksToken)
+    return verdict(
+      'rejected',
+      'auth() fails and no token is valid, so no login can succeed: see the kafka-problem lines.',
+    );
   const silent = now.brokerSilentMs >= SILENCE_MS;
   // While partitions are served, an error about one broker or one topic explains nothing.
   if (!silent && now.partitions.some(({ state }) => state !== 'assigning')) return undefined;

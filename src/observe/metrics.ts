@@ -18,6 +18,8 @@ export interface Readings {
   retentionUsed(partition: PartitionSnapshot): number | undefined;
   stats(): ReadonlyMap<string, Readonly<TopicStats>>;
   threads(): (ThreadStats & { busyRatio: number })[];
+  /** `auth()` fails, and the last token has expired. */
+  lacksToken(): boolean;
 }
 
 /** prom-client's own, about the process. */
@@ -66,6 +68,13 @@ export class Metrics {
 
   groupEvent(event: GroupEvent): void {
     this.#series.group_events_total.inc({ event });
+  }
+
+  tokenAsked(result: 'ok' | 'failed', expiresAtMs?: number): void {
+    const series = this.#series;
+    series.auth_calls_total.inc({ answer: result });
+    if (expiresAtMs !== undefined)
+      series.token_expiry_timestamp_seconds.set({ mechanism: 'OAUTHBEARER' }, expiresAtMs / 1000);
   }
 
   threadDied(thread: number, cause: ThreadDeath, last: ThreadStats): void {

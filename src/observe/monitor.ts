@@ -160,6 +160,7 @@ export class Monitor {
       // A thread first reports its heap when it is set up.
       busyRatios: threads.filter(({ heapBytes }) => heapBytes > 0).map(({ busyRatio }) => busyRatio),
       unassignedMs: this.#unassignedSinceMs === undefined ? undefined : nowMs - this.#unassignedSinceMs,
+      lacksToken: this.#readings.lacksToken(),
       problemAgesMs: Object.fromEntries([...this.#problemsAtMs].map(([cause, atMs]) => [cause, nowMs - atMs])),
     };
   }

@@ -13,6 +13,8 @@ export interface Host {
   relay?: WriteLine;
   /** Runs the handler on this thread. Without it, worker threads load the handler's module. */
   launch?: Launch;
+  /** An `auth()` to call on this thread. Without it, one is looked for in a module. */
+  auth?: () => unknown;
   /** With it, the member can reload. It hears of the files that a thread has loaded, or has tried to. */
   sources?: (paths: string[]) => void;
 }

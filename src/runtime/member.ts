@@ -1,7 +1,8 @@
 import type { Logger } from 'pino';
 import type { Registry } from 'prom-client';
+import { startTokens, tokensFor } from '../auth/open.js';
 import type { Routing } from '../config/routing.js';
-import type { Settings } from '../config/settings.js';
+import type { Settings, SettingsError } from '../config/settings.js';
 import { Consumer } from '../kafka/consumer.js';
 import { errorFields, logBadSettings } from '../observe/event-log.js';
 import type { Phase } from '../observe/lag-reason.js';
@@ -12,7 +13,7 @@ import type { Host } from './host.js';
 import { shutDown, type Ending } from './shutdown.js';
 import { reportSilentProblems } from './silent-problems.js';
 import { version } from './version.js';
-import { Wiring, type Fault } from './wiring.js';
+import { Wiring, type Clients, type Fault } from './wiring.js';
 
 export type { Ending, Fault };
 
@@ -41,18 +42,20 @@ export class Member {
 
   /** Rejects when librdkafka refuses the settings. It neither loads the handler nor joins. */
   static async create(settings: Settings, host: Host, listener: MemberListener): Promise<Member> {
-    return new Member(settings, host, listener, await Consumer.create(consumerOptionsOf(settings)));
+    const tokens = tokensFor(settings, host.auth);
+    const consumer = await Consumer.create({ ...consumerOptionsOf(settings), tokens });
+    return new Member(settings, host, listener, { consumer, tokens });
   }
 
-  private constructor(settings: Settings, host: Host, listener: MemberListener, consumer: Consumer) {
+  private constructor(settings: Settings, host: Host, listener: MemberListener, clients: Clients) {
     this.#settings = settings;
     this.#log = host.log;
     this.#listener = listener;
-    const wiring = (this.#wiring = new Wiring(settings, host, consumer, {
+    const wiring = (this.#wiring = new Wiring(settings, host, clients, {
       giveUp: (fault, reason) => this.stop(fault, reason),
       polled: () => this.#checkJoined(),
     }));
-    consumer.listen(wiring);
+    clients.consumer.listen(wiring);
     wiring.loop.start();
   }
 
@@ -108,10 +111,12 @@ export class Member {
       log.fatal({ event: 'fatal', cause: 'native_abort' }, NATIVE_ABORT);
       this.stop('fatal', NATIVE_ABORT);
     });
-    const failure = await wiring.pool.start();
+    const [failure, loginProblems] = await Promise.all([wiring.pool.start(), this.#startLogin()]);
     if (this.ending) return;
-    const { routing, problems } = wiring.routes;
-    if (failure || !routing) {
+    const { routing } = wiring.routes;
+    // A module that does not load fails for auth() too, and the handler's account of that says more.
+    const problems = failure || !routing ? wiring.routes.problems : loginProblems;
+    if (failure || !routing || problems.length > 0) {
       if (failure && problems.length === 0) {
         this.#startFailure = failure;
         log.fatal({ event: 'cannot-start', ...errorFields(failure) }, `The worker cannot start: ${failure.message}`);
@@ -172,6 +177,25 @@ export class Member {
   /** After a stop that did not close everything, for a process that lives on. It may take until the session ends. */
   async close(): Promise<void> {
     await this.#wiring.close();
+  }
+
+  /** Resolves to what is wrong with the source of tokens. */
+  async #startLogin(): Promise<readonly string[]> {
+    const { tokens, metrics } = this.#wiring;
+    if (!tokens) return [];
+    return startTokens(tokens, this.#settings, {
+      refreshed: (expiresAtMs) => {
+        metrics.tokenAsked('ok', expiresAtMs);
+        this.#log.debug({ event: 'token-refreshed', expiresAt: new Date(expiresAtMs) }, 'auth() has given a token');
+      },
+      failed: (diagnosis) => {
+        metrics.tokenAsked('failed');
+        this.#wiring.problem(diagnosis);
+      },
+    }).then(
+      () => [],
+      (error: SettingsError) => error.problems,
+    );
   }
 
   #checkJoined(): void {

@@ -3,6 +3,7 @@ import type { DeadLetter, Wait } from '../core/common/index.js';
 import { SlabRecord, TIMESTAMP_HEADER } from '../handler/record.js';
 import { isPassing, isTooLarge, KafkaError } from '../kafka/errors.js';
 import type { ClientListener } from '../kafka/listener.js';
+import type { TokenFeed } from '../kafka/login.js';
 import { Producer } from '../kafka/producer.js';
 import { encodeHeaders, withoutHeaders } from '../protocol/headers.js';
 import type { Failure, OutgoingRecord } from '../protocol/messages.js';
@@ -14,9 +15,11 @@ const ERROR_HEADER_CHARS = 1024;
 export class Publisher {
   readonly #properties: Properties;
   readonly #listener: ClientListener;
+  readonly #tokens: TokenFeed | undefined;
   #producer: Producer | undefined;
 
-  constructor(properties: Properties, listener: ClientListener) {
+  constructor(properties: Properties, listener: ClientListener, tokens?: TokenFeed) {
+    this.#tokens = tokens;
     this.#properties = { 'client.id': 'keylane', ...properties };
     this.#listener = listener;
   }
@@ -29,7 +32,7 @@ export class Publisher {
 
   /** Opens the producer now, so that settings which it refuses are known at the start. */
   open(): Producer {
-    return (this.#producer ??= new Producer(this.#properties, this.#listener));
+    return (this.#producer ??= new Producer(this.#properties, this.#listener, this.#tokens));
   }
 
   produce(record: OutgoingRecord, done: (failure?: Failure) => void): void {

@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import type { Tokens } from '../auth/tokens.js';
 import type { Routing } from '../config/routing.js';
 import { SettingsError, type Settings } from '../config/settings.js';
 import type { CoreEvent, RouteSettings } from '../core/common/index.js';
@@ -24,6 +25,12 @@ import { RouteBook } from './route-book.js';
 /** Why a member cannot go on: its `settings` will not do, Kafka has refused it for good (`fatal`), or Keylane has a `bug`. */
 export type Fault = 'settings' | 'fatal' | 'bug';
 
+export interface Clients {
+  consumer: Consumer;
+  /** Only for a login by `auth()`. */
+  tokens: Tokens | undefined;
+}
+
 export interface WiringListener {
   giveUp(fault: Fault, reason: string): void;
   /** After each poll. */
@@ -33,6 +40,7 @@ export interface WiringListener {
 /** Connects the core to librdkafka, the threads and the observers. */
 export class Wiring implements ConsumerListener {
   readonly consumer: Consumer;
+  readonly tokens: Tokens | undefined;
   readonly pool: Pool;
   readonly engine: Engine;
   readonly publisher: Publisher;
@@ -52,16 +60,17 @@ export class Wiring implements ConsumerListener {
   readonly #events: EventLog;
   readonly #listener: WiringListener;
 
-  constructor(settings: Settings, host: Host, consumer: Consumer, listener: WiringListener) {
+  constructor(settings: Settings, host: Host, { consumer, tokens }: Clients, listener: WiringListener) {
     const { log } = host;
     this.consumer = consumer;
+    this.tokens = tokens;
     this.#protocol = settings.protocol;
     this.#log = log;
     this.routes = new RouteBook(settings, (routing, routes) => this.#setRoutes(routing, routes));
     this.#events = new EventLog(log, (topic) => this.routes.nameOf(topic));
     this.#listener = listener;
     this.metrics = host.metrics;
-    this.publisher = new Publisher(settings.kafka, this);
+    this.publisher = new Publisher(settings.kafka, this, tokens);
     this.pool = createPool(settings, host, this);
     this.engine = new Engine(coreSettingsOf(settings), {
       kafka: consumer,
@@ -89,9 +98,11 @@ export class Wiring implements ConsumerListener {
       retentionUsed: (partition) => retention.usedBy(partition),
       stats: () => this.engine.stats,
       threads: () => this.pool.reports(),
+      lacksToken: () => tokens?.lacking ?? false,
     };
     this.metrics.readFrom(readings);
     this.monitor = new Monitor(identityOf(settings), readings, () => [
+      ...(tokens?.waits ?? []),
       ...this.pool.waits,
       ...this.publisher.waits,
       ...consumer.subscription.waits,
@@ -135,18 +146,20 @@ export class Wiring implements ConsumerListener {
   }
 
   log(level: number, facility: string, message: string): void {
-    this.#events.librdkafka(level, facility, message);
+    this.#events.librdkafka(level, facility, this.#redact(message));
   }
 
   problem(diagnosis: Diagnosis): void {
     if (diagnosis.cause === 'session_timeout') return this.fatal(diagnosis);
-    this.#events.problem(diagnosis);
+    if (diagnosis.cause === 'authentication') this.tokens?.refused();
+    this.#events.problem({ ...diagnosis, detail: this.#redact(diagnosis.detail) });
     this.monitor.problem(diagnosis.cause);
     if (diagnosis.cause === 'strategy') this.metrics.groupEvent('assignment_error');
     if (diagnosis.cause === 'max_poll') this.engine.lose('max_poll');
   }
 
-  fatal({ cause, advice, detail }: Diagnosis): void {
+  fatal({ cause, advice, detail: said }: Diagnosis): void {
+    const detail = this.#redact(said);
     // librdkafka goes on trying while we stop.
     if (this.#failed) return;
     this.#failed = true;
@@ -167,8 +180,14 @@ export class Wiring implements ConsumerListener {
   close(): Promise<unknown> {
     return (this.#closing ??= (() => {
       this.publisher.close();
-      return Promise.all([this.pool.close(), this.consumer.abandon().then(() => this.consumer.close())]);
+      // Leaving the group may need a new login.
+      const left = this.consumer.abandon().finally(() => this.tokens?.close());
+      return Promise.all([this.pool.close(), left.then(() => this.consumer.close())]);
     })());
+  }
+
+  #redact(text: string): string {
+    return this.tokens?.redact(text) ?? text;
   }
 
   #setRoutes(routing: Routing, routes: RouteSettings[]): void {

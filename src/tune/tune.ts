@@ -3,7 +3,7 @@ import type { Env } from '../config/environment.js';
 import { SettingsError } from '../config/settings.js';
 import { BROKER_SESSION_MS } from '../config/timeouts.js';
 import { withScratch, type Scratch } from '../harness/scratch.js';
-import { isSet, overriding, readUserSettings, scratchEnv } from '../harness/user-settings.js';
+import { isSet, overriding, readUserSettings, scratchEnv, withOwnAuth } from '../harness/user-settings.js';
 import { measure, sum } from './measure.js';
 import { checkOwnHandler } from './own-handler.js';
 import { describeSetting, describeTrials, envOf } from './report.js';
@@ -27,7 +27,8 @@ export interface TuneFlags extends SyntheticFlags {
 }
 
 /** The life of `keylane tune`. Resolves to its exit status. */
-export async function runTune(flags: TuneFlags, userEnv: Env): Promise<number> {
+export async function runTune(flags: TuneFlags, givenEnv: Env): Promise<number> {
+  const userEnv = withOwnAuth(givenEnv);
   const own = flags.runMyHandler === true;
   if (!own && !isSet(userEnv, 'KAFKA_BOOTSTRAP_SERVERS')) throw new SettingsError([NO_CLUSTER]);
   const settings = readUserSettings(userEnv, own ? undefined : SYNTHETIC_HANDLER);

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { readBrokers } from '../../src/config/brokers.js';
 import { addon } from '../../src/kafka/addon.js';
-import { problemsOf, read } from '../support/read-settings.js';
+import { BASE, problemsOf, read } from '../support/read-settings.js';
 
 const LOGIN = { KAFKA_SASL_MECHANISM: 'PLAIN', KAFKA_SASL_USERNAME: 'app', KAFKA_SASL_PASSWORD: 'canary' };
 
@@ -129,10 +129,7 @@ describe('a login', () => {
   const UNSIGNED = { KAFKA_ENABLE_SASL_OAUTHBEARER_UNSECURE_JWT: 'true' };
 
   test.for([
-    [OAUTH, /METHOD=oidc.*UNSECURE_JWT/],
-    [{ KAFKA_SASL_MECHANISMS: 'oauthbearer' }, /METHOD=oidc/],
-    [{ ...OAUTH, ...OIDC, KAFKA_SASL_OAUTHBEARER_METHOD: '' }, /METHOD=oidc/],
-    [{ ...OAUTH, KAFKA_ENABLE_SASL_OAUTHBEARER_UNSECURE_JWT: 'false' }, /METHOD=oidc/],
+    [{ ...OAUTH, KEYLANE_AUTH: 'nowhere.js' }, /KEYLANE_AUTH.*neither a file nor/],
     [{ ...OAUTH, ...UNSIGNED }, /KAFKA_SASL_OAUTHBEARER_CONFIG=principal=/],
     [{}, /KAFKA_SASL_MECHANISM.*PLAIN, SCRAM-SHA-256, SCRAM-SHA-512/],
     [{ ...LOGIN, KAFKA_SASL_MECHANISM: '' }, /KAFKA_SASL_MECHANISM.*PLAIN, SCRAM-SHA-256/],
@@ -151,6 +148,28 @@ describe('a login', () => {
     { KAFKA_SASL_MECHANISM: 'GSSAPI', KAFKA_SASL_KERBEROS_MIN_TIME_BEFORE_RELOGIN: '0' },
   ])('with %j is accepted', (env) => {
     expect(read({ ...SASL, ...env }).warnings).toEqual([]);
+  });
+
+  test.for([
+    [OAUTH, { required: true, path: BASE.KEYLANE_HANDLER }],
+    [{ KAFKA_SASL_MECHANISMS: 'oauthbearer' }, { required: true, path: BASE.KEYLANE_HANDLER }],
+    [
+      { ...OAUTH, ...OIDC, KAFKA_SASL_OAUTHBEARER_METHOD: '' },
+      { required: true, path: BASE.KEYLANE_HANDLER },
+    ],
+    [
+      { ...OAUTH, KAFKA_ENABLE_SASL_OAUTHBEARER_UNSECURE_JWT: 'false' },
+      { required: true, path: BASE.KEYLANE_HANDLER },
+    ],
+    [
+      { ...OAUTH, KEYLANE_AUTH: import.meta.filename },
+      { required: true, path: import.meta.filename },
+    ],
+    [{ ...OAUTH, ...OIDC }, undefined],
+    [{ ...OAUTH, KAFKA_SECURITY_PROTOCOL: 'PLAINTEXT', KEYLANE_AUTH: 'nowhere.js' }, undefined],
+    [LOGIN, undefined],
+  ])('with %j looks for auth() as %j', ([env, auth]) => {
+    expect(read({ ...SASL, ...env }).auth).toEqual(auth);
   });
 
   test.for(['scram_sha_512', 'SCRAM-SHA512', 'ScramSha512'])('by %s is by SCRAM-SHA-512', (typed) => {

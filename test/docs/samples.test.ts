@@ -6,12 +6,15 @@ import { root } from '../../scripts/lib/shell.mjs';
 import { blocksOf, pages, proseOf } from '../support/doc-blocks.js';
 
 const EXTENSIONS = { ts: 'mts', typescript: 'mts', js: 'mjs', javascript: 'mjs', mjs: 'mjs', cjs: 'cjs' };
+/** They are too large to install for three recipes. */
+const CLOUD_SDK = /^Cannot find module '(aws-msk-iam-sasl-signer-js|google-auth-library|@azure\/identity)'/;
 const OPTIONS = {
   target: ts.ScriptTarget.ES2023,
   module: ts.ModuleKind.NodeNext,
   lib: ['lib.es2023.d.ts'],
   types: ['node'],
   typeRoots: [join(root, 'node_modules/@types')],
+  paths: { 'node-rdkafka': [join(root, 'binaries/node-rdkafka/index.d.ts')] },
   strict: true,
   allowJs: true,
   checkJs: true,
@@ -27,7 +30,8 @@ function typeErrors(blocks) {
   host.fileExists = (path) => files.has(path) || ts.sys.fileExists(path);
   host.readFile = (path) => files.get(path)?.code ?? ts.sys.readFile(path);
   const program = ts.createProgram([...files.keys()], OPTIONS, host);
-  return ts.getPreEmitDiagnostics(program).map(({ file, start, messageText }) => {
+  const errors = ts.getPreEmitDiagnostics(program).filter(({ messageText }) => !CLOUD_SDK.test(String(messageText)));
+  return errors.map(({ file, start, messageText }) => {
     const block = files.get(file?.fileName);
     const place = block
       ? `${block.page}:${block.line + file.getLineAndCharacterOfPosition(start).line}`

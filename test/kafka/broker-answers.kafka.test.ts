@@ -1,7 +1,8 @@
 // A real broker's answers, with one field changed on their way.
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { Cluster } from '../../src/kafka/cluster.js';
 import { commitFromOutside, finishedBy, holding, HOLDING_ENV, logged, range, reaches } from '../support/ownership.js';
-import { API, failPartition, kafkaProxy, partitionAt } from '../support/proxy.js';
+import { API, failPartition, kafkaProxy, partitionAt, withoutBrokers } from '../support/proxy.js';
 import { noFaults, scenario, until } from '../support/scenario.js';
 import { stalled, statusOf, unstalled } from '../support/status.js';
 
@@ -116,4 +117,24 @@ test('a startOffset that hangs for one partition holds up no other, and a patter
   });
   await until('the other partitions', () => s.events('finish').length === 20);
   expect(await stalled(worker, 'start', [`${s.topic}:0`])).toMatchObject({ reason: 'stalled' });
+});
+
+test('a client goes on after an answer that names no broker, as the last one to shut down gives', async () => {
+  const s = await scenario();
+  const proxy = await kafkaProxy(s.servers);
+  const client = new Cluster({ 'bootstrap.servers': proxy.servers, 'topic.metadata.refresh.interval.ms': '200' });
+  onTestFinished(() => client.close());
+  await client.produceAll([{ topic: s.topic, value: 'before' }]);
+  let emptied = false;
+  proxy.onResponse = (api, frame) => {
+    if (api !== API.metadata || emptied || !frame.includes(s.topic)) return undefined;
+    emptied = true;
+    return withoutBrokers(frame);
+  };
+  await until('the empty answer to have been read', () => emptied && proxy.unanswered() === 0);
+  let asked = 0;
+  proxy.onResponse = (api) => void (api === API.metadata && asked++);
+  await until('the client to ask again', () => asked >= 2, 20_000);
+  await client.produceAll([{ topic: s.topic, value: 'after' }]);
+  expect(await s.ends()).toEqual([2]);
 });

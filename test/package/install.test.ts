@@ -1,30 +1,14 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { cpSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { build } from 'esbuild';
-import { afterAll, beforeAll, describe, expect, onTestFailed, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { root } from '../../scripts/lib/shell.mjs';
 import { expectNestService } from '../support/nestjs.js';
-import { scenario, until } from '../support/scenario.js';
-import { shell, SOURCES, succeed, userEnv, writeFiles } from './project.js';
+import { scenario } from '../support/scenario.js';
+import { shell, SOURCES, succeed, writeFiles } from './project.js';
+import { expectWork, PROJECT } from './work.js';
 
-const HANDLER = `
-import { defineHandler, PermanentError } from 'keylane';
-import { Size, type Order } from './order.js';
-
-export default defineHandler({
-  setup: () => ({ largest: Size.Large }),
-  handle(record, { state, log }) {
-    const order = record.json<Order>();
-    if (order.items > state.largest) throw new PermanentError('too large');
-    log.info({ event: 'handled', items: order.items }, 'Handled');
-  },
-});
-`;
-// An enum needs a compiler: stripping the types is not enough.
-const ORDER = 'export enum Size { Large = 2 }\nexport interface Order { items: number }\n';
 const TYPED = `
 import type { KafkaRecord } from 'keylane';
 import { createConsumer } from 'keylane/consumer';
@@ -44,8 +28,13 @@ describe.each(Object.keys(SOURCES))('installed in an empty project from %s', (so
   beforeAll(async () => {
     dir = mkdtempSync(join(tmpdir(), 'keylane-package-'));
     project = join(dir, 'project');
-    writeFiles(project, { 'package.json': { private: true }, 'handler.ts': HANDLER, 'order.ts': ORDER });
-    await succeed(project, `npm install '${await SOURCES[source](dir)}'`);
+    writeFiles(project, PROJECT);
+    // It notes each time that librdkafka's main file is compiled.
+    writeFiles(dir, {
+      'cc.sh': `case "$*" in *src/rdkafka.c*) echo >> '${dir}/compiled';; esac; exec cc "$@"`,
+      compiled: '',
+    });
+    await succeed(project, `npm install '${await SOURCES[source](dir)}'`, { CC: `sh ${dir}/cc.sh` });
   });
   afterAll(() => rmSync(dir, { recursive: true, force: true }));
 
@@ -54,42 +43,9 @@ describe.each(Object.keys(SOURCES))('installed in an empty project from %s', (so
     writeFiles(project, { 'package.json': { ...manifest, type } });
   }
 
-  /** Two orders are handled, and the third goes to the dead-letter topic at its first attempt. */
-  async function expectWork(line, handler) {
-    const s = await scenario();
-    const deadLetters = await s.createTopic(`${s.topic}-dead`);
-    await s.produce(3, { keys: 1, make: (i) => ({ value: JSON.stringify({ items: i + 1 }) }) });
-    const settings = {
-      KAFKA_BOOTSTRAP_SERVERS: s.servers,
-      KAFKA_GROUP_ID: s.group,
-      KEYLANE_TOPICS: s.topic,
-      KEYLANE_HANDLER: handler,
-      KEYLANE_DEAD_LETTER_TOPIC: deadLetters,
-      KEYLANE_HTTP_ADDRESS: 'off',
-    };
-    const fromFile = line.includes('--env-file');
-    const lines = Object.entries(settings).map((pair) => `${pair.join('=')}\n`);
-    if (fromFile) writeFiles(project, { '.env': lines.join('') });
-    // In a process group, which is signalled as a terminal does it.
-    const env = userEnv(fromFile ? {} : settings);
-    const child = spawn('sh', ['-c', `exec ${line}`], { cwd: project, env, detached: true });
-    let output = '';
-    let ended = false;
-    for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (output += chunk));
-    const closed = once(child, 'close').then(() => (ended = true));
-    onTestFailed(() => console.log(output));
-    onTestFinished(() => void (ended || process.kill(-child.pid, 'SIGKILL')));
-
-    await until('the commit', async () => ended || (await s.committed())[0] === 3, 120_000);
-    expect(ended).toBe(false);
-    process.kill(-child.pid, 'SIGINT');
-    await closed;
-    const logs = output.match(/^\{"level".*$/gm).map((text) => JSON.parse(text));
-    const events = (event) => logs.filter((log) => log.event === event);
-    expect(events('handled').map(({ items }) => items)).toEqual([1, 2]);
-    expect(events('dead-lettered')).toMatchObject([{ offset: 2, attempts: 1 }]);
-    expect(events('stopped')).toMatchObject([{ status: 0 }]);
-  }
+  test('only an install from git compiles, and once', () => {
+    expect(readFileSync(join(dir, 'compiled'), 'utf8')).toBe(source === 'a git URL' ? '\n' : '');
+  });
 
   test('npx keylane demo passes its checks', async () => {
     expect(await succeed(project, 'npx --no keylane demo')).toMatch(/^ok +none lost/m);
@@ -100,7 +56,7 @@ describe.each(Object.keys(SOURCES))('installed in an empty project from %s', (so
     ['is of type module', 'module'],
   ])('npx keylane run takes a TypeScript handler in a project that %s', async (_, type) => {
     setType(type);
-    await expectWork('npx --no keylane run', 'handler.ts');
+    await expectWork(project, 'npx --no keylane run', 'handler.ts');
   });
 
   test.each([
@@ -110,11 +66,11 @@ describe.each(Object.keys(SOURCES))('installed in an empty project from %s', (so
     const options = { entryPoints: ['handler.ts'], bundle: true, platform: 'node', format, outfile: file };
     await build({ ...options, absWorkingDir: project });
     expect(readFileSync(join(project, file), 'utf8')).toMatch(/PermanentError = class|class PermanentError/);
-    await expectWork('npx --no keylane run', file);
+    await expectWork(project, 'npx --no keylane run', file);
   });
 
   test("it takes its settings from Node's --env-file", async () => {
-    await expectWork('node --env-file=.env node_modules/.bin/keylane run', 'handler.ts');
+    await expectWork(project, 'node --env-file=.env node_modules/.bin/keylane run', 'handler.ts');
   });
 
   test.each([
@@ -153,7 +109,6 @@ describe.each(Object.keys(SOURCES))('installed in an empty project from %s', (so
     expect(await s.committed()).toEqual([3]);
   });
 
-  // Once is enough for the minutes that it compiles.
   if (source !== 'a tarball') return;
   test('the NestJS example builds and runs', async () => {
     const example = join(project, 'nestjs');
@@ -162,15 +117,12 @@ describe.each(Object.keys(SOURCES))('installed in an empty project from %s', (so
     await expectNestService(await scenario(), example);
   });
 
-  test('when the native code is missing, the message gives a command that builds it', async () => {
-    // What an install with --ignore-scripts leaves out.
-    for (const built of ['node-rdkafka/build', 'keylane/build']) {
-      rmSync(join(project, 'node_modules', built), { recursive: true });
-    }
+  test('where no binary fits, the message gives a command that builds it', async () => {
+    rmSync(join(project, `node_modules/keylane/binaries/${process.platform}-${process.arch}`), { recursive: true });
     const { status, output } = await shell(project, 'npx --no keylane run');
     expect(status).toBe(1);
     expect(output).toContain(`does not load on ${process.platform}-${process.arch}`);
-    await succeed(project, /"(npm rebuild [^"]+)"/.exec(output)[1]);
-    await expectWork('npx --no keylane run', 'handler.ts');
+    await succeed(project, /"(npx [^"]+)"/.exec(output)[1].replace('npx', 'npx --no'));
+    await expectWork(project, 'npx --no keylane run', 'handler.ts');
   });
 });

@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { cpSync, existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { inject } from 'vitest';
 import { root, run } from '../../scripts/lib/shell.mjs';
 
 /** A user's shell: nothing that `npm run` or vitest added, so the clone's tools and settings cannot help the install. */
@@ -11,7 +12,7 @@ export function userEnv(more = {}) {
   );
   const path = process.env.PATH.split(delimiter).filter((folder) => !folder.includes('node_modules'));
   const nodeDir = resolve(process.execPath, '../..');
-  // Otherwise node-gyp downloads the headers.
+  // A build needs them, and so does the clone's bcrypt.
   const headers = existsSync(join(nodeDir, 'include/node/node_api.h')) ? { npm_config_nodedir: nodeDir } : {};
   return {
     ...Object.fromEntries(kept),
@@ -24,7 +25,7 @@ export function userEnv(more = {}) {
 /** Runs a line as a user would type it. */
 export function shell(cwd, line, env) {
   return new Promise((done) =>
-    execFile('sh', ['-c', line], { cwd, env: userEnv(env), maxBuffer: 2 ** 28 }, (error, stdout, stderr) =>
+    execFile('/bin/sh', ['-c', line], { cwd, env: userEnv(env), maxBuffer: 2 ** 28 }, (error, stdout, stderr) =>
       done({ status: error ? (error.code ?? error.signal) : 0, stdout, output: `${stdout}${stderr}`.slice(-6000) }),
     ),
   );
@@ -38,10 +39,7 @@ export async function succeed(cwd, line, env) {
 
 /** What to give `npm install`, for each way in which the package travels. Both hold uncommitted changes too. */
 export const SOURCES = {
-  async 'a tarball'(dir) {
-    const name = await succeed(root, `npm pack --silent --pack-destination '${dir}'`);
-    return join(dir, name.trim().split('\n').at(-1));
-  },
+  'a tarball': () => inject('tarball'),
 
   async 'a git URL'(dir) {
     const repository = join(dir, 'repository');

@@ -1,6 +1,6 @@
 // A rolling deploy from the last release, which knows only version 1 of the gap map, and back.
 import { execFileSync } from 'node:child_process';
-import { mkdtempSync, rmSync, symlinkSync } from 'node:fs';
+import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
@@ -18,10 +18,8 @@ beforeAll(() => {
   const run = (command, ...args) => execFileSync(command, args, { cwd: folder, env });
   run('git', '-C', root, 'archive', '--output', join(folder, 'source.tar'), RELEASE);
   run('tar', 'xf', 'source.tar');
-  symlinkSync(join(root, 'node_modules'), join(folder, 'node_modules'));
-  run('npm', 'run', 'postinstall');
-  run('npx', 'tsc');
-}, 600_000);
+  run('npm', 'run', 'setup');
+}, 1_200_000);
 afterAll(() => rmSync(folder, { recursive: true }));
 
 /** Starts the next member, and stops the last once the next has joined. */

@@ -63,6 +63,7 @@ const LABEL_VALUES = {
     timeout: 'A handler ran past `KEYLANE_HANDLER_TIMEOUT` and did not stop.',
     setup: 'In a replacement thread the handler did not load, or `setup` or `onAssigned` threw or timed out.',
   },
+  answer: { ok: 'It gave a token.', failed: 'It threw, gave no answer in time, or returned what cannot be a token.' },
   protocol: {
     cooperative: 'The classic protocol with `cooperative-sticky`.',
     eager: 'The classic protocol with `range` or `roundrobin`.',
@@ -75,7 +76,8 @@ const REASONS: Record<Reason | 'stalled', string> = {
   paused: 'Nothing lags but what somebody has [paused](embedding.md#pausing).',
   starting: 'The threads are loading the handler and running `setup`.',
   stopping: 'The worker is shutting down, or has.',
-  rejected: 'Kafka refuses the credentials, the TLS handshake, an ACL or the assignment strategy.',
+  rejected:
+    'Kafka refuses the credentials, the TLS handshake, an ACL or the assignment strategy; or `auth()` fails, and no token is valid.',
   unreachable_broker:
     'No broker can be reached, none has answered for 4 seconds, or the worker has no ownership lease.',
   missing_topic: 'The worker has no partition, and a topic of its own does not exist.',

@@ -7,7 +7,7 @@ import pg from 'pg';
 import { onTestFinished } from 'vitest';
 import { freePort } from '../../scripts/lib/ports.mjs';
 import { newHome, queryOnce, startServer } from '../../scripts/lib/postgres.mjs';
-import { pgbouncerPath } from '../../scripts/lib/system.mjs';
+import { sbinPath } from '../../scripts/lib/system.mjs';
 import { until } from '../../src/harness/until.js';
 
 /** A PostgreSQL server of its own, on loopback. Share one within a file, and `close` it. */
@@ -19,7 +19,7 @@ export async function startPostgres() {
 
 /** A PgBouncer for the running test, in transaction mode and otherwise as it comes. Returns the URL that goes through it. */
 export async function throughPgBouncer(url) {
-  const program = pgbouncerPath();
+  const program = sbinPath('pgbouncer');
   if (!program) throw new Error('pgbouncer was not found: install PgBouncer');
   const options = newHome('keylane-pgbouncer-');
   const dir = options.cwd;

@@ -37,6 +37,14 @@ export function failPartition(frame, topic, code) {
   if (at !== undefined) frame.writeInt16BE(code, at + 4);
 }
 
+/** A response to Metadata that names one broker, without it. */
+export function withoutBrokers(frame) {
+  const [countAt, brokerBytes] = [13, 20];
+  const rest = Buffer.concat([frame.subarray(0, countAt), Buffer.from([1]), frame.subarray(countAt + 1 + brokerBytes)]);
+  rest.writeInt32BE(rest.length - 4);
+  return rest;
+}
+
 function endpoint(port) {
   const bytes = Buffer.concat([Buffer.from('127.0.0.1'), Buffer.alloc(4)]);
   bytes.writeInt32BE(port, bytes.length - 4);
@@ -45,7 +53,7 @@ function endpoint(port) {
 
 /**
  * Stands between one client and a single plaintext broker on loopback, and puts itself in the broker's answers. Set
- * `onResponse(api, frame)` to change or delay one. While `down` is set, connections are dropped.
+ * `onResponse(api, frame)` to change or delay one, or to return another. While `down` is set, connections are dropped.
  */
 export async function kafkaProxy(servers) {
   const brokerPort = Number(servers.split(':')[1]);
@@ -92,7 +100,9 @@ export async function kafkaProxy(servers) {
       apis.delete(frame.readInt32BE(4));
       const at = api === API.metadata || api === API.findCoordinator ? frame.indexOf(endpoint(brokerPort)) : -1;
       if (at >= 0) endpoint(server.address().port).copy(frame, at);
-      inOrder = inOrder.then(() => proxy.onResponse?.(api, frame)).then(() => void client.write(frame));
+      inOrder = inOrder
+        .then(() => proxy.onResponse?.(api, frame))
+        .then((other) => void client.write(Buffer.isBuffer(other) ? other : frame));
     });
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');

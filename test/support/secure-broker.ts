@@ -54,6 +54,8 @@ export async function startSecureBroker() {
           'oauthbearer.OAuthBearerLoginModule',
           'unsecuredLoginStringClaim_sub="broker"',
         ),
+        // A session then ends with its token, and the broker drops a connection that has not logged in again.
+        'listener.name.sasl.oauthbearer.connections.max.reauth.ms': 3_600_000,
         'listener.name.sasl.scram-sha-256.sasl.jaas.config': login('scram.ScramLoginModule'),
         'listener.name.sasl.scram-sha-512.sasl.jaas.config': login('scram.ScramLoginModule'),
         'authorizer.class.name': 'org.apache.kafka.metadata.authorizer.StandardAuthorizer',

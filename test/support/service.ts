@@ -10,7 +10,10 @@ import { writeFiles } from '../package/project.js';
 export function project(dir, files, packages = []) {
   mkdirSync(join(dir, 'node_modules'), { recursive: true });
   symlinkSync(root, join(dir, 'node_modules/keylane'));
-  for (const name of packages) symlinkSync(join(root, 'node_modules', name), join(dir, 'node_modules', name));
+  for (const name of packages) {
+    const folder = name === 'node-rdkafka' ? 'binaries' : 'node_modules';
+    symlinkSync(join(root, folder, name), join(dir, 'node_modules', name));
+  }
   writeFiles(dir, files);
 }
 

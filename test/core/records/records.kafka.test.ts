@@ -117,10 +117,9 @@ test('gzip, snappy, lz4 and zstd batches are all read', async () => {
   expect(s.notes().sort()).toEqual(codecs.flatMap((codec) => Array(50).fill(codec.repeat(100))).sort());
 });
 
-test('a batch in a codec that the build lacks names the remedy, and nothing past it is run or committed', async () => {
+test('a batch in an unknown codec is named, and nothing past it is run or committed', async () => {
   const s = await scenario();
   for (const codec of ['none', 'zstd', 'none']) await produceCompressed(s, codec);
-  // librdkafka takes the same path for a codec that was compiled out as for one that it has never heard of.
   const proxy = await kafkaProxy(s.servers);
   proxy.onResponse = (api, frame) => {
     const zstdMagic = api === API.fetch ? frame.indexOf(Buffer.from([0x28, 0xb5, 0x2f, 0xfd])) : -1;
@@ -131,7 +130,7 @@ test('a batch in a codec that the build lacks names the remedy, and nothing past
   let spoiled = 0;
   const worker = s.worker({ env: { KAFKA_BOOTSTRAP_SERVERS: proxy.servers } });
   const [error] = await until('the error', () => worker.events('fetch-error').length && worker.events('fetch-error'));
-  expect(error).toMatchObject({ offset: 50, msg: expect.stringContaining('libzstd-dev') });
+  expect(error).toMatchObject({ offset: 50, msg: expect.stringContaining('compression codec') });
   await until('more tries', async () => spoiled >= 3 && (await s.committed())[0] >= 50);
   expect(await s.committed()).toEqual([50]);
   expect(s.events('start')).toHaveLength(50);

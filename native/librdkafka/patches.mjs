@@ -1,0 +1,42 @@
+// Keylane's changes to librdkafka. Each text must occur exactly once, so a new version that has moved on stops the build.
+
+/** @type {{ file: string, from: string, to: string }[]} */
+export const PATCHES = [
+  // Only the public functions are exported, and the linker drops what they do not reach, such as the unit tests.
+  {
+    file: 'src/rdkafka.h',
+    from: '#define RD_EXPORT\n#define RD_DEPRECATED __attribute__',
+    to: '#define RD_EXPORT __attribute__((visibility("default")))\n#define RD_DEPRECATED __attribute__',
+  },
+  { file: 'src/rdkafka.h', from: 'RD_EXPORT\nint rd_kafka_unittest(', to: 'int rd_kafka_unittest(' },
+  { file: 'src/rdkafka_range_assignor.c', from: 'rd_kafka_range_assignor_unittest,', to: 'NULL,' },
+  { file: 'src/rdkafka_sticky_assignor.c', from: 'rd_kafka_sticky_assignor_unittest,', to: 'NULL,' },
+
+  // Under KIP-848, a classic group that the broker cannot convert yet is "not found". The member must keep trying, so
+  // that a rolling deploy can change the protocol. Any other unexpected answer is reported, and ends no worker either.
+  {
+    file: 'src/rdkafka_cgrp.c',
+    from: `/* FALLTHRU */
+        case RD_KAFKA_RESP_ERR_INVALID_REQUEST:
+        case RD_KAFKA_RESP_ERR_GROUP_MAX_SIZE_REACHED:
+        case RD_KAFKA_RESP_ERR_UNSUPPORTED_ASSIGNOR:`,
+    to: `actions = RD_KAFKA_ERR_ACTION_PERMANENT;
+                break;
+        case RD_KAFKA_RESP_ERR_INVALID_REQUEST:
+        case RD_KAFKA_RESP_ERR_GROUP_MAX_SIZE_REACHED:
+        case RD_KAFKA_RESP_ERR_UNSUPPORTED_ASSIGNOR:`,
+  },
+  {
+    file: 'src/rdkafka_cgrp.c',
+    from: 'actions |= RD_KAFKA_ERR_ACTION_FATAL;\n                }\n\n                break;',
+    to: 'actions |= RD_KAFKA_ERR_ACTION_SPECIAL;\n                }\n\n                break;',
+  },
+
+  // The last broker to shut down can answer with topics, but no broker. The client would drop every broker that it
+  // knows, the bootstrap ones too, and never connect again.
+  {
+    file: 'src/rdkafka_metadata.c',
+    from: 'if (md->broker_cnt == 0 && md->topic_cnt == 0) {',
+    to: 'if (md->broker_cnt == 0) {',
+  },
+];

@@ -1,0 +1,73 @@
+// Makes the package that users install: docs/releasing.md.
+import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { parseArgs } from 'node:util';
+import { main, root, run } from './lib/shell.mjs';
+import { buildRelease } from './native/release.mjs';
+import { copyShared } from './native/sources.mjs';
+
+/** @typedef {Record<string, string>} Versions */
+/** @typedef {{ dependencies?: Versions, optionalDependencies?: Versions, [field: string]: unknown }} Manifest */
+
+const BINARIES = join(root, 'build/release/binaries');
+const STAGE = join(root, 'build/release/package');
+
+/**
+ * Dependencies that travel inside the package, each with what is left out. zod and oxc-transform hold 10 MB that
+ * Keylane never loads. esbuild, which tsx needs, has an install script that it does not need.
+ */
+const CARRIED = {
+  zod: /\/(src|v3|mini|v4-mini)$|\.d\.c?ts$/,
+  'oxc-transform': /wasm|webcontainer/,
+  esbuild: /\/(install\.js|bin)$/,
+  tsx: /\/dist\/(cli|repl)\.[cm]js$/,
+};
+
+/**
+ * @param {string} folder
+ * @returns {Manifest}
+ */
+const manifestOf = (folder) => JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
+
+/**
+ * @param {string} folder
+ * @param {Manifest} manifest
+ */
+function writeManifest(folder, manifest) {
+  writeFileSync(join(folder, 'package.json'), `${JSON.stringify(manifest, null, 2)}\n`);
+}
+
+/** Returns the manifest's new fields. Their packages for each platform become our own, so that an install picks them. */
+function carry() {
+  const { dependencies = {} } = manifestOf(root);
+  /** @type {Versions} */
+  const optionalDependencies = {};
+  for (const [name, leftOut] of Object.entries(CARRIED)) {
+    const [from, to] = [root, STAGE].map((folder) => join(folder, 'node_modules', name));
+    cpSync(from, to, { recursive: true, filter: (path) => !leftOut.test(path.slice(from.length)) });
+    const manifest = manifestOf(from);
+    const platforms = Object.entries(manifest.optionalDependencies ?? {});
+    for (const [each, version] of platforms) if (/linux|darwin|bsd/.test(each)) optionalDependencies[each] = version;
+    dependencies[name] = String(manifest.version);
+    writeManifest(to, { ...manifest, scripts: undefined, bin: undefined, optionalDependencies: undefined });
+  }
+  return { dependencies, optionalDependencies, bundleDependencies: Object.keys(CARRIED) };
+}
+
+await main(async () => {
+  const { values } = parseArgs({
+    options: { out: { type: 'string', default: root }, binaries: { type: 'string', multiple: true, default: [] } },
+  });
+  await buildRelease(BINARIES);
+  rmSync(STAGE, { recursive: true, force: true });
+  const [{ files }] = JSON.parse(run('npm', ['pack', '--dry-run', '--json', '--ignore-scripts']));
+  for (const { path } of files) if (!path.startsWith('binaries/')) cpSync(join(root, path), join(STAGE, path));
+  for (const folder of [BINARIES, ...values.binaries]) cpSync(folder, join(STAGE, 'binaries'), { recursive: true });
+  copyShared(join(STAGE, 'binaries'));
+  const ofTheClone = { scripts: undefined, devDependencies: undefined, allowScripts: undefined, files: undefined };
+  writeManifest(STAGE, { ...manifestOf(root), ...ofTheClone, ...carry() });
+  const out = resolve(values.out);
+  mkdirSync(out, { recursive: true });
+  const [{ filename }] = JSON.parse(run('npm', ['pack', '--json', '--pack-destination', out], { cwd: STAGE }));
+  console.log(join(out, filename));
+});

@@ -1,0 +1,23 @@
+import { NO_TOKENS } from '../config/login.js';
+import { SettingsError, type Settings } from '../config/settings.js';
+import { toFailure } from '../handler/failure.js';
+import { addonPath } from '../kafka/addon.js';
+import { functionHook, ThreadHook } from './hook.js';
+import { Tokens, type TokensListener } from './tokens.js';
+
+/** Undefined when the settings log in without a hook. `auth` is one that runs on this thread. */
+export function tokensFor({ auth: wanted, preloadPath }: Settings, auth?: () => unknown): Tokens | undefined {
+  if (!wanted) return undefined;
+  if (auth) return new Tokens(functionHook(auth));
+  if (wanted.path) return new Tokens(new ThreadHook({ path: wanted.path, preloadPath, addonPath }));
+  if (wanted.required) throw new SettingsError([NO_TOKENS]);
+  return undefined;
+}
+
+/** Throws a SettingsError when the hook does not load, or is needed and is not there. */
+export async function startTokens(tokens: Tokens, { auth }: Settings, listener: TokensListener): Promise<void> {
+  const hasHook = await tokens.start(listener).catch((error: unknown) => {
+    throw new SettingsError([`${auth?.path} does not load, so auth() cannot be called: ${toFailure(error).message}`]);
+  });
+  if (!hasHook && auth?.required) throw new SettingsError([`${auth.path} has no auth(). ${NO_TOKENS}`]);
+}
