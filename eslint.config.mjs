@@ -21,7 +21,8 @@ const FOLDERS = {
   demo: ['handler', 'harness', 'kafka'],
   drill: ['config', 'harness', 'kafka'],
   tune: ['config', 'core', 'handler', 'harness', 'kafka'],
-  cli: ['config', 'demo', 'drill', 'harness', 'kafka', 'observe', 'runtime', 'tune'],
+  oncall: ['config', 'core', 'handler', 'harness', 'kafka', 'observe', 'runtime'],
+  cli: ['config', 'demo', 'drill', 'harness', 'kafka', 'observe', 'oncall', 'runtime', 'tune'],
 };
 
 /** What each room of the core may import, beside common. */
@@ -32,6 +33,7 @@ const ROOMS = {
   fetch: ['group', 'records'],
   schedule: ['group', 'records'],
   failure: ['group', 'records', 'schedule'],
+  steer: ['group', 'failure'],
   park: ['group', 'records', 'fetch', 'schedule', 'failure'],
 };
 

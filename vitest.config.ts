@@ -13,6 +13,7 @@ const ALSO_EMBEDDED = [
   'test/core/{group,park}/*.kafka.test.ts',
   'test/core/failure/{retries,outages}.kafka.test.ts',
   'test/core/schedule/batches.kafka.test.ts',
+  'test/oncall/steering.kafka.test.ts',
 ];
 const onKafka = { globalSetup: 'test/support/global-setup.ts', hookTimeout: 120_000 };
 

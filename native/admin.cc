@@ -57,3 +57,30 @@ void Client::DeleteGroup(Info info) {
   rd_kafka_DeleteGroups(rk, &request, 1, OptionsFor(rk, RD_KAFKA_ADMIN_OP_DELETEGROUPS, info[0]).get(), replies_.get());
   rd_kafka_DeleteGroup_destroy(request);
 }
+
+void Client::DescribeGroup(Info info) {
+  rd_kafka_t* rk = Handle(info.Env());
+  std::string group = info[1].As<Napi::String>();
+  const char* name = group.c_str();
+  auto options = OptionsFor(rk, RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, info[0]);
+  rd_kafka_DescribeConsumerGroups(rk, &name, 1, options.get(), replies_.get());
+}
+
+// groupOffsets(id, group): all of its commits.
+void Client::GroupOffsets(Info info) {
+  rd_kafka_t* rk = Handle(info.Env());
+  auto* request = rd_kafka_ListConsumerGroupOffsets_new(info[1].As<Napi::String>().Utf8Value().c_str(), nullptr);
+  auto options = OptionsFor(rk, RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS, info[0]);
+  rd_kafka_ListConsumerGroupOffsets(rk, &request, 1, options.get(), replies_.get());
+  rd_kafka_ListConsumerGroupOffsets_destroy(request);
+}
+
+// alterOffsets(id, group, commits): as no member, which Kafka allows only while the group has none.
+void Client::AlterOffsets(Info info) {
+  rd_kafka_t* rk = Handle(info.Env());
+  std::string group = info[1].As<Napi::String>();
+  auto* request = rd_kafka_AlterConsumerGroupOffsets_new(group.c_str(), ToPartitionList(info[2]).get());
+  auto options = OptionsFor(rk, RD_KAFKA_ADMIN_OP_ALTERCONSUMERGROUPOFFSETS, info[0]);
+  rd_kafka_AlterConsumerGroupOffsets(rk, &request, 1, options.get(), replies_.get());
+  rd_kafka_AlterConsumerGroupOffsets_destroy(request);
+}

@@ -31,6 +31,10 @@ Napi::Function Client::Define(Napi::Env env) {
                          InstanceMethod("addPartitions", &Client::AddPartitions),
                          InstanceMethod("deleteTopic", &Client::DeleteTopic),
                          InstanceMethod("deleteGroup", &Client::DeleteGroup),
+                         InstanceMethod("describeGroup", &Client::DescribeGroup),
+                         InstanceMethod("groupOffsets", &Client::GroupOffsets),
+                         InstanceMethod("alterOffsets", &Client::AlterOffsets),
+                         InstanceMethod("brokerAddress", &Client::BrokerAddress),
                          InstanceMethod("brokerIds", &Client::BrokerIds),
                          InstanceMethod("listTopics", &Client::ListTopics),
                          InstanceMethod("describeTopics", &Client::DescribeTopics),
@@ -51,8 +55,8 @@ Client::Client(Info info) : Napi::ObjectWrap<Client>(info) {
     group_events_.reset(rd_kafka_queue_get_consumer(rk_));
     replies_.reset(rd_kafka_queue_new(rk_));
   } else {
-    if (info[2].IsObject()) {
-      CreateSecondReader(info[1].As<Napi::Object>(), *Unwrap(info[2].As<Napi::Object>()));
+    if (!info[2].IsUndefined()) {
+      CreateSecondReader(info[1].As<Napi::Object>(), info[2].IsObject() ? *Unwrap(info[2].As<Napi::Object>()) : *this);
     } else {
       CreateProducer(info[1].As<Napi::Object>());
     }

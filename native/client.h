@@ -80,14 +80,18 @@ class Client : public Napi::ObjectWrap<Client> {
   void AddPartitions(Info);
   void DeleteTopic(Info);
   void DeleteGroup(Info);
+  void DescribeGroup(Info);
+  void GroupOffsets(Info);
+  void AlterOffsets(Info);
   // metadata.cc
   Napi::Value BrokerIds(Info);
+  Napi::Value BrokerAddress(Info);
   void ListTopics(Info);
   void DescribeTopics(Info);
   void DescribeConfigs(Info);
   void ForgetLeaders(Info);
   // second-reader.cc
-  void CreateSecondReader(Napi::Object properties, Client& consumer);
+  void CreateSecondReader(Napi::Object properties, Client& owner);
   Napi::Value StartReading(Info);
   // produce.cc
   void CreateProducer(Napi::Object properties);

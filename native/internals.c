@@ -31,3 +31,14 @@ void ForgetLeaderEpochs(rd_kafka_topic_t* topic) {
   for (int i = 0; i < topic->rkt_desp.rl_cnt; i++) ForgetLeaderEpoch(topic->rkt_desp.rl_elems[i]);
   rd_kafka_topic_rdunlock(topic);
 }
+
+void ReadBrokerAddress(rd_kafka_t* rk, int32_t id, char* address, size_t size) {
+  rd_kafka_rdlock(rk);
+  rd_kafka_broker_t* broker = rd_kafka_broker_find_by_nodeid(rk, id);
+  rd_kafka_rdunlock(rk);
+  if (!broker) return;
+  rd_kafka_broker_lock(broker);
+  rd_strlcpy(address, broker->rkb_nodename, size);
+  rd_kafka_broker_unlock(broker);
+  rd_kafka_broker_destroy(broker);
+}

@@ -22,6 +22,13 @@ Napi::Value Client::BrokerIds(Info info) {
   return array;
 }
 
+// brokerAddress(id): as that broker is advertised, or the empty string for one that is not known.
+Napi::Value Client::BrokerAddress(Info info) {
+  char address[512] = "";
+  ReadBrokerAddress(Handle(info.Env()), info[0].As<Napi::Number>(), address, sizeof address);
+  return Napi::String::New(info.Env(), address);
+}
+
 // listTopics(id, timeoutMs)
 void Client::ListTopics(Info info) {
   int timeout_ms = info[1].As<Napi::Number>();
@@ -41,6 +48,8 @@ void Client::DescribeTopics(Info info) {
   rd_kafka_t* rk = Handle(info.Env());
   Strings names(info[1]);
   auto options = OptionsForBroker(rk, RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, info);
+  // The broker asks its authorizer about each operation, so only the check of rights wants them.
+  if (info[3].ToBoolean()) rd_kafka_AdminOptions_set_include_authorized_operations(options.get(), 1);
   auto* topics = rd_kafka_TopicCollection_of_topic_names(names.pointers.data(), names.pointers.size());
   rd_kafka_DescribeTopics(rk, topics, options.get(), replies_.get());
   rd_kafka_TopicCollection_destroy(topics);

@@ -1,12 +1,12 @@
 #include "client.h"
 
 // It uses librdkafka's simple consumer, which knows no group, and so needs no coordinator and no right on one.
-void Client::CreateSecondReader(Napi::Object properties, Client& consumer) {
+void Client::CreateSecondReader(Napi::Object properties, Client& owner) {
   Conf conf = ToConf(properties);
   rd_kafka_conf_set(conf.get(), "log.queue", "true", nullptr, 0);
   rd_kafka_conf_set_events(conf.get(), RD_KAFKA_EVENT_ERROR | RD_KAFKA_EVENT_LOG);
   rk_ = NewClient(properties.Env(), RD_KAFKA_CONSUMER, std::move(conf));
-  into_ = &consumer.store_;
+  into_ = &owner.store_;
 }
 
 // startReading(id, offset): fetches into a queue that is open, until that is closed. Returns an error code, or 0.

@@ -1,4 +1,5 @@
 import { LaneRunner, type RunnerHost } from '../src/core/schedule/index.js';
+import { OriginalRecord } from '../src/handler/dead-letter.js';
 import { toFailure } from '../src/handler/failure.js';
 import { SlabRecord, type Source } from '../src/handler/record.js';
 import type { KafkaRecord } from '../src/handler/types.js';
@@ -11,6 +12,7 @@ import { CallTrace, hasSdk, traces } from './tracing.js';
 
 const ABORTS: Record<AbortReason, [message: string, name: string]> = {
   timeout: ['the handler ran past KEYLANE_HANDLER_TIMEOUT', 'TimeoutError'],
+  skip: ['the record was given up by keylane skip', 'AbortError'],
   lost: ['the partition was lost', 'AbortError'],
   drain: ['the partition was revoked, and KEYLANE_DRAIN_TIMEOUT ran out', 'AbortError'],
 };
@@ -27,6 +29,7 @@ export interface ExecutorParts {
   post: (message: FromThread) => void;
   /** Calls get spans, once an SDK is there. */
   tracing: boolean;
+  replays: boolean;
 }
 
 /** Makes one route's calls, as the lane runner starts them. `Subject` is what its handler is given. */
@@ -41,6 +44,7 @@ export abstract class Executor<
 
   readonly #parts: ExecutorParts;
   readonly #sources: ExecutorParts['sources'];
+  readonly #replays: boolean;
   readonly #attempts: (Attempt | undefined)[];
   #traced = false;
 
@@ -48,6 +52,7 @@ export abstract class Executor<
     const tickets = parts.board.states.length;
     this.#parts = parts;
     this.#sources = parts.sources;
+    this.#replays = parts.replays;
     this.thread = parts.thread;
     this.runner = new LaneRunner(parts.board, parts.slots, this);
     this.slabs = new Array<undefined>(tickets).fill(undefined);
@@ -76,7 +81,7 @@ export abstract class Executor<
   abort(ticket: number, reason: AbortReason): void {
     const attempt = this.#attempts[ticket];
     if (!attempt) return;
-    if (reason === 'timeout') Atomics.store(this.#parts.board.states, ticket, OVERDUE);
+    if (reason === 'timeout' || reason === 'skip') Atomics.store(this.#parts.board.states, ticket, OVERDUE);
     Attempt.abort(attempt, new DOMException(...ABORTS[reason]));
   }
 
@@ -111,7 +116,8 @@ export abstract class Executor<
   protected recordAt(slab: Slab, entry: number): SlabRecord {
     const source = this.#sources.get(slab.words[entry + ENTRY_EPOCH]);
     if (!source) throw new Error('a record has no partition');
-    return new SlabRecord(source, slab, slab.words[entry + ENTRY_RECORD]);
+    const at = slab.words[entry + ENTRY_RECORD];
+    return this.#replays ? new OriginalRecord(slab, at) : new SlabRecord(source, slab, at);
   }
 
   protected call(ticket: number, subject: Subject, context: Context): void {

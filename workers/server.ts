@@ -59,7 +59,7 @@ export class Server {
 
   /** `afterTeardown` runs whether or not the handlers have one. */
   serve(afterTeardown?: () => Promise<void>): void {
-    const { port, group, tracing } = this.#task;
+    const { port, group, tracing, replays } = this.#task;
     const log = this.#log;
     const post = this.#post;
     const outbox = new Outbox(post);
@@ -68,7 +68,7 @@ export class Server {
     const executors = (this.#executors = this.#routes.map(({ name, board, slots }, route) => {
       const { handler, context } = this.#setUps[route];
       const thread = { state: context.state, log: name === undefined ? log : log.child({ route: name }), outbox };
-      const parts = { route, board, slots, sources, thread, post, tracing };
+      const parts = { route, board, slots, sources, thread, post, tracing, replays };
       return isBatchHandler(handler) ? new BatchExecutor(parts, handler) : new RecordExecutor(parts, handler);
     }));
     port.on('message', (message: ToThread) => {
@@ -104,7 +104,8 @@ export class Server {
     });
     const registries = [...new Set(this.#setUps.flatMap(({ handler }) => handler.registry ?? []))];
     this.#stopStats = reportStats(registries, log, post);
-    post({ type: 'ready', calls: callsOf(this.#setUps) });
+    // The partitions of a replay are the dead-letter topic's, of which the handler's hooks know nothing.
+    post({ type: 'ready', calls: replays ? ['teardown'] : callsOf(this.#setUps) });
   }
 
   /** For a thread that lives on. It aborts what still runs, and tears down whatever has been set up and not torn down. */

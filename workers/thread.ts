@@ -18,7 +18,8 @@ export default async function runThread(task: ThreadTask): Promise<never> {
   const log = createLogger(task.logLevel, { ...task.logBindings, worker: task.workerIndex }, relay);
   const mayLoad = once(port, 'message');
   prepareEnding(task);
-  await writeStdioDirectly();
+  // A command's stdout is its report.
+  await writeStdioDirectly(task.replays ? 2 : 1);
   const checkTimeZone = watchTimeZone(post);
 
   let stage: Stage = 'load';

@@ -202,3 +202,20 @@ tests:
     promql_expr_test:
       - { expr: *firing, eval_time: 5m, exp_samples: [] }
       - { expr: *firing, eval_time: 18m, exp_samples: [{ labels: '{alertname="KeylaneAuthFailing"}', value: 1 }] }
+
+  - name: a pause fires after an hour, though its partition has moved meanwhile
+    interval: 1m
+    input_series:
+      - { series: 'keylane_paused_on_request{job="keylane",instance="a",topic="t"}', values: '1x30 stale' }
+      - { series: 'keylane_paused_on_request{job="keylane",instance="b",topic="t"}', values: '_x32 1x40' }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 55m, exp_samples: [] }
+      - { expr: *firing, eval_time: 62m, exp_samples: [{ labels: '{alertname="KeylanePaused"}', value: 1 }] }
+
+  - name: a control group that is refused fires until the right is granted
+    interval: 1m
+    input_series:
+      - { series: 'keylane_control_refused{job="keylane"}', values: '1x20 0x5' }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 16m, exp_samples: [{ labels: '{alertname="KeylaneCommandsRefused"}', value: 1 }] }
+      - { expr: *firing, eval_time: 22m, exp_samples: [] }

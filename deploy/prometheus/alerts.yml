@@ -109,6 +109,21 @@ groups:
         annotations:
           summary: 'auth() keeps failing in {{ $labels.job }}, which stops when its token expires.'
 
+      # A pause outlives restarts, so a forgotten one lasts until retention takes its records.
+      - alert: KeylanePaused
+        expr: max by (job, topic) (max_over_time(keylane_paused_on_request[2m])) > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.topic }} has been paused for an hour.'
+
+      - alert: KeylaneCommandsRefused
+        expr: max by (job) (keylane_control_refused) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'No pause, skip or seek can reach {{ $labels.job }}.'
+
       - alert: KeylaneOutage
         expr: max by (job) (avg_over_time(keylane_outage[2m])) > 0.5
         for: 5m

@@ -39,4 +39,36 @@ export const PATCHES = [
     from: 'if (md->broker_cnt == 0 && md->topic_cnt == 0) {',
     to: 'if (md->broker_cnt == 0) {',
   },
+
+  // An admin request keeps asking a group's coordinator after it has moved, for as long as the client keeps asking.
+  {
+    file: 'src/rdkafka_coord.c',
+    from: '/* Match */\n                        cce->cce_ts_used = rd_clock();',
+    to: 'if (coordtype != RD_KAFKA_COORD_GROUP) cce->cce_ts_used = rd_clock();',
+  },
+  {
+    file: 'src/rdkafka_coord.c',
+    from: '        rd_kafka_broker_keep(cce->cce_rkb);\n        return cce->cce_rkb;',
+    to: `        if (coordtype == RD_KAFKA_COORD_GROUP && rd_clock() - cce->cce_ts_used > 3 * 1000 * 1000) {
+                rd_kafka_coord_cache_entry_destroy(cc, cce);
+                return NULL;
+        }
+        rd_kafka_broker_keep(cce->cce_rkb);
+        return cce->cce_rkb;`,
+  },
+
+  // An admin request that timed out before its coordinator was found gives up a reference that it never took, and aborts.
+  {
+    file: 'src/rdkafka_admin.c',
+    from: `rko = rd_kafka_enq_once_del_source_return(eonce, "coordinator request");`,
+    to: `rd_kafka_enq_once_add_source(eonce, "coordinator response");
+        rko = rd_kafka_enq_once_del_source_return(eonce, "coordinator request");`,
+  },
+  {
+    file: 'src/rdkafka_admin.c',
+    from: `rd_kafka_enq_once_add_source(eonce, "coordinator response");
+
+        err = rko->rko_u.admin_request.cbs->request(`,
+    to: 'err = rko->rko_u.admin_request.cbs->request(',
+  },
 ];

@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
-import { readToken, type AuthTask, type FromAuthThread, type Token } from '../protocol/token.js';
+import type { ModuleTask } from '../protocol/messages.js';
+import { readToken, type FromAuthThread, type Token } from '../protocol/token.js';
 
 /** The user's `auth()`, wherever it runs. One call is made at a time. */
 export interface Hook {
@@ -21,11 +22,11 @@ export function functionHook(auth: () => unknown): Hook {
 
 /** A module's hook, on a thread of its own. One that has died or been abandoned is replaced at the next call. */
 export class ThreadHook implements Hook {
-  readonly #task: AuthTask;
+  readonly #task: ModuleTask;
   #worker: Worker | undefined;
   #onAnswer: ((answer: FromAuthThread | Error) => void) | undefined;
 
-  constructor(task: AuthTask) {
+  constructor(task: ModuleTask) {
     this.#task = task;
   }
 

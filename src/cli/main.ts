@@ -2,8 +2,10 @@
 import { Command } from 'commander';
 import { version } from '../runtime/version.js';
 import { addBuild } from './build.js';
+import { addDeadLetters } from './dead-letters.js';
 import { addDemo } from './demo.js';
 import { addDrill } from './drill.js';
+import { addOnCall } from './oncall.js';
 import { addRun } from './run.js';
 import { addStatus } from './status.js';
 import { addTune } from './tune.js';
@@ -16,6 +18,8 @@ const program = new Command('keylane')
 addRun(program);
 addDemo(program);
 addStatus(program);
+addOnCall(program);
+addDeadLetters(program);
 addDrill(program);
 addTune(program);
 addBuild(program);
@@ -23,6 +27,8 @@ addBuild(program);
 try {
   await program.parseAsync();
 } catch (error) {
-  console.error(`keylane: ${error instanceof Error ? error.message : String(error)}`);
+  const { printable } = await import('../harness/terminal.js');
+  const lines = (error instanceof Error ? error.message : String(error)).split('\n');
+  console.error(`keylane: ${lines.map(printable).join('\n')}`);
   process.exit(error instanceof Error && error.name === 'SettingsError' ? 2 : 1);
 }

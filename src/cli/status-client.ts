@@ -1,11 +1,11 @@
-import Table from 'cli-table3';
 import { address } from '../config/values.js';
-import { figuresOf, identityOf, tablesOf } from '../observe/status-view.js';
+import { printable, printableTable } from '../harness/terminal.js';
+import { figuresOf, identityOf, isStatus, SCOPE, tablesOf, textOf } from '../observe/status-view.js';
 import type { Status } from '../observe/status.js';
 
 const DEFAULT_PORT = '9464';
 const PATIENCE_MS = 10_000;
-const SENTENCE_COLUMNS = 90;
+const MOST_ROWS = 20;
 
 /** Takes the URL of any of a worker's routes, a host, a port, or what KEYLANE_HTTP_ADDRESS takes. */
 export function statusUrl(typed: string): URL | Error {
@@ -33,30 +33,19 @@ export async function fetchStatus(url: URL): Promise<Status> {
     const remedy = 'check that it runs, and that this is its KEYLANE_HTTP_ADDRESS';
     throw new Error(`no worker answers at ${url.origin} (${message || code}): ${remedy}`, { cause: error });
   }
-  const status = (await response.json().catch(() => null)) as Partial<Status> | null;
-  if (typeof status?.sentence === 'string' && Array.isArray(status.partitions)) return status as Status;
+  const status: unknown = await response.json().catch(() => null);
+  if (response.ok && isStatus(status)) return status;
   throw new Error(`${url.href} answers ${response.status}, but not as a Keylane worker does: check the host and port`);
 }
 
-export function statusText(status: Status): string {
+/** Without `all`, a long table shows only its worst rows. */
+export function statusText(status: Status, all: boolean): string {
   const figures = figuresOf(status).map(([label, value]) => `${label}: ${value}`);
   const tables = tablesOf(status).map(({ title, empty, head, numeric, rows }) => {
-    const colAligns = head.map((_, i) => (numeric.includes(i) ? 'right' : 'left'));
-    const colWidths = head.map((_, i) => (rows.some((row) => row[i].includes('. ')) ? SENTENCE_COLUMNS : null));
-    const table = new Table({
-      head,
-      colAligns,
-      colWidths,
-      wordWrap: true,
-      style: { head: [], border: [], compact: true },
-    });
-    table.push(...rows.map((row) => row.map(printable)));
-    return `\n${title}\n${rows.length > 0 ? table.toString() : empty}`;
+    const shown = (all ? rows : rows.slice(0, MOST_ROWS)).map((row) => row.map(textOf));
+    const part = shown.length < rows.length ? `, the worst ${shown.length} of ${rows.length} (--all shows each)` : '';
+    return `\n${title}${part}\n${rows.length > 0 ? printableTable(head, shown, numeric) : empty}`;
   });
-  return [...[status.sentence, '', identityOf(status), figures.join(' · ')].map(printable), ...tables].join('\n');
-}
-
-/** A terminal would obey control characters in a group's name or an error's class. */
-function printable(text: string): string {
-  return text.replace(/\p{Cc}/gu, '\uFFFD');
+  const lines = [status.sentence, '', identityOf(status), SCOPE, figures.join(' · ')];
+  return [...lines.map(printable), ...tables].join('\n');
 }

@@ -145,6 +145,11 @@ export const VARIABLES = {
     fallback: 'on',
     meaning: 'Hold work and charge no attempts while nearly all keys fail. `off` for none.',
   },
+  KEYLANE_CONTROL: {
+    value: toggle,
+    fallback: 'on',
+    meaning: 'Follow [pauses, skips and seeks](commands.md#how-a-command-travels). `off` ignores them all.',
+  },
   KEYLANE_HTTP_ADDRESS: {
     value: address,
     fallback: '127.0.0.1:9464',

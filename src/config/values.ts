@@ -33,6 +33,25 @@ export function duration(leastMs: number): Value<number> {
   });
 }
 
+/** A time, or a duration that counts back from `nowMs`. One without a zone is in this machine's. */
+export function moment(nowMs: number): Value<Date> {
+  const iso = z.iso.datetime({ offset: true, local: true });
+  return reading((typed) => {
+    const [, ago] = /^(?:now\s*)?-?\s*([\d.]+\s*[a-z]+)(?:\s+ago)?$/i.exec(typed) ?? [];
+    const agoMs = /^now$/i.test(typed) ? 0 : ago && (ms as (text: string) => number | undefined)(ago);
+    if (typeof agoMs === 'number' && agoMs <= nowMs) return new Date(nowMs - agoMs);
+    const text = typed
+      .toUpperCase()
+      .replace(/^(\d{4}-\d\d-\d\d)(?:$|\s+)/, (whole, day: string) => (whole === typed ? `${day}T00:00` : `${day}T`))
+      .replace(/\s*(UTC|GMT|Z)$/, 'Z')
+      .replace(/\s*([+-]\d\d):?(\d\d)$/, '$1:$2')
+      .replace(/(T\d\d:\d\d)(?!:)/, '$1:00');
+    return iso.safeParse(text).success
+      ? new Date(text)
+      : new Error('is not a time: write it like 2h or 2030-01-31T09:00Z');
+  });
+}
+
 /** K, KB, Ki and KiB all mean 1024, and so on. */
 export function size(leastBytes: number): Value<number> {
   return reading((typed) => {

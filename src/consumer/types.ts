@@ -45,6 +45,7 @@ export interface ConsumerOptions<State = undefined> extends Omit<Route, 'topics'
   setupTimeout?: string | 0;
   /** By default no port is opened. */
   httpAddress?: string | number;
+  control?: boolean | 'on' | 'off';
   tracing?: boolean | 'on' | 'off';
   release?: string;
 }

@@ -7,6 +7,7 @@ import { partitionFetchBytes, RecordBuffer } from './records/index.js';
 import { Routes, type RouteOf } from './routes.js';
 import { describePartition, describeRoute, type Rooms, type Snapshot } from './snapshot.js';
 import { StallWatch } from './stall-watch.js';
+import { Steering } from './steer/index.js';
 
 const IDLE_TICK_MS = 100;
 /** A thread that computes cannot say that it has finished something, so its ring is read this often. */
@@ -26,6 +27,9 @@ export class Engine {
   readonly #logWatch: LogWatch;
   readonly #topicWatch: TopicWatch;
   readonly #stallWatch: StallWatch;
+  readonly #steering: Steering | undefined;
+  /** What the member's owner has paused. */
+  #isPaused: (partition: TopicPartition) => boolean = () => false;
   #auditAtMs = 0;
   /** What a tick or an audit has thrown. Commits go out only in a tick, and none follows this. */
   #broken: { error: unknown } | undefined;
@@ -60,7 +64,16 @@ export class Engine {
     this.#ownership = ownership;
     this.#topicWatch = topics;
     this.#logWatch = new LogWatch(ports);
-    this.#rooms = { routes, buffer, committer };
+    this.#steering =
+      ports.control &&
+      new Steering(ports.control, ports, {
+        ownership,
+        committer,
+        failuresOf: (partition) => routes.of(partition).failures,
+        changed: () => this.pause(this.#isPaused),
+      });
+    this.#rooms = { routes, buffer, committer, steering: this.#steering };
+    this.pause(this.#isPaused);
     this.#stallWatch = new StallWatch(settings, ports, this.#rooms);
   }
 
@@ -131,7 +144,14 @@ export class Engine {
 
   /** Once this has returned, no record starts in the partitions for which `isPaused` holds, now or when they are assigned. */
   pause(isPaused: (partition: TopicPartition) => boolean): void {
-    if (!this.#broken) this.#routes.pause(isPaused, this.#ownership.active);
+    const steering = this.#steering;
+    this.#isPaused = isPaused;
+    if (this.#broken) return;
+    this.#routes.pause(
+      (partition) => isPaused(partition) || steering?.isPaused(partition) === true,
+      (partition) => steering?.holds(partition) === true,
+      this.#ownership.active,
+    );
   }
 
   /** Hands over every partition. Keep ticking until `done`, which says whether the final commit was accepted. */
@@ -180,6 +200,8 @@ export class Engine {
       bufferedBytes: buffer.bytes,
       outage: routes.some(({ outage }) => outage),
       failing: routes.flatMap(({ failing }) => failing),
+      failingRecords: routes.reduce((sum, route) => sum + route.failingRecords, 0),
+      controlProblem: this.#steering?.problem,
       leaseHeld: nowMs < committer.leaseUntilMs,
       rebalancing: changing,
       brokerSilentMs: Math.max(0, this.#logWatch.silentMs(nowMs) - this.#settings.fetchWaitMs),
@@ -198,6 +220,7 @@ export class Engine {
     }
 
     routes.collect(ownership.owned, nowMs);
+    this.#steering?.tick(nowMs);
     this.#timers.run(nowMs);
     ownership.tick(nowMs);
     routes.prune();
@@ -212,7 +235,8 @@ export class Engine {
     this.#topicWatch.tick(ownership.owned, nowMs);
     this.#stallWatch.tick(ownership.owned, nowMs);
 
-    const tickMs = ownership.handingOver ? CHANGING_TICK_MS : routes.busy ? BUSY_TICK_MS : IDLE_TICK_MS;
+    const busy = routes.busy || this.#steering?.anyTask;
+    const tickMs = ownership.handingOver ? CHANGING_TICK_MS : busy ? BUSY_TICK_MS : IDLE_TICK_MS;
     const dueAtMs = Math.min(nowMs + tickMs, commitAtMs, this.#timers.nextDueMs, routes.dueAtMs);
     return { records, waitMs: Math.max(0, dueAtMs - nowMs) };
   }

@@ -13,6 +13,8 @@ export class Routes implements RunningRecords {
   all: readonly Route[] = [];
   indexOf: RouteOf = () => undefined;
   isPaused: (partition: TopicPartition) => boolean = () => false;
+  /** It is not paused, but has to wait for the control group. */
+  isHeld: (partition: Partition) => boolean = () => false;
 
   readonly #surroundings: RouteSurroundings;
   /** Only when some route has a rate limit. */
@@ -70,7 +72,8 @@ export class Routes implements RunningRecords {
     return this.all.every(({ dispatcher }) => !dispatcher.queueOfThread(thread)?.lanes);
   }
 
-  pause(isPaused: Routes['isPaused'], active: readonly Partition[]): void {
+  pause(isPaused: Routes['isPaused'], isHeld: Routes['isHeld'], active: readonly Partition[]): void {
+    this.isHeld = isHeld;
     this.isPaused = isPaused;
     this.#active = undefined;
     this.#deal(active);
@@ -136,8 +139,9 @@ export class Routes implements RunningRecords {
     for (const route of this.all) {
       if (active !== this.#active) {
         route.active = ofRoute(active, route);
-        route.unpaused = route.active.filter((partition) => !this.isPaused(partition));
-        route.scheduler.pause(route.active.filter(this.isPaused), route.active);
+        const stopped = new Set(route.active.filter((partition) => this.isPaused(partition) || this.isHeld(partition)));
+        route.unpaused = route.active.filter((partition) => !stopped.has(partition));
+        route.scheduler.pause([...stopped], route.active);
       }
       const rate = route.dispatcher.limits?.rate;
       if (!rate || !counts) continue;

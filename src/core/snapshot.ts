@@ -1,13 +1,14 @@
 import { OVERDUE, RUNNING } from '../protocol/board.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { NONE } from '../protocol/slab.js';
-import type { RouteSettings, StallCause } from './common/index.js';
+import type { ControlFailure, RouteSettings, StallCause } from './common/index.js';
 import type { FailingRecord } from './failure/index.js';
 import type { Committer, Partition, PartitionState, TopicStats } from './group/index.js';
 import { RecordState, type RecordBuffer } from './records/index.js';
 import type { Route } from './route.js';
 import type { Routes } from './routes.js';
 import type { WaitReason } from './schedule/index.js';
+import type { Steering } from './steer/index.js';
 
 const NAMED_RECORDS = 10;
 
@@ -24,6 +25,8 @@ export interface Blocker {
   /** Failures, charged or not. */
   failures: number;
   errorClass: string | undefined;
+  /** Since its last failure. */
+  failedAgoMs?: number;
   /** Why its lane waits, if it does. */
   waitReason?: WaitReason;
   /** Admitted records of its key, itself included. */
@@ -86,6 +89,8 @@ export interface RouteSnapshot extends Pick<RouteSettings, 'name' | 'ordering'> 
   runningRecords: number;
   outage: boolean;
   failing: FailingRecord[];
+  failingRecords: number;
+  hasDeadLetterTopic: boolean;
   /** This member's share, in records a second. */
   rateLimit: number | undefined;
   bufferedBytes: number;
@@ -102,6 +107,10 @@ export interface Snapshot {
   outage: boolean;
   /** A few of the records that have been failing for longest. */
   failing: FailingRecord[];
+  /** How many have failed, and not finished since. */
+  failingRecords: number;
+  /** Why the control group cannot be used. */
+  controlProblem: ControlFailure | undefined;
   /** False while records may not start, for want of a recent answer from the coordinator. */
   leaseHeld: boolean;
   /** Partitions are being taken on or given up. */
@@ -119,6 +128,7 @@ export interface Rooms {
   routes: Routes;
   buffer: RecordBuffer;
   committer: Committer;
+  steering: Steering | undefined;
 }
 
 export function describeRoute(
@@ -127,9 +137,7 @@ export function describeRoute(
   stats: ReadonlyMap<string, TopicStats>,
 ): RouteSnapshot {
   const { settings, dispatcher, failures } = route;
-  const firsts = dispatcher.queues.flatMap((queue) =>
-    queue.tickets(RUNNING, OVERDUE).map((ticket) => queue.recordOf[ticket]),
-  );
+  const firsts = dispatcher.queues.flatMap((queue) => queue.running().map((ticket) => queue.recordOf[ticket]));
   return {
     name: settings.name,
     ordering: settings.ordering,
@@ -141,6 +149,8 @@ export function describeRoute(
     runningRecords: firsts.reduce((sum, id) => sum + dispatcher.recordsWith(id).length, 0),
     outage: failures.outage.active,
     failing: failures.retries.failing(NAMED_RECORDS),
+    failingRecords: failures.retries.count,
+    hasDeadLetterTopic: failures.hasDeadLetterTopic,
     rateLimit: dispatcher.limits?.rate?.perSecond,
     bufferedBytes: buffer.routeBytes[settings.index],
   };
@@ -157,7 +167,7 @@ export function describePartition(owner: Partition, rooms: Rooms, nowMs: number)
     topic,
     partition,
     route: route.settings.name,
-    state,
+    state: state === 'active' && rooms.routes.isHeld(owner) ? 'assigning' : state,
     flow: fetcher.paused || state !== 'active' ? 'paused' : fetcher.held ? 'held' : 'fetching',
     paused,
     commitPoint: known(tracker.commitPoint),
@@ -219,6 +229,7 @@ function describeBlocker(
     attempts: table.attemptsOf(id),
     failures: failed?.failures ?? 0,
     errorClass: failed?.failure.name,
+    failedAgoMs: failed && Math.round(nowMs - failed.failedAtMs),
     waitReason: dispatcher.waitReasonOf(id),
     laneDepth: lane === undefined ? 0 : lanes.depthOf(lane),
   };

@@ -106,7 +106,7 @@ export class StallWatch {
     const { state, busy } = partition;
     const { committer, routes } = this.#rooms;
     const { intake, dispatcher, failures } = routes.of(partition);
-    if (state === 'assigning') return 'start';
+    if (state === 'assigning' || (state === 'active' && routes.isHeld(partition))) return 'start';
     if (state === 'draining') return busy > 0 ? 'slow_handler' : 'handover';
     const first = firstOf(partition);
     if (first === NONE) {
@@ -123,8 +123,10 @@ export class StallWatch {
   }
 
   #detailOf(partition: Partition, cause: StallCause): string | undefined {
-    const { committer, routes } = this.#rooms;
+    const { committer, routes, steering } = this.#rooms;
     const { intake, dispatcher } = routes.of(partition);
+    if (cause === 'start' && partition.state === 'active')
+      return `the control group's coordinator has not said whether it is paused (${steering?.problem?.reason ?? 'no answer'})`;
     if (cause === 'commit' || cause === 'lease') return committer.problem;
     const reason = cause === 'waiting' ? dispatcher.waitReasonOf(dispatcher.standInFor(firstOf(partition))) : undefined;
     return reason ? `it ${WAIT_REASONS[reason]}` : (partition.startProblem ?? intake.fetcherOf(partition).problem);

@@ -108,9 +108,9 @@ class Checker {
         return;
       default:
         for (const log of event.partitions.map((partition) => this.#logOf(partition))) {
-          if (event.type === 'assigned' && log.owner !== event.member) log.tenure++;
+          if (event.type === 'sought' || (event.type === 'assigned' && log.owner !== event.member)) log.tenure++;
           if (event.type === 'assigned') log.owner = event.member;
-          else if (log.owner === event.member) log.owner = undefined;
+          else if (event.type !== 'sought' && log.owner === event.member) log.owner = undefined;
         }
     }
   }

@@ -1,58 +1,70 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { startTokens, tokensFor } from '../auth/open.js';
 import type { Tokens } from '../auth/tokens.js';
 import type { Properties } from '../config/kafka-properties.js';
 import type { Settings } from '../config/settings.js';
+import { Admin } from '../kafka/admin.js';
 import { Cluster } from '../kafka/cluster.js';
 import type { Diagnosis } from '../kafka/errors.js';
-import type { ClientListener } from '../kafka/listener.js';
+import { READER_PROPERTIES } from '../kafka/log-reader.js';
 
 const CONNECT_MS = 10_000;
+const LOOK_MS = 10;
+const SERVERS = 'bootstrap.servers';
 
 /** A command's way to the user's cluster, by the worker's own settings. It joins no group. */
-export class Connection implements ClientListener {
-  readonly cluster: Cluster;
+export class Connection {
   readonly tokens: Tokens | undefined;
   /** The worker's, without those of its group. */
-  readonly properties: Properties;
+  readonly #properties: Properties;
   readonly #settings: Settings;
-  #problem: Diagnosis | undefined;
+  #tokenProblem: Diagnosis | undefined;
+  #admin: Admin | undefined;
 
   constructor(settings: Settings) {
     this.#settings = settings;
     this.tokens = tokensFor(settings);
     const shared = Object.entries(settings.kafka).filter(([name]) => !/^(group\.|auto\.offset\.reset$)/.test(name));
-    this.properties = Object.fromEntries(shared);
-    this.cluster = this.client();
+    this.#properties = Object.fromEntries(shared);
   }
 
-  /** One more client, which the caller closes. */
+  /** A client that can write, which the caller closes. */
   client(): Cluster {
-    return new Cluster(this.properties, this, this.tokens);
+    return new Cluster(this.#properties, undefined, this.tokens);
   }
 
-  /** Resolves to the topics that this principal may see, with their partition counts. */
-  async open(): Promise<Map<string, number>> {
-    if (this.tokens) await startTokens(this.tokens, this.#settings, { failed: (why) => this.problem(why) });
-    try {
-      return await this.cluster.topics(CONNECT_MS);
-    } catch (cause) {
-      const { advice, detail = (cause as Error).message, cause: kind = 'unreachable' } = this.#problem ?? {};
-      const remedy = kind === 'unreachable' ? 'Check KAFKA_BOOTSTRAP_SERVERS and KAFKA_SECURITY_PROTOCOL' : advice;
-      const servers = this.properties['bootstrap.servers'];
-      throw new Error(`cannot connect to Kafka at ${servers} (${detail}). ${remedy}`, { cause });
-    }
+  /** Resolves once a broker has let it in. The client is closed with the connection. */
+  async open(): Promise<Admin> {
+    if (this.tokens) await startTokens(this.tokens, this.#settings, { failed: (why) => (this.#tokenProblem = why) });
+    const greeted = await this.greet(this.#properties[SERVERS], ['authentication', 'tls']);
+    if (greeted instanceof Admin) return (this.#admin = greeted);
+    const { cause, advice, detail } = greeted;
+    const remedy = cause === 'unreachable' ? 'Check KAFKA_BOOTSTRAP_SERVERS and KAFKA_SECURITY_PROTOCOL' : advice;
+    throw new Error(`cannot connect to Kafka at ${this.#properties[SERVERS]} (${detail}). ${remedy}`);
+  }
+
+  /** A client that these brokers have answered, or why none has. A problem of the `final` causes ends the wait. */
+  async greet(servers: string, final: readonly Diagnosis['cause'][]): Promise<Admin | Diagnosis> {
+    const seen: Diagnosis[] = [];
+    const listener = { log: () => undefined, problem: (diagnosis: Diagnosis) => void seen.push(diagnosis) };
+    const admin = new Admin({ ...READER_PROPERTIES, ...this.#properties, [SERVERS]: servers }, listener, this.tokens);
+    const deadline = performance.now() + CONNECT_MS;
+    while (
+      admin.brokers.length === 0 &&
+      performance.now() < deadline &&
+      !seen.some(({ cause }) => final.includes(cause))
+    )
+      await sleep(LOOK_MS);
+    if (admin.brokers.length > 0) return admin;
+    admin.close();
+    // A refused login is followed by "all brokers are down", which says less.
+    const silence: Diagnosis = { cause: 'unreachable', advice: '', detail: `no answer in ${CONNECT_MS / 1000} s` };
+    const found = seen.find(({ cause }) => cause !== 'unreachable') ?? this.#tokenProblem ?? seen.at(0) ?? silence;
+    return { ...found, detail: this.tokens?.redact(found.detail) ?? found.detail };
   }
 
   close(): void {
-    this.cluster.close();
+    this.#admin?.close();
     this.tokens?.close();
-  }
-
-  log(): void {}
-
-  problem(diagnosis: Diagnosis): void {
-    // A refused login is followed by "all brokers are down", which says less.
-    if (this.#problem && diagnosis.cause === 'unreachable') return;
-    this.#problem = { ...diagnosis, detail: this.tokens?.redact(diagnosis.detail) ?? diagnosis.detail };
   }
 }

@@ -14,7 +14,7 @@ export interface RecordEvent extends TopicPartition {
 
 export type Happening =
   | RecordEvent
-  | { type: 'assigned' | 'revoked' | 'lost'; member: string; partitions: TopicPartition[] }
+  | { type: 'assigned' | 'revoked' | 'lost' | 'sought'; member: string; partitions: TopicPartition[] }
   | { type: 'died' | 'frozen'; member: string }
   /** Seen at the broker, at some time before this. */
   | ({ type: 'commit'; offset: number; metadata: string } & TopicPartition);

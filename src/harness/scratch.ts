@@ -44,7 +44,7 @@ export class Scratch {
     this.signal = signal;
     this.say = options.say;
     this.connection = new Connection(options.settings);
-    this.cluster = this.connection.cluster;
+    this.cluster = this.connection.client();
   }
 
   get remaining(): string[] {
@@ -140,6 +140,7 @@ export async function withScratch(
     if (!interruption.signal.aborted) throw error;
   } finally {
     const left = await scratch.removeAll();
+    scratch.cluster.close();
     scratch.connection.close();
     if (left.length > 0) sayLeft(left);
     if (left.length > 0) status ||= 1;

@@ -16,10 +16,22 @@ export interface NativeError {
   message: string;
 }
 
+export interface NativeMember {
+  memberId: string;
+  instanceId: string;
+  clientId: string;
+  host: string;
+  partitions: TopicPartition[];
+}
+
 export interface NativeReply extends NativeError {
   partitions: NativePartition[];
   /** Those that could be described. `leaders` is by partition. */
-  topics?: { topic: string; id: string; leaders: (number | undefined)[] }[];
+  topics?: { topic: string; id: string; leaders: (number | undefined)[]; operations?: string[] }[];
+  refusedTopics?: { topic: string; code: number }[];
+  /** Of a group. */
+  state?: string;
+  members?: NativeMember[];
   configs?: { topic: string; settings: Record<string, string | undefined> }[];
   /** Of a listing: the topics, and how many partitions each has. */
   names?: string[];
@@ -75,9 +87,13 @@ export interface NativeClient {
   addPartitions(request: number, topic: string, total: number): void;
   deleteTopic(request: number, topic: string): void;
   deleteGroup(request: number, group: string): void;
+  describeGroup(request: number, group: string): void;
+  groupOffsets(request: number, group: string): void;
+  alterOffsets(request: number, group: string, commits: Offsets): void;
   brokerIds(): number[];
+  brokerAddress(id: number): string;
   listTopics(request: number, timeoutMs: number): void;
-  describeTopics(request: number, topics: readonly string[], broker: number | undefined): void;
+  describeTopics(request: number, topics: readonly string[], broker: number | undefined, rights?: boolean): void;
   describeConfigs(request: number, topics: readonly string[], broker: number | undefined): void;
   forgetLeaders(topic: string): void;
   produce(
@@ -95,9 +111,9 @@ export interface NativeClient {
 interface Addon {
   /**
    * With no properties it adopts the consumer that node-rdkafka has just connected. With them it creates a producer, or
-   * a second reader for that consumer.
+   * a reader that joins no group, whose records go to the store of that client, or to its own.
    */
-  Client: new (wake: () => void, properties?: Record<string, string>, consumer?: NativeClient) => NativeClient;
+  Client: new (wake: () => void, properties?: Record<string, string>, store?: NativeClient | 'own') => NativeClient;
   checkProperty(name: string, value: string): { known: boolean; problem?: string };
   checkConsumer(properties: Record<string, string>): void;
   loadLibrary(name: 'curl' | 'sasl'): 'loaded' | 'missing' | 'not-built-for';

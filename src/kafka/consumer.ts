@@ -34,7 +34,7 @@ import { Leaving } from './leaving.js';
 import { feedTokens, loadLoginLibraries, type TokenFeed } from './login.js';
 import { Metadata } from './metadata.js';
 import { Requests } from './requests.js';
-import { SecondReader } from './second-reader.js';
+import { SecondReader, type Sieve } from './second-reader.js';
 import { Subscription, type Reading, type SubscriptionOptions } from './subscription.js';
 
 export interface ConsumerListener extends ClientListener {
@@ -52,6 +52,7 @@ export interface ConsumerListener extends ClientListener {
 export interface ConsumerOptions extends SubscriptionOptions {
   properties: Record<string, string>;
   tokens?: TokenFeed;
+  sieve?: Sieve;
   /** Events take away and give back the whole assignment. */
   eager: boolean;
 }
@@ -124,6 +125,7 @@ export class Consumer implements KafkaPort {
     this.secondReader = new SecondReader({
       properties: options.properties,
       tokens: options.tokens,
+      sieve: options.sieve,
       consumer: this.#client,
       laneHeaderOf: (topic) => this.subscription.laneHeaderOf(topic),
       listener: () => this.#listener,
@@ -262,8 +264,10 @@ export class Consumer implements KafkaPort {
     return this.#client.seek(positions).map(({ code }) => code === CODES.ERR_NO_ERROR);
   }
 
-  dequeue({ id, topic }: PartitionRef, maxBytes: number, into: RecordColumns): Dequeued {
-    return dequeuedOf(this.#client.dequeue(id, maxBytes, into, this.subscription.laneHeaderOf(topic)));
+  dequeue(partition: PartitionRef, maxBytes: number, into: RecordColumns): Dequeued {
+    const laneHeader = this.subscription.laneHeaderOf(partition.topic);
+    const dequeued = dequeuedOf(this.#client.dequeue(partition.id, maxBytes, into, laneHeader));
+    return this.#options.sieve?.(partition, dequeued, into, this.#client) ?? dequeued;
   }
 
   sameKey(id: number, other: number): boolean {

@@ -67,6 +67,13 @@ export class Metadata {
     });
   }
 
+  /** Those of these topics that do not exist, or may not be seen, each with Kafka's code. */
+  absent(topics: readonly string[], done: Reply<{ topic: string; code: number }[]>): void {
+    this.#askAny('describeTopics', topics, ({ code, message, refusedTopics = [] }) =>
+      done(code ? new KafkaError(code, message) : refusedTopics),
+    );
+  }
+
   /** A topic that one answer leaves out keeps its last count: a total that is too small would raise a member's share. */
   partitionCounts(topics: readonly string[], done: Reply<Map<string, number>>): void {
     this.topicIds(topics, (ids) => {

@@ -18,7 +18,22 @@ const OWN_PROPERTIES = {
 /** It joins no group, and librdkafka would check these against each other by the classic protocol's rules. */
 const OF_THE_GROUP = /^(group\.|max\.poll\.interval|session\.timeout|heartbeat\.interval|partition\.assignment)/;
 
+/** The consumer's properties, for a client that joins no group. */
+export function readerPropertiesOf(properties: Record<string, string>): Record<string, string> {
+  const shared = Object.entries(properties).filter(([name]) => !OF_THE_GROUP.test(name));
+  return { ...Object.fromEntries(shared), ...OWN_PROPERTIES };
+}
+
+/** Takes records out of a dequeue before the core sees them, and frees them in the store. */
+export type Sieve = (
+  partition: PartitionRef,
+  dequeued: Dequeued,
+  columns: RecordColumns,
+  store: Pick<NativeClient, 'pack' | 'release'>,
+) => Dequeued;
+
 export interface SecondReaderParts {
+  sieve: Sieve | undefined;
   /** The consumer's. */
   properties: Record<string, string>;
   tokens: TokenFeed | undefined;
@@ -66,12 +81,14 @@ export class SecondReader implements SecondReaderPort {
     if (this.#topics.delete(id)) this.#connection?.client.close(id);
   }
 
-  dequeue({ id, topic }: PartitionRef, maxBytes: number, into: RecordColumns): Dequeued {
+  dequeue(partition: PartitionRef, maxBytes: number, into: RecordColumns): Dequeued {
+    const { id, topic } = partition;
     const message = this.#refusals.get(id);
     if (message !== undefined || !this.#connection) {
       return { count: 0, empty: true, error: { kind: 'other', message: `the second reader cannot start: ${message}` } };
     }
-    return dequeuedOf(this.#connection.client.dequeue(id, maxBytes, into, this.#parts.laneHeaderOf(topic)));
+    const dequeued = dequeuedOf(this.#connection.client.dequeue(id, maxBytes, into, this.#parts.laneHeaderOf(topic)));
+    return this.#parts.sieve?.(partition, dequeued, into, this.#parts.consumer) ?? dequeued;
   }
 
   poll(): void {
@@ -94,9 +111,8 @@ export class SecondReader implements SecondReaderPort {
 
   #connect(): Connection {
     const { properties, tokens, consumer } = this.#parts;
-    const shared = Object.entries(properties).filter(([name]) => !OF_THE_GROUP.test(name));
     const wake = (): void => this.#parts.listener()?.wake();
-    const client = new addon.Client(wake, { ...Object.fromEntries(shared), ...OWN_PROPERTIES }, consumer);
+    const client = new addon.Client(wake, readerPropertiesOf(properties), consumer);
     const requests = new Requests(client);
     const metadata = new Metadata(client, requests);
     metadata.keepFresh(() => [...this.#topics.values()]);

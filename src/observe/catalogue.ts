@@ -114,7 +114,10 @@ export const CATALOGUE = {
   records_total: {
     type: 'counter',
     help: 'Records that have finished, by how.',
-    labels: { topic: [], outcome: ['processed', 'dead_lettered', 'finished_earlier', 'duplicate', 'superseded'] },
+    labels: {
+      topic: [],
+      outcome: ['processed', 'dead_lettered', 'finished_earlier', 'duplicate', 'superseded', 'discarded'],
+    },
   },
   retries_total: { type: 'counter', help: 'Times that a record was run again after a failure.', labels: { topic: [] } },
   outage: { type: 'gauge', help: '1 while the work of any route is held because nearly every key fails.' },
@@ -135,6 +138,15 @@ export const CATALOGUE = {
     type: 'gauge',
     help: '1 while somebody has paused the partition, and otherwise absent.',
     labels: BY_PARTITION,
+  },
+  commands_total: {
+    type: 'counter',
+    help: 'Commands that this member has carried out, counted for each partition.',
+    labels: { command: ['pause', 'resume', 'skip', 'seek'] },
+  },
+  control_refused: {
+    type: 'gauge',
+    help: '1 while Kafka refuses this member the control group, so that no command reaches it.',
   },
   commits_total: { type: 'counter', help: 'Commit requests, by their answer.', labels: { result: COMMIT_RESULTS } },
   worker_restarts_total: {

@@ -2,7 +2,7 @@ import type { Level, Logger } from 'pino';
 import { InvariantError, type CoreEvent, type OwnershipChange } from '../core/common/index.js';
 import type { Failure, TopicPartition } from '../protocol/messages.js';
 import { LogLimiter } from './log-limiter.js';
-import { explainHoldup } from './waits.js';
+import { explainHoldup, explainRefusal } from './waits.js';
 
 /** How many lines about single records a topic gets in each quiet period. */
 const RECORD_LINES = 10;
@@ -24,10 +24,12 @@ export function errorFields({ name, message, stack }: Failure): object {
 /** Says in the log what the runtime decided. No line holds a key, a value or a header. */
 export class EventLog {
   readonly #log: Logger;
+  readonly #group: string;
   readonly #routeOf: (topic: string) => string | undefined;
   readonly #limiter = new LogLimiter();
 
-  constructor(log: Logger, routeOf: (topic: string) => string | undefined) {
+  constructor(log: Logger, group: string, routeOf: (topic: string) => string | undefined) {
+    this.#group = group;
     this.#routeOf = routeOf;
     this.#log = log;
   }
@@ -160,6 +162,26 @@ export class EventLog {
           fields,
           'Outage: nearly every key fails, so work is held, no attempts are charged, and single records probe',
         );
+      case 'command':
+        return log.warn(
+          { ...fields, partitions: names(event.partitions) },
+          `keylane ${event.verb}: ${event.outcome.replaceAll('_', ' ')}`,
+        );
+      case 'pause-found':
+        return log.info(
+          { ...fields, partitions: names(event.partitions) },
+          event.paused ? 'Partitions are paused, until keylane resume' : 'Partitions are resumed',
+        );
+      case 'control-refused':
+        if (event.reason === undefined) return log.info(fields, 'The control group can be used again');
+        return log.warn(fields, explainRefusal(this.#group, event.reason));
+      case 'control-ignored':
+        return log.warn(
+          { ...fields, partitions: names(event.partitions) },
+          'The control group holds entries that this release cannot read, and they are ignored',
+        );
+      case 'discarded':
+        return log.error(fields, 'A record was discarded by keylane skip');
       case 'fatal':
         return log.fatal({ event: type }, event.message);
       case 'rebalance':

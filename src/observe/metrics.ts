@@ -1,4 +1,4 @@
-import { collectDefaultMetrics, type Registry } from 'prom-client';
+import type { Registry } from 'prom-client';
 import { STALL_CAUSES, type CoreEvent, type ThreadDeath } from '../core/common/index.js';
 import type { TopicStats } from '../core/group/index.js';
 import type { PartitionSnapshot, Snapshot } from '../core/index.js';
@@ -6,6 +6,8 @@ import type { ThreadStats } from '../protocol/messages.js';
 import { PREFIX, type CATALOGUE } from './catalogue.js';
 import { durationHistogram } from './duration-histogram.js';
 import { HandlerMetrics } from './handler-metrics.js';
+import { collectProcessMetrics } from './process-metrics.js';
+import type { AbsentTopic } from './verdict.js';
 import { createInstruments, type Instruments } from './instruments.js';
 import { LiveRegistry } from './live-registry.js';
 
@@ -18,6 +20,7 @@ export interface Readings {
   retentionUsed(partition: PartitionSnapshot): number | undefined;
   stats(): ReadonlyMap<string, Readonly<TopicStats>>;
   threads(): (ThreadStats & { busyRatio: number })[];
+  absentTopics(): readonly AbsentTopic[];
   /** `auth()` fails, and the last token has expired. */
   lacksToken(): boolean;
 }
@@ -45,8 +48,7 @@ export class Metrics {
     this.#series = createInstruments(registry, () => this.#refresh());
     registry.removeSingleMetric(`${PREFIX}handler_duration_seconds`);
     registry.registerMetric(durationHistogram(() => this.#readings?.stats() ?? new Map()));
-    // At its default precision, the event-loop monitor alone would keep an idle process awake.
-    if (ownsProcess) collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
+    if (ownsProcess) collectProcessMetrics(registry);
     const taken = registry.getMetricsAsArray().map(({ name }) => name);
     this.#handlerMetrics = new HandlerMetrics(taken, warn);
     // These are gauges with a counter's name, and only sums of other series.
@@ -91,6 +93,8 @@ export class Metrics {
       series.batch_splits_total.inc({ route: event.route });
     } else if (event.type === 'parked-records-deleted') {
       series.parked_losses_total.inc({ topic: event.topic }, event.keys);
+    } else if (event.type === 'command') {
+      if (event.outcome === 'done') series.commands_total.inc({ command: event.verb }, event.partitions.length);
     } else if (event.type === 'commit') {
       series.commits_total.inc({ result: event.result });
     } else if (event.type === 'rebalance') {
@@ -139,6 +143,7 @@ export class Metrics {
     for (const cause of STALL_CAUSES)
       series.stalled_partitions.set({ cause }, stalls.filter((each) => each === cause).length);
     series.group_generation.set(snapshot.generation);
+    series.control_refused.set(Number(snapshot.controlProblem?.refused === true));
     series.outage.set(Number(snapshot.outage));
     series.buffered_records.set(snapshot.bufferedRecords);
     series.buffered_bytes.set(snapshot.bufferedBytes);
@@ -194,6 +199,7 @@ export class Metrics {
       records.inc({ topic, outcome: 'finished_earlier' }, stats.finishedEarlier);
       records.inc({ topic, outcome: 'duplicate' }, stats.duplicate);
       records.inc({ topic, outcome: 'superseded' }, stats.superseded);
+      records.inc({ topic, outcome: 'discarded' }, stats.discarded);
       retries.inc({ topic }, stats.retries);
       reread.inc({ topic }, stats.reread);
       this.#series.parked_losses_total.inc({ topic }, 0);

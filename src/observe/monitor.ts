@@ -1,12 +1,16 @@
+import { hostname } from 'node:os';
 import type { CoreEvent, Wait } from '../core/common/index.js';
 import type { PartitionSnapshot, Snapshot } from '../core/index.js';
 import type { Cause } from '../kafka/errors.js';
 import { monotonicMs } from '../protocol/clock.js';
-import { aboutWork, explainLag, LAG_WINDOW_MS, type Evidence, type Phase } from './lag-reason.js';
+import { explainLag } from './lag-reason.js';
 import type { Identity, Readings } from './metrics.js';
 import { finishedOf, RouteMeter } from './route-meter.js';
 import type { ChangeStatus, PartitionStatus, Point, RouteStatus, Status } from './status.js';
+import { Steady } from './steady.js';
+import { LAG_WINDOW_MS, type Evidence, type Phase } from './verdict.js';
 import { headlineOf, waitsOf } from './waits.js';
+import { aboutWork } from './work-reason.js';
 
 const SAMPLE_MS = 1000;
 const MOST_POINTS = 300;
@@ -29,6 +33,7 @@ export class Monitor {
   readonly #samples: Sample[] = [];
   /** By route. */
   readonly #meters: RouteMeter[] = [];
+  readonly #steadyRoutes: Steady[] = [];
   readonly #history: Point[] = [];
   readonly #changes: ChangeStatus[] = [];
   readonly #problemsAtMs = new Map<Cause, number>();
@@ -63,7 +68,7 @@ export class Monitor {
     } else if (event.type === 'assignment') {
       this.#unassignedSinceMs = undefined;
       this.#forget(ADMISSION_CAUSES);
-    } else if (event.type === 'ownership') {
+    } else if (event.type === 'ownership' && event.change.partitions.length > 0) {
       const { kind, trigger, generation, partitions, kept, durationMs } = event.change;
       const change = { kind, trigger, generation, partitions, kept: kept.length, durationMs: Math.round(durationMs) };
       this.#changes.unshift({ timestampMs: Date.now() - change.durationMs, ...change });
@@ -79,7 +84,7 @@ export class Monitor {
     const { instance_id: instanceId, ...identity } = this.#identity;
     const threads = this.#readings.threads().map(({ busyRatio, heapBytes }) => ({ busyRatio, heapBytes }));
     const recent = this.#history.slice(-LAG_WINDOW_MS / SAMPLE_MS);
-    const waits = waitsOf(now);
+    const waits = waitsOf(now, identity.group);
     for (const { what, sentence, sinceMs } of this.#otherWaits())
       waits.push({ what, stalled: false, forMs: Math.round(monotonicMs() - sinceMs), sentence });
     const evidence = this.#evidence(phase, now, threads);
@@ -91,6 +96,7 @@ export class Monitor {
       phase,
       ...identity,
       instanceId,
+      host: hostname(),
       memberId: now.memberId,
       generation: now.generation,
       lag: total(now, 'lag'),
@@ -141,7 +147,11 @@ export class Monitor {
         rateLimit,
         bufferedBytes,
       };
-      return { ...fields, backlog: total(evidence.now, 'backlog'), ...aboutWork(evidence) };
+      return {
+        ...fields,
+        backlog: total(evidence.now, 'backlog'),
+        ...(this.#steadyRoutes[index] ??= new Steady()).next(aboutWork(evidence), monotonicMs()),
+      };
     });
   }
 
@@ -151,6 +161,7 @@ export class Monitor {
     const first = this.#samples.at(0);
     return {
       phase,
+      wallMs: Date.now(),
       ordering: 'key',
       now,
       before: first && nowMs - first.atMs >= LAG_WINDOW_MS ? first.snapshot : undefined,
@@ -160,6 +171,7 @@ export class Monitor {
       // A thread first reports its heap when it is set up.
       busyRatios: threads.filter(({ heapBytes }) => heapBytes > 0).map(({ busyRatio }) => busyRatio),
       unassignedMs: this.#unassignedSinceMs === undefined ? undefined : nowMs - this.#unassignedSinceMs,
+      absentTopics: this.#readings.absentTopics(),
       lacksToken: this.#readings.lacksToken(),
       problemAgesMs: Object.fromEntries([...this.#problemsAtMs].map(([cause, atMs]) => [cause, nowMs - atMs])),
     };

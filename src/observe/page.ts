@@ -21,9 +21,14 @@ body {
 }
 body[data-reason=none] { --tone: var(--good); }
 body:is([data-reason=stuck_record], [data-reason=outage], [data-reason=unreachable_broker], [data-reason=rejected],
-  [data-reason=stalled]) {
+  [data-reason=stalled], [data-reason=dead_letters], [data-reason=missing_topic]) {
   --tone: var(--bad);
 }
+body.stale { --tone: var(--faint); }
+.stale :is(#sentence, .row) { opacity: 0.55; filter: grayscale(1); }
+[hidden] { display: none !important; }
+:focus-visible { outline: 2px solid var(--recordsPerSecond); outline-offset: 1px; }
+code { padding: 1px 5px; font-size: 0.88em; background: var(--line); border-radius: 4px; user-select: all; }
 header { display: flex; flex-wrap: wrap; gap: 4px 16px; align-items: baseline; }
 h1 { margin: 0; font-size: 20px; }
 h2, dt { margin: 0 0 4px; font-size: 13px; font-weight: 600; color: var(--faint); }
@@ -33,28 +38,53 @@ dd { margin: 0; font-size: 22px; font-weight: 600; }
 .row { display: grid; gap: 12px; margin: 12px 0; }
 #identity, #sentence { overflow-wrap: anywhere; }
 #sentence { margin: 16px 0 0; padding: 16px 20px; font-size: 18px; border-left: 6px solid var(--tone); }
-#silent { color: var(--bad); font-weight: 600; }
-#figures { grid-template-columns: repeat(auto-fit, minmax(160px, 1fr)); }
-#plots { grid-template-columns: repeat(auto-fit, minmax(300px, 1fr)); }
-#tables .card { overflow-x: auto; }
+#scope { margin: 6px 0 0; }
+#silent {
+  position: sticky; top: 0; z-index: 2; padding: 12px 16px; font-size: 16px; font-weight: 600;
+  color: var(--card); background: var(--bad); border-radius: 8px;
+}
+#figures { grid-template-columns: repeat(auto-fit, minmax(140px, 1fr)); }
+#plots { grid-template-columns: repeat(auto-fit, minmax(min(300px, 100%), 1fr)); }
+.title { display: flex; flex-wrap: wrap; gap: 4px 12px; align-items: baseline; }
+.title input {
+  margin-left: auto; padding: 4px 8px; max-width: 100%; font: inherit; color: inherit;
+  background: var(--page); border: 1px solid var(--faint); border-radius: 6px;
+}
+.scroll { max-height: 70vh; overflow: auto; }
 #tables table { width: 100%; border-collapse: collapse; }
-#tables :is(th, td) { padding: 6px 24px 6px 0; text-align: left; white-space: nowrap; }
-#tables th { font-size: 12px; font-weight: 500; color: var(--faint); }
-#tables td { border-top: 1px solid var(--line); }
+#tables :is(th, td) { padding: 6px 20px 6px 0; text-align: left; white-space: nowrap; }
+#tables thead { position: sticky; top: 0; background: var(--card); }
+#tables th button { padding: 2px; font: 500 12px system-ui, sans-serif; color: var(--faint); background: none; border: 0; cursor: pointer; }
+#tables th[aria-sort] button { color: var(--text); }
+#tables th[aria-sort=ascending] button::after { content: ' ▲'; }
+#tables th[aria-sort=descending] button::after { content: ' ▼'; }
+#tables tbody tr { border-top: 1px solid var(--line); }
 #tables .number { text-align: right; }
-#tables section:first-child td:last-child { color: var(--bad); }
-#tables section:not(:first-child) td:last-child { white-space: normal; }
+#tables .long { min-width: 240px; white-space: normal; overflow-wrap: anywhere; }
+#tables [data-label=Error] { color: var(--bad); }
+@media (max-width: 720px) {
+  body { padding: 12px; }
+  #sentence { padding: 12px; font-size: 16px; }
+  #tables :is(table, thead, tbody) { display: block; }
+  #tables tr { display: flex; flex-wrap: wrap; gap: 2px 14px; padding: 8px 0; }
+  #tables :is(th, td), #tables :is(.number, .long) { padding: 0; min-width: 0; text-align: left; white-space: normal; overflow-wrap: anywhere; }
+  #tables th button { padding: 6px 2px; }
+  #tables td:first-child, #tables .long { flex-basis: 100%; }
+  #tables td:first-child { font-weight: 600; }
+  #tables td:empty { display: none; }
+  #tables td:not(:first-child, .long)::before { content: attr(data-label) ' '; color: var(--faint); }
+}
 .uplot { position: relative; }
 .u-legend { position: absolute; top: -28px; right: 0; font-size: 12px; background: var(--card); visibility: hidden; }
 #plots:hover .u-legend { visibility: visible; }
 `;
 
 const BODY = `
-<header><h1>Keylane</h1><span id="identity" class="faint"></span>
-  <strong id="frozen" hidden>Paused while text is selected</strong></header>
-<p id="silent" role="alert" hidden>The worker does not answer. This is the last that it said.</p>
+<header><h1>Keylane</h1><span id="identity" class="faint"></span></header>
+<p id="silent" hidden><span id="since" role="alert"></span> <span id="age"></span></p>
 <noscript><p>This page needs JavaScript. <a href="status">The same as JSON</a> does not.</p></noscript>
 <p id="sentence" class="card">Asking the worker…</p>
+<p id="scope" class="faint"></p>
 <dl id="figures" class="row"></dl>
 <div id="plots" class="row">
   <section class="card"><h2>Throughput, records a second</h2>

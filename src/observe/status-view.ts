@@ -1,8 +1,9 @@
 // The status page runs these too, so they may use nothing of Node's.
-import { counted, figure, PARKED_REASONS, span } from './wording.js';
-import type { ChangeStatus, Status } from './status.js';
+import type { PartitionStatus, Status } from './status.js';
+import { figure, PARKED_REASONS, ranges, span } from './wording.js';
 
-const MOST_PARKED_ROWS = 20;
+/** A cell with a value is sorted by that. */
+export type Cell = string | { text: string; value: number };
 
 export interface TableView {
   title: string;
@@ -11,13 +12,28 @@ export interface TableView {
   head: string[];
   /** The columns that hold numbers. */
   numeric: number[];
-  rows: string[][];
+  /** The most urgent first. */
+  rows: Cell[][];
 }
 
-export function identityOf({ group, instanceId, protocol, release, version }: Status): string {
-  const parts = [`group ${group}`, instanceId && `instance ${instanceId}`, release && `release ${release}`];
-  return [...parts, `${protocol} protocol`, `Keylane ${version}`].filter(Boolean).join(' · ');
+export const textOf = (cell: Cell): string => (typeof cell === 'string' ? cell : cell.text);
+
+const shown = (value: number | undefined, show: (value: number) => string = String): Cell =>
+  value === undefined ? '' : { text: show(value), value };
+
+/** A worker of an earlier release leaves some fields out. */
+export function isStatus(value: unknown): value is Status {
+  const { sentence, partitions, changes, history, threads } = (value ?? {}) as Partial<Status>;
+  return typeof sentence === 'string' && [partitions, changes, history, threads].every(Array.isArray);
 }
+
+export function identityOf({ group, host, memberId, instanceId, protocol, release, version }: Status): string {
+  const who = [host && `host ${host}`, memberId && `member ${memberId}`, instanceId && `instance ${instanceId}`];
+  const what = [release && `release ${release}`, `${protocol} protocol`, `Keylane ${version}`];
+  return [`group ${group}`, ...who, ...what].filter(Boolean).join(' · ');
+}
+
+export const SCOPE = 'This worker speaks only for itself. For the whole group: `keylane group`';
 
 export function figuresOf(status: Status): [label: string, value: string][] {
   return [
@@ -29,96 +45,100 @@ export function figuresOf(status: Status): [label: string, value: string][] {
   ];
 }
 
-export function tablesOf({ partitions, changes, waits = [], routes = [], timestampMs }: Status): TableView[] {
-  const shown = <T>(value: T | undefined, show: (value: T) => string = String): string =>
-    value === undefined ? '' : show(value);
-  const named = (moved: ChangeStatus['partitions']): string => {
-    const topics = [...new Set(moved.map(({ topic }) => topic))];
-    if (topics.length !== 1 || moved.length > 12) return counted(moved.length, 'partition');
-    const numbers = moved.map(({ partition }) => partition).sort((a, b) => a - b);
-    return `${topics[0]}:${numbers.join(',')}`;
+export function tablesOf(status: Status): TableView[] {
+  return [partitionsOf, changesOf, waitsOf, routesOf, parkedOf].map((view) => view(status));
+}
+
+function partitionsOf({ partitions }: Status): TableView {
+  const trouble = ({ holdup, blocker }: PartitionStatus): number => (holdup?.stalled ? 2 : blocker?.failures ? 1 : 0);
+  const worstFirst = [...partitions].sort((a, b) => trouble(b) - trouble(a) || (b.lag ?? 0) - (a.lag ?? 0));
+  return {
+    title: 'Partitions',
+    empty: 'This worker owns none.',
+    head: ['Partition', 'State', 'Lag', 'Left to do', 'Commit point', 'Record there', 'Age', 'Attempts', 'Error'],
+    numeric: [2, 3, 4, 6, 7],
+    rows: worstFirst.map(({ topic, partition, state, flow, paused, lag, backlog, commitPoint, blocker }) => [
+      `${topic}:${partition}`,
+      state !== 'active' ? state : paused ? 'paused on request' : flow,
+      shown(lag, figure),
+      shown(backlog, figure),
+      shown(commitPoint),
+      blocker?.runningMs === undefined ? (blocker?.state ?? '') : `running for ${span(blocker.runningMs)}`,
+      shown(blocker?.ageMs, span),
+      shown(blocker?.attempts),
+      blocker?.errorClass ?? '',
+    ]),
   };
+}
+
+function changesOf({ changes, timestampMs }: Status): TableView {
+  return {
+    title: 'Ownership changes',
+    empty: 'None yet.',
+    head: ['When', 'Change', 'Partitions', 'Kept', 'Trigger', 'Generation', 'Took'],
+    numeric: [3, 5, 6],
+    rows: changes
+      .filter(({ partitions }) => partitions.length > 0)
+      .map((change) => [
+        shown(Math.max(0, timestampMs - change.timestampMs), (ms) => `${span(ms)} ago`),
+        change.kind,
+        ranges(change.partitions),
+        shown(change.kept, figure),
+        change.trigger,
+        shown(change.generation),
+        shown(change.durationMs, span),
+      ]),
+  };
+}
+
+function waitsOf({ waits = [] }: Status): TableView {
+  return {
+    title: 'Waits',
+    empty: 'None.',
+    head: ['For', 'State', 'What, and what to do'],
+    numeric: [0],
+    rows: waits.map(({ forMs, stalled, sentence }) => [shown(forMs, span), stalled ? 'stalled' : 'waiting', sentence]),
+  };
+}
+
+function routesOf({ routes = [] }: Status): TableView {
+  return {
+    title: 'Routes',
+    empty: 'The handler has not loaded yet.',
+    head: ['Route', 'Running', 'Left to do', 'Rate limit', 'State'],
+    numeric: [1, 2, 3],
+    rows: routes.map(({ name, batches, running, concurrency, autoConcurrency, backlog, rateLimit, sentence }) => [
+      name,
+      shown(
+        running,
+        () => `${figure(running)} of ${figure(concurrency)}${batches ? ' batches' : autoConcurrency ? ', auto' : ''}`,
+      ),
+      shown(backlog, figure),
+      shown(rateLimit, (perSecond) => `${Number(perSecond.toPrecision(3))}/s`),
+      sentence,
+    ]),
+  };
+}
+
+function parkedOf({ partitions, timestampMs }: Status): TableView {
   const parked = partitions
     .flatMap(({ topic, partition, parkedKeys = [] }) =>
       parkedKeys.map((key) => ({ ...key, place: `${topic}:${partition}:${key.offset}` })),
     )
     .sort((a, b) => (b.ageMs ?? 0) - (a.ageMs ?? 0));
-  return [
-    {
-      title: 'Partitions',
-      empty: 'This worker owns none.',
-      head: ['Partition', 'State', 'Lag', 'Left to do', 'Commit point', 'Record there', 'Age', 'Attempts', 'Error'],
-      numeric: [2, 3, 4, 6, 7],
-      rows: partitions.map(({ topic, partition, state, flow, paused, lag, backlog, commitPoint, blocker }) => [
-        `${topic}:${partition}`,
-        state !== 'active' ? state : paused ? 'paused on request' : flow,
-        shown(lag, figure),
-        shown(backlog, figure),
-        shown(commitPoint),
-        shown(blocker?.runningMs, (ms) => `running for ${span(ms)}`) || shown(blocker?.state),
-        shown(blocker?.ageMs, span),
-        shown(blocker?.attempts),
-        shown(blocker?.errorClass),
-      ]),
-    },
-    {
-      title: 'Ownership changes',
-      empty: 'None yet.',
-      head: ['When', 'Change', 'Partitions', 'Kept', 'Trigger', 'Generation', 'Took'],
-      numeric: [3, 5, 6],
-      rows: changes.map((change) => [
-        `${span(Math.max(0, timestampMs - change.timestampMs))} ago`,
-        change.kind,
-        named(change.partitions),
-        figure(change.kept),
-        change.trigger,
-        String(change.generation),
-        span(change.durationMs),
-      ]),
-    },
-    {
-      title: 'Waits',
-      empty: 'None.',
-      head: ['For', 'State', 'What, and what to do'],
-      numeric: [0],
-      rows: waits.map(({ forMs, stalled, sentence }) => [
-        shown(forMs, span),
-        stalled ? 'stalled' : 'waiting',
-        sentence,
-      ]),
-    },
-    {
-      title: 'Routes',
-      empty: 'The handler has not loaded yet.',
-      head: ['Route', 'Running', 'Left to do', 'Rate limit', 'State'],
-      numeric: [1, 2, 3],
-      rows: routes.map(({ name, batches, running, concurrency, autoConcurrency, backlog, rateLimit, sentence }) => [
-        name,
-        `${figure(running)} of ${figure(concurrency)}${batches ? ' batches' : autoConcurrency ? ', auto' : ''}`,
-        figure(backlog),
-        shown(rateLimit, (perSecond) => `${Number(perSecond.toPrecision(3))}/s`),
-        sentence,
-      ]),
-    },
-    {
-      title:
-        parked.length > MOST_PARKED_ROWS
-          ? `Parked keys, ${MOST_PARKED_ROWS} of ${figure(parked.length)}`
-          : 'Parked keys',
-      empty: 'None.',
-      head: ['First record', 'Why', 'Parked for', 'Failing for', 'Age', 'Attempts', 'Error'],
-      numeric: [2, 3, 4, 5],
-      rows: parked
-        .slice(0, MOST_PARKED_ROWS)
-        .map(({ place, reason, forMs, failingSinceMs, ageMs, attempts, errorClass }) => [
-          place,
-          PARKED_REASONS[reason],
-          span(forMs),
-          shown(failingSinceMs, (sinceMs) => span(Math.max(0, timestampMs - sinceMs))),
-          shown(ageMs, span),
-          String(attempts),
-          shown(errorClass),
-        ]),
-    },
-  ];
+  return {
+    title: 'Parked keys',
+    empty: 'None.',
+    head: ['First record', 'Why', 'Parked for', 'Failing for', 'Age', 'Attempts', 'Error'],
+    numeric: [2, 3, 4, 5],
+    rows: parked.map(({ place, reason, forMs, failingSinceMs, ageMs, attempts, errorClass }) => [
+      place,
+      PARKED_REASONS[reason],
+      shown(forMs, span),
+      shown(failingSinceMs && Math.max(0, timestampMs - failingSinceMs), span),
+      shown(ageMs, span),
+      shown(attempts),
+      errorClass ?? '',
+    ]),
+  };
 }

@@ -1,6 +1,7 @@
+import { hostname } from 'node:os';
 import type { OwnershipChange, StallCause, Wait } from '../core/common/index.js';
 import type { Blocker, ParkedKeySnapshot, PartitionSnapshot, RouteSnapshot } from '../core/index.js';
-import type { Phase, Reason, Verdict } from './lag-reason.js';
+import type { Phase, Reason, Verdict } from './verdict.js';
 import type { Identity } from './metrics.js';
 
 /** One second of a worker's life. */
@@ -23,7 +24,8 @@ export interface PartitionStatus extends Omit<PartitionSnapshot, 'blocker' | 'pa
   blocker?: Omit<Blocker, 'timestampMs'> & { ageMs?: number };
 }
 
-export interface RouteStatus extends Verdict, Omit<RouteSnapshot, 'failing' | 'ordering'> {
+export interface RouteStatus
+  extends Verdict, Omit<RouteSnapshot, 'failing' | 'failingRecords' | 'hasDeadLetterTopic' | 'ordering'> {
   backlog: number;
 }
 
@@ -34,7 +36,7 @@ export interface ChangeStatus extends Pick<OwnershipChange, 'kind' | 'trigger' |
 }
 
 export interface WaitStatus {
-  what: StallCause | Wait['what'] | 'gap_map_limit';
+  what: StallCause | Wait['what'] | 'gap_map_limit' | 'control';
   /** Partitions have finished or committed nothing for too long. */
   stalled: boolean;
   forMs?: number;
@@ -53,6 +55,7 @@ export interface Status {
   group: string;
   instanceId: string;
   protocol: string;
+  host: string;
   memberId: string;
   generation: number;
   lag: number;
@@ -77,7 +80,7 @@ export function blankStatus({ instance_id: instanceId, ...identity }: Identity, 
     phase === 'starting'
       ? { reason: 'starting', sentence: 'Not started yet.' }
       : { reason: 'stopping', sentence: 'Stopped.' };
-  const group = { ...identity, instanceId, memberId: '', generation: -1 };
+  const group = { ...identity, instanceId, host: hostname(), memberId: '', generation: -1 };
   const load = { lag: 0, backlog: 0, parkedKeys: 0, recordsPerSecond: 0, running: 0, concurrency: 0, bufferedBytes: 0 };
   const lists = { waits: [], threads: [], routes: [], partitions: [], changes: [], history: [] };
   return { ...verdict, timestampMs: Date.now(), phase, ...group, ...load, ...lists };

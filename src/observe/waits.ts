@@ -1,8 +1,9 @@
 import { nameOf, type StallCause } from '../core/common/index.js';
 import { DEFAULT_METADATA_BYTES } from '../core/group/index.js';
 import type { PartitionSnapshot, Snapshot } from '../core/index.js';
+import { controlGroupOf } from '../protocol/control-group.js';
 import type { TopicPartition } from '../protocol/messages.js';
-import type { Reason, Verdict } from './lag-reason.js';
+import type { Reason, Verdict } from './verdict.js';
 import type { Status, WaitStatus } from './status.js';
 import { counted, figure, span } from './wording.js';
 
@@ -34,6 +35,7 @@ const EXPLANATIONS: Record<StallCause, [what: string, remedy: string]> = {
 const SPECIFIC: readonly (Reason | 'stalled')[] = [
   'stuck_record',
   'outage',
+  'catching_up',
   'slow_dependency',
   'unreachable_broker',
   'rejected',
@@ -52,25 +54,31 @@ export function explainHoldup(
   return `${names}${partitions.length > 1 ? ', each' : ''}: ${what}${detail ? `: ${detail}` : ''}. ${remedy}.`;
 }
 
+export function explainRefusal(group: string, reason: string): string {
+  return `No pause, skip or seek reaches this worker (${reason}). Allow it Read on the group ${controlGroupOf(group)}, or set KEYLANE_CONTROL=off.`;
+}
+
 /** One line for each cause, stalls first. */
-export function waitsOf({ partitions, metadataBytes }: Snapshot): WaitStatus[] {
+export function waitsOf({ partitions, metadataBytes, controlProblem }: Snapshot, group: string): WaitStatus[] {
   const groups = new Map<string, PartitionSnapshot[]>();
   for (const partition of partitions) {
     const key = partition.holdup && `${partition.holdup.cause} ${partition.holdup.stalled}`;
     if (key && groups.get(key)?.push(partition) === undefined) groups.set(key, [partition]);
   }
-  const waits = [...groups.values()].flatMap((group): WaitStatus[] => {
-    const { holdup } = group[0];
+  const waits = [...groups.values()].flatMap((alike): WaitStatus[] => {
+    const { holdup } = alike[0];
     if (!holdup) return [];
-    const forMs = Math.round(Math.max(...group.map((each) => each.holdup?.forMs ?? 0)));
+    const forMs = Math.round(Math.max(...alike.map((each) => each.holdup?.forMs ?? 0)));
     const { cause, detail, stalled } = holdup;
-    return [{ what: cause, stalled, forMs, sentence: explainHoldup(group, cause, detail) }];
+    return [{ what: cause, stalled, forMs, sentence: explainHoldup(alike, cause, detail) }];
   });
   waits.sort((a, b) => (b.forMs ?? 0) - (a.forMs ?? 0));
   if (metadataBytes < DEFAULT_METADATA_BYTES) {
     const sentence = `The broker has refused a gap map, so they are kept to ${figure(metadataBytes)} bytes until it takes a longer one. Raise its offset.metadata.max.bytes.`;
     waits.push({ what: 'gap_map_limit', stalled: false, sentence });
   }
+  if (controlProblem?.refused)
+    waits.push({ what: 'control', stalled: false, sentence: explainRefusal(group, controlProblem.reason) });
   return waits;
 }
 

@@ -14,6 +14,22 @@ export function span(ms: number): string {
   return `${figure(ms / unitMs)} ${unit}`;
 }
 
+/** As in `orders:0-11,14 refunds:2`. */
+export function ranges(partitions: readonly { topic: string; partition: number }[]): string {
+  const topics = [...new Set(partitions.map(({ topic }) => topic))].sort();
+  const ofTopic = (topic: string): string => {
+    const runs: [first: number, last: number][] = [];
+    const numbers = partitions.filter((each) => each.topic === topic).map(({ partition }) => partition);
+    for (const number of numbers.sort((a, b) => a - b)) {
+      const last = runs.at(-1);
+      if (last?.[1] === number - 1) last[1] = number;
+      else runs.push([number, number]);
+    }
+    return `${topic}:${runs.map(([first, last]) => (first === last ? first : `${first}-${last}`)).join(',')}`;
+  };
+  return topics.map(ofTopic).join(' ');
+}
+
 /** Goes on from "the key". */
 export const PARKED_REASONS = {
   failing: 'keeps failing',

@@ -26,7 +26,7 @@ export interface BatchReport {
   duplicates: number[];
 }
 
-export type AbortReason = 'timeout' | 'lost' | 'drain';
+export type AbortReason = 'timeout' | 'skip' | 'lost' | 'drain';
 export type PartitionHook = 'onAssigned' | 'onRevoked' | 'onLost';
 
 export interface OutgoingRecord {
@@ -80,6 +80,8 @@ export interface ThreadSettings {
   watched: boolean;
   logLevel: string;
   logBindings: Record<string, string | undefined>;
+  /** Its records are dead letters, which the handler is to see as they were. */
+  replays: boolean;
   /** Its log lines go to the main thread, and not to stdout. */
   relaysLogs: boolean;
 }
@@ -90,6 +92,13 @@ export interface ThreadTask extends ThreadSettings {
   fate: Fate;
   workerIndex: number;
   workerCount: number;
+}
+
+/** For a thread that loads a module, but runs no records. */
+export interface ModuleTask {
+  path: string;
+  preloadPath: string | undefined;
+  addonPath: string;
 }
 
 export interface Routed extends TopicPartition {

@@ -11,12 +11,6 @@ export interface Token {
   extensions: string[];
 }
 
-export interface AuthTask {
-  path: string;
-  preloadPath: string | undefined;
-  addonPath: string;
-}
-
 export type FromAuthThread =
   { type: 'loaded'; hasHook: boolean } | { type: 'token'; token: Token } | { type: 'failed'; failure: Failure };
 

@@ -1,9 +1,24 @@
 import type { Logger } from 'pino';
+import type { Routing } from '../config/routing.js';
 import type { Settings } from '../config/settings.js';
+import type { KafkaRecord } from '../handler/types.js';
+import type { Sieve } from '../kafka/second-reader.js';
 import { Metrics, type Identity } from '../observe/metrics.js';
 import type { Launch } from '../pool/launch.js';
 import type { WriteLine } from '../protocol/logger.js';
+import type { Failure } from '../protocol/messages.js';
 import { version } from './version.js';
+
+/** Makes a member read dead letters, and give its handler the records that they were. */
+export interface Replay {
+  /** The group that gave up on them. */
+  group: string;
+  /** From the handler's routes to the one that reads the dead-letter topic. */
+  reroute: (routing: Routing) => Routing;
+  sieve: Sieve;
+  /** Its new dead letter has been written. */
+  failedAgain(record: KafkaRecord, failure: Failure): void;
+}
 
 /** What a member is given by whoever runs it: `keylane run`, or a service that it lives in. */
 export interface Host {
@@ -15,6 +30,7 @@ export interface Host {
   launch?: Launch;
   /** An `auth()` to call on this thread. Without it, one is looked for in a module. */
   auth?: () => unknown;
+  replay?: Replay;
   /** With it, the member can reload. It hears of the files that a thread has loaded, or has tried to. */
   sources?: (paths: string[]) => void;
 }

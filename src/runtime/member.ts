@@ -3,15 +3,16 @@ import type { Registry } from 'prom-client';
 import { startTokens, tokensFor } from '../auth/open.js';
 import type { Routing } from '../config/routing.js';
 import type { Settings, SettingsError } from '../config/settings.js';
+import type { Engine } from '../core/index.js';
+import { Admin } from '../kafka/admin.js';
 import { Consumer } from '../kafka/consumer.js';
 import { errorFields, logBadSettings } from '../observe/event-log.js';
-import type { Phase } from '../observe/lag-reason.js';
+import type { Phase } from '../observe/verdict.js';
 import type { Status } from '../observe/status.js';
 import type { Failure } from '../protocol/messages.js';
 import { consumerOptionsOf, readingOf } from './client-options.js';
 import type { Host } from './host.js';
 import { shutDown, type Ending } from './shutdown.js';
-import { reportSilentProblems } from './silent-problems.js';
 import { version } from './version.js';
 import { Wiring, type Clients, type Fault } from './wiring.js';
 
@@ -19,6 +20,9 @@ export type { Ending, Fault };
 
 const NATIVE_ABORT =
   "A native module of the handler's aborted as its thread ended, so the worker stops: mend what ended the thread, or update the module";
+const JOIN_PATIENCE_MS = 10_000;
+const NOT_JOINED =
+  'Not in the group yet. If its members use cooperative-sticky, the broker cannot convert it to KAFKA_GROUP_PROTOCOL=consumer while they run: this member joins when the last has stopped';
 
 export interface MemberListener {
   /** Once, when the group has first given it an assignment. */
@@ -43,8 +47,11 @@ export class Member {
   /** Rejects when librdkafka refuses the settings. It neither loads the handler nor joins. */
   static async create(settings: Settings, host: Host, listener: MemberListener): Promise<Member> {
     const tokens = tokensFor(settings, host.auth);
-    const consumer = await Consumer.create({ ...consumerOptionsOf(settings), tokens });
-    return new Member(settings, host, listener, { consumer, tokens });
+    const options = { ...consumerOptionsOf(settings), tokens, sieve: host.replay?.sieve };
+    const consumer = await Consumer.create(options);
+    // A client of its own, whose questions wait behind no fetch and no join. The consumer reports what both meet.
+    const control = settings.variables.KEYLANE_CONTROL ? new Admin(options.properties, undefined, tokens) : undefined;
+    return new Member(settings, host, listener, { consumer, control, tokens });
   }
 
   private constructor(settings: Settings, host: Host, listener: MemberListener, clients: Clients) {
@@ -132,7 +139,11 @@ export class Member {
     const { topics } = routing;
     const routes = wiring.routes.names;
     const batches = routing.routes.some((route) => route.batches);
-    if (protocol === 'consumer') reportSilentProblems(wiring, topics, log, () => !this.ending);
+    wiring.absentTopics.watch(topics);
+    // Under KIP-848 librdkafka says nothing of a classic group that the broker will not convert.
+    const warnIfNotJoined = (): void =>
+      void (this.ending || wiring.joined || log.warn({ event: 'not-joined' }, NOT_JOINED));
+    if (protocol === 'consumer') setTimeout(warnIfNotJoined, JOIN_PATIENCE_MS).unref();
     log.info(
       { event: 'started', version, topics, routes, batches, threads, concurrency, ordering, protocol },
       'Threads are set up; joining the group',
@@ -143,6 +154,11 @@ export class Member {
   pauseOnly(topics: ReadonlySet<string>): void {
     this.#wiring.engine.pause(({ topic }) => topics.has(topic));
     this.#wiring.wake();
+  }
+
+  /** By topic. */
+  get stats(): Engine['stats'] {
+    return this.#wiring.engine.stats;
   }
 
   /** Gets threads ready for a reload. */

@@ -37,6 +37,7 @@ export function createPool(settings: Settings, host: Host, wiring: Parts): Pool 
       group: settings.kafka['group.id'],
       tracing: variables.KEYLANE_TRACING,
       watched: host.sources !== undefined,
+      replays: host.replay !== undefined,
       logLevel: variables.KEYLANE_LOG_LEVEL,
       logBindings: logBindingsOf(settings),
       relaysLogs: host.relay !== undefined,

@@ -1,5 +1,6 @@
 import type { Properties } from '../config/kafka-properties.js';
 import type { DeadLetter, Wait } from '../core/common/index.js';
+import { OriginalRecord } from '../handler/dead-letter.js';
 import { SlabRecord, TIMESTAMP_HEADER } from '../handler/record.js';
 import { isPassing, isTooLarge, KafkaError } from '../kafka/errors.js';
 import type { ClientListener } from '../kafka/listener.js';
@@ -8,6 +9,7 @@ import { Producer } from '../kafka/producer.js';
 import { encodeHeaders, withoutHeaders } from '../protocol/headers.js';
 import type { Failure, OutgoingRecord } from '../protocol/messages.js';
 import { ENTRY_RECORD, type Slab } from '../protocol/slab.js';
+import type { Replay } from './host.js';
 
 const ERROR_HEADER_CHARS = 1024;
 
@@ -16,9 +18,11 @@ export class Publisher {
   readonly #properties: Properties;
   readonly #listener: ClientListener;
   readonly #tokens: TokenFeed | undefined;
+  readonly #replay: Replay | undefined;
   #producer: Producer | undefined;
 
-  constructor(properties: Properties, listener: ClientListener, tokens?: TokenFeed) {
+  constructor(properties: Properties, listener: ClientListener, tokens?: TokenFeed, replay?: Replay) {
+    this.#replay = replay;
     this.#tokens = tokens;
     this.#properties = { 'client.id': 'keylane', ...properties };
     this.#listener = listener;
@@ -50,10 +54,17 @@ export class Publisher {
   /** `slab` holds the one record. docs/formats.md specifies the headers. */
   deadLetter(topic: string, letter: DeadLetter, slab: Slab, done: (error?: Error) => void): void {
     const at = slab.words[slab.entry(0) + ENTRY_RECORD];
-    const group = this.#properties['group.id'];
-    const record = new SlabRecord({ topic: letter.topic, partition: letter.partition, group }, slab, at);
+    const replay = this.#replay;
+    const group = replay?.group ?? this.#properties['group.id'];
+    const again = replay && new OriginalRecord(slab, at);
+    const record = again ?? new SlabRecord({ topic: letter.topic, partition: letter.partition, group }, slab, at);
+    const block = again ? OriginalRecord.headerBlockOf(again) : slab.headerBlock(at);
     // Clients differ on which of two traceparent headers counts.
-    const original = withoutHeaders(slab.headerBlock(at), Object.keys(letter.failure.traceHeaders ?? {}));
+    const original = withoutHeaders(block, Object.keys(letter.failure.traceHeaders ?? {}));
+    const end = (error?: KafkaError): void => {
+      if (!error) replay?.failedAgain(record, letter.failure);
+      done(error);
+    };
     const send = (errorText: string, sent: (error?: KafkaError) => void): void => {
       const added = encodeHeaders({
         'keylane-id': record.id,
@@ -73,8 +84,8 @@ export class Publisher {
     const { name, message } = letter.failure;
     send(`${name}: ${message}`.slice(0, ERROR_HEADER_CHARS), (error) => {
       // Near the size limit, the record matters more than the reason.
-      if (error && isTooLarge(error)) send(name, done);
-      else done(error);
+      if (error && isTooLarge(error)) send(name, end);
+      else end(error);
     });
   }
 

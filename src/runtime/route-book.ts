@@ -17,10 +17,16 @@ export class RouteBook {
 
   readonly #settings: Settings;
   readonly #known: (routing: Routing, routes: RouteSettings[]) => void;
+  readonly #reroute: (routing: Routing) => Routing;
   #first: { descriptions: RouteDescription[]; answer: PoolRoute[] | Failure } | undefined;
 
   /** `known` is called once, before any thread is set up. It may throw a SettingsError. */
-  constructor(settings: Settings, known: (routing: Routing, routes: RouteSettings[]) => void) {
+  constructor(
+    settings: Settings,
+    known: (routing: Routing, routes: RouteSettings[]) => void,
+    reroute = (routing: Routing): Routing => routing,
+  ) {
+    this.#reroute = reroute;
     this.#settings = settings;
     this.#known = known;
   }
@@ -42,7 +48,7 @@ export class RouteBook {
 
   #resolve(descriptions: RouteDescription[]): PoolRoute[] | Failure {
     try {
-      const routing = resolveRouting(this.#settings, descriptions);
+      const routing = this.#reroute(resolveRouting(this.#settings, descriptions));
       const routes = routing.routes.map((route) => routeSettingsOf(route, this.#settings.threads));
       this.#known(routing, routes);
       this.routing = routing;

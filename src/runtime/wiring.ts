@@ -4,8 +4,11 @@ import type { Routing } from '../config/routing.js';
 import { SettingsError, type Settings } from '../config/settings.js';
 import type { CoreEvent, RouteSettings } from '../core/common/index.js';
 import { Engine } from '../core/index.js';
+import { CODES } from '../kafka/addon.js';
+import type { Admin } from '../kafka/admin.js';
 import type { Consumer, ConsumerListener } from '../kafka/consumer.js';
-import type { Diagnosis } from '../kafka/errors.js';
+import { controlPortOf } from '../kafka/control.js';
+import { diagnose, type Diagnosis } from '../kafka/errors.js';
 import { EventLog, logCrash } from '../observe/event-log.js';
 import type { Metrics, Readings } from '../observe/metrics.js';
 import { Monitor } from '../observe/monitor.js';
@@ -15,6 +18,7 @@ import { monotonicMs } from '../protocol/clock.js';
 import type { PoolRoute } from '../pool/supervisor.js';
 import type { Failure, RouteDescription, TopicPartition } from '../protocol/messages.js';
 import { ENTRY_RECORD, ENTRY_WORDS, Slab } from '../protocol/slab.js';
+import { AbsentTopics } from './absent-topics.js';
 import { coreSettingsOf } from './client-options.js';
 import { identityOf, type Host } from './host.js';
 import { PollLoop } from './poll-loop.js';
@@ -27,6 +31,8 @@ export type Fault = 'settings' | 'fatal' | 'bug';
 
 export interface Clients {
   consumer: Consumer;
+  /** Undefined under KEYLANE_CONTROL=off. */
+  control: Admin | undefined;
   /** Only for a login by `auth()`. */
   tokens: Tokens | undefined;
 }
@@ -47,12 +53,14 @@ export class Wiring implements ConsumerListener {
   readonly metrics: Metrics;
   readonly monitor: Monitor;
   readonly routes: RouteBook;
+  readonly absentTopics: AbsentTopics;
   readonly loop = new PollLoop(
     () => this.#poll(),
     (error) => this.crashed(error),
   );
 
   readonly #protocol: Settings['protocol'];
+  readonly #control: Admin | undefined;
   #assigned = false;
   #failed = false;
   #closing: Promise<unknown> | undefined;
@@ -60,20 +68,27 @@ export class Wiring implements ConsumerListener {
   readonly #events: EventLog;
   readonly #listener: WiringListener;
 
-  constructor(settings: Settings, host: Host, { consumer, tokens }: Clients, listener: WiringListener) {
+  constructor(settings: Settings, host: Host, { consumer, control, tokens }: Clients, listener: WiringListener) {
     const { log } = host;
     this.consumer = consumer;
     this.tokens = tokens;
+    this.#control = control;
+    this.absentTopics = new AbsentTopics(consumer.metadata, ({ topic, forbidden }) => {
+      const code = forbidden ? CODES.ERR_TOPIC_AUTHORIZATION_FAILED : CODES.ERR_UNKNOWN_TOPIC_OR_PART;
+      const message = `Subscribed topic not available: ${topic}`;
+      if (settings.protocol === 'consumer') this.problem(diagnose({ code, message }));
+    });
     this.#protocol = settings.protocol;
     this.#log = log;
-    this.routes = new RouteBook(settings, (routing, routes) => this.#setRoutes(routing, routes));
-    this.#events = new EventLog(log, (topic) => this.routes.nameOf(topic));
+    this.routes = new RouteBook(settings, (routing, routes) => this.#setRoutes(routing, routes), host.replay?.reroute);
+    this.#events = new EventLog(log, settings.kafka['group.id'], (topic) => this.routes.nameOf(topic));
     this.#listener = listener;
     this.metrics = host.metrics;
-    this.publisher = new Publisher(settings.kafka, this, tokens);
+    this.publisher = new Publisher(settings.kafka, this, tokens, host.replay);
     this.pool = createPool(settings, host, this);
     this.engine = new Engine(coreSettingsOf(settings), {
       kafka: consumer,
+      control: control && controlPortOf(control, settings.kafka['group.id'], () => this.wake()),
       secondReader: consumer.secondReader,
       threads: this.pool,
       deadLetter: (letter, done) => {
@@ -98,6 +113,7 @@ export class Wiring implements ConsumerListener {
       retentionUsed: (partition) => retention.usedBy(partition),
       stats: () => this.engine.stats,
       threads: () => this.pool.reports(),
+      absentTopics: () => this.absentTopics.all,
       lacksToken: () => tokens?.lacking ?? false,
     };
     this.metrics.readFrom(readings);
@@ -106,6 +122,7 @@ export class Wiring implements ConsumerListener {
       ...this.pool.waits,
       ...this.publisher.waits,
       ...consumer.subscription.waits,
+      ...this.absentTopics.waits,
     ]);
   }
 
@@ -130,6 +147,7 @@ export class Wiring implements ConsumerListener {
 
   assigned(partitions: TopicPartition[]): void {
     this.#assigned = true;
+    if (partitions.length > 0) this.#control?.useTopic(partitions[0].topic);
     this.engine.assigned(partitions);
   }
 
@@ -180,6 +198,8 @@ export class Wiring implements ConsumerListener {
   close(): Promise<unknown> {
     return (this.#closing ??= (() => {
       this.publisher.close();
+      this.absentTopics.stop();
+      this.#control?.close();
       // Leaving the group may need a new login.
       const left = this.consumer.abandon().finally(() => this.tokens?.close());
       return Promise.all([this.pool.close(), left.then(() => this.consumer.close())]);

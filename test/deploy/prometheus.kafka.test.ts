@@ -6,6 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { expect, onTestFailed, onTestFinished, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { freePort } from '../../scripts/lib/ports.mjs';
+import { jsonOf } from '../support/oncall.js';
 import { scenario, until } from '../support/scenario.js';
 
 const pathOf = (name) => fileURLToPath(new URL(`../../${name}`, import.meta.url));
@@ -55,10 +56,13 @@ test('promtool accepts the configuration, and the alerts pass their tests', () =
   expectPromtool(['test', 'rules', pathOf('deploy/prometheus/alerts.test.yml')]);
 });
 
-test('every alert has a test and a section in the runbook', () => {
+test('every alert has a test and a section in the runbook that ends in a command', () => {
   for (const { alert } of rules.filter((rule) => rule.alert)) {
     expect(read('deploy/prometheus/alerts.test.yml')).toContain(alert);
-    expect(read('docs/runbook.md')).toContain(`\n## ${alert}\n`);
+    const section = read('docs/runbook.md')
+      .split(/^## /m)
+      .find((text) => text.startsWith(`${alert}\n`));
+    expect(section).toMatch(/^keylane .*\n```\n*$/m);
   }
 });
 
@@ -68,7 +72,8 @@ test("the dashboard's first row is lag, rebalances and duplicates", () => {
 });
 
 test('Prometheus scrapes a worker, every dashboard query finds data, and a dead letter raises its alert', async () => {
-  const s = await scenario({ partitions: 2 });
+  const s = await scenario({ partitions: 3 });
+  await jsonOf(s, `pause ${s.topic}:2`);
   // More than the buffer holds, so that the key is parked.
   await s.produce(3000, { make: () => ({ key: 'held', partition: 0 }) });
   s.traffic(50);
@@ -95,6 +100,9 @@ test('Prometheus scrapes a worker, every dashboard query finds data, and a dead 
     const query = expr.replaceAll('$job', job).replaceAll('$__rate_interval', '1m');
     await until(`data for ${query}`, () => hasData(query), 15_000);
   }
+  const { query } = parse(read('deploy/kubernetes/autoscaling.yaml')).spec.triggers[0].metadata;
+  // The parked key's records, and the paused partition's, call for no more workers.
+  await until('a small backlog', async () => (await values(query.replaceAll('"keylane"', `"${job}"`)))[0] < 100);
   // The alerts' own tests make their series up, so they would not notice a wrong name or label.
   const selectors = rules.flatMap(({ expr }) => expr.match(/\b(job:keylane|keylane_|process_|up\b)[\w:]*(\{.*?\})?/g));
   for (const selector of new Set(selectors)) await until(`data for ${selector}`, () => hasData(selector), 15_000);

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { explainLag } from '../../src/observe/lag-reason.js';
+import { Steady } from '../../src/observe/steady.js';
 
 /** Evidence about one partition, 1,000 records behind and moving, unless the arguments say otherwise. */
 function evidence({ now = {}, before = {}, partition = {}, blocker = {}, then = {}, ...rest }) {
@@ -21,6 +22,7 @@ function evidence({ now = {}, before = {}, partition = {}, blocker = {}, then = 
     leaseHeld: true,
     brokerSilentMs: 0,
     failing: [],
+    failingRecords: 0,
   };
   return {
     phase: 'running',
@@ -70,7 +72,8 @@ test.each(
     ['one record that spins', { ...hanging, finished: 0, busyRatios: [1] }, 'stuck_record'],
     ['one key that keeps the only thread busy', { blocker: { laneDepth: 900 }, busyRatios: [1] }, 'hot_key'],
     ['ten keys that keep every thread busy', { blocker: { laneDepth: 100 }, busyRatios: [1, 0.9] }, 'busy_threads'],
-    ['ten keys with threads and slots free', { blocker: { laneDepth: 100 } }, 'hot_key'],
+    ['one key left, with threads and slots free', { blocker: { laneDepth: 100 } }, 'hot_key'],
+    ['ten keys with threads and slots free', { blocker: { laneDepth: 100 }, now: { running: 10 } }, 'slow_handler'],
     ['a few records of one key before a fast handler', { blocker: { laneDepth: 3 }, attemptMs: 0.01 }, 'slow_fetch'],
     ['one busy thread of two, with full slots', { ...full, busyRatios: [1, 0.1] }, 'slow_dependency'],
     ['no thread at all', { busyRatios: [], blocker: { laneDepth: 900 } }, 'busy_threads'],
@@ -117,6 +120,28 @@ test('of several stuck records, the sentence names the one with the most lag', (
   const other = { ...given.now.partitions[0], partition: 1, logEnd: 2600, lag: 2500, backlog: 1 };
   for (const { partitions } of [given.now, given.before]) partitions.push(other);
   expect(explainLag(given).sentence).toBe(
-    'A stuck record: offset 100 of t:1 has failed 3 times (TypeError) and holds the commit point 2,500 records back, and 1 other partition likewise.',
+    'A stuck record: offset 100 of t:1 has failed 3 times (TypeError) and holds the commit point 2,500 records back, and 1 other partition likewise. Look at it with `keylane peek t:1:100` and mend the cause, or give it up with `keylane skip t:1:100`',
   );
+});
+
+test('a cause of lag gives way to another only when it has not held for three seconds, and bad news at once', () => {
+  const steady = new Steady();
+  const seen = [
+    'none',
+    'busy_threads',
+    'slow_fetch',
+    'busy_threads',
+    'none',
+    'slow_fetch',
+    'none',
+    'hot_key',
+    'outage',
+  ];
+  expect(seen.map((reason, second) => steady.next({ reason, sentence: '' }, 1000 * second).reason)).toEqual([
+    'none',
+    ...Array(5).fill('busy_threads'),
+    'none',
+    'hot_key',
+    'outage',
+  ]);
 });

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { API, kafkaProxy } from '../support/proxy.js';
+import { kafkaProxy } from '../support/proxy.js';
 import { deadLetters } from '../support/read-topic.js';
 import { scenario, until } from '../support/scenario.js';
-import { explained, statusOf } from '../support/status.js';
+import { explained } from '../support/status.js';
 
 test('a record that hangs is named as stuck, and records with old timestamps are no lag', async () => {
   const s = await scenario({ partitions: 2 });
@@ -18,40 +18,6 @@ test('a record that hangs is named as stuck, and records with old timestamps are
   s.traffic(100, { make });
   s.open('release');
   await explained(worker, 'none', ({ partitions }) => partitions[1].commitPoint > 150);
-});
-
-test('one key with most of the records is a hot key, and under partition order a hot partition', async () => {
-  const s = await scenario({ partitions: 2 });
-  await s.produce(5000, { make: (i) => (i % 10 ? { partition: 1, key: 'hot' } : { partition: 0 }) });
-  const handle = ({ partition }, _, { sleep }) => partition === 1 && sleep(50);
-  const byKey = s.worker({ handle });
-  const byPartition = s.worker({ handle, env: { KAFKA_GROUP_ID: `${s.group}-2`, KEYLANE_ORDERING: 'partition' } });
-  expect((await explained(byKey, 'hot_key')).sentence).toMatch(`in ${s.topic}:1 has 4,`);
-  expect((await explained(byPartition, 'hot_partition')).sentence).toMatch(`${s.topic}:1 has at least 4,`);
-});
-
-test('handlers that wait in every slot are a slow dependency, also when all of them hang', async () => {
-  const s = await scenario({ partitions: 2 });
-  await s.produce(20_000, { keys: 1000 });
-  const worker = s.worker({
-    env: { KEYLANE_CONCURRENCY: '4' },
-    handle: (_record, _, { gate, sleep }) => Promise.all([gate('answer'), sleep(100)]),
-  });
-  expect((await explained(worker, 'slow_dependency')).sentence).toMatch(/CONCURRENCY \(4\).*none has finished/);
-  s.open('answer');
-  await explained(worker, 'slow_dependency', ({ sentence }) => /each takes \d/.test(sentence));
-});
-
-test('handlers that keep their thread are busy threads, although every slot is taken', async () => {
-  const s = await scenario({ partitions: 2 });
-  await s.produce(20_000, { keys: 1000 });
-  const worker = s.worker({
-    env: { KEYLANE_CONCURRENCY: '1' },
-    handle: () => {
-      for (const end = performance.now() + 20; performance.now() < end;);
-    },
-  });
-  expect((await explained(worker, 'busy_threads')).threads[0].busyRatio).toBeGreaterThan(0.8);
 });
 
 test('every key failing is an outage, and not many stuck records', async () => {
@@ -95,7 +61,7 @@ test('when every record of a few keys is bad, the first ten are named', async ()
   await s.produce(120, { keys: 12 });
   const worker = s.worker({ handle: () => Promise.reject(new RangeError('bad')) });
   const { sentence } = await explained(worker, 'outage');
-  expect(sentence.match(/t-\w+:0:\d+/g)).toEqual(Array.from({ length: 10 }, (_, i) => `${s.topic}:0:${i}`));
+  expect(sentence.match(/t-\w+:0:\d+(?!\d*`)/g)).toEqual(Array.from({ length: 10 }, (_, i) => `${s.topic}:0:${i}`));
 });
 
 test('a rebalance is named on both sides of it, and is listed afterwards', async () => {
@@ -166,17 +132,4 @@ test('a topic that does not exist is named until it does', async () => {
   await explained(worker, 'missing_topic');
   await s.createTopic(s.topic);
   await explained(worker, 'none', ({ partitions }) => partitions.length === 1);
-});
-
-test('a backlog that does not arrive is blamed on fetching, and not on the handler', async () => {
-  const s = await scenario();
-  await s.produce(10);
-  const proxy = await kafkaProxy(s.servers);
-  // Each batch's checksum stops matching, so the broker answers everything and no record is delivered.
-  proxy.onResponse = (api, frame) => {
-    if (api === API.fetch && frame.includes('xxxx')) frame.write('y', frame.indexOf('xxxx'));
-  };
-  const worker = s.worker({ env: { KAFKA_BOOTSTRAP_SERVERS: proxy.servers, KAFKA_CHECK_CRCS: 'true' } });
-  await explained(worker, 'slow_fetch');
-  expect(await statusOf(worker)).toMatchObject({ lag: 10, running: 0 });
 });

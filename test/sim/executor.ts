@@ -70,7 +70,7 @@ export class Executor implements RunnerHost {
     const run = this.#runs.get(ticket);
     if (!run) return;
     this.#world.note(`abort:${reason}`, this.#member.name, run.parcels[0].entry.offset);
-    if (reason === 'timeout') this.board.states[ticket] = OVERDUE;
+    if (reason === 'timeout' || reason === 'skip') this.board.states[ticket] = OVERDUE;
     run.aborted = failureOf('error', 'AbortError');
     if (run.heedsSignal) this.#loop.after(this.#world.random.between(0, 5), () => this.#end(run, undefined));
   }

@@ -9,8 +9,6 @@ import { SecondReader } from './second-reader.js';
 import { Threads } from './threads.js';
 import type { World } from './world.js';
 
-const WALL_ORIGIN_MS = 1_800_000_000_000;
-
 /** One worker process: the real engine, and models of all that it talks to. */
 export class Member {
   readonly name: string;
@@ -38,11 +36,12 @@ export class Member {
     this.threads = new Threads(world, this);
     this.engine = new Engine(plan.settings, {
       kafka: this.kafka,
+      control: plan.steered ? world.control.portFor(this) : undefined,
       secondReader: this.secondReader,
       threads: this.threads,
       deadLetter: (letter, done) => this.#deadLetter(letter, done),
       nowMs: () => clock.nowMs,
-      wallMs: () => WALL_ORIGIN_MS + clock.nowMs,
+      wallMs: () => world.wallMs,
       random: () => random.next(),
       emit: (event) => this.#emit(event),
     });
@@ -154,7 +153,9 @@ export class Member {
     const failures = all.filter(({ member }) => carried || member === this.name).map(({ atMs }) => atMs);
     const { maxAttempts = Infinity, giveUpAfterMs = Infinity } = world.routeOf(partition);
     assert(entry.partition === partition && entry.offset === offset, 'a dead letter named the wrong record');
-    if (failures.length < (failure.kind === 'permanent' ? 1 : maxAttempts)) {
+    if (failure.name === 'Skipped') {
+      assert(world.control.skips.has(`${partition} ${offset}`), `offset ${offset} was skipped unasked`);
+    } else if (failures.length < (failure.kind === 'permanent' ? 1 : maxAttempts)) {
       const overdue = world.clock.nowMs - failures[0] >= giveUpAfterMs;
       assert(overdue, `offset ${offset} was dead-lettered after ${failures.length} failures`);
       world.reached.add('given-up');
@@ -174,6 +175,20 @@ export class Member {
     const world = this.#world;
     world.note(event.type === 'commit' ? `commit:${event.result}` : event.type, this.name, event);
     const log = 'partition' in event ? world.logs[event.partition] : undefined;
+    if (event.type === 'command') {
+      world.reached.add(`${event.verb}:${event.outcome}`);
+      const [{ partition }] = event.partitions;
+      if (event.verb === 'seek' && event.outcome === 'done') {
+        world.control.sought(event.id, partition);
+        world.record({ type: 'sought', member: this.name, partitions: event.partitions });
+      }
+    }
+    if (event.type === 'discarded') {
+      const entry = this.kafka.store.find(event.partition, event.offset);
+      assert(world.control.skips.has(`${event.partition} ${event.offset}`), 'a record was discarded unasked');
+      world.recordEnd(this.name, entry);
+      world.deadLettered.add(entry);
+    }
     if (event.type === 'keys-parked') world.parkedPartitions.add(event.partition);
     const groundless =
       (event.type === 'parked-records-deleted' && !log?.trimmed) ||

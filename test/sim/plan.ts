@@ -31,7 +31,8 @@ const UNPLANNED = [
   'recreation',
   'duplicate-id',
 ] as const;
-export type Incident = (typeof PLANNED)[number] | (typeof UNPLANNED)[number];
+const COMMANDS = ['command-pause', 'command-skip', 'command-skip', 'command-seek'] as const;
+export type Incident = (typeof PLANNED)[number] | (typeof UNPLANNED)[number] | (typeof COMMANDS)[number];
 
 export type Plan = ReturnType<typeof planOf>;
 
@@ -81,9 +82,13 @@ export function planOf(random: Random) {
   /** Some keys stick, each for a while, with enough behind them to be parked. */
   const sticky = random.chance(0.35);
   const faultsMs = random.pick(sticky ? [1200, 3000, 6000] : [150, 400, 1200]);
-  const kinds: readonly Incident[] = planned ? PLANNED : [...PLANNED, ...UNPLANNED, ...UNPLANNED];
+  /** Members follow a control group. */
+  const steered = random.chance(0.4);
+  const faults: readonly Incident[] = planned ? PLANNED : [...PLANNED, ...UNPLANNED, ...UNPLANNED];
+  const kindOf = (): Incident => random.pick(steered && random.chance(0.4) ? COMMANDS : faults);
   return {
     planned,
+    steered,
     settings,
     /** Each has a topic, and they take the partitions in turn. */
     routes: (random.chance(0.25) ? ['t', 'u'] : ['t']).map((name) => routeOf(name, random)),
@@ -91,7 +96,7 @@ export function planOf(random: Random) {
     faultsMs,
     incidents: Array.from({ length: random.int(1, 6) }, () => ({
       atMs: random.between(0, faultsMs),
-      kind: random.pick(kinds),
+      kind: kindOf(),
       /** It strikes the next member to be given a group event, if one comes soon. */
       ambush: random.chance(0.4),
     })),

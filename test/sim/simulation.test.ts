@@ -13,6 +13,7 @@ const TO_REACH = [
   ...['batch', 'batch-split', 'fail()', 'superseded', 'given-up'],
   ...['wait:batch_split', 'wait:batch_wait', 'wait:rate_limit', 'wait:key_rate_limit', 'wait:paused', 'reload'],
   ...['keys-parked', 'keys-caught-up', 'rereading', 'parked:failing', 'parked:slow', 'parked:reading'],
+  ...['pause:done', 'resume:done', 'seek:done', 'skip:done', 'skip:no_dead_letter_topic', 'discarded'],
   ...['fenced', 'max_poll', 'reconciled'],
 ];
 

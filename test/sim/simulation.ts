@@ -51,7 +51,7 @@ export class Simulation {
     };
     const living = () => this.#members.filter(({ alive }) => alive);
 
-    this.#until('the incidents are over', () => this.#incidentsLeft === 0);
+    this.#until('the incidents are over', () => this.#incidentsLeft === 0 && !this.world.control.busy);
     // After a truncation, a commit can stand at the new end while its member is still beyond it.
     const isAtEnd = ({ engine }: Member) =>
       engine
@@ -124,6 +124,27 @@ export class Simulation {
           this.#incidentsLeft--;
         });
       },
+      'command-pause': () => {
+        const partition = random.int(0, plan.partitions - 1);
+        const resume = () => {
+          if (!world.control.isPaused(partition) && !world.control.busy) return this.#incidentsLeft--;
+          if (world.control.isPaused(partition)) world.control.give(partition, { verb: 'resume' });
+          loop.after(100, resume);
+        };
+        if (!world.control.give(partition, { verb: 'pause' })) return;
+        this.#incidentsLeft++;
+        loop.after(1000 + forMs, resume);
+      },
+      // It waits for a record to fail, as a person would.
+      'command-skip': () => this.#skipSomething(40),
+      'command-seek': () => {
+        const partition = random.int(0, plan.partitions - 1);
+        // A seek passes over records by design, unless it goes back.
+        const offset = random.int(0, world.coordinator.commits.get(partition)?.offset ?? 0);
+        const seeks = earliest && !plan.incidents.some(({ kind }) => /trim|truncation|recreation/.test(kind));
+        if (!seeks || !world.control.give(partition, { verb: 'seek', offset })) return;
+        world.rewound.add(partition);
+      },
       reload: () => member.threads.reload(random.int(0, plan.settings.threads - 1)),
       hiccup: () => member.loop.block(forMs / 10),
       // Under "latest" a reset skips records by design, and the checker could not tell which.
@@ -151,6 +172,20 @@ export class Simulation {
     const stays = ({ alive, stopping, name }: Member) => alive && !stopping && !this.#fenced.includes(name);
     if (!this.#members.some(stays)) this.#join();
     this.#incidentsLeft--;
+  }
+
+  #skipSomething(tries: number): void {
+    const { world } = this;
+    const all = this.#members.flatMap(({ alive, engine }) => (alive ? engine.snapshot().partitions : []));
+    const { partition, blocker } = all.find(({ blocker }) => blocker && blocker.failures > 0) ?? {};
+    if (blocker)
+      world.control.give(partition!, { verb: 'skip', offset: blocker.offset, discard: world.random.chance(0.5) });
+    if (blocker || tries === 0) return;
+    this.#incidentsLeft++;
+    world.loop.after(25, () => {
+      this.#skipSomething(tries - 1);
+      this.#incidentsLeft--;
+    });
   }
 
   #recreate(afterMs: number): void {
@@ -197,7 +232,9 @@ export class Simulation {
     faults.staleStarts = faults.staleStarts.filter(
       (fault) => !this.#fenced.some((name) => fault.includes(` in ${name},`)),
     );
-    faults.repeated = faults.repeated.filter((fault) => !this.#isParkedDeadLetter(fault));
+    const rewound = (fault: string) => this.world.rewound.has(Number(/:(\d+)@/.exec(fault)![1]));
+    faults.repeated = faults.repeated.filter((fault) => !rewound(fault) && !this.#isParkedDeadLetter(fault));
+    faults.backwardCommits = faults.backwardCommits.filter((fault) => !rewound(fault.replace(' ', '@')));
     if (faults.repeated.length > 0) reached.add('repeat');
     for (const { finishedEarlier, superseded } of this.#members.flatMap(({ engine }) => [...engine.stats.values()])) {
       if (finishedEarlier) reached.add('gap-map-used');

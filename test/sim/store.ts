@@ -24,6 +24,10 @@ export class Store {
     return entry;
   }
 
+  find(partition: number, offset: number): Entry {
+    return this.#entries.findLast((entry) => entry?.partition === partition && entry.offset === offset)!;
+  }
+
   release(id: number): void {
     this.chargedBytes -= chargeFor(this.get(id, 'released').bytes);
     this.count--;

@@ -5,10 +5,13 @@ import { NO_KEY } from '../../src/protocol/record-columns.js';
 import { ClassicCoordinator } from './classic-coordinator.js';
 import { Clock, Loop } from './clock.js';
 import { ConsumerCoordinator } from './consumer-coordinator.js';
+import { ControlGroup } from './control.js';
 import type { Coordinator } from './coordinator.js';
 import { Log, type Entry } from './log.js';
 import { planOf, type Plan } from './plan.js';
 import { Random } from './random.js';
+
+const WALL_ORIGIN_MS = 1_800_000_000_000;
 
 /** What all members of one run share. */
 export class World {
@@ -19,6 +22,9 @@ export class World {
   readonly plan: Plan;
   readonly logs: Log[];
   readonly coordinator: Coordinator;
+  readonly control = new ControlGroup(this);
+  /** Partitions that a seek has moved back, whose records may therefore run again. */
+  readonly rewound = new Set<number>();
   readonly history: Happening[] = [];
   readonly finished = new Set<Entry>();
   readonly deadLettered = new Set<Entry>();
@@ -52,6 +58,10 @@ export class World {
     this.calmAtMs = this.clock.nowMs + plan.faultsMs;
     this.#trace = trace;
     trace?.(JSON.stringify(plan));
+  }
+
+  get wallMs(): number {
+    return WALL_ORIGIN_MS + this.clock.nowMs;
   }
 
   get calm(): boolean {
@@ -96,6 +106,7 @@ export class World {
     const { name: topic, batch } = this.routeOf(partition);
     // A batch holds several records of a key at once, and may run again, so its order is judged by what finishes.
     this.record({ type, member, thread, topic, partition, offset, key: batch ? null : this.laneOf(entry), attempt });
+    if (type === 'start') this.control.started(partition);
     if (type !== 'finish') return;
     this.finished.add(entry);
     if (!batch) return;

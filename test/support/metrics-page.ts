@@ -1,6 +1,5 @@
 import { WAIT_REASONS } from '../../src/core/schedule/index.js';
-import type { Reason } from '../../src/observe/lag-reason.js';
-import { LAG_WINDOW_MS } from '../../src/observe/lag-reason.js';
+import { LAG_WINDOW_MS, type Reason } from '../../src/observe/verdict.js';
 import { CATALOGUE, PREFIX, type Entry } from '../../src/observe/catalogue.js';
 
 const LABEL_VALUES = {
@@ -30,6 +29,7 @@ const LABEL_VALUES = {
   outcome: {
     processed: 'The handler returned.',
     dead_lettered: 'Kafka acknowledged its dead letter.',
+    discarded: 'Somebody dropped it with `keylane skip --discard`.',
     finished_earlier: 'The gap map says that an earlier owner finished it, so it did not run.',
     superseded:
       "A newer record of its key ran in its place, under [`batchKeep: 'last'`](batches.md#only-the-newest-record-of-a-key).",
@@ -64,6 +64,12 @@ const LABEL_VALUES = {
     setup: 'In a replacement thread the handler did not load, or `setup` or `onAssigned` threw or timed out.',
   },
   answer: { ok: 'It gave a token.', failed: 'It threw, gave no answer in time, or returned what cannot be a token.' },
+  command: {
+    pause: '[`keylane pause`](commands.md#pause-and-resume).',
+    resume: '`keylane resume`.',
+    skip: '[`keylane skip`](commands.md#skip).',
+    seek: '[`keylane seek`](commands.md#seek).',
+  },
   protocol: {
     cooperative: 'The classic protocol with `cooperative-sticky`.',
     eager: 'The classic protocol with `range` or `roundrobin`.',
@@ -73,20 +79,24 @@ const LABEL_VALUES = {
 
 const REASONS: Record<Reason | 'stalled', string> = {
   rate_limit: 'Records wait for a [rate limit](limits.md), as they were told to.',
-  paused: 'Nothing lags but what somebody has [paused](embedding.md#pausing).',
+  paused: 'Nothing lags but what somebody has [paused](commands.md#pause-and-resume).',
+  batch_wait: 'Records wait for their [batch](batches.md) to fill.',
   starting: 'The threads are loading the handler and running `setup`.',
   stopping: 'The worker is shutting down, or has.',
   rejected:
     'Kafka refuses the credentials, the TLS handshake, an ACL or the assignment strategy; or `auth()` fails, and no token is valid.',
   unreachable_broker:
     'No broker can be reached, none has answered for 4 seconds, or the worker has no ownership lease.',
-  missing_topic: 'The worker has no partition, and a topic of its own does not exist.',
+  missing_topic: 'A topic that it reads by name does not exist.',
   stalled: 'A partition has finished or committed nothing for 20 seconds, and no other reason here says why.',
   rebalance: 'Partitions are being handed over or awaited, or have just arrived with a backlog.',
-  outage: 'Nearly every key fails, so work is held: a dependency is down, or the records that it names are bad.',
+  outage: 'Nearly every key fails: a dependency is down, or the records that it names are bad.',
+  dead_letters: 'Half of the last hundred records or more were dead-lettered, within 15 minutes.',
+  catching_up: 'An outage, or a silence of Kafka, is over, and its backlog shrinks.',
   stuck_record: 'A commit point stands still at a record that has failed, or has run ten times as long as is usual.',
   parked_keys: 'Only [parked keys](parking.md) lag. The others are current, and more workers would not help.',
   hot_key: 'Records queue behind one key, and more slots or threads would not help.',
+  slow_handler: 'Slots and threads are free, but there are too few keys for a handler of this pace.',
   hot_partition:
     'The same under `KEYLANE_ORDERING=partition`; or one partition has most of the backlog while slots are free.',
   busy_threads: "The threads' event loops are busy for 85% of the time or more, or no thread is up.",
@@ -150,11 +160,15 @@ value or a handler's error message. They are read-only and need no login.
 
 ![The status page of a worker with a stuck record](images/status.png)
 
-\`keylane status [URL]\` prints the same in a terminal. It takes a URL, a host or a port, and otherwise asks
+The page has the worst partitions first, and its tables can be sorted and filtered. It turns grey within 3 seconds when the
+worker stops answering.
+
+\`keylane status [URL]\` prints the same in a terminal, with the worst 20 rows of a table unless it is given \`--all\`, or as JSON with \`--json\`. It takes a URL, a host or a port, and otherwise asks
 \`KEYLANE_HTTP_ADDRESS\`. It exits 0 when the worker answered, lagging or not, 1 when it did not, and 2 for a bad address.
 
 A partition lags when its commit point is short of where its log ended ${LAG_WINDOW_MS / 1000} seconds ago. Record timestamps play no part in
-that. The answer is about this worker alone, and when several reasons hold it gives the one to mend first.
+that. When several reasons hold, the answer is the one to mend first. One cause of slowness gives way to another only after 3 seconds.
+It is about this worker alone: [\`keylane group\`](commands.md#group) shows them all.
 
 ${table(['`reason`', 'Meaning'], reasons)}
 
@@ -162,10 +176,10 @@ ${table(['`reason`', 'Meaning'], reasons)}
 
 | Field | Meaning |
 | --- | --- |
-| \`reason\`, \`sentence\` | The answer. Scripts should read \`reason\`, because the wording may change. |
-| \`waits[]\` | What the worker waits for; a partition shows after 3 seconds. Each has \`what\` (a stall's \`cause\`, \`thread\`, \`producer\`, \`topics\` or \`gap_map_limit\`), \`forMs\`, whether it is \`stalled\`, and a \`sentence\` with what to do. |
+| \`reason\`, \`sentence\` | The answer. The sentence ends with what to do, and has its commands in backticks. Scripts should read \`reason\`, because the wording may change. |
+| \`waits[]\` | What the worker waits for; a partition shows after 3 seconds. Each has \`what\` (a stall's \`cause\`, \`thread\`, \`producer\`, \`topics\`, \`token\`, \`control\` or \`gap_map_limit\`), \`forMs\`, whether it is \`stalled\`, and a \`sentence\` with what to do. |
 | \`timestampMs\`, \`phase\` | The worker's clock, and \`starting\`, \`running\`, \`stopping\`, \`stopped\` or \`failed\`. |
-| \`version\`, \`release\`, \`group\`, \`instanceId\`, \`protocol\`, \`memberId\`, \`generation\` | Who the worker is. |
+| \`version\`, \`release\`, \`group\`, \`host\`, \`instanceId\`, \`protocol\`, \`memberId\`, \`generation\` | Who the worker is. |
 | \`lag\`, \`backlog\`, \`parkedKeys\`, \`recordsPerSecond\`, \`running\`, \`concurrency\`, \`bufferedBytes\` | Totals over its partitions. |
 | \`routes[]\` | Each route's \`name\` and \`topics\`, its own \`reason\` and \`sentence\`, \`backlog\`, \`bufferedBytes\` and \`outage\`. \`running\` and \`concurrency\` count calls, and \`runningRecords\` their records. \`rateLimit\` is this worker's share, a second. \`batches\` and \`autoConcurrency\` are true or false. |
 | \`threads[]\` | \`busyRatio\` and \`heapBytes\`. |
@@ -180,7 +194,7 @@ ${table(['`reason`', 'Meaning'], reasons)}
 | --- | --- |
 | \`offset\`, \`ageMs\` | Which record, and its age by its timestamp. |
 | \`state\`, \`runningMs\` | \`queued\`, \`running\` or \`failed\`, and how long it has run. |
-| \`attempts\`, \`failures\`, \`errorClass\` | Its charged attempts, all its failures, and the error's class. |
+| \`attempts\`, \`failures\`, \`errorClass\`, \`failedAgoMs\` | Its charged attempts, all its failures, and the last one's class and age. |
 | \`laneDepth\` | The records in its lane. |
 | \`waitReason\` | Present when its lane waits, and says why. |
 

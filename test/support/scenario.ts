@@ -46,6 +46,8 @@ class Scenario {
   dir = mkdtempSync(join(tmpdir(), 'keylane-test-'));
   history = new HistoryFile(join(this.dir, 'history'));
   workers = [];
+  #properties;
+  #oldClients = [];
   #topics = [];
   #traffic = [];
   #produced = 0;
@@ -62,12 +64,13 @@ class Scenario {
     this.workerServers = brokers?.linkedServers ?? servers;
     this.protocol = protocol;
     this.partitions = partitionsOf(this.topic, partitions);
-    this.cluster = new Cluster({
+    this.#properties = {
       'bootstrap.servers': servers,
       'batch.size': '65536',
       ...(brokers && IMPATIENT),
       ...properties,
-    });
+    };
+    this.cluster = new Cluster(this.#properties);
   }
 
   async createTopic(topic, partitions = 1, config = {}) {
@@ -79,6 +82,9 @@ class Scenario {
   async addPartitions(total) {
     await this.cluster.addPartitions(this.topic, total);
     this.partitions = partitionsOf(this.topic, total);
+    // A client that has written to the topic remembers its old size.
+    this.#oldClients.push(this.cluster);
+    this.cluster = new Cluster(this.#properties);
   }
 
   /** Deletes the first partition's records below this offset, as retention would. */
@@ -236,7 +242,7 @@ class Scenario {
     await this.#watching;
     if (this.servers === inject('servers'))
       await Promise.allSettled(this.#topics.map((topic) => this.cluster.deleteTopic(topic)));
-    this.cluster.close();
+    for (const client of [...this.#oldClients, this.cluster]) client.close();
     this.history.close();
     rmSync(this.dir, { recursive: true, force: true });
   }

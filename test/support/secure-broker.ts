@@ -65,10 +65,10 @@ export async function startSecureBroker() {
       scram,
     );
     /** `prefixes` has a `topic`, a `group` or both. */
-    const allow = (user, operations, prefixes) =>
+    const allow = (user, operations, prefixes, pattern = 'prefixed') =>
       runTool('org.apache.kafka.tools.AclCommand', [
         ...['--bootstrap-server', servers, '--add', '--allow-principal', `User:${user}`],
-        ...['--resource-pattern-type', 'prefixed', ...operations.flatMap((each) => ['--operation', each])],
+        ...['--resource-pattern-type', pattern, ...operations.flatMap((each) => ['--operation', each])],
         ...Object.entries(prefixes).flatMap(([kind, prefix]) => [`--${kind}`, prefix]),
       ]);
     await Promise.all([

@@ -91,4 +91,20 @@ export type CoreEvent =
   /** A call of a batch handler has ended. */
   | { type: 'batch'; route: string; records: number }
   | { type: 'batch-split'; route: string; records: number; failure: Failure }
+  /** Its owner has dealt with a command, for these partitions. */
+  | {
+      type: 'command';
+      verb: 'pause' | 'resume' | 'skip' | 'seek';
+      id: string;
+      by: string;
+      outcome: string;
+      offset: number | undefined;
+      partitions: TopicPartition[];
+    }
+  /** Partitions of this member's that the control group says are paused, or are no longer. */
+  | { type: 'pause-found'; paused: boolean; partitions: TopicPartition[] }
+  /** Without a reason, the control group can be used again. */
+  | { type: 'control-refused'; reason: string | undefined }
+  | { type: 'control-ignored'; partitions: TopicPartition[] }
+  | ({ type: 'discarded' } & AtRecord)
   | { type: 'fatal'; message: string };

@@ -134,7 +134,26 @@ export interface DeadLetter extends TopicPartition {
   failure: Failure;
 }
 
+export interface ControlText extends TopicPartition {
+  text: string;
+}
+
+export interface ControlFailure {
+  reason: string;
+  /** Asking again will not help, as without the ACL. */
+  refused: boolean;
+}
+
+/** The control group, which holds a text for each partition. Whoever writes one last has written it. */
+export interface ControlPort {
+  /** Those of all partitions that have one. */
+  read(done: (answer: ControlText[] | ControlFailure) => void): void;
+  write(texts: readonly ControlText[], done: (failure?: ControlFailure) => void): void;
+}
+
 export interface Ports {
+  /** Without it, the member takes no commands. */
+  control?: ControlPort;
   kafka: KafkaPort;
   secondReader: SecondReaderPort;
   threads: ThreadsPort;

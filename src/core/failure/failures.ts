@@ -17,10 +17,18 @@ import { Quarantine } from './quarantine.js';
 import { Retries } from './retries.js';
 import { Watchdog } from './watchdog.js';
 
+/** A call hangs when it has run for so many times the usual, within these bounds. */
+const HANG_FACTOR = 3;
+const LEAST_HANG_MS = 3000;
+const MOST_HANG_MS = 60_000;
+/** A retry that is under way may yet succeed, so a skip gives it this long. */
+const SKIP_PATIENCE_MS = 500;
+
 /** Decides what follows when a record does not finish: a retry, a dead letter, an outage, or a run alone. */
 export class Failures implements FailurePolicy {
   readonly outage: Outage;
   readonly retries: Retries;
+  readonly hasDeadLetterTopic: boolean;
 
   readonly #route: string;
   readonly #ports: Ports;
@@ -33,6 +41,7 @@ export class Failures implements FailurePolicy {
 
   constructor(settings: PlacedRoute, ports: Ports, timers: Timers, buffer: RecordBuffer, dispatcher: Dispatcher) {
     this.#route = settings.name;
+    this.hasDeadLetterTopic = settings.maxAttempts !== undefined;
     this.#ports = ports;
     this.#buffer = buffer;
     this.#dispatcher = dispatcher;
@@ -43,6 +52,7 @@ export class Failures implements FailurePolicy {
     this.#watchdog = new Watchdog(settings, dispatcher, ports.threads);
     // A dead letter can be answered after a revoke has taken its record out of its lane.
     const inLane = (id: number): boolean => buffer.table.stateOf(id) === RecordState.InLane;
+    const isFirst = (id: number): boolean => dispatcher.lanes.headOf(dispatcher.lanes.laneOf(id)) === id;
     this.retries = new Retries(settings, ports, timers, buffer, this.outage, this.#evidence, {
       hold: (id, reason) => {
         if (inLane(id)) dispatcher.hold(dispatcher.lanes.laneOf(id), reason);
@@ -52,11 +62,17 @@ export class Failures implements FailurePolicy {
         const reason = dispatcher.lanes.waitReasonAt(id);
         return reason !== 'dead_letter' && reason !== 'quarantine' && reason !== 'batch_split';
       },
+      canBeTaken: (id) => {
+        const reason = inLane(id) ? dispatcher.lanes.waitReasonAt(id) : 'quarantine';
+        return reason !== 'quarantine' && reason !== 'batch_split' && isFirst(id);
+      },
       runAgain: (id) => this.#runAgain(id),
       awaitsRetry: (id) => dispatcher.lanes.waitReasonAt(id) === 'retry',
-      deadLettered: (id) => {
+      gaveUp: (id, how) => {
         if (inLane(id)) dispatcher.skip(dispatcher.lanes.laneOf(id));
-        buffer.ownerOf(id).stats.deadLettered++;
+        const { stats } = buffer.ownerOf(id);
+        if (how === 'discarded') stats.discarded++;
+        else stats.deadLettered++;
         this.forget(id);
         buffer.finish(id);
       },
@@ -87,6 +103,21 @@ export class Failures implements FailurePolicy {
 
   hasFailed(id: number): boolean {
     return this.retries.failureOf(id) !== undefined;
+  }
+
+  /** It has failed and not finished since, or its call hangs. */
+  isStuck(id: number): boolean {
+    const usualMs = this.#buffer.ownerOf(id).stats.meanDurationMs;
+    const hangMs = Math.min(MOST_HANG_MS, Math.max(LEAST_HANG_MS, HANG_FACTOR * usualMs));
+    return this.hasFailed(id) || this.#runningMs(id) >= hangMs;
+  }
+
+  /** Call it in every tick. It ends the record's call, if it has one. True once the record has been given up. */
+  skip(id: number, discard: boolean): boolean {
+    if (this.#runningMs(id) < SKIP_PATIENCE_MS) return this.retries.skip(id, discard);
+    const dispatcher = this.#dispatcher;
+    this.#watchdog.cutShort(dispatcher.queueOf(dispatcher.lanes.laneOf(id)), dispatcher.ticketOf(id), dispatcher.nowMs);
+    return false;
   }
 
   returned(id: number): void {
@@ -181,6 +212,14 @@ export class Failures implements FailurePolicy {
     if (reason === 'retry' || reason === 'outage_check' || reason === 'dead_letter') {
       invariant(this.retries.awaits(id), 'a failed record has no next step', id);
     }
+  }
+
+  #runningMs(id: number): number {
+    if (this.#buffer.table.stateOf(id) !== RecordState.InThread) return 0;
+    const dispatcher = this.#dispatcher;
+    const { states, sinceMs } = dispatcher.queueOf(dispatcher.lanes.laneOf(id)).board;
+    const ticket = dispatcher.ticketOf(id);
+    return states[ticket] === RUNNING || states[ticket] === OVERDUE ? dispatcher.nowMs - sinceMs[ticket] : 0;
   }
 
   #runAgain(id: number): void {

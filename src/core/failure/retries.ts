@@ -35,20 +35,28 @@ interface FailedRecord {
   next?: () => void;
   /** Its dead letter is on its way. */
   writing?: boolean;
+  /** Its dead letter was refused, and is being tried again. */
+  refused?: boolean;
 }
 
 export interface FailingRecord extends TopicPartition {
   offset: number;
   errorClass: string;
+  /** Since its first failure. */
+  forMs: number;
+  /** Others have started after it, and finished. */
+  likelyBad: boolean;
 }
 
 export interface RetryActions {
   hold(id: number, reason: WaitReason): void;
   /** It is with no thread, and nobody else has a claim on its next step. */
   isAtRest(id: number): boolean;
+  /** The same, for somebody who overrules a pause and a dead letter that is refused. */
+  canBeTaken(id: number): boolean;
   runAgain(id: number): void;
   awaitsRetry(id: number): boolean;
-  deadLettered(id: number): void;
+  gaveUp(id: number, how: 'deadLettered' | 'discarded'): void;
   outageBegan(): void;
 }
 
@@ -95,6 +103,10 @@ export class Retries {
     return this.#failed.size > 0;
   }
 
+  get count(): number {
+    return this.#failed.size;
+  }
+
   failureOf(id: number): Readonly<Pick<FailedRecord, 'failure' | 'failures' | 'failedAtMs'>> | undefined {
     return this.#failed.get(id);
   }
@@ -108,10 +120,11 @@ export class Retries {
   /** The records that have been failing for longest. */
   failing(most: number): FailingRecord[] {
     const found: FailingRecord[] = [];
-    for (const { id, owner, failure } of this.#failed.values()) {
+    for (const { id, owner, failure, firstFailedAtMs } of this.#failed.values()) {
       if (found.length === most) break;
       const { topic, partition } = owner;
-      found.push({ topic, partition, offset: this.#buffer.offsetOf(id), errorClass: failure.name });
+      const history = { forMs: this.#ports.nowMs() - firstFailedAtMs, likelyBad: this.likelyBad(id) };
+      found.push({ topic, partition, offset: this.#buffer.offsetOf(id), errorClass: failure.name, ...history });
     }
     return found;
   }
@@ -195,6 +208,26 @@ export class Retries {
     for (const record of this.#failed.values()) {
       if (record.failure.delayMs === undefined && this.#mayBeInnocent(record)) this.#proceed(record);
     }
+  }
+
+  /** Gives up on a failed record now. False when that has to wait. True also while its dead letter is being tried. */
+  skip(id: number, discard: boolean): boolean {
+    const record = this.#failed.get(id);
+    if (!record || !this.#actions.canBeTaken(id)) return false;
+    if (record.writing || (record.refused && !discard)) return true;
+    this.#held.delete(record);
+    record.next = undefined;
+    if (discard) {
+      const { topic, partition } = record.owner;
+      this.#ports.emit({ type: 'discarded', topic, partition, offset: this.#buffer.offsetOf(id) });
+      this.#actions.hold(id, 'dead_letter');
+      this.#actions.gaveUp(id, 'discarded');
+    } else {
+      const message = `by keylane skip, after it had failed with ${this.#texts.release(record.failure).name}`;
+      record.failure = this.#texts.keep({ kind: 'permanent', name: 'Skipped', message });
+      this.#writeDeadLetter(record, 0);
+    }
+    return true;
   }
 
   /** The handler is another, which may take what the last one could not. */
@@ -355,13 +388,14 @@ export class Retries {
       owner.deadLettersOut--;
       if (owner.sealed) return;
       if (error) {
+        record.refused = true;
         this.#ports.emit({ type: 'dead-letter-failed', ...at, error });
         this.#wait(record, 'dead_letter', this.#backoffMs(refusals + 1), () =>
           this.#writeDeadLetter(record, refusals + 1),
         );
       } else {
         this.#ports.emit({ type: 'dead-lettered', ...at, attempts, failure });
-        this.#actions.deadLettered(id);
+        this.#actions.gaveUp(id, 'deadLettered');
       }
     });
   }

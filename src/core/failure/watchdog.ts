@@ -4,6 +4,16 @@ import type { Dispatcher, ThreadQueue } from '../schedule/index.js';
 
 const SHORTEST_GRACE_MS = 1000;
 const LONGEST_GRACE_MS = 5000;
+const CUT_CHECK_MS = 50;
+
+/** A call that somebody wants ended. */
+interface Cut {
+  queue: ThreadQueue;
+  ticket: number;
+  /** When the call began, which tells it from a later one under the same ticket. */
+  sinceMs: number;
+  atMs: number;
+}
 
 /**
  * Enforces the handler timeout from outside the thread, where a spinning handler cannot stop it. First the signal
@@ -16,6 +26,7 @@ export class Watchdog {
   readonly #dispatcher: Dispatcher;
   readonly #threads: ThreadsPort;
   readonly #killed = new WeakSet<ThreadQueue>();
+  #cuts: Cut[] = [];
   #checkedAtMs = 0;
 
   constructor(
@@ -29,9 +40,18 @@ export class Watchdog {
     this.#threads = threads;
   }
 
+  /** Treats a running call as timed out from now on, with the shortest grace. */
+  cutShort(queue: ThreadQueue, ticket: number, nowMs: number): void {
+    if (this.#cuts.some((cut) => cut.queue === queue && cut.ticket === ticket && isRunning(cut))) return;
+    this.#cuts.push({ queue, ticket, sinceMs: queue.board.sinceMs[ticket], atMs: nowMs });
+    queue.abort(ticket, 'skip');
+  }
+
   /** The rings must have been read just before, or a finished record looks like a running one. */
   check(nowMs: number): void {
-    if (this.#timeoutMs === 0 || nowMs - this.#checkedAtMs < Math.min(250, this.#timeoutMs / 10)) return;
+    const usualMs = this.#timeoutMs === 0 ? Infinity : Math.min(250, this.#timeoutMs / 10);
+    if (nowMs - this.#checkedAtMs < (this.#cuts.length > 0 ? Math.min(usualMs, CUT_CHECK_MS) : usualMs)) return;
+    this.#cuts = this.#cuts.filter((cut) => isRunning(cut) && this.#dispatcher.queues.includes(cut.queue));
     for (const queue of this.#dispatcher.queues) {
       if (!this.#killed.has(queue)) this.#checkThread(queue, nowMs);
     }
@@ -40,10 +60,14 @@ export class Watchdog {
 
   #checkThread(queue: ThreadQueue, nowMs: number): void {
     const running = queue.tickets(RUNNING, OVERDUE);
-    const lateMs = running.map((ticket) => nowMs - queue.board.sinceMs[ticket] - this.#timeoutMs);
+    const lateMs = running.map((ticket) => nowMs - queue.board.sinceMs[ticket] - (this.#timeoutMs || Infinity));
     running.forEach((ticket, i) => {
       if (lateMs[i] >= 0 && queue.board.states[ticket] === RUNNING) queue.abort(ticket, 'timeout');
     });
+    for (const cut of this.#graceMs === Infinity ? [] : this.#cuts.filter((each) => each.queue === queue)) {
+      const i = running.indexOf(cut.ticket);
+      lateMs[i] = Math.max(lateMs[i], ((nowMs - cut.atMs) * this.#graceMs) / SHORTEST_GRACE_MS);
+    }
 
     const latestMs = lateMs.reduce((a, b) => Math.max(a, b), 0);
     if (latestMs < this.#graceMs) {
@@ -62,4 +86,8 @@ export class Watchdog {
       this.#threads.kill(queue.thread);
     }
   }
+}
+
+function isRunning({ queue, ticket, sinceMs }: Cut): boolean {
+  return queue.board.sinceMs[ticket] === sinceMs && queue.tickets(RUNNING, OVERDUE).includes(ticket);
 }

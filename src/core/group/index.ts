@@ -4,7 +4,7 @@ export { DEFAULT_METADATA_BYTES } from './gap-map.js';
 export type { RunningRecords } from './handover.js';
 export { Ownership } from './ownership.js';
 export type { ParkedKey } from './parked-keys.js';
-export { decodeProgress, mostParkedKeys } from './parked-map.js';
+export { decodeProgress, mostParkedKeys, type Progress } from './parked-map.js';
 export { PartitionCounts } from './partition-counts.js';
 export type { Partition, PartitionState } from './partition.js';
 export { Starter } from './starter.js';

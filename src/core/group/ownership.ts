@@ -17,13 +17,15 @@ import { isDue, type NextStep } from './next-step.js';
 import { OffsetLinks } from './offset-tracker.js';
 import { Partition } from './partition.js';
 import { RebalanceReport, type OpenChange } from './rebalance-report.js';
-import { RECREATED, type Reset } from './start-position.js';
+import { RECREATED, type Reset, type Seek } from './start-position.js';
 import type { Starter } from './starter.js';
 import { Stranded } from './stranded.js';
 import { TopicStats } from './topic-stats.js';
 
 /** The least time for which a revoke's final commit is tried. A new coordinator can take longer, so a session if that is. */
 const LEAST_FINAL_COMMIT_MS = 15_000;
+/** Somebody waits for a seek, and what is still running then runs again or is passed over in any case. */
+const SEEK_DRAIN_MS = 2000;
 
 export interface OwnershipParts {
   records: RunningRecords;
@@ -114,6 +116,7 @@ export class Ownership {
     else this.confirmMember();
     const refs = partitions.map((partition) => this.#refOf(partition));
     const ids = new Set(refs.map(({ id }) => id));
+    this.#dropSeeks(({ id }) => ids.has(id));
     const leaving = this.#live().filter(({ id }) => ids.has(id));
     if (leaving.length > 0) this.#handOver(leaving, 'revoked');
     this.#steps.push({ kind: 'unassign', refs, ids });
@@ -132,6 +135,7 @@ export class Ownership {
   /** The member is out of the group: nothing more starts, and nothing is committed. */
   lose(trigger: Trigger): void {
     const live = this.#live();
+    this.#dropSeeks(() => true);
     this.#parts.committer.dropLease();
     this.#parts.records.setLease(0);
     if (live.length > 0) {
@@ -159,6 +163,16 @@ export class Ownership {
     this.#steps.push({ kind: 'reset', fresh, old, reset, after });
   }
 
+  /** Hands an active partition over to itself. Its next assignment commits the new position, and starts there. */
+  seek(old: Partition, seek: Seek): void {
+    const after = this.#release([old], Math.min(SEEK_DRAIN_MS, this.#settings.drainTimeoutMs));
+    this.#steps.push({ kind: 'seek', old, seek, after });
+  }
+
+  isSeeking(old: Partition): boolean {
+    return this.#steps.some((step) => step.kind === 'seek' && step.old === old);
+  }
+
   recreated(partition: Partition): void {
     this.reset(partition, { reason: RECREATED, to: 'start' });
   }
@@ -174,6 +188,7 @@ export class Ownership {
   /** Hands over everything. `clean` says whether all that had finished was committed. */
   stop(drainTimeoutMs: number, done: (clean: boolean) => void): void {
     this.confirmMember();
+    this.#dropSeeks(() => true);
     this.#stop = { clean: true, done };
     if (this.#report.trigger !== 'fatal') this.#report.because('shutdown');
     if (this.#live().length > 0) this.#handOver(this.#live(), 'revoked', drainTimeoutMs);
@@ -227,6 +242,13 @@ export class Ownership {
         return this.#unassign(step.refs);
       case 'reset':
         return this.#parts.starter.reset(step.fresh, step.old, step.reset, (fresh) => this.#stranded.resetEnded(fresh));
+      case 'seek': {
+        // An assign event may have revived it meanwhile.
+        if (this.#byId.get(step.old.id) !== step.old) return;
+        const [fresh] = this.#adopt([step.old]);
+        fresh.seekId = step.seek.id;
+        return this.#parts.starter.seek(fresh, step.seek, (partition) => this.#activate(partition));
+      }
       case 'end-stop':
         return this.#stop?.done(this.#stop.clean);
     }
@@ -234,8 +256,13 @@ export class Ownership {
 
   #activate(partition: Partition): void {
     partition.moveTo('active');
+    partition.activeAtMs = this.#ports.nowMs();
     this.#active = undefined;
     if (partition.recreated) this.recreated(partition);
+  }
+
+  #dropSeeks(leaves: (partition: Partition) => boolean): void {
+    this.#steps = this.#steps.filter((step) => step.kind !== 'seek' || !leaves(step.old));
   }
 
   #unassign(refs: readonly PartitionRef[]): void {

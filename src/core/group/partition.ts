@@ -29,6 +29,9 @@ export class Partition implements PartitionRef, Assignment {
 
   /** Written by `moveTo`. */
   state: PartitionState = 'assigning';
+  /** Written by Ownership: when it became active, and the command that has put it where it starts, if one has. */
+  activeAtMs = Infinity;
+  seekId: string | undefined;
   /** Written by `sawLogEnd`: negative until it is known, and when a leader last said it. */
   logEnd = -1;
   logEndAtMs = 0;

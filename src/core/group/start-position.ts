@@ -97,3 +97,21 @@ export function afterReset(
   const recheck = typeof to === 'number' && offset > log.start && readEpoch >= 0;
   return { ...start, offset, leaderEpoch: recheck ? readEpoch : start.leaderEpoch };
 }
+
+export interface Seek {
+  /** The command's. */
+  id: string;
+  offset: number;
+  /** It was to repeat nothing. */
+  forward: boolean;
+}
+
+/** As far as the log has the offset. Nothing of the commit is kept, but what a forward seek finds finished beyond it. */
+export function afterSeek({ offset: wanted, forward }: Seek, commit: Commit | undefined, log: Log): StartPosition {
+  const passed = forward && commit !== undefined && commit.offset <= log.end ? commit : undefined;
+  const offset = Math.max(log.start, Math.min(wanted, log.end), passed?.offset ?? 0);
+  const map = passed && decodeProgress(passed.offset, passed.metadata);
+  const usable = passed && map && 'position' in map && map.parked.length === 0 && topOf(map) <= log.end;
+  const finished = usable ? map.finished.filter(([, to]) => to > offset) : [];
+  return { offset, leaderEpoch: usable && finished.length > 0 ? passed.leaderEpoch : log.leaderEpoch, finished };
+}

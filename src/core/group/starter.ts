@@ -14,11 +14,13 @@ import { topOf } from './parked-map.js';
 import type { Partition } from './partition.js';
 import {
   afterReset,
+  afterSeek,
   chooseStart,
   isOutdated,
   RECREATED,
   type Log,
   type Reset,
+  type Seek,
   type StartPosition,
 } from './start-position.js';
 import { differ, type TopicWatch } from './topic-watch.js';
@@ -120,6 +122,15 @@ export class Starter {
       const cause: Reset = differ(old.topicId, topicId) ? { reason: RECREATED, to: 'start' } : reset;
       const start = afterReset(cause, commitPoint, log, this.#settings.offsetReset, knownEpoch);
       if (this.#begin(partition, start, next, log, topicId)) this.#anchor(partition, done);
+    });
+  }
+
+  /** Starts where a command says, whatever `startOffset` would. */
+  seek(partition: Partition, seek: Seek, ready: (partition: Partition) => void): void {
+    const steps = [this.#onAssigned, this.#topicIds, this.#commits, ...this.#logSteps];
+    this.#run([{ partition, knownEpoch: -1 }], steps, 0, ({ commit }, log, topicId) => {
+      const start = afterSeek(seek, commit, log);
+      if (this.#begin(partition, start, undefined, log, topicId)) this.#anchor(partition, ready);
     });
   }
 

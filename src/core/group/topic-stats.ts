@@ -10,6 +10,7 @@ export class TopicStats {
   duplicate = 0;
   superseded = 0;
   deadLettered = 0;
+  discarded = 0;
   finishedEarlier = 0;
   retries = 0;
   /** Records that the second reader has gone through, kept or not. */
@@ -17,6 +18,16 @@ export class TopicStats {
   /** Attempts by duration: one count for each bound, and one for the rest. */
   readonly durations = new Float64Array(BOUNDS_MS.length + 1);
   durationSumMs = 0;
+
+  get meanDurationMs(): number {
+    return (
+      this.durationSumMs /
+      Math.max(
+        1,
+        this.durations.reduce((a, b) => a + b),
+      )
+    );
+  }
 
   observe(durationMs: number): void {
     let bucket = 0;

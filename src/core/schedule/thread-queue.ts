@@ -1,4 +1,4 @@
-import { OVERDUE, QUEUED, RECALLED, RUNNING, type Board } from '../../protocol/board.js';
+import { OUTCOME_BITS, OVERDUE, QUEUED, RECALLED, RUNNING, type Board } from '../../protocol/board.js';
 import type { AbortReason } from '../../protocol/messages.js';
 import {
   ENTRY_AFTER,
@@ -217,6 +217,15 @@ export class ThreadQueue {
       if (this.recordOf[ticket] !== NONE && states.includes(this.board.states[ticket])) found.push(ticket);
     }
     return found;
+  }
+
+  /** A ticket stays RUNNING until its outcome has been read, so those in the ring are left out. */
+  running(): number[] {
+    const started = this.tickets(RUNNING, OVERDUE);
+    const { ring } = this.board;
+    const ended = Array.from({ length: this.unread() }, (_, i) => ring[(this.#read + i) & (ring.length - 1)]);
+    const over = new Set(ended.map((entry) => entry >> OUTCOME_BITS));
+    return started.filter((ticket) => !over.has(ticket));
   }
 
   /** Fits its target to the thread's pace, so that a freed slot never waits for a round trip. */

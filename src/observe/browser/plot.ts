@@ -19,8 +19,8 @@ export function mountPlot(holder: HTMLElement): (history: Point[]) => void {
   const { plot: field, unit } = holder.dataset as PlotAttributes;
   const size = (): { width: number; height: number } => ({ width: holder.clientWidth, height: 150 });
   const axis: uPlot.Axis = {
-    stroke: color('faint'),
-    grid: { stroke: color('line'), width: 1 },
+    stroke: () => color('faint'),
+    grid: { stroke: () => color('line'), width: 1 },
     ticks: { show: false },
   };
   const options: uPlot.Options = {
@@ -34,11 +34,12 @@ export function mountPlot(holder: HTMLElement): (history: Point[]) => void {
     ],
     series: [
       { label: 'At', value: (_, seconds: number | null) => (seconds === null ? '' : clock(seconds)) },
-      { label: unit, stroke: color(field), fill: `${color(field)}22`, width: 2, points: { show: false } },
+      { label: unit, stroke: () => color(field), fill: () => `${color(field)}22`, width: 2, points: { show: false } },
     ],
   };
   const plot = new uPlot(options, [[], []], holder);
   addEventListener('resize', () => plot.setSize(size()));
+  matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => plot.redraw());
   return (history) => {
     plot.setData([history.map((point) => point.timestampMs / 1000), history.map((point) => point[field])]);
     const latest = history.at(-1);

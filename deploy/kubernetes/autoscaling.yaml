@@ -1,0 +1,34 @@
+# Scales deployment.yaml with KEDA, on the records that could run now. docs/deploying.md says how to choose the numbers.
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  name: orders-worker
+spec:
+  scaleTargetRef:
+    name: orders-worker
+  # Only a running worker reports its backlog, so never 0.
+  minReplicaCount: 2
+  # No more than the topics have partitions.
+  maxReplicaCount: 6
+  advanced:
+    horizontalPodAutoscalerConfig:
+      behavior:
+        # Each step is a rebalance, so they are few, and a short burst causes none.
+        scaleUp:
+          stabilizationWindowSeconds: 120
+          policies: [{ type: Pods, value: 2, periodSeconds: 120 }]
+        scaleDown:
+          stabilizationWindowSeconds: 900
+          policies: [{ type: Pods, value: 1, periodSeconds: 300 }]
+  triggers:
+    - type: prometheus
+      metadata:
+        serverAddress: http://prometheus.monitoring:9090
+        # A partition that has just moved counts once. More workers do not help in an outage, so that counts as nothing.
+        query: >-
+          sum(max by (topic, partition) (keylane_backlog_records{job="keylane"}))
+          * (1 - max(keylane_outage{job="keylane"}))
+        # For each worker.
+        threshold: '5000'
+        # With no answer from Prometheus, the count stays as it is.
+        ignoreNullValues: 'false'

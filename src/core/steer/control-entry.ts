@@ -1,0 +1,139 @@
+/** What the control group holds for one partition, in version 1. docs/formats.md is its specification. */
+import { isObject } from '../../protocol/is-object.js';
+import type { TopicPartition } from '../../protocol/messages.js';
+import { nameOf, type ControlText } from '../common/index.js';
+
+const PREFIX = 'klc1:';
+const VERBS = ['pause', 'resume', 'skip', 'seek'] as const;
+/** Enough for a command to find its own after others have followed it. */
+const KEPT_ANSWERS = 4;
+/** A command from further ahead was stamped by a clock that is wrong, and could otherwise last for any time. */
+const MOST_AHEAD_MS = 60_000;
+
+export type Verb = (typeof VERBS)[number];
+
+export interface Command {
+  id: string;
+  verb: Verb;
+  /** Who gave it, in their own words. */
+  by: string;
+  /** By the wall clock of the giver. */
+  atMs: number;
+  untilMs: number;
+  offset?: number;
+  discard?: boolean;
+  /** Of a seek that was to repeat nothing. The partition may have passed the offset since, and then stays where it is. */
+  forward?: boolean;
+  /** The member that has begun on it. */
+  takenBy?: string;
+}
+
+export type Outcome =
+  | 'done'
+  | 'expired'
+  /** The rest are of a skip. */
+  | 'not_stuck'
+  | 'finished'
+  | 'no_dead_letter_topic'
+  | 'still_running'
+  | 'still_writing';
+
+export interface Answer {
+  id: string;
+  outcome: Outcome;
+  member: string;
+  /** Of a seek: where the partition now starts. */
+  offset?: number;
+}
+
+export interface ControlEntry {
+  paused: boolean;
+  /** Only on partition 0: so are the topic's partitions that have no entry, as those that are added later. */
+  pausesNew: boolean;
+  command?: Command;
+  /** The newest first. */
+  answers: Answer[];
+  writtenAtMs: number;
+}
+
+export function encodeEntry({ topic, partition }: TopicPartition, entry: ControlEntry, wallMs: number): ControlText {
+  return { topic, partition, text: PREFIX + JSON.stringify({ ...entry, writtenAtMs: Math.floor(wallMs) }) };
+}
+
+export function answered(entry: ControlEntry, answer: Answer): ControlEntry {
+  const earlier = entry.answers.filter(({ id }) => id !== answer.id);
+  return { ...entry, command: undefined, answers: [answer, ...earlier].slice(0, KEPT_ANSWERS) };
+}
+
+export function hasExpired({ atMs, untilMs }: Command, wallMs: number): boolean {
+  return wallMs >= untilMs || atMs - wallMs > MOST_AHEAD_MS;
+}
+
+/** One reading of the control group. */
+export class ControlEntries {
+  /** Those whose text this release cannot read. They count as having none. */
+  readonly unreadable: TopicPartition[] = [];
+  readonly #entries = new Map<string, ControlEntry>();
+
+  constructor(texts: readonly ControlText[]) {
+    for (const { text, ...partition } of texts) {
+      const entry = decode(text);
+      if (entry) this.#entries.set(nameOf(partition), entry);
+      else this.unreadable.push(partition);
+    }
+  }
+
+  get size(): number {
+    return this.#entries.size;
+  }
+
+  find(partition: TopicPartition): ControlEntry | undefined {
+    return this.#entries.size === 0 ? undefined : this.#entries.get(nameOf(partition));
+  }
+
+  /** For a partition that has none, one that says what holds for it. */
+  of(partition: TopicPartition): ControlEntry {
+    const blank = { paused: this.pausesNew(partition.topic), pausesNew: false, answers: [], writtenAtMs: 0 };
+    return this.find(partition) ?? blank;
+  }
+
+  isPaused(partition: TopicPartition): boolean {
+    return this.find(partition)?.paused ?? this.pausesNew(partition.topic);
+  }
+
+  pausesNew(topic: string): boolean {
+    return this.find({ topic, partition: 0 })?.pausesNew ?? false;
+  }
+}
+
+function decode(text: string): ControlEntry | undefined {
+  let parsed: unknown;
+  try {
+    parsed = text.startsWith(PREFIX) ? JSON.parse(text.slice(PREFIX.length)) : undefined;
+  } catch {
+    return undefined;
+  }
+  if (!isObject(parsed)) return undefined;
+  const { paused, pausesNew, command, answers, writtenAtMs } = parsed;
+  if (typeof paused !== 'boolean' || typeof writtenAtMs !== 'number' || !Array.isArray(answers)) return undefined;
+  return {
+    paused,
+    pausesNew: pausesNew === true,
+    // A later release may know more verbs. The pause beside one still holds.
+    command: isCommand(command) ? command : undefined,
+    answers: answers.filter(isAnswer),
+    writtenAtMs,
+  };
+}
+
+function isCommand(value: unknown): value is Command {
+  if (!isObject(value)) return false;
+  const { id, verb, by, atMs, untilMs, offset } = value;
+  const placed = verb === 'pause' || verb === 'resume' || (Number.isSafeInteger(offset) && Number(offset) >= 0);
+  const timed = typeof atMs === 'number' && typeof untilMs === 'number';
+  return typeof id === 'string' && typeof by === 'string' && VERBS.some((each) => each === verb) && placed && timed;
+}
+
+function isAnswer(value: unknown): value is Answer {
+  return isObject(value) && [value.id, value.outcome, value.member].every((field) => typeof field === 'string');
+}

@@ -1,0 +1,101 @@
+import { nameOf } from '../core/common/index.js';
+import { ControlEntries } from '../core/steer/index.js';
+import { partitionsOf } from '../kafka/cluster.js';
+import { Noticeboard } from '../kafka/control.js';
+import { KafkaError } from '../kafka/errors.js';
+import { counted, figure, ranges } from '../observe/wording.js';
+import { controlGroupOf } from '../protocol/control-group.js';
+import { finishedBetween, progressOf, readGroup, topicsOf } from './group-state.js';
+import { ask, isForbidden, logOffsets, type Session } from './session.js';
+
+const MOST_ROWS = 50;
+
+/** `keylane group` */
+export async function showGroup(session: Session, all: boolean): Promise<number> {
+  const { admin, group, settings, out } = session;
+  const state = await readGroup(session, group);
+  if (state.members.length + state.commits.size === 0)
+    throw new Error(`the group ${group} has no member and no commit: check KAFKA_GROUP_ID`);
+  const topics = await ask('Read on its topics', () => admin.describeTopics(topicsOf(session, state)));
+  const existing = [...topics].flatMap(([topic, described]) => {
+    if (!(described instanceof KafkaError)) return partitionsOf(topic, described.partitions);
+    out.note(`${topic} is left out: ${isForbidden(described) ? 'this principal may not see it' : described.message}`);
+    return [];
+  });
+  const [starts, ends, entries] = await Promise.all([
+    logOffsets(session, existing, 'start'),
+    logOffsets(session, existing, 'end'),
+    readPauses(session),
+  ]);
+  const partitions = existing.map((partition, i) => {
+    const commit = state.commits.get(nameOf(partition));
+    const fallback = settings.offsetReset === 'latest' ? ends[i] : starts[i];
+    const progress = progressOf(commit, fallback);
+    const from = Math.max(starts[i], commit?.offset ?? fallback);
+    const lag = Math.max(0, ends[i] - from);
+    const paused = entries?.isPaused(partition) ?? null;
+    return {
+      ...partition,
+      member: state.owners.get(nameOf(partition)) ?? null,
+      commitPoint: commit?.offset ?? null,
+      logEnd: ends[i],
+      lag,
+      backlog: paused ? 0 : lag - finishedBetween(progress, from, ends[i]),
+      parkedKeys: progress.parked.length,
+      paused,
+    };
+  });
+  const totals = (some: typeof partitions): { lag: number; backlog: number } => ({
+    lag: some.reduce((sum, { lag }) => sum + lag, 0),
+    backlog: some.reduce((sum, { backlog }) => sum + backlog, 0),
+  });
+  const members = state.members.map((each) => ({
+    ...each,
+    ...totals(partitions.filter(({ member }) => member === each.memberId)),
+  }));
+  const { lag, backlog } = totals(partitions);
+  out.result({ group, state: state.state, lag, backlog, members, partitions });
+  if (out.json) return 0;
+
+  const size = members.length === 0 ? 'stopped' : `${state.state}, with ${counted(members.length, 'member')}`;
+  out.say(`The group ${group} is ${size}. Lag: ${figure(lag)} · Left to do: ${figure(backlog)}`);
+  const paused = partitions.filter((each) => each.paused);
+  if (paused.length > 0) out.say(`Paused: ${ranges(paused)}. To go on: keylane resume ${paused[0].topic}`);
+  const memberRows = [...members]
+    .sort((a, b) => b.lag - a.lag)
+    .map((each) => [
+      each.instanceId || each.memberId,
+      each.host.replace(/^\//, ''),
+      figure(each.lag),
+      ranges(each.partitions),
+    ]);
+  if (memberRows.length > 0) out.table(['Member', 'Host', 'Lag', 'Partitions'], memberRows, [2]);
+  const worst = [...partitions].sort((a, b) => b.lag - a.lag).slice(0, all ? Infinity : MOST_ROWS);
+  out.table(
+    ['Partition', 'Commit point', 'Log end', 'Lag', 'Left to do', 'Parked keys', 'State'],
+    worst.map((each) => [
+      nameOf(each),
+      String(each.commitPoint ?? 'none'),
+      String(each.logEnd),
+      ...[each.lag, each.backlog, each.parkedKeys].map(figure),
+      each.paused ? 'paused' : each.member ? '' : 'no owner',
+    ]),
+    [1, 2, 3, 4, 5],
+  );
+  if (worst.length < partitions.length) out.say(`The worst ${worst.length} of ${partitions.length}: --all shows each.`);
+  return 0;
+}
+
+/** Undefined when this principal may not know. */
+async function readPauses({ admin, group, out }: Session): Promise<ControlEntries | undefined> {
+  const control = controlGroupOf(group);
+  try {
+    return new ControlEntries(
+      await ask(`Describe on the group ${control}`, () => new Noticeboard(admin, control).read()),
+    );
+  } catch (error) {
+    if (!(error instanceof KafkaError && isForbidden(error))) throw error;
+    out.note(`Pauses are not shown: ${error.message}`);
+    return undefined;
+  }
+}

@@ -1,0 +1,90 @@
+/** Gives a command to the owners of partitions, by way of the control group, and waits for their answers. */
+import { randomUUID } from 'node:crypto';
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { nameOf } from '../core/common/index.js';
+import { ControlEntries, encodeEntry, hasExpired } from '../core/steer/index.js';
+import type { Answer, Command, ControlEntry, Verb } from '../core/steer/index.js';
+import { Noticeboard } from '../kafka/control.js';
+import { controlGroupOf } from '../protocol/control-group.js';
+import type { TopicPartition } from '../protocol/messages.js';
+import { ask, type Session } from './session.js';
+
+const LOOK_MS = 100;
+/** An owner that has begun may go on after the command has expired. Any other needs a moment to say that it has. */
+const TAKEN_GRACE_MS = 20_000;
+const GRACE_MS = 2000;
+
+export const UNCONFIRMED_ADVICE =
+  'Its owner may be down, of an earlier release, under KEYLANE_CONTROL=off, or without the right to the control group. To see who that is: keylane group';
+
+export interface Order {
+  partition: TopicPartition;
+  /** Undefined where nobody would answer: the change is then only stored. */
+  command: Pick<Command, 'offset' | 'discard' | 'forward'> | undefined;
+  change?: Partial<Pick<ControlEntry, 'paused' | 'pausesNew'>>;
+}
+
+export interface Fate {
+  /** `sent`: no owner has begun on it, and none will. `taken`: one has, and has not said how it ended. */
+  state: 'unsent' | 'stored' | 'sent' | 'taken' | 'answered';
+  answer?: Answer;
+  /** The first member to begin on it. */
+  takenBy?: string;
+}
+
+/** By order. An interrupt withdraws what no owner has begun on. */
+export async function give(session: Session, verb: Verb, orders: readonly Order[], timeoutMs: number): Promise<Fate[]> {
+  const { admin, group, signal, out } = session;
+  const board = new Noticeboard(admin, controlGroupOf(group));
+  const right = `Read on the group ${controlGroupOf(group)}, and on the topic`;
+  const by = `${process.env.USER ?? 'somebody'}@${hostname()}`.slice(0, 100);
+  const common = { id: randomUUID().slice(-12), verb, by, atMs: Date.now(), untilMs: Date.now() + timeoutMs };
+  const fates = orders.map((): Fate => ({ state: 'unsent' }));
+  const isOpen = ({ state }: Fate): boolean => state !== 'stored' && state !== 'answered';
+  let toldOfOther = false;
+
+  for (;;) {
+    const entries = new ControlEntries(await ask(right, () => board.read()));
+    const wallMs = Date.now();
+    const ending = signal.aborted;
+    const writes = orders.flatMap(({ partition, command, change }, i) => {
+      const [entry, fate] = [entries.of(partition), fates[i]];
+      fate.answer ??= entry.answers.find(({ id }) => id === common.id);
+      if (fate.answer) fate.state = 'answered';
+      if (!isOpen(fate)) return [];
+      const present = entry.command;
+      if (present?.id === common.id) {
+        fate.takenBy ??= present.takenBy;
+        fate.state = fate.takenBy === undefined ? 'sent' : 'taken';
+        return ending && fate.state === 'sent' ? encodeEntry(partition, { ...entry, command: undefined }, wallMs) : [];
+      }
+      // Another's write can take ours away. It is given again only while nobody can have begun on it.
+      if (ending || fate.state === 'taken' || wallMs >= common.untilMs) return [];
+      if (!command) {
+        fate.state = 'stored';
+        return encodeEntry(partition, { ...entry, ...change }, wallMs);
+      }
+      if (present && !hasExpired(present, wallMs - (present.takenBy ? TAKEN_GRACE_MS : 0))) {
+        if (!toldOfOther) out.note(`Waiting for a ${present.verb} of ${nameOf(partition)} by ${present.by}`);
+        toldOfOther = true;
+        return [];
+      }
+      fate.state = 'sent';
+      return encodeEntry(partition, { ...entry, ...change, command: { ...common, ...command } }, wallMs);
+    });
+    if (writes.length > 0) await ask(right, () => board.write(writes));
+    const graceMs = fates.some(({ state }) => state === 'taken') ? TAKEN_GRACE_MS : GRACE_MS;
+    if (ending || !fates.some(isOpen) || wallMs > common.untilMs + graceMs) return fates;
+    await sleep(LOOK_MS);
+  }
+}
+
+/** Why a skip or a seek has no answer that it was done. */
+export function explainSilence({ state, answer, takenBy }: Fate): string {
+  if (state === 'taken')
+    return `${takenBy} began on it and has not said how it ended, so it may have been done. To see: keylane group`;
+  if (answer)
+    return `it had expired by the clock of ${answer.member}, and was not done. If that came soon, check the clocks`;
+  return `no owner took it up, so it was not done, and will not be. ${UNCONFIRMED_ADVICE}`;
+}

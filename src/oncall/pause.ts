@@ -1,0 +1,67 @@
+import { SettingsError } from '../config/settings.js';
+import { counted, ranges } from '../observe/wording.js';
+import { isUnowned, readGroup, topicsOf } from './group-state.js';
+import { give, UNCONFIRMED_ADVICE, type Fate, type Order } from './orders.js';
+import type { Target } from './places.js';
+import { resolveTarget, type Session } from './session.js';
+
+/** `keylane pause` and `keylane resume` */
+export async function setPaused(session: Session, target: Target, paused: boolean, timeoutMs: number): Promise<number> {
+  const { group, out } = session;
+  const partitions = await resolveTarget(session, target);
+  const state = await readGroup(session, group);
+  const topics = topicsOf(session, state);
+  // A group that is rebalancing for the first time shows neither owners nor commits.
+  if (paused && !topics.includes(target.topic) && isUnowned(state, partitions[0])) {
+    const reads =
+      topics.length > 0 ? `reads ${topics.join(', ')}` : 'has no member and no commit: check KAFKA_GROUP_ID';
+    throw new SettingsError([`${target.topic} is not a topic of the group ${group}, which ${reads}`]);
+  }
+  const orders = partitions.map((partition): Order => ({
+    partition,
+    command: isUnowned(state, partition) ? undefined : {},
+    change: { paused, ...(target.partition === undefined && partition.partition === 0 && { pausesNew: paused }) },
+  }));
+  const fates = await give(session, paused ? 'pause' : 'resume', orders, timeoutMs);
+
+  const having = (...states: Fate['state'][]): typeof partitions =>
+    partitions.filter((_, i) => states.includes(fates[i].state));
+  const [confirmed, stored, unconfirmed, unsent] = [
+    having('answered'),
+    having('stored'),
+    having('sent'),
+    having('unsent'),
+  ];
+  const done = paused ? 'Paused' : 'Resumed';
+  if (confirmed.length > 0) {
+    const members = new Set(fates.flatMap(({ answer }) => answer?.member ?? []));
+    const running = paused ? ' Records that were running finish, and no other starts.' : '';
+    out.say(`${done} ${ranges(confirmed)}, as ${counted(members.size, 'member')} confirmed.${running}`);
+  }
+  if (stored.length > 0) out.say(`${done} ${ranges(stored)}, which no member owns. It holds for whichever comes to.`);
+  if (paused && confirmed.length + stored.length > 0)
+    out.say(
+      `It outlives restarts. To end it: keylane resume ${target.topic}${target.partition === undefined ? '' : `:${target.partition}`}`,
+    );
+  if (unconfirmed.length > 0)
+    out.say(
+      `Stored for ${ranges(unconfirmed)}, but not confirmed. It holds as soon as it is read. ${UNCONFIRMED_ADVICE}`,
+    );
+  if (unsent.length > 0) out.say(`Not done for ${ranges(unsent)}, where another command was under way.`);
+  const outcomes = {
+    answered: 'done',
+    stored: 'stored',
+    sent: 'unconfirmed',
+    taken: 'unconfirmed',
+    unsent: 'not_done',
+  };
+  out.result({
+    paused,
+    partitions: partitions.map((each, i) => ({
+      ...each,
+      outcome: outcomes[fates[i].state],
+      member: fates[i].answer?.member ?? null,
+    })),
+  });
+  return unconfirmed.length + unsent.length > 0 ? 1 : 0;
+}

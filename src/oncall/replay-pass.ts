@@ -1,0 +1,118 @@
+/** Runs one route's dead letters through a member of its own. So threads, order, limits and commits are the usual ones. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Routing } from '../config/routing.js';
+import type { Settings } from '../config/settings.js';
+import { nameOf } from '../core/common/index.js';
+import { isSet, overriding } from '../harness/user-settings.js';
+import { unpack } from '../kafka/log-reader.js';
+import type { Sieve } from '../kafka/second-reader.js';
+import { createLogger } from '../protocol/logger.js';
+import { writeOutput } from '../protocol/output.js';
+import { metricsOf, type Replay } from '../runtime/host.js';
+import { Member, type Ending } from '../runtime/member.js';
+import type { Pass } from './replay-plan.js';
+import { ask, commandSettings, type Session } from './session.js';
+
+const LOOK_MS = 200;
+/** Somebody is waiting, and a record that fails for longer is not lost: it gets a new dead letter. */
+const MOST_ATTEMPTS = 3;
+const LONGEST_FAILING_MS = 10_000;
+
+export interface PassListener extends Pick<Replay, 'failedAgain'> {
+  /** How many of the pass's records have been run to their end, and why the rest wait. */
+  progress(succeeded: number, member: Member): void;
+}
+
+/** Resolves to how many records succeeded, when all have ended or the session is interrupted. */
+export async function runPass(session: Session, pass: Pass, listener: PassListener): Promise<number> {
+  const { admin, env, signal } = session;
+  const settings = settingsOf(session, pass);
+  const level = isSet(env, 'KEYLANE_LOG_LEVEL') ? settings.variables.KEYLANE_LOG_LEVEL : 'fatal';
+  const write = (line: string): void => writeOutput(2, line);
+  const log = createLogger(level, {}, write);
+  const replay: Replay = {
+    group: session.group,
+    reroute: (routing) => reroute(routing, pass),
+    sieve: sieveOf(pass),
+    failedAgain: (record, failure) => listener.failedAgain(record, failure),
+  };
+  let stopped: (ending: Ending) => void;
+  const ended = new Promise<Ending>((resolve) => (stopped = resolve));
+  const host = { log, relay: write, metrics: metricsOf(settings, log, false), replay };
+  const member = await Member.create(settings, host, { stopping: () => undefined, stopped: (how) => stopped(how) });
+  const succeeded = (): number =>
+    [...member.stats.values()].reduce((sum, each) => sum + each.processed + each.duplicate, 0);
+  const isOver = async (): Promise<boolean> => {
+    const commits = await ask(`Read on the group ${pass.group}`, () => admin.commits(pass.group));
+    const offsets = new Map(commits.map((commit) => [nameOf(commit), commit.offset]));
+    return pass.stretches.every((each) => each.from >= each.until || (offsets.get(nameOf(each)) ?? 0) >= each.until);
+  };
+  try {
+    void member.start();
+    while (!member.ending && !signal.aborted && !(await isOver())) {
+      listener.progress(succeeded(), member);
+      await sleep(LOOK_MS);
+    }
+  } finally {
+    member.stop();
+  }
+  const { clean } = await ended;
+  if (member.fault) throw new Error(member.reason);
+  if (!clean) session.out.note('The last commit failed, so the next run repeats what finished since the one before.');
+  return succeeded();
+}
+
+function settingsOf({ env }: Session, { group }: Pass): Settings {
+  const changes = {
+    KAFKA_GROUP_ID: group,
+    // So a run takes over from one that was killed without waiting for its session, which KIP-848 would not allow.
+    KAFKA_GROUP_INSTANCE_ID: 'replay',
+    KAFKA_GROUP_PROTOCOL: undefined,
+    KAFKA_GROUP_REMOTE_ASSIGNOR: undefined,
+    KAFKA_PARTITION_ASSIGNMENT_STRATEGY: undefined,
+    KAFKA_AUTO_OFFSET_RESET: 'earliest',
+    KEYLANE_COMMIT_INTERVAL: '200ms',
+    KEYLANE_CONTROL: 'off',
+  };
+  return commandSettings(overriding(env, changes), true);
+}
+
+function reroute({ routes }: Routing, { route: { name }, topic }: Pass): Routing {
+  const route = routes.find((each) => each.name === name);
+  if (!route) throw new Error(`the handler no longer has the route ${name}`);
+  const changes = {
+    deadLetterTopic: route.deadLetterTopic ?? topic,
+    maxAttempts: Math.min(route.maxAttempts, MOST_ATTEMPTS),
+    giveUpAfter: Math.min(route.giveUpAfter ?? Infinity, LONGEST_FAILING_MS),
+    // That every one of them fails is no surprise here.
+    outageDetection: false,
+    ordering: route.ordering === 'none' ? 'key' : route.ordering,
+    batchKeep: 'all',
+  } as const;
+  const routeOf = (each: string): number | undefined => (each === topic ? 0 : undefined);
+  return {
+    routes: [{ ...route, ...changes }],
+    topics: [topic],
+    routeOf,
+    reads: (each) => each === topic,
+    warnings: [],
+  };
+}
+
+/** To the core, the records that it leaves out are like transaction markers, and the log ends where the stretch does. */
+function sieveOf(pass: Pass): Sieve {
+  const ends = new Map(pass.stretches.map(({ partition, until }) => [partition, until]));
+  return ({ partition }, dequeued, columns, store) => {
+    const { count, position } = dequeued;
+    const until = ends.get(partition) ?? 0;
+    const dropped: number[] = [];
+    const { slab, places = [] } = count > 0 ? unpack(store, columns.ids.subarray(0, count)) : {};
+    places.forEach((at, i) => {
+      if (!slab || slab.offset(at) >= until || !pass.takes(slab, at)) return void dropped.push(columns.ids[i]);
+      for (const column of Object.values(columns) as Float64Array[]) column[i - dropped.length] = column[i];
+    });
+    store.release(Int32Array.from(dropped));
+    const reached = position && { ...position, offset: Math.min(position.offset, until) };
+    return { ...dequeued, count: count - dropped.length, position: reached, logEnd: undefined };
+  };
+}

@@ -1,0 +1,99 @@
+import assert from 'node:assert/strict';
+import type { ControlFailure, ControlPort, ControlText } from '../../src/core/common/index.js';
+import { ControlEntries, encodeEntry, type Command, type ControlEntry } from '../../src/core/steer/index.js';
+import type { Member } from './member.js';
+import { SESSION_MS } from './plan.js';
+import type { World } from './world.js';
+
+const COMMAND_LIFE_MS = 4 * SESSION_MS;
+const LOST: ControlFailure = { reason: 'timed out', refused: false };
+
+/** The control group, and somebody on call who writes to it. */
+export class ControlGroup {
+  /** Partitions whose owner has confirmed a pause that still stands. */
+  readonly confirmedPauses = new Set<number>();
+  /** Records that somebody has asked to skip, as "partition offset". */
+  readonly skips = new Set<string>();
+
+  readonly #world: World;
+  readonly #texts = new Map<number, ControlText>();
+  /** By command: how many records its partition had started when a member first told of it as done. */
+  readonly #sought = new Map<string, number>();
+  readonly #starts: number[] = [];
+  #commands = 0;
+
+  constructor(world: World) {
+    this.#world = world;
+  }
+
+  /** Some command has neither an answer nor expired. */
+  get busy(): boolean {
+    return [...this.#texts.keys()].some((partition) => this.#isBusy(partition));
+  }
+
+  portFor(member: Member): ControlPort {
+    const world = this.#world;
+    const later = (): number => world.random.between(0.5, world.plan.networkMs);
+    return {
+      read: (done) =>
+        world.loop.after(later(), () => {
+          const answer = world.strikes('request') ? LOST : [...this.#texts.values()];
+          member.tell(() => done(answer), later());
+        }),
+      write: (texts, done) =>
+        world.loop.after(later(), () => {
+          const failed = world.strikes('request');
+          // A write that times out may have been made.
+          if (!failed || world.random.chance(0.5)) for (const text of texts) this.#store(text);
+          member.tell(() => done(failed ? LOST : undefined), later());
+        }),
+    };
+  }
+
+  /** False while the partition has another command. */
+  give(partition: number, order: Pick<Command, 'verb' | 'offset' | 'discard'>): boolean {
+    if (this.#isBusy(partition)) return false;
+    const atMs = this.#world.wallMs;
+    const command = { id: `c${++this.#commands}`, by: 'sim', atMs, untilMs: atMs + COMMAND_LIFE_MS, ...order };
+    const entry = this.#entryOf(partition);
+    const paused = order.verb === 'pause' || (order.verb !== 'resume' && entry.paused);
+    if (order.verb === 'skip') this.skips.add(`${partition} ${order.offset}`);
+    this.#store(encodeEntry(this.#world.named([partition])[0], { ...entry, paused, command }, atMs));
+    return true;
+  }
+
+  /** As `keylane resume` does, it writes again when a member's late write has taken its place. */
+  isPaused(partition: number): boolean {
+    return this.#entryOf(partition).paused;
+  }
+
+  started(partition: number): void {
+    this.#starts[partition] = (this.#starts[partition] ?? 0) + 1;
+    if (this.#world.plan.planned)
+      assert(!this.confirmedPauses.has(partition), 'a record started in a paused partition');
+  }
+
+  /** A second member may do the same seek, but only while nothing has run since the first did. */
+  sought(id: string, partition: number): void {
+    const starts = this.#starts[partition] ?? 0;
+    if (this.#world.plan.planned) assert.equal(starts, this.#sought.get(id) ?? starts, 'a seek was done twice');
+    this.#sought.set(id, starts);
+  }
+
+  #store(text: ControlText): void {
+    const before = this.#entryOf(text.partition).command;
+    this.#texts.set(text.partition, text);
+    const { paused, answers } = this.#entryOf(text.partition);
+    if (!paused) this.confirmedPauses.delete(text.partition);
+    else if (before?.verb === 'pause' && answers.at(0)?.id === before.id) this.confirmedPauses.add(text.partition);
+  }
+
+  #entryOf(partition: number): ControlEntry {
+    return new ControlEntries([...this.#texts.values()]).of(this.#world.named([partition])[0]);
+  }
+
+  #isBusy(partition: number): boolean {
+    const { command } = this.#entryOf(partition);
+    return command !== undefined && this.#world.wallMs < command.untilMs + SESSION_MS;
+  }
+}
