@@ -3,8 +3,8 @@
 ARG NODE_IMAGE=node:24-bookworm-slim
 FROM ${NODE_IMAGE}
 
-# For OIDC add libcurl4, and for Kerberos libsasl2-modules-gssapi-mit and krb5-user.
-ARG MORE_PACKAGES=
+# These are for OIDC and Kerberos. To log in from a keytab, add krb5-user.
+ARG MORE_PACKAGES="libcurl4 libsasl2-modules-gssapi-mit"
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends ca-certificates tini ${MORE_PACKAGES} \
  && rm -r /var/lib/apt/lists/*
@@ -13,6 +13,7 @@ RUN apt-get update \
 RUN --mount=type=bind,target=/context \
     npm install --prefix /opt/keylane --ignore-scripts --cache /tmp/npm /context/keylane-*.tgz \
  && ln -s /opt/keylane/node_modules /node_modules \
+ && node -e "require('/node_modules/keylane/native/load.cjs').loadBinding()" \
  && rm -r /tmp/npm \
  && ln -s /node_modules/.bin/keylane /usr/local/bin/keylane \
  && install -d -o node -g node /app

@@ -1,5 +1,5 @@
 # Kafka, a worker with some traffic, Prometheus and Grafana, to try on one machine:
-#   docker compose -f deploy/compose.yaml up --build
+#   npm run package && docker compose -f deploy/compose.yaml up --build
 # Nothing here asks for a password, so every port stays on loopback.
 name: keylane
 

@@ -4,7 +4,7 @@ import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { main, root, run } from './lib/shell.mjs';
 import { buildRelease } from './native/release.mjs';
-import { copyShared } from './native/sources.mjs';
+import { copyShared, packed } from './native/sources.mjs';
 
 /** @typedef {Record<string, string>} Versions */
 /** @typedef {{ dependencies?: Versions, optionalDependencies?: Versions, [field: string]: unknown }} Manifest */
@@ -60,7 +60,7 @@ await main(async () => {
   });
   await buildRelease(BINARIES);
   rmSync(STAGE, { recursive: true, force: true });
-  const [{ files }] = JSON.parse(run('npm', ['pack', '--dry-run', '--json', '--ignore-scripts']));
+  const { files } = packed(run('npm', ['pack', '--dry-run', '--json', '--ignore-scripts']));
   for (const { path } of files) if (!path.startsWith('binaries/')) cpSync(join(root, path), join(STAGE, path));
   for (const folder of [BINARIES, ...values.binaries]) cpSync(folder, join(STAGE, 'binaries'), { recursive: true });
   copyShared(join(STAGE, 'binaries'));
@@ -68,6 +68,6 @@ await main(async () => {
   writeManifest(STAGE, { ...manifestOf(root), ...ofTheClone, ...carry() });
   const out = resolve(values.out);
   mkdirSync(out, { recursive: true });
-  const [{ filename }] = JSON.parse(run('npm', ['pack', '--json', '--pack-destination', out], { cwd: STAGE }));
+  const { filename } = packed(run('npm', ['pack', '--json', '--pack-destination', out], { cwd: STAGE }));
   console.log(join(out, filename));
 });

@@ -27,6 +27,8 @@ jobs:
   package:
     needs: macos
     runs-on: ubuntu-24.04
+    permissions:
+      contents: write
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
@@ -46,3 +48,7 @@ jobs:
         with:
           name: package
           path: keylane-*.tgz
+      - if: github.ref_type == 'tag'
+        run: gh release create "$GITHUB_REF_NAME" keylane-*.tgz --draft
+        env:
+          GH_TOKEN: ${{ github.token }}

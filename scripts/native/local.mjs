@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { root, succeeds } from '../lib/shell.mjs';
-import { buildBinaries } from './recipe.mjs';
+import { abiOf, buildBinaries } from './recipe.mjs';
 import { copyShared, fetchLibraries } from './sources.mjs';
 
 const BINARIES = join(root, 'binaries');
@@ -32,6 +32,11 @@ export async function buildLocally() {
   const node = join(process.env.npm_config_nodedir ?? resolve(process.execPath, '../..'), 'include/node');
   if (!existsSync(join(node, 'node_api.h'))) {
     throw new Error(`Node's headers are not in ${node}: set npm_config_nodedir to the folder that holds include/node.`);
+  }
+  if (abiOf(node) !== process.versions.modules) {
+    throw new Error(
+      `The headers in ${node} are not those of Node ${process.version}: unset npm_config_nodedir, or mend it.`,
+    );
   }
   const [cc, cxx] = [compilerOf('CC', 'cc'), compilerOf('CXX', 'c++')];
   const has = (/** @type {string} */ header) => succeeds(cc[0], [...cc.slice(1), '-E', '-'], `#include <${header}>`);

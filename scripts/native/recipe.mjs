@@ -66,7 +66,7 @@ export async function buildBinaries(target) {
 }
 
 /** @param {string} node */
-function abiOf(node) {
+export function abiOf(node) {
   return /^#define NODE_MODULE_VERSION (\d+)/m.exec(readFileSync(join(node, 'node_version.h'), 'utf8'))?.[1];
 }
 

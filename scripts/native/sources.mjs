@@ -27,7 +27,7 @@ export async function fetchSource(name, source) {
     mkdirSync(folder, { recursive: true });
     // Under `npm pack` or `npm publish`, their own flags are in the environment.
     const flags = ['--ignore-scripts', '--prefer-offline', '--json', '--dry-run=false', '--pack-destination', folder];
-    const [{ filename }] = JSON.parse(await runAsync('npm', ['pack', source.package, ...flags], { cwd: folder }));
+    const { filename } = packed(await runAsync('npm', ['pack', source.package, ...flags], { cwd: folder }));
     const tarball = join(folder, filename);
     const integrity = `sha512-${createHash('sha512').update(readFileSync(tarball)).digest('base64')}`;
     if (integrity !== source.integrity) throw new Error(`${source.package} is not what native/sources.json pins`);
@@ -37,6 +37,15 @@ export async function fetchSource(name, source) {
     if (name === 'librdkafka') patch(folder);
   });
   return folder;
+}
+
+/**
+ * What `npm pack --json` says of its one package. That is a list until npm 11, and an object from 12.
+ * @param {string} json
+ * @returns {{ filename: string, files: { path: string }[] }}
+ */
+export function packed(json) {
+  return Object.values(JSON.parse(json))[0];
 }
 
 export async function fetchLibraries() {

@@ -61,7 +61,7 @@ export class ThreadHook implements Hook {
   }
 
   abandon(): void {
-    // One that is in a blocking call never stops, and must not keep the process alive.
+    // One that is in a blocking call does not stop. Node still waits for it at the exit, which the commands bound.
     this.#worker?.unref();
     void this.#worker?.terminate();
     this.#worker = undefined;

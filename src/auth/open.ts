@@ -16,8 +16,10 @@ export function tokensFor({ auth: wanted, preloadPath }: Settings, auth?: () => 
 
 /** Throws a SettingsError when the hook does not load, or is needed and is not there. */
 export async function startTokens(tokens: Tokens, { auth }: Settings, listener: TokensListener): Promise<void> {
-  const hasHook = await tokens.start(listener).catch((error: unknown) => {
-    throw new SettingsError([`${auth?.path} does not load, so auth() cannot be called: ${toFailure(error).message}`]);
+  const hasHook = await tokens.start(listener, auth?.required).catch((error: unknown) => {
+    throw new SettingsError([
+      `${auth?.path} does not load, so auth() cannot be called: ${tokens.scrub(toFailure(error).message)}`,
+    ]);
   });
   if (!hasHook && auth?.required) throw new SettingsError([`${auth.path} has no auth(). ${NO_TOKENS}`]);
 }

@@ -17,7 +17,10 @@ const MOST_REFRESH_MS = 3_600_000;
 const REFUSAL_REFRESH_MS = 5000;
 const REMEMBERED_TOKENS = 8;
 /** A token that was never returned can be known only by its looks. */
-const TOKEN_LIKE = /\bBearer\s+\S+|[\w+=.~%-]{32,}/gi;
+const TOKEN_LIKE = /\bBearer\s+\S+|\bBasic\s+[\w+/=]{8,}|[\w+=.~%-]{32,}/gi;
+/** What an SDK or a failed command quotes of its request: a named secret, a user with a password, or a URL with one. */
+const SECRET_AFTER =
+  /((?:token|secret|password|assertion|key)["']?(?:=|:\s*["'])|(?:\s(?:-u|--user) |:\/\/)[^\s:/]+:(?!\d+\b))[^\s"'&@]+/gi;
 
 export interface TokensListener {
   refreshed?(expiresAtMs: number): void;
@@ -56,12 +59,25 @@ export class Tokens implements TokenFeed {
     return this.#failure !== undefined && (this.#recent.at(0)?.expiresAtMs ?? 0) <= Date.now();
   }
 
-  /** Resolves once the hook has loaded, to false if there is none. The first token comes later. */
-  async start(listener: TokensListener): Promise<boolean> {
+  /**
+   * Resolves once the hook has loaded, to false if there is none. The first token comes later. A module that must have
+   * a hook, and hangs as it loads, is tried again like a call that hangs.
+   */
+  async start(listener: TokensListener, required = true): Promise<boolean> {
     this.#listener = listener;
-    const hasHook = await this.#hook.load();
-    if (hasHook && this.#state === 'new') void this.#ask();
-    return hasHook;
+    const late = new Promise<'late'>((resolve) => {
+      if (required) this.#timer = setTimeout(resolve, CALL_TIMEOUT_MS, 'late');
+    });
+    const loaded = await Promise.race([this.#hook.load(), late]).finally(() => clearTimeout(this.#timer));
+    if (this.#state !== 'new') return loaded !== false;
+    if (loaded === 'late') {
+      this.#state = 'waiting';
+      this.#hook.abandon();
+      this.#failed(`its module has not loaded in ${CALL_TIMEOUT_MS / 1000} s`, '', 1);
+    } else if (loaded) {
+      void this.#ask();
+    }
+    return loaded !== false;
   }
 
   follow(follower: (token: Token) => void): () => void {
@@ -79,6 +95,14 @@ export class Tokens implements TokenFeed {
   /** For a broker's words, which may quote what it was sent. */
   redact(text: string): string {
     return this.#recent.reduce((rest, { token }) => rest.replaceAll(token, '***'), text);
+  }
+
+  /** For what the user's module throws. */
+  scrub(text: string): string {
+    // A long name, such as an error's, has no digit.
+    return this.redact(text)
+      .replace(SECRET_AFTER, '$1***')
+      .replace(TOKEN_LIKE, (found) => (/^[a-z_.]+$/i.test(found) ? found : '***'));
   }
 
   close(): void {
@@ -102,7 +126,7 @@ export class Tokens implements TokenFeed {
       this.#failed(`no answer in ${timeoutMs / 1000} s`, '', 1);
     } else if ('thrown' in outcome) {
       const { name, message } = toFailure(outcome.thrown);
-      this.#failed(this.#scrub(name), this.#scrub(message), 0);
+      this.#failed(this.scrub(name), this.scrub(message), 0);
     } else {
       this.#succeeded(outcome);
     }
@@ -127,10 +151,5 @@ export class Tokens implements TokenFeed {
 
   #askAfter(delayMs: number): void {
     this.#timer = setTimeout(() => void this.#ask(), delayMs);
-  }
-
-  #scrub(text: string): string {
-    // A long name, such as an error's, has no digit.
-    return this.redact(text).replace(TOKEN_LIKE, (found) => (/^[a-z_.]+$/i.test(found) ? found : '***'));
   }
 }

@@ -2,6 +2,7 @@ import { InvalidArgumentError, type Command } from 'commander';
 import { count, duration, splitList } from '../config/values.js';
 import { SCENARIOS, type DrillFlags, type ScenarioName } from '../drill/plan.js';
 import { flag, prefixFlag } from './flag-values.js';
+import { boundExit } from './bound-exit.js';
 
 function addScenarios(typed: string, earlier: ScenarioName[] = []): ScenarioName[] {
   // A space can separate two names, or stand for the hyphen in one.
@@ -43,6 +44,7 @@ export function addDrill(program: Command): void {
     )
     .addHelpText('after', '\nReads the same KAFKA_* and KEYLANE_* variables as "keylane run". See docs/drill.md.')
     .action(async (flags: DrillFlags) => {
+      await boundExit();
       const { runDrill } = await import('../drill/drill.js');
       process.exitCode = await runDrill(flags, process.env);
     });

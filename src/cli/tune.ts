@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { count, duration, size, type Value } from '../config/values.js';
 import type { TuneFlags } from '../tune/tune.js';
 import { flag, prefixFlag } from './flag-values.js';
+import { boundExit } from './bound-exit.js';
 
 const MIB = 1024 * 1024;
 
@@ -53,6 +54,7 @@ export function addTune(program: Command): void {
     .addOption(flag('--max-buffer <size>', 'the most to try', size(MIB), '512MiB'))
     .addHelpText('after', '\nReads the same KAFKA_* and KEYLANE_* variables as "keylane run". See docs/tuning.md.')
     .action(async (flags: TuneFlags) => {
+      await boundExit();
       const { runTune } = await import('../tune/tune.js');
       process.exitCode = await runTune(flags, process.env);
     });

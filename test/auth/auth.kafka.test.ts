@@ -147,9 +147,19 @@ test.each([
 
 test('a module for auth() that does not load ends the worker with 2', async () => {
   const s = await scenario({ servers: broker.servers, create: false });
-  const worker = s.worker({ env: { ...oauth(), KEYLANE_AUTH: moduleOf(s, "throw new Error('no region');") } });
+  const worker = s.worker({
+    env: { ...oauth(), KEYLANE_AUTH: moduleOf(s, "throw new Error('no region for Bearer abc');") },
+  });
   expect(await worker.exited).toBe(2);
-  expect(worker.logs.find(({ level }) => level === 60).msg).toMatch(/auth.mjs does not load.*no region/);
+  expect(worker.logs.find(({ level }) => level === 60).msg).toMatch(/auth.mjs does not load.*no region for \*\*\*/);
+});
+
+test('a command ends though auth() is in a blocking call', async () => {
+  const s = await scenario({ servers: broker.servers, create: false });
+  const code = `import { execSync } from 'node:child_process';
+    export const auth = () => execSync('while [ -d ${s.dir} ] && kill -0 $PPID; do sleep 0.2; done', { stdio: 'ignore' });`;
+  const run = await command(['group'], { ...oauth(), KAFKA_GROUP_ID: s.group, KEYLANE_AUTH: moduleOf(s, code) }).ended;
+  expect([run.status, run.stderr]).toEqual([1, expect.stringContaining('auth()')]);
 });
 
 test('the second reader logs in with it, so a parked key catches up', async () => {

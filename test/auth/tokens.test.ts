@@ -95,6 +95,27 @@ describe('tokens', () => {
     expect(failures[0]).toBe('RangeError: refused ***, and *** and ***');
   });
 
+  test('are asked for again when their module hangs as it loads', async () => {
+    const hook = { ...functionHook(() => lasting(1e6)(1)), load: () => new Promise(() => undefined) };
+    const [tokens, failed, follower] = [new Tokens(hook), vi.fn(), vi.fn()];
+    tokens.follow(follower);
+    const starting = tokens.start({ failed });
+    await vi.advanceTimersByTimeAsync(10_000);
+    expect([await starting, tokens.lacking]).toEqual([true, true]);
+    expect(failed.mock.calls).toMatchObject([[{ detail: 'its module has not loaded in 10 s' }]]);
+    await vi.advanceTimersByTimeAsync(250);
+    expect(follower.mock.calls).toMatchObject([[{ token: 'secret-1' }]]);
+  });
+
+  test.for([
+    ['client_secret=wJal/K7MD/bPx&scope=a', 'client_secret=***&scope=a'],
+    ['{"access_token": "2YotnFZ"}', '{"access_token": "***"}'],
+    ['sent Basic YXBwOnMzY3IzdA==', 'sent ***'],
+    ['curl -u app:s3cr3t failed', 'curl -u app:*** failed'],
+    ['https://app:s3cr3t@idp/token', 'https://app:***@idp/token'],
+    ['no token: https://idp:8443/token refused', 'no token: https://idp:8443/token refused'],
+  ])('are blanked in %s', ([text, shown]) => expect(new Tokens(functionHook(vi.fn())).scrub(text)).toBe(shown));
+
   test('are asked for again when the hook hangs, with more patience each time', async () => {
     const { askedAt, failures, given } = await started((n) => (n < 3 ? new Promise(() => undefined) : lasting(1e6)(n)));
     await vi.advanceTimersByTimeAsync(40_000);
