@@ -1,6 +1,6 @@
 import { BatchFailures } from '../src/handler/batch-failures.js';
 import { toFailure } from '../src/handler/failure.js';
-import { DUPLICATE_MARK, LANE_MARK, type Marked } from '../src/handler/marks.js';
+import { DUPLICATE_MARK, LANE_MARK, PLACE_MARK, type Marked } from '../src/handler/marks.js';
 import type { BatchContext, BatchHandler, KafkaRecord } from '../src/handler/types.js';
 import { DUPLICATE, FINISHED } from '../src/protocol/board.js';
 import type { Failure } from '../src/protocol/messages.js';
@@ -14,6 +14,7 @@ type Records = readonly (KafkaRecord & Marked)[];
 class BatchAttempt extends Attempt implements BatchContext<unknown> {
   readonly fail: BatchContext['fail'];
   readonly [LANE_MARK]: (record: KafkaRecord) => number;
+  readonly [PLACE_MARK]: (record: KafkaRecord) => number;
   readonly #failures: BatchFailures;
 
   constructor(thread: ThreadContext, records: Records, slab: Slab, attempt: number) {
@@ -27,6 +28,7 @@ class BatchAttempt extends Attempt implements BatchContext<unknown> {
       traces.get(this)?.failed(toFailure(error));
     };
     this[LANE_MARK] = (record) => slab.words[slab.entry(failures.placeOf(record)) + ENTRY_LANE];
+    this[PLACE_MARK] = (record) => failures.placeOf(record);
   }
 
   static failuresOf(attempt: BatchAttempt): [place: number, failure: Failure][] {

@@ -1,4 +1,5 @@
 import type * as OnCall from '../oncall/index.js';
+import { boundExit } from './bound-exit.js';
 
 /** npx passes on a Ctrl-C that the terminal has sent us too. */
 const SAME_INTERRUPT_MS = 500;
@@ -15,11 +16,16 @@ export interface Needs {
 
 /** Gives a command its output and its exit. It loads the native code, which help has no need of. */
 export async function runCommand(
-  { json = false }: Needs,
+  { json = false, windsDown = false }: Needs,
   run: (commands: Commands, out: OnCall.Output) => Promise<number>,
 ): Promise<void> {
-  // A reader that has had enough, as head does.
-  process.stdout.on('error', ({ code }: NodeJS.ErrnoException) => process.exit(code === 'EPIPE' ? 0 : 1));
+  // A reader has had enough, as head does, or the terminal has closed. What changes something goes on to its end.
+  for (const stream of [process.stdout, process.stderr]) {
+    stream.on('error', ({ code }: NodeJS.ErrnoException) => {
+      if (!windsDown) process.exit(code === 'EPIPE' ? 0 : 1);
+    });
+  }
+  await boundExit();
   const commands = await import('../oncall/index.js');
   const status = await run(commands, new commands.Output(json));
   // A handler's module may have left something running.
@@ -36,7 +42,7 @@ export function runOnCluster(
     const settings = commands.commandSettings(env, needs.handler === true);
     const interruption = new AbortController();
     let interruptedAtMs = 0;
-    for (const name of needs.windsDown ? ['SIGINT', 'SIGTERM'] : []) {
+    for (const name of needs.windsDown ? ['SIGINT', 'SIGTERM', 'SIGHUP'] : []) {
       process.on(name, () => {
         if (interruption.signal.aborted && performance.now() - interruptedAtMs > SAME_INTERRUPT_MS)
           process.exit(INTERRUPTED);

@@ -37,14 +37,20 @@ export function duration(leastMs: number): Value<number> {
 export function moment(nowMs: number): Value<Date> {
   const iso = z.iso.datetime({ offset: true, local: true });
   return reading((typed) => {
-    const [, ago] = /^(?:now\s*)?-?\s*([\d.]+\s*[a-z]+)(?:\s+ago)?$/i.exec(typed) ?? [];
-    const agoMs = /^now$/i.test(typed) ? 0 : ago && (ms as (text: string) => number | undefined)(ago);
+    const ago = /^(?:now\s*)?-?\s*((?:[\d.]+\s*[a-z]+\s*)+)$/i.exec(typed.replace(/\s+ago$/i, ''))?.[1];
+    if (ago && /\d\s*M$/.test(ago) && !/h/i.test(ago))
+      return new Error('could mean minutes or months: write it like 2m or 60d');
+    const parts = ago
+      ?.match(/[\d.]+\s*[a-z]+/gi)
+      ?.map((part) => (ms as (text: string) => number | undefined)(part) ?? NaN);
+    const agoMs = /^now$/i.test(typed) ? 0 : parts?.reduce((a, b) => a + b);
     if (typeof agoMs === 'number' && agoMs <= nowMs) return new Date(nowMs - agoMs);
     const text = typed
       .toUpperCase()
       .replace(/^(\d{4}-\d\d-\d\d)(?:$|\s+)/, (whole, day: string) => (whole === typed ? `${day}T00:00` : `${day}T`))
       .replace(/\s*(UTC|GMT|Z)$/, 'Z')
       .replace(/\s*([+-]\d\d):?(\d\d)$/, '$1:$2')
+      .replace(/(T[\d:.]+)\s*([+-]\d\d)$/, '$1$2:00')
       .replace(/(T\d\d:\d\d)(?!:)/, '$1:00');
     return iso.safeParse(text).success
       ? new Date(text)

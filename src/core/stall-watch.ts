@@ -126,7 +126,7 @@ export class StallWatch {
     const { committer, routes, steering } = this.#rooms;
     const { intake, dispatcher } = routes.of(partition);
     if (cause === 'start' && partition.state === 'active')
-      return `the control group's coordinator has not said whether it is paused (${steering?.problem?.reason ?? 'no answer'})`;
+      return `the control group's coordinator has not said whether it is paused (${steering?.problem?.reason ?? 'no answer'}); KEYLANE_CONTROL=off starts without asking`;
     if (cause === 'commit' || cause === 'lease') return committer.problem;
     const reason = cause === 'waiting' ? dispatcher.waitReasonOf(dispatcher.standInFor(firstOf(partition))) : undefined;
     return reason ? `it ${WAIT_REASONS[reason]}` : (partition.startProblem ?? intake.fetcherOf(partition).problem);

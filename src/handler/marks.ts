@@ -10,6 +10,8 @@ export const TOPIC_RETENTION_MARK = Symbol.for('keylane.topicRetention');
 export const WANTS_RETENTION_MARK = Symbol.for('keylane.wantsRetention');
 /** On a batch's context: a function that gives each of its records' lanes, as a value that only that lane has. */
 export const LANE_MARK = Symbol.for('keylane.lane');
+/** On a batch's context: a function that gives each of its records' places in the batch as it was handed over. */
+export const PLACE_MARK = Symbol.for('keylane.place');
 /** Set to true on a batch function that must see every record, because it skips those that it has seen before. */
 export const CLAIMS_MARK = Symbol.for('keylane.claims');
 

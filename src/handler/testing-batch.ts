@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { BatchFailures } from './batch-failures.js';
-import { DUPLICATE_MARK, LANE_MARK, type Marked } from './marks.js';
+import { DUPLICATE_MARK, LANE_MARK, PLACE_MARK, type Marked } from './marks.js';
 import type { Route } from './routes.js';
 import { runAttempt, type RunOptions } from './testing-attempt.js';
 import type { BatchFunction, BatchHandler, KafkaRecord } from './types.js';
@@ -43,6 +43,7 @@ export async function runBatch<State = undefined>(
     const ofBatch = {
       fail: (record: KafkaRecord, error: unknown) => failures.add(record, error),
       [LANE_MARK]: (record: KafkaRecord) => lanes[failures.placeOf(record)],
+      [PLACE_MARK]: (record: KafkaRecord) => failures.placeOf(record),
     };
     return parts.handleBatch([...batch], { ...context, ...ofBatch });
   });

@@ -28,6 +28,12 @@ export function topicsOf({ settings }: Session, { members, commits }: GroupState
   return [...new Set([...known.map(({ topic }) => topic), ...named])].sort();
 }
 
+/** A group can be steered before its first start, but more often its name is mistyped. */
+export function warnIfUnknown({ group, out }: Session, { members, commits }: GroupState): void {
+  if (members.length === 0 && commits.size === 0)
+    out.note(`The group ${group} has no member and no commit. If it should have, check KAFKA_GROUP_ID.`);
+}
+
 /** Nobody owns it, and no rebalance is about to change that. */
 export function isUnowned({ state, members, owners }: GroupState, partition: TopicPartition): boolean {
   return members.length === 0 || (state === 'Stable' && !owners.has(nameOf(partition)));

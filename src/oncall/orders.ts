@@ -3,12 +3,14 @@ import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { nameOf } from '../core/common/index.js';
-import { ControlEntries, encodeEntry, hasExpired } from '../core/steer/index.js';
+import { answered, ControlEntries, encodeEntry, FRESH_MS, hasExpired } from '../core/steer/index.js';
 import type { Answer, Command, ControlEntry, Verb } from '../core/steer/index.js';
 import { Noticeboard } from '../kafka/control.js';
+import type { KafkaError } from '../kafka/errors.js';
+import { ranges } from '../observe/wording.js';
 import { controlGroupOf } from '../protocol/control-group.js';
 import type { TopicPartition } from '../protocol/messages.js';
-import { ask, type Session } from './session.js';
+import { ask, isForbidden, type Session } from './session.js';
 
 const LOOK_MS = 100;
 /** An owner that has begun may go on after the command has expired. Any other needs a moment to say that it has. */
@@ -31,25 +33,30 @@ export interface Fate {
   answer?: Answer;
   /** The first member to begin on it. */
   takenBy?: string;
+  /** Before this command. */
+  wasPaused?: boolean;
 }
 
-/** By order. An interrupt withdraws what no owner has begun on. */
+/** By order. An interrupt withdraws a skip or a seek that no owner has begun on. */
 export async function give(session: Session, verb: Verb, orders: readonly Order[], timeoutMs: number): Promise<Fate[]> {
   const { admin, group, signal, out } = session;
   const board = new Noticeboard(admin, controlGroupOf(group));
   const right = `Read on the group ${controlGroupOf(group)}, and on the topic`;
-  const by = `${process.env.USER ?? 'somebody'}@${hostname()}`.slice(0, 100);
-  const common = { id: randomUUID().slice(-12), verb, by, atMs: Date.now(), untilMs: Date.now() + timeoutMs };
+  const common = { id: randomUUID().slice(-12), verb, by: giver(), atMs: Date.now(), untilMs: Date.now() + timeoutMs };
   const fates = orders.map((): Fate => ({ state: 'unsent' }));
   const isOpen = ({ state }: Fate): boolean => state !== 'stored' && state !== 'answered';
   let toldOfOther = false;
+  let abortedAtMs: number | undefined;
 
   for (;;) {
     const entries = new ControlEntries(await ask(right, () => board.read()));
+    if (fates.every(({ state }) => state === 'unsent')) refuseForeign(session, entries, orders);
     const wallMs = Date.now();
     const ending = signal.aborted;
+    if (ending) abortedAtMs ??= wallMs;
     const writes = orders.flatMap(({ partition, command, change }, i) => {
       const [entry, fate] = [entries.of(partition), fates[i]];
+      fate.wasPaused ??= entry.paused;
       fate.answer ??= entry.answers.find(({ id }) => id === common.id);
       if (fate.answer) fate.state = 'answered';
       if (!isOpen(fate)) return [];
@@ -75,15 +82,51 @@ export async function give(session: Session, verb: Verb, orders: readonly Order[
     });
     if (writes.length > 0) await ask(right, () => board.write(writes));
     const graceMs = fates.some(({ state }) => state === 'taken') ? TAKEN_GRACE_MS : GRACE_MS;
-    if (ending || !fates.some(isOpen) || wallMs > common.untilMs + graceMs) return fates;
+    // An owner that read the command before it was withdrawn can still claim it.
+    const mayYetBegin = (verb === 'skip' || verb === 'seek') && fates.some(({ state }) => state === 'sent');
+    const over = abortedAtMs !== undefined && (!mayYetBegin || wallMs > abortedAtMs + FRESH_MS + GRACE_MS);
+    if (over || !fates.some(isOpen) || wallMs > common.untilMs + graceMs) return fates;
     await sleep(LOOK_MS);
   }
+}
+
+/** Answers the skips and seeks that still wait in a stopped group, so that none undoes a later seek. */
+export async function overtake({ admin, group }: Session, partitions: readonly TopicPartition[]): Promise<void> {
+  const board = new Noticeboard(admin, controlGroupOf(group));
+  // With no right to the control group, nothing was left there either.
+  const texts = await board.read().catch((error: KafkaError) => {
+    if (isForbidden(error)) return [];
+    throw error;
+  });
+  const entries = new ControlEntries(texts);
+  const writes = partitions.flatMap((partition) => {
+    const entry = entries.of(partition);
+    if (entry.command?.verb !== 'seek' && entry.command?.verb !== 'skip') return [];
+    const answer = { id: entry.command.id, outcome: 'overtaken', member: giver() } as const;
+    return encodeEntry(partition, answered(entry, answer), Date.now());
+  });
+  if (writes.length > 0) await ask(`Read on the group ${controlGroupOf(group)}`, () => board.write(writes));
+}
+
+function giver(): string {
+  return `${process.env.USER ?? 'somebody'}@${hostname()}`.slice(0, 100);
+}
+
+/** They may be the offsets of a real group that has this name, or a later release's entries. */
+function refuseForeign({ group }: Session, { unreadable }: ControlEntries, orders: readonly Order[]): void {
+  const names = new Set(orders.map(({ partition }) => nameOf(partition)));
+  const foreign = unreadable.filter((partition) => names.has(nameOf(partition)));
+  if (foreign.length === 0) return;
+  throw new Error(
+    `nothing was changed: the group ${controlGroupOf(group)} has commits for ${ranges(foreign)} that this release did not write. If nobody needs them, delete that group`,
+  );
 }
 
 /** Why a skip or a seek has no answer that it was done. */
 export function explainSilence({ state, answer, takenBy }: Fate): string {
   if (state === 'taken')
     return `${takenBy} began on it and has not said how it ended, so it may have been done. To see: keylane group`;
+  if (answer?.outcome === 'overtaken') return `a later seek by ${answer.member} has taken its place`;
   if (answer)
     return `it had expired by the clock of ${answer.member}, and was not done. If that came soon, check the clocks`;
   return `no owner took it up, so it was not done, and will not be. ${UNCONFIRMED_ADVICE}`;

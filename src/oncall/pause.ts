@@ -1,6 +1,6 @@
 import { SettingsError } from '../config/settings.js';
 import { counted, ranges } from '../observe/wording.js';
-import { isUnowned, readGroup, topicsOf } from './group-state.js';
+import { isUnowned, readGroup, topicsOf, warnIfUnknown } from './group-state.js';
 import { give, UNCONFIRMED_ADVICE, type Fate, type Order } from './orders.js';
 import type { Target } from './places.js';
 import { resolveTarget, type Session } from './session.js';
@@ -17,6 +17,7 @@ export async function setPaused(session: Session, target: Target, paused: boolea
       topics.length > 0 ? `reads ${topics.join(', ')}` : 'has no member and no commit: check KAFKA_GROUP_ID';
     throw new SettingsError([`${target.topic} is not a topic of the group ${group}, which ${reads}`]);
   }
+  warnIfUnknown(session, state);
   const orders = partitions.map((partition): Order => ({
     partition,
     command: isUnowned(state, partition) ? undefined : {},
@@ -32,13 +33,15 @@ export async function setPaused(session: Session, target: Target, paused: boolea
     having('sent'),
     having('unsent'),
   ];
-  const done = paused ? 'Paused' : 'Resumed';
+  const changed = paused || fates.some(({ wasPaused }) => wasPaused);
+  const done = paused ? 'Paused' : changed ? 'Resumed' : 'There was no pause of';
   if (confirmed.length > 0) {
     const members = new Set(fates.flatMap(({ answer }) => answer?.member ?? []));
     const running = paused ? ' Records that were running finish, and no other starts.' : '';
     out.say(`${done} ${ranges(confirmed)}, as ${counted(members.size, 'member')} confirmed.${running}`);
   }
-  if (stored.length > 0) out.say(`${done} ${ranges(stored)}, which no member owns. It holds for whichever comes to.`);
+  const holds = changed ? ' It holds for whichever comes to.' : '';
+  if (stored.length > 0) out.say(`${done} ${ranges(stored)}, which no member owns.${holds}`);
   if (paused && confirmed.length + stored.length > 0)
     out.say(
       `It outlives restarts. To end it: keylane resume ${target.topic}${target.partition === undefined ? '' : `:${target.partition}`}`,

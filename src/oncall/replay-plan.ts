@@ -31,6 +31,8 @@ interface Bookmark {
   /** The times that it last began with. */
   sinceMs?: number;
   untilMs?: number;
+  /** Where its partition ended when it began. */
+  end?: number;
 }
 
 /** One route's dead letters. */
@@ -81,15 +83,23 @@ async function planPass(
   const stem = `${group}.replay-${createHash('sha256').update(identity).digest('hex').slice(0, 10)}`;
   const right = `Read on the groups whose names begin with ${group}.replay, and on the topic ${topic}`;
   const board = new Noticeboard(admin, stem);
-  const stored = readBookmark((await ask(right, () => board.read())).at(0)?.text);
+  const marks = new Map(
+    (await ask(right, () => board.read())).map(({ partition, text }) => [partition, readBookmark(text)]),
+  );
+  const stored = marks.get(0);
   // What was too new for the last one has been passed over, so a later --until cannot go on from it.
   const anew = stored !== undefined && (restart || (!stored.open && stored.untilMs !== asked.untilMs));
-  const { sinceMs, untilMs } = stored?.open && !anew ? stored : asked;
+  const resumed = stored?.open === true && !anew;
+  const { sinceMs, untilMs } = resumed ? stored : asked;
   const bookmark: Bookmark = { round: (stored?.round ?? 1) + Number(anew), sinceMs, untilMs };
   const filter = { ...asked, sinceMs, untilMs };
   const ownGroup = `${stem}-${bookmark.round}`;
   const commits = await ask(right, () => admin.commits(ownGroup));
-  const stretches = await stretchesOf(session, topic, filter);
+  // What failed again before an interruption lies beyond the ends that it began with.
+  const stretches = (await stretchesOf(session, topic, filter)).map((stretch) => {
+    const until = resumed ? Math.min(stretch.until, marks.get(stretch.partition)?.end ?? 0) : stretch.until;
+    return { ...stretch, from: Math.min(stretch.from, until), until };
+  });
 
   /** The index of its route: undefined for none, and false for a record that does not match. */
   const routeFor = (slab: Slab, at: number): number | undefined | false => {
@@ -116,15 +126,15 @@ async function planPass(
     if (progress.parked.length > 0) records = Math.max(1, records);
   }
   const noteOpen = (open: boolean): Promise<void> => {
-    const text = PREFIX + JSON.stringify({ ...bookmark, open });
-    return ask(right, () => board.write([{ topic, partition: 0, text }]));
+    const textOf = (end: number): string => PREFIX + JSON.stringify({ ...bookmark, open, end });
+    const texts = stretches.map(({ partition, until }) => ({ topic, partition, text: textOf(until) }));
+    return ask(right, () => board.write(texts));
   };
   const takes = (slab: Slab, at: number): boolean => routeFor(slab, at) === index;
   return { pass: { route, topic, group: ownGroup, stretches, takes, records, earlier, noteOpen }, strays };
 }
 
-function readBookmark(text: string | undefined): Bookmark | undefined {
-  if (text === undefined) return undefined;
+function readBookmark(text: string): Bookmark {
   const parsed: unknown = text.startsWith(PREFIX) && JSON.parse(text.slice(PREFIX.length));
   if (isObject(parsed) && typeof parsed.round === 'number') return parsed as unknown as Bookmark;
   throw new Error('the progress of this replay was written by a later release, so use that');

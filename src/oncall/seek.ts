@@ -4,8 +4,16 @@ import { CODES } from '../kafka/addon.js';
 import { KafkaError } from '../kafka/errors.js';
 import { counted, figure, ranges } from '../observe/wording.js';
 import type { TopicPartition } from '../protocol/messages.js';
-import { finishedBetween, isUnowned, progressOf, readGroup, topicsOf, type GroupState } from './group-state.js';
-import { explainSilence, give } from './orders.js';
+import {
+  finishedBetween,
+  isUnowned,
+  progressOf,
+  readGroup,
+  topicsOf,
+  warnIfUnknown,
+  type GroupState,
+} from './group-state.js';
+import { explainSilence, give, overtake } from './orders.js';
 import type { Target } from './places.js';
 import { ask, logOffsets, resolveTarget, type Session } from './session.js';
 
@@ -51,6 +59,7 @@ export async function seek(
   const topics = topicsOf(session, state);
   if (!topics.includes(target.topic))
     throw new SettingsError([`${target.topic} is not a topic of the group ${group}: check it, and KAFKA_GROUP_ID`]);
+  warnIfUnknown(session, state);
   const moves = await plan(session, state, partitions, where);
   const total = (field: 'repeats' | 'skips' | 'parkedKeys'): number =>
     moves.reduce((sum, move) => sum + move[field], 0);
@@ -122,7 +131,11 @@ async function apply(
   moves: readonly Move[],
   timeoutMs: number,
 ): Promise<Ending[]> {
-  if (state.members.length === 0 && (await commitAlone(session, moves))) return moves.map(() => ({ outcome: 'done' }));
+  session.signal.throwIfAborted();
+  if (state.members.length === 0) {
+    await overtake(session, moves);
+    if (await commitAlone(session, moves)) return moves.map(() => ({ outcome: 'done' }));
+  }
   const unowned = state.members.length > 0 ? moves.filter((move) => isUnowned(state, move)) : [];
   if (unowned.length > 0)
     throw new Error(

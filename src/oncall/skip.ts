@@ -49,6 +49,11 @@ function explain(fate: Fate, name: string, discard: boolean): [sentence: string,
           ]
         : [`${name} is not stuck: it has finished.`, 1];
     case 'not_stuck':
+      if (fate.wasPaused)
+        return [
+          `${name} has not failed on its present owner, where it is paused. Let it run with keylane resume, and skip it then.`,
+          1,
+        ];
       return [`${name} is not stuck: it has not failed, and does not hang. To see which record is: keylane status`, 1];
     case 'no_dead_letter_topic':
       return [
@@ -56,7 +61,10 @@ function explain(fate: Fate, name: string, discard: boolean): [sentence: string,
         2,
       ];
     case 'still_running':
-      return [`${name} was not skipped: its call was aborted, and has not ended. Restart ${answer.member}.`, 1];
+      return [
+        `${name} was not skipped: its call, or the writing of its dead letter, has not ended. Try again, or restart ${answer.member}.`,
+        1,
+      ];
     case 'still_writing':
       return [
         `The dead letter of ${name} has not been accepted, and its worker goes on trying. To see why: keylane check. To drop the record, add --discard.`,

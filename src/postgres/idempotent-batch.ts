@@ -1,6 +1,6 @@
 import type { PoolClient } from 'pg';
 import { BatchFailures } from '../handler/batch-failures.js';
-import { CLAIMS_MARK, DUPLICATE_MARK, LANE_MARK, type Marked } from '../handler/marks.js';
+import { CLAIMS_MARK, DUPLICATE_MARK, LANE_MARK, PLACE_MARK, type Marked } from '../handler/marks.js';
 import type { BatchContext, KafkaRecord } from '../handler/types.js';
 import { claimBatch, type Claimed, type RecordClaim } from './batch-claim.js';
 import type { Scope } from './claims.js';
@@ -15,7 +15,10 @@ export interface BatchTransactionContext<State = undefined> extends BatchContext
 }
 
 type Effect<State> = (records: KafkaRecord[], context: BatchTransactionContext<State>) => unknown;
-type LaneOf = (record: KafkaRecord) => unknown;
+interface Lanes {
+  [LANE_MARK]: (record: KafkaRecord) => unknown;
+  [PLACE_MARK]: (record: KafkaRecord) => number;
+}
 type Errors = Map<KafkaRecord, unknown>;
 
 /**
@@ -30,14 +33,14 @@ export function idempotentBatch<State = undefined>(
   const ledger = openLedger(options);
 
   const wrapped = async (records: KafkaRecord[], context: BatchContext<State>): Promise<void> => {
-    const laneOf = lanesOf(records, context);
+    const lanes = lanesOf(records, context);
     const errors: Errors = new Map();
     const all = claimsOf(ledger, records, context, errors);
     let batch: RecordClaim[];
     let claimed: Claimed | undefined;
     // A call that is not kept has failed a record, so each turn has fewer.
     do {
-      batch = aheadOfFailures(all, errors, laneOf);
+      batch = aheadOfFailures(all, errors, lanes);
       claimed = await claimBatch(ledger, batch, context.signal);
     } while (claimed && !(await apply(claimed, context, handleBatch, errors)));
 
@@ -51,14 +54,13 @@ export function idempotentBatch<State = undefined>(
   return Object.assign(wrapped, { [CLAIMS_MARK]: true });
 }
 
-function lanesOf(records: unknown, context: object): LaneOf {
+function lanesOf(records: unknown, context: object): Lanes {
   if (!Array.isArray(records)) {
     throw new TypeError(
       'idempotentBatch() was given one record: export it as handleBatch, and test it with runBatch()',
     );
   }
-  const laneOf = (context as { [LANE_MARK]?: LaneOf })[LANE_MARK];
-  if (laneOf) return laneOf.bind(context);
+  if (LANE_MARK in context && PLACE_MARK in context) return context as Lanes;
   throw new TypeError("idempotentBatch() needs the batch's context itself, not a copy. In a test, use runBatch()");
 }
 
@@ -86,15 +88,16 @@ function claimsOf(
 }
 
 /** Leaves out each failed record, and the later ones of its lane. */
-function aheadOfFailures(claims: RecordClaim[], errors: Errors, laneOf: LaneOf): RecordClaim[] {
+function aheadOfFailures(claims: RecordClaim[], errors: Errors, lanes: Lanes): RecordClaim[] {
   if (errors.size === 0) return claims;
-  // By offset and not by place, because a caller may have sorted the batch.
+  // A caller may have sorted the batch, and in a replay offsets do not rise. So the runtime says what comes later.
+  const { [LANE_MARK]: laneOf, [PLACE_MARK]: placeOf } = lanes;
   const stops = new Map<unknown, number>();
   for (const record of errors.keys()) {
     const lane = laneOf(record);
-    stops.set(lane, Math.min(record.offset, stops.get(lane) ?? Infinity));
+    stops.set(lane, Math.min(placeOf(record), stops.get(lane) ?? Infinity));
   }
-  return claims.filter(({ record }) => record.offset < (stops.get(laneOf(record)) ?? Infinity));
+  return claims.filter(({ record }) => placeOf(record) < (stops.get(laneOf(record)) ?? Infinity));
 }
 
 /** Calls the handler and commits. False when it failed records: those are added to `errors`, and nothing is kept. */

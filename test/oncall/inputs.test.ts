@@ -13,6 +13,10 @@ test.for([
   '-2h',
   'now-2h',
   '120m',
+  '1h60m',
+  '1 hour 60 min ago',
+  '2030-01-31 10:00+01',
+  '2030-01-31 10:00:00.000 +01',
   '2030-01-31T09:00Z',
   '2030-01-31 09:00:00 UTC',
   '2030-01-31t10:00:00.000+0100',
@@ -26,10 +30,18 @@ test('a time with no zone is local, a date is its midnight, and weeks count too'
   ]);
 });
 
-test.for(['', '2', '2030-02-30', '2030-01-31T25:00Z', '01/02/2030', 'yesterday', '2 fortnights', '100y'])(
-  '%j is no time',
-  (typed) => expect(moment(NOW).safeParse(typed).error.issues[0].message).toMatch(/write it like/),
-);
+test.for([
+  '',
+  '2',
+  '2M',
+  '1h 2 fortnights',
+  '2030-02-30',
+  '2030-01-31T25:00Z',
+  '01/02/2030',
+  'yesterday',
+  '2 fortnights',
+  '100y',
+])('%j is no time', (typed) => expect(moment(NOW).safeParse(typed).error.issues[0].message).toMatch(/write it like/));
 
 test.for(['a.b-c:3:1042', ' a.b-c:3:1042\r', '`a.b-c:3:1042`', 'a.b-c:3@1042', 'a.b-c:03:1,042'])(
   '%j is a place',

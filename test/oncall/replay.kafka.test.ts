@@ -1,9 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { command } from '../support/command.js';
 import { envOf, groupOfThree, jsonOf, keylane } from '../support/oncall.js';
 import { range } from '../support/ownership.js';
+import { startPostgres } from '../support/postgres.js';
 import { deadLetters } from '../support/read-topic.js';
 import { scenario, until } from '../support/scenario.js';
 import { letterOf, moduleOf } from '../support/dead-letters.js';
@@ -158,4 +159,46 @@ test('a handler whose setup throws ends the replay, and says so', async () => {
   writeFileSync(join(s.dir, 'h.mjs'), "export default { setup() { throw new Error('no database'); }, handle() {} };");
   const run = await keylane(s, 'dead-letters replay', { ...dead.env, KEYLANE_HANDLER: join(s.dir, 'h.mjs') });
   expect(run).toMatchObject({ status: 1, stderr: expect.stringContaining('no database') });
+});
+
+test('a replay that is resumed does not meet what failed again before it was interrupted', async () => {
+  const s = await scenario();
+  const dead = await deadLetters(s);
+  await s.cluster.produceAll(range(0, 1000).map((i) => letterOf(s, dead.topic, i, 1)));
+  const code = `export default async ({ offset }) => {
+    note(offset);
+    if (offset === 0) throw new RangeError('still');
+    if (!isOpen('fast')) await sleep(200);
+  };`;
+  const env = { ...dead.env, KEYLANE_HANDLER: moduleOf(s, code) };
+  const first = command(['dead-letters', 'replay'], envOf(s, env));
+  await until('the next record', () => s.notes().includes(1));
+  first.child.kill('SIGINT');
+  await first.ended;
+  s.open('fast');
+  expect(await jsonOf(s, 'dead-letters replay', env)).toMatchObject({ failed: 0 });
+  expect(s.notes()).toEqual([0, 0, ...range(0, 1000)]);
+  expect(await jsonOf(s, 'dead-letters replay --dry-run', env)).toMatchObject({ records: 1 });
+});
+
+test('idempotentBatch keeps what comes before a failed record, though its offset is higher', async () => {
+  const s = await scenario();
+  const dead = await deadLetters(s);
+  const postgres = await startPostgres();
+  onTestFinished(() => postgres.close());
+  const db = await postgres.database();
+  await db.rows('CREATE TABLE effects (n int)');
+  await s.cluster.produceAll([900, 2].map((offset) => letterOf(s, dead.topic, offset, 1)));
+  const code = `import pg from '${import.meta.resolve('pg')}';
+    import { idempotentBatch } from '${new URL('../../dist/src/postgres/index.js', import.meta.url)}';
+    const handleBatch = idempotentBatch({ pool: new pg.Pool({ connectionString: '${db.url}' }) }, async (records, { db, fail }) => {
+      note(records.length);
+      for (const record of records)
+        if (record.offset === 2) fail(record, new RangeError('still'));
+        else await db.query('INSERT INTO effects VALUES ($1)', [record.offset]);
+    });
+    export default { handleBatch };`;
+  const env = { ...dead.env, KEYLANE_HANDLER: moduleOf(s, code) };
+  expect(await jsonOf(s, 'dead-letters replay', env, 1)).toMatchObject({ succeeded: 1, failed: 1 });
+  expect([s.notes()[0], await db.rows('SELECT n FROM effects')]).toEqual([2, [{ n: 900 }]]);
 });

@@ -227,6 +227,46 @@ test('a seek to the end passes over a backlog, and repeats nothing of what has a
   expect((await s.faults()).repeated).toEqual([]);
 });
 
+test('a seek forward past a parked key repeats nothing, and runs what that key has beyond it', async () => {
+  const s = await scenario();
+  await produceMixed(s, 6000, 1);
+  const worker = s.worker({ env: SMALL, handle: sticking });
+  await untilParked(s, 1, ({ position }) => position === 6000);
+  // As it was planned when the log ended here.
+  const atMs = Date.now();
+  const seek = { id: 'on', verb: 'seek', by: 'test', atMs, untilMs: atMs + 60_000, offset: 5000, forward: true };
+  const entry = { paused: false, pausesNew: false, answers: [], command: seek };
+  await boardOf(s).write([encodeEntry(s.partitions[0], entry, atMs)]);
+  await logged(worker, 'command', { id: 'on', outcome: 'done' });
+  s.open('heal');
+  await s.caughtUp();
+  expect(finishes(s)).toEqual(range(0, 6000).filter((offset) => offset % 2 === 1 || offset >= 5000));
+});
+
+test('a seek of a stopped group takes the place of one that still waits', async () => {
+  const s = await scenario();
+  await s.produce(10);
+  const atMs = Date.now();
+  const old = { id: 'old', verb: 'seek', by: 'test', atMs, untilMs: atMs + 600_000, offset: 0 };
+  const entry = { paused: false, pausesNew: false, answers: [], command: old };
+  await boardOf(s).write([encodeEntry(s.partitions[0], entry, atMs)]);
+  const run = await keylane(s, `seek ${s.topic} --to latest --yes`);
+  expect(run).toMatchObject({ status: 0, stderr: expect.stringContaining('check KAFKA_GROUP_ID') });
+  await s.produce(1);
+  s.worker();
+  await s.caughtUp();
+  expect(finishes(s)).toEqual([10]);
+  expect((await keylane(s, `resume ${s.topic}`)).stdout).toContain('There was no pause');
+});
+
+test('a command goes on to its end when its reader has left', async () => {
+  const s = await scenario();
+  await s.produce(10);
+  const run = command(`seek ${s.topic} --to 7 --yes`.split(' '), envOf(s));
+  run.child.stdout.destroy();
+  expect([(await run.ended).status, await s.committed()]).toEqual([0, [7]]);
+});
+
 test('a stopped group is moved at once, and its gap map is cleared', async () => {
   const s = await scenario();
   await s.produce(50);
@@ -277,7 +317,9 @@ test('a command that its owner did not take in time, or that was interrupted, ne
 test('an old pause is written again, so that Kafka does not forget it, and a foreign entry is ignored', async () => {
   const s = await scenario({ partitions: 2 });
   const board = boardOf(s);
-  const old = encodeEntry(s.partitions[0], { paused: true, pausesNew: false, answers: [] }, Date.now() - 3_600_000);
+  const atMs = Date.now() - 3_600_000;
+  const left = { id: 'left', verb: 'seek', by: 'test', atMs, untilMs: atMs + 30_000, offset: 0, takenBy: 'gone' };
+  const old = encodeEntry(s.partitions[0], { paused: true, pausesNew: false, answers: [], command: left }, atMs);
   await board.write([old, { ...s.partitions[1], text: 'klc9:?' }]);
   await s.produce(2, inTurn(2));
   const worker = s.worker();
@@ -288,4 +330,9 @@ test('an old pause is written again, so that Kafka does not forget it, and a for
   await until('the other to run', () => s.events('finish').length === 1);
   expect(s.events('start')).toMatchObject([{ partition: 1 }]);
   expect(worker.events('control-ignored')).toMatchObject([{ partitions: [`${s.topic}:1`] }]);
+  expect(await keylane(s, `pause ${s.topic}`)).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('did not write'),
+  });
+  expect((await board.read()).map(({ text }) => text)).toContain('klc9:?');
 });

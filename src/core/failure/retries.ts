@@ -214,7 +214,9 @@ export class Retries {
   skip(id: number, discard: boolean): boolean {
     const record = this.#failed.get(id);
     if (!record || !this.#actions.canBeTaken(id)) return false;
-    if (record.writing || (record.refused && !discard)) return true;
+    // A write that is on its way may still succeed, and the record is then not discarded.
+    if (record.writing) return !discard;
+    if (record.refused && !discard) return true;
     this.#held.delete(record);
     record.next = undefined;
     if (discard) {

@@ -107,11 +107,14 @@ export interface Seek {
 }
 
 /** As far as the log has the offset. Nothing of the commit is kept, but what a forward seek finds finished beyond it. */
-export function afterSeek({ offset: wanted, forward }: Seek, commit: Commit | undefined, log: Log): StartPosition {
-  const passed = forward && commit !== undefined && commit.offset <= log.end ? commit : undefined;
-  const offset = Math.max(log.start, Math.min(wanted, log.end), passed?.offset ?? 0);
-  const map = passed && decodeProgress(passed.offset, passed.metadata);
-  const usable = passed && map && 'position' in map && map.parked.length === 0 && topOf(map) <= log.end;
-  const finished = usable ? map.finished.filter(([, to]) => to > offset) : [];
-  return { offset, leaderEpoch: usable && finished.length > 0 ? passed.leaderEpoch : log.leaderEpoch, finished };
+export function afterSeek(seek: Seek, commit: Commit | undefined, log: Log, ordering = 'key'): StartPosition {
+  const passed = seek.forward && commit !== undefined && commit.offset <= log.end ? commit : undefined;
+  const target = Math.max(log.start, Math.min(seek.offset, log.end), passed?.offset ?? 0);
+  const map = passed && decodeProgress(passed.offset, passed.metadata, ordering);
+  if (!passed || !map || 'ignored' in map || topOf(map) > log.end || topOf(map) <= target)
+    return { offset: target, leaderEpoch: log.leaderEpoch, finished: [] };
+  const offset = Math.max(target, map.position);
+  // A parked key has not run its records beyond the target, though the other keys have.
+  const parked = map.parked.map((key) => (key.offset < target ? { hash: key.hash, offset: target } : key));
+  return { offset, leaderEpoch: passed.leaderEpoch, finished: map.finished.filter(([, to]) => to > offset), parked };
 }

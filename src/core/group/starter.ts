@@ -129,7 +129,7 @@ export class Starter {
   seek(partition: Partition, seek: Seek, ready: (partition: Partition) => void): void {
     const steps = [this.#onAssigned, this.#topicIds, this.#commits, ...this.#logSteps];
     this.#run([{ partition, knownEpoch: -1 }], steps, 0, ({ commit }, log, topicId) => {
-      const start = afterSeek(seek, commit, log);
+      const start = afterSeek(seek, commit, log, partition.ordering);
       if (this.#begin(partition, start, undefined, log, topicId)) this.#anchor(partition, ready);
     });
   }

@@ -31,6 +31,8 @@ export interface Command {
 export type Outcome =
   | 'done'
   | 'expired'
+  /** By a later seek, while the group was stopped. */
+  | 'overtaken'
   /** The rest are of a skip. */
   | 'not_stuck'
   | 'finished'

@@ -10,7 +10,7 @@ const RETRY_MS = 250;
 /** Each refusal is a line in the broker's log. */
 const REFUSED_INTERVAL_MS = 20_000;
 /** A write replaces the whole entry, so it must rest on a reading that is no older than this. */
-const FRESH_MS = 2000;
+export const FRESH_MS = 2000;
 /** Kafka forgets an entry after its offsets.retention.minutes. */
 const REWRITE_MS = 300_000;
 const REMEMBERED_ANSWERS = 5000;
@@ -142,7 +142,8 @@ export class Steering {
       const entry = this.#entries.find(partition);
       if (!entry || partition.state !== 'active' || this.#tasks.has(partition.id)) continue;
       const { command } = entry;
-      if (!command) {
+      // If somebody has begun on one that has expired, what became of it is not known, and it gets no answer.
+      if (!command || (command.takenBy !== undefined && hasExpired(command, wallMs))) {
         const matters = entry.paused || this.#entries.pausesNew(partition.topic);
         if (matters && Math.abs(wallMs - entry.writtenAtMs) >= REWRITE_MS) writes.set(partition, entry);
       } else if (this.#answers.has(keyOf(command, partition))) {
@@ -150,8 +151,7 @@ export class Steering {
       } else if (command.verb === 'pause' || command.verb === 'resume') {
         this.#note(partition, command, { outcome: 'done' });
       } else if (hasExpired(command, wallMs)) {
-        // If somebody has begun on it, what became of it is not known.
-        if (command.takenBy === undefined) this.#note(partition, command, { outcome: 'expired' });
+        this.#note(partition, command, { outcome: 'expired' });
       } else {
         writes.set(partition, { ...entry, command: { ...command, takenBy: this.#memberId } });
         claims.push([partition, command]);
