@@ -39,6 +39,30 @@ export const PATCHES = [
     from: 'if (md->broker_cnt == 0 && md->topic_cnt == 0) {',
     to: 'if (md->broker_cnt == 0) {',
   },
+  // The admin client would take that answer for a success with no result, and abort.
+  {
+    file: 'src/rdkafka_admin.c',
+    from: `rko->rko_u.admin_request.reply_buf, errstr,
+            sizeof(errstr));
+        if (err) {`,
+    to: `rko->rko_u.admin_request.reply_buf, errstr,
+            sizeof(errstr));
+        if (!err && !rko_result) {
+                err = RD_KAFKA_RESP_ERR__PARTIAL;
+                rd_snprintf(errstr, sizeof(errstr), "the answer is incomplete");
+        }
+        if (err) {`,
+  },
+
+  // When a coordinator says that it no longer is one, a client with no group of its own follows a null pointer.
+  {
+    file: 'src/rdkafka_request.c',
+    from: `if (actions & RD_KAFKA_ERR_ACTION_REFRESH) {
+                /* Re-query for coordinator */
+                rd_kafka_cgrp_op(rkb->rkb_rk->rk_cgrp, NULL`,
+    to: `if (actions & RD_KAFKA_ERR_ACTION_REFRESH && rk->rk_cgrp) {
+                rd_kafka_cgrp_op(rk->rk_cgrp, NULL`,
+  },
 
   // An admin request keeps asking a group's coordinator after it has moved, for as long as the client keeps asking.
   {

@@ -20,9 +20,8 @@ export async function replay(session: Session, request: ReplayRequest, dryRun: b
   const records = passes.reduce((sum, pass) => sum + pass.records, 0);
   const earlier = passes.reduce((sum, pass) => sum + pass.earlier, 0);
   out.say(`${counted(records, 'dead letter')} ${dryRun ? 'would' : 'will'} be run by ${settings.handlerPath}.`);
-  if (earlier > 0)
-    out.say(`${figure(earlier)} more were run by this replay before. To run those again, add --restart.`);
-  if (strays > 0) out.say(`${figure(strays)} more are left out, because this worker does not read their topics.`);
+  if (earlier > 0) out.say(`This replay has run ${figure(earlier)} more before. To run those again, add --restart.`);
+  if (strays > 0) out.say(`It leaves out ${figure(strays)} more, of topics that this worker does not read.`);
 
   const failures: object[] = [];
   let [succeeded, failed] = [0, 0];

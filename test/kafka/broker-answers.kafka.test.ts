@@ -1,5 +1,6 @@
 // A real broker's answers, with one field changed on their way.
-import { expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { Admin } from '../../src/kafka/admin.js';
 import { Cluster } from '../../src/kafka/cluster.js';
 import { commitFromOutside, finishedBy, holding, HOLDING_ENV, logged, range, reaches } from '../support/ownership.js';
 import { API, failPartition, kafkaProxy, partitionAt, withoutBrokers } from '../support/proxy.js';
@@ -7,6 +8,7 @@ import { noFaults, scenario, until } from '../support/scenario.js';
 import { stalled, statusOf, unstalled } from '../support/status.js';
 
 const OFFSET_METADATA_TOO_LARGE = 12;
+const GROUP_ID_NOT_FOUND = 69;
 const TOPIC_AUTHORIZATION_FAILED = 29;
 
 test('a partition that the coordinator leaves out of its answer is not taken to have no commit', async () => {
@@ -16,7 +18,8 @@ test('a partition that the coordinator leaves out of its answer is not taken to 
   await commitFromOutside(s, [{ partition: 0, offset: 100, metadata: '' }]);
   let omissions = 0;
   proxy.onResponse = (api, frame) => {
-    if (api === API.offsetFetch && ++omissions <= 2) frame.writeInt32BE(99, partitionAt(frame, s.topic));
+    if (api !== API.offsetFetch || frame.includes('.control')) return;
+    if (++omissions <= 2) frame.writeInt32BE(99, partitionAt(frame, s.topic));
   };
   const worker = s.worker({ env: { KAFKA_BOOTSTRAP_SERVERS: proxy.servers, KAFKA_AUTO_OFFSET_RESET: 'latest' } });
   await s.caughtUp();
@@ -137,4 +140,41 @@ test('a client goes on after an answer that names no broker, as the last one to 
   await until('the client to ask again', () => asked >= 2, 20_000);
   await client.produceAll([{ topic: s.topic, value: 'after' }]);
   expect(await s.ends()).toEqual([2]);
+});
+
+describe("a client with no group, as the control group's,", () => {
+  async function adminBehindProxy() {
+    const s = await scenario();
+    const proxy = await kafkaProxy(s.servers);
+    const admin = new Admin({ 'bootstrap.servers': proxy.servers });
+    onTestFinished(() => admin.close());
+    const commits = [{ ...s.partitions[0], offset: 7, leaderEpoch: -1, metadata: 'x' }];
+    await s.commits();
+    await admin.commit(s.group, commits);
+    return { s, proxy, admin, commits };
+  }
+
+  test('reports every error that a coordinator can give, and goes on', async () => {
+    const { s, proxy, admin, commits } = await adminBehindProxy();
+    for (const code of range(1, 134).filter((each) => each !== GROUP_ID_NOT_FOUND)) {
+      proxy.onResponse = (api, frame) => {
+        // The group's error is followed only by two empty lists of tags.
+        if (api === API.offsetFetch) frame.writeInt16BE(code, frame.length - 4);
+        if (api === API.offsetCommit) failPartition(frame, s.topic, code);
+      };
+      await expect(admin.commits(s.group)).rejects.toMatchObject({ code });
+      await expect(admin.commit(s.group, commits)).rejects.toMatchObject({ code });
+    }
+    proxy.onResponse = undefined;
+    expect(await admin.commits(s.group)).toEqual(commits);
+  });
+
+  test('takes an answer that names no broker as a failure, and goes on', async () => {
+    const { s, proxy, admin } = await adminBehindProxy();
+    proxy.onResponse = (api, frame) =>
+      api === API.metadata && frame.includes(s.topic) ? withoutBrokers(frame) : undefined;
+    await expect(admin.describeTopics([s.topic])).rejects.toThrow();
+    proxy.onResponse = undefined;
+    expect((await admin.describeTopics([s.topic])).get(s.topic)).toMatchObject({ partitions: 1 });
+  });
 });

@@ -134,7 +134,7 @@ test("each route's handler gets its own, batches too, and no partition hook runs
   ];`;
   const env = { KEYLANE_TOPICS: '', KEYLANE_HANDLER: moduleOf(s, code) };
   expect(await listed(s, '', env)).toHaveLength(9);
-  expect((await keylane(s, 'dead-letters replay', env)).stdout).toMatch(/^6 dead letters.*\n3 more are left out/);
+  expect((await keylane(s, 'dead-letters replay', env)).stdout).toMatch(/^6 dead letters.*\nIt leaves out 3 more/);
   expect(s.notes().sort()).toEqual([
     ...[1, 4, 7].map((i) => ['batch', 'b', i]),
     ...[0, 3, 6].map((i) => ['one', 'a', i]),

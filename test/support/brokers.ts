@@ -102,10 +102,6 @@ class Brokers {
     this.#links[id - 1].cut();
   }
 
-  connections(id) {
-    return this.#links[id - 1].connections;
-  }
-
   /** Undoes whichever of those was done to it. */
   async heal(id) {
     this.#links[id - 1].mend();

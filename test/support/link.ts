@@ -24,9 +24,6 @@ export async function openLink() {
   const link = {
     address: `127.0.0.1:${server.address().port}`,
     targetPort: 0,
-    get connections() {
-      return sockets.size / 2;
-    },
     cut() {
       isCut = true;
       for (const socket of sockets) socket.pause();

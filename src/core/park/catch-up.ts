@@ -132,7 +132,8 @@ export class CatchUp {
   #gathering(nowMs: number): boolean {
     const { route, failures, dispatcher } = this.#parts;
     const times = this.#wanting.map((key) => this.#needOf(key).recoveredAtMs);
-    if (times.includes(undefined) || nowMs - this.#wentBackAtMs > route.retryBackoffMaxMs) return false;
+    // The last retry also needs time to run.
+    if (times.includes(undefined) || nowMs - this.#wentBackAtMs > route.retryBackoffMaxMs + TURN_MS) return false;
     if (this.#wanting.every(({ readFrom, readUntil }) => readUntil - readFrom < SHORT_OFFSETS)) return false;
     return this.#partition.tracker.parked.all().some((key) => {
       const { oldest } = key;

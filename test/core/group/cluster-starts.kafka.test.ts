@@ -56,12 +56,18 @@ test('members that start or join just after the coordinator froze get their part
   await groups[0].produce(100);
   const start = (s, i) => s.worker({ env: PROTOCOL_ENV[protocols[i]], setup: (_, { gate }) => gate('join') });
   // These two are connected to it already.
-  const only = { KAFKA_BOOTSTRAP_SERVERS: brokers.linkedServers.split(',')[coordinator - 1] };
+  const only = {
+    KAFKA_BOOTSTRAP_SERVERS: brokers.linkedServers.split(',')[coordinator - 1],
+    // Only the consumer's client says when it has learnt of the other brokers.
+    KEYLANE_CONTROL: 'off',
+    KAFKA_DEBUG: 'metadata',
+    KEYLANE_LOG_LEVEL: 'debug',
+  };
   const early = groups
     .slice(0, 2)
     .map((s, i) => s.worker({ env: { ...PROTOCOL_ENV[protocols[i]], ...only }, setup: (_, { gate }) => gate('join') }));
-  for (const worker of early) await logged(worker, 'listening');
-  await until('their connections', () => brokers.connections(coordinator) >= early.length);
+  for (const worker of early)
+    await until('its metadata', () => worker.logs.some(({ msg }) => /Received metadata/.test(msg)));
 
   brokers.freeze(coordinator);
   groups.slice(2).forEach(start);
