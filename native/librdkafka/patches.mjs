@@ -12,6 +12,13 @@ export const PATCHES = [
   { file: 'src/rdkafka_range_assignor.c', from: 'rd_kafka_range_assignor_unittest,', to: 'NULL,' },
   { file: 'src/rdkafka_sticky_assignor.c', from: 'rd_kafka_sticky_assignor_unittest,', to: 'NULL,' },
 
+  // It reads an atomic by adding 0, for every record. clang makes a full fence of that, which is far slower than a load.
+  ...[32, 64].map((bits) => ({
+    file: 'src/rdatomic.h',
+    from: `return ATOMIC_OP${bits}(fetch, add, &ra->val, 0);`,
+    to: 'return __atomic_load_n(&ra->val, __ATOMIC_SEQ_CST);',
+  })),
+
   // Under KIP-848, a classic group that the broker cannot convert yet is "not found". The member must keep trying, so
   // that a rolling deploy can change the protocol. Any other unexpected answer is reported, and ends no worker either.
   {
