@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { groupsAboutToStart, rolesOf, topicLedBy, useBrokers } from '../../support/cluster.js';
-import { finishedBy, logged, PROTOCOL_ENV, range, verdict } from '../../support/ownership.js';
+import { finishedBy, PROTOCOL_ENV, range, verdict } from '../../support/ownership.js';
 import { noFaults, scenario, until } from '../../support/scenario.js';
 import { stalled, unstalled } from '../../support/status.js';
 
