@@ -19,6 +19,20 @@ export const PATCHES = [
     to: 'return __atomic_load_n(&ra->val, __ATOMIC_SEQ_CST);',
   })),
 
+  // Behind a bad checksum it reads on in the midst of the batch, and it takes its next offset from a batch in an unknown
+  // format. Either way it asks for an offset that the log does not have, and the reset would replay the partition.
+  {
+    file: 'src/rdkafka_msgset_reader.c',
+    from: 'rd_kafka_buf_skip_to(rkbuf, crc_len);',
+    to: 'rd_atomic64_add(&msetr->msetr_rkb->rkb_c.rx_err, 1);\nreturn RD_KAFKA_RESP_ERR__BAD_MSG;',
+  },
+  {
+    file: 'src/rdkafka_msgset_reader.c',
+    from: `msetr->msetr_rktp->rktp_offsets.fetch_pos
+                                    .offset = Offset + 1;`,
+    to: '',
+  },
+
   // Under KIP-848, a classic group that the broker cannot convert yet is "not found". The member must keep trying, so
   // that a rolling deploy can change the protocol. Any other unexpected answer is reported, and ends no worker either.
   {

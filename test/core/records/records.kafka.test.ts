@@ -140,6 +140,41 @@ test('a batch in an unknown codec is named, and nothing past it is run or commit
   expect(await s.faults()).toEqual(noFaults());
 });
 
+// Each spoils the batch that starts at `at`.
+const DAMAGE = {
+  'a record': [{ KAFKA_CHECK_CRCS: 'true' }, (frame, at) => frame.write('?', frame.indexOf('middle', at))],
+  'its length': [{ KAFKA_CHECK_CRCS: 'true' }, (frame, at) => frame.writeInt32BE(1000, at + 8)],
+  'its offset and format': [{}, (frame, at) => frame.fill(9, at + 4, at + 8).writeInt8(9, at + 16)],
+};
+
+test.each(Object.entries(DAMAGE))('a batch that arrives with %s damaged is fetched again', async (_, [env, spoil]) => {
+  const s = await scenario();
+  const cluster = new Cluster({ 'bootstrap.servers': s.servers, 'linger.ms': '200' });
+  for (const value of ['before', 'middle', 'behind'])
+    await cluster.produceAll(Array(50).fill({ topic: s.topic, key: 'k', value: value.repeat(20) }));
+  cluster.close();
+  const proxy = await kafkaProxy(s.servers);
+  let spoiled = 0;
+  proxy.onResponse = (api, frame) => {
+    const value = api === API.fetch ? frame.indexOf('middle') : -1;
+    if (value < 0) return;
+    const baseOffset = Buffer.from([0, 0, 0, 0, 0, 0, 0, 50, 0, 0]);
+    spoil(frame, frame.lastIndexOf(baseOffset, value - 61));
+    spoiled++;
+  };
+  const worker = s.worker({ env: { KAFKA_BOOTSTRAP_SERVERS: proxy.servers, ...env } });
+  await until('the error', () => worker.events('fetch-error').length > 0);
+  await until('more tries', async () => spoiled >= 4 && (await s.committed())[0] >= 50);
+  expect(worker.events('offset-reset')).toEqual([]);
+  expect(Math.max(...s.events('start').map(({ offset }) => offset))).toBe(49);
+
+  proxy.onResponse = undefined;
+  await s.caughtUp();
+  expect(worker.events('offset-reset')).toEqual([]);
+  expect(s.events('start')).toHaveLength(150);
+  expect(await s.faults()).toEqual(noFaults());
+});
+
 test("records at the broker's size limit, and larger than the whole buffer, pass", async () => {
   const s = await scenario({ partitions: 2, config: { 'max.message.bytes': '3000000' } });
   const sizes = [1_048_400, 10, 2_999_000, 1_048_400, 10, 2_999_000, 10];
