@@ -27,6 +27,10 @@ export const sticking = ({ key }, _, { isOpen }) => {
 export const untilFinished = (s, count) =>
   until(`${count} records to finish`, () => s.events('finish').length >= count, 120_000);
 
+/** Keys that are known to fail are parked together. Otherwise the last few may fit the buffer, and stay unparked. */
+export const untilRetried = (s, keys) =>
+  until(`${keys} keys to be retried`, () => s.events('start', { attempt: 2 }).length >= keys);
+
 /** Waits for a commit of the first partition that lists so many parked keys, and returns what it says. */
 export const untilParked = (s, keys, holds = () => true) =>
   until(`a commit with ${keys} parked keys`, async () => {

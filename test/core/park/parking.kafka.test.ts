@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { logged, PROTOCOL_ENV, range, reaches } from '../../support/ownership.js';
 import { hashOf, keyAt, mixedFaults, produceMixed, SMALL, sticking } from '../../support/parking.js';
-import { untilFinished, untilParked } from '../../support/parking.js';
+import { untilFinished, untilParked, untilRetried } from '../../support/parking.js';
 import { readTopic } from '../../support/read-topic.js';
 import { noFaults, PROTOCOLS, scenario, until } from '../../support/scenario.js';
 import { explained } from '../../support/status.js';
@@ -35,11 +35,13 @@ test('stuck keys are parked, the others stay current, and all catch up in two re
 
 test.each(PROTOCOLS)('parked keys and their attempts pass from member to member (%s)', async (protocol) => {
   const s = await scenario();
-  await produceMixed(s, 6000, 3);
+  await produceMixed(s, 6, 3);
   // Shorter than the classic protocol's default session, which librdkafka would refuse for the second reader.
   const interval = protocol === 'consumer' && { KAFKA_MAX_POLL_INTERVAL_MS: '30000' };
   const start = () => s.worker({ env: { ...SMALL, ...PROTOCOL_ENV[protocol], ...interval }, handle: sticking });
   const first = start();
+  await untilRetried(s, 3);
+  await produceMixed(s, 5994, 3, 6);
   await untilFinished(s, 3000);
   const before = await untilParked(s, 3, ({ parked }) => parked.every(({ failure }) => failure?.attempts >= 2));
   const second = start();
@@ -63,7 +65,8 @@ test.each(PROTOCOLS)('parked keys and their attempts pass from member to member 
 
 test('keys that were parked in an outage are not dead-lettered by the next owner', async () => {
   const s = await scenario();
-  await s.produce(4000, { make: (i) => ({ key: `stuck-${i % 20}` }) });
+  // Each key's records overflow the buffer, so that the last to fail is parked too.
+  await s.produce(4000, { bytes: 2000, make: (i) => ({ key: `stuck-${i % 20}` }) });
   const env = {
     ...SMALL,
     KEYLANE_DEAD_LETTER_TOPIC: await s.createTopic(`${s.topic}-dead`),
@@ -81,9 +84,12 @@ test('keys that were parked in an outage are not dead-lettered by the next owner
 
 test('inherited keys whose first records would fill the buffer leave room for the others', async () => {
   const s = await scenario();
-  await s.produce(900, { bytes: 10_000, make: (i) => ({ key: `stuck-${i % 30}` }) });
+  const large = { bytes: 10_000, make: (i) => ({ key: `stuck-${i % 30}` }) };
+  await s.produce(30, large);
   const env = { KEYLANE_RETRY_BACKOFF_MAX: '500ms', KEYLANE_OUTAGE_DETECTION: 'off' };
   const first = s.worker({ env: { ...env, KEYLANE_BUFFER_BYTES: '8MiB' }, handle: sticking });
+  await untilRetried(s, 30);
+  await s.produce(870, large);
   await untilParked(s, 30, ({ position }) => position === 900);
   expect(await first.stop()).toBe(0);
   const second = s.worker({ env: { ...env, ...SMALL }, handle: sticking });
