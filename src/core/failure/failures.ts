@@ -94,6 +94,10 @@ export class Failures implements FailurePolicy {
     this.retries.failed(id, failure, startedAtMs);
   }
 
+  failedInDrain(id: number, failure: Failure): void {
+    this.retries.failedInDrain(id, failure);
+  }
+
   batchFailed(heads: readonly number[], failure: Failure, startedAtMs: number): boolean {
     if (failure.kind === 'retry-later') this.retries.failedTogether(heads, failure, startedAtMs);
     else if (this.outage.active) for (const id of heads) this.#runAgain(id);

@@ -158,6 +158,13 @@ export class Retries {
     ids.forEach((id, i) => this.#fail(id, failure, startedAtMs, i === 0, () => jitter));
   }
 
+  /** Only a parked key's attempts outlive the assignment. */
+  failedInDrain(id: number, failure: Failure): void {
+    const { parked } = this.#buffer.ownerOf(id).tracker;
+    const attempts = this.#buffer.table.attemptsOf(id) + Number(this.#usesAttempt(failure));
+    parked.noteFailure(id, { attempts, sinceMs: parked.failureOf(id)?.sinceMs ?? this.#ports.wallMs() });
+  }
+
   /** Puts how a parked key's record has fared into the commit, for the next owner. */
   carry(id: number): void {
     const record = this.#failed.get(id);
@@ -253,7 +260,7 @@ export class Retries {
 
     const permanent = failure.kind === 'permanent';
     if (this.#watching && !permanent && isSign) this.#addEvidence(record, startedAtMs);
-    if (permanent || (failure.kind === 'error' && !this.#outage.active)) table.setAttempts(id, attempt);
+    if (this.#usesAttempt(failure)) table.setAttempts(id, attempt);
     if (record.owner.tracker.parked.records > 0) this.carry(id);
 
     const spent = maxAttempts !== undefined && (permanent || table.attemptsOf(id) >= maxAttempts);
@@ -270,6 +277,10 @@ export class Retries {
     const { topic, partition } = record.owner;
     const offset = this.#buffer.offsetOf(id);
     if (isSign) this.#ports.emit({ type: 'record-failed', topic, partition, offset, attempt, failure, retryInMs });
+  }
+
+  #usesAttempt({ kind }: Failure): boolean {
+    return kind === 'permanent' || (kind === 'error' && !this.#outage.active);
   }
 
   #isOverdue({ firstFailedAtMs, carriedFromMs = firstFailedAtMs }: FailedRecord, nowMs: number): boolean {

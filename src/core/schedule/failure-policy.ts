@@ -9,6 +9,8 @@ import type { ThreadQueue } from './thread-queue.js';
 export interface FailurePolicy {
   succeeded(id: number, startedAtMs: number): void;
   failed(id: number, failure: Failure, startedAtMs: number): void;
+  /** The record will not run here again, but the final commit is still to come. */
+  failedInDrain(id: number, failure: Failure): void;
   /** A call of several records has thrown: `heads` are the first of their lanes. False when it must be split. */
   batchFailed(heads: readonly number[], failure: Failure, startedAtMs: number): boolean;
   hasFailed(id: number): boolean;

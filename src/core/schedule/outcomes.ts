@@ -106,6 +106,8 @@ export class Outcomes {
 
   /** `alone`: its call had no other record, so another try among others could fail them too. */
   #failed(id: number, queue: ThreadQueue, failure: Failure, startedAtMs: number, alone: boolean): void {
+    const { state, sealed } = this.#buffer.ownerOf(id);
+    if (state === 'draining' && !sealed) this.#failures.failedInDrain(id, failure);
     if (this.#takeUnfinished(id, queue) === NONE) return;
     const auto = this.#dispatcher.limits?.auto;
     if (auto && failure.kind !== 'permanent' && !this.#failures.hasFailed(id)) auto.failed(startedAtMs);

@@ -63,6 +63,32 @@ test.each(PROTOCOLS)('parked keys and their attempts pass from member to member 
   expect(await mixedFaults(s, 3)).toEqual(noFaults());
 });
 
+test("a parked key's attempt that fails during the hand-over counts for the next owner", async () => {
+  const s = await scenario();
+  await produceMixed(s, 6000, 1);
+  const handle = async ({ offset }, _, { isOpen, gate, note }) => {
+    if (offset > 0) return;
+    if (isOpen('hold')) {
+      note({ held: true });
+      await gate('fail');
+    }
+    throw new Error('its endpoint is down');
+  };
+  const first = s.worker({ env: SMALL, handle });
+  await untilParked(s, 1);
+  s.open('hold');
+  await until('an attempt to be held', () => s.notes().length > 0);
+  first.signal('SIGTERM');
+  await logged(first, 'stopping');
+  s.open('fail');
+  expect(await first.exited).toBe(0);
+
+  const attempts = s.events('start', { offset: 0 }).length;
+  const second = s.worker({ env: SMALL, handle });
+  const next = await until('the next owner to try', () => s.events('start', { member: second.name, offset: 0 })[0]);
+  expect(next.attempt).toBe(attempts + 1);
+});
+
 test('keys that were parked in an outage are not dead-lettered by the next owner', async () => {
   const s = await scenario();
   // Each key's records overflow the buffer, so that the last to fail is parked too.
