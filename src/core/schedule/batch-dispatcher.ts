@@ -1,6 +1,6 @@
 import { QUEUED } from '../../protocol/board.js';
 import { NONE } from '../../protocol/slab.js';
-import { invariant, type BatchSettings, type KafkaPort, type RouteSettings, type Timers } from '../common/index.js';
+import { invariant, type BatchSettings, type KafkaPort, type PlacedRoute, type Timers } from '../common/index.js';
 import type { Partition } from '../group/index.js';
 import { RecordState, type RecordBuffer } from '../records/index.js';
 import { BatchParts, headsOf } from './batch-parts.js';
@@ -41,11 +41,12 @@ export class BatchDispatcher extends Dispatcher {
   #openedAtMs: number | undefined;
   #dueAtMs = Infinity;
 
-  constructor(buffer: RecordBuffer, route: RouteSettings, settings: BatchSettings, timers: Timers, kafka: KafkaPort) {
+  constructor(buffer: RecordBuffer, route: PlacedRoute, settings: BatchSettings, timers: Timers, kafka: KafkaPort) {
     super(buffer, route, timers);
     this.#settings = settings;
     this.#buffer = buffer;
-    this.superseded = settings.keep === 'last' ? new Superseded(buffer, this.lanes, kafka) : undefined;
+    this.superseded =
+      settings.keep === 'last' ? new Superseded(buffer, this.lanes, kafka, route.bufferBytes) : undefined;
     this.#mostOfLane = this.superseded || route.keyRateLimit ? 1 : Infinity;
   }
 

@@ -4,32 +4,40 @@ import type { Partition } from '../group/index.js';
 import { RecordState, type RecordBuffer } from '../records/index.js';
 import type { LaneTable } from './lane-table.js';
 
+/** Of a route's buffer. They stay in memory while their survivor is stuck, and a key that holds too much cannot be parked. */
+const MOST_SHARE = 1 / 32;
+
 /** Keeps the records in whose place a later one of their key runs. That one is their survivor. */
 export class Superseded {
   readonly #buffer: RecordBuffer;
   readonly #lanes: LaneTable;
   readonly #kafka: KafkaPort;
+  readonly #mostBytes: number;
   /** By survivor, oldest first. They go with their partition, whose ids nobody takes until it has stopped running. */
   readonly #behind = new WeakMap<Partition, Map<number, number[]>>();
 
-  constructor(buffer: RecordBuffer, lanes: LaneTable, kafka: KafkaPort) {
+  constructor(buffer: RecordBuffer, lanes: LaneTable, kafka: KafkaPort, bufferBytes: number) {
+    this.#mostBytes = MOST_SHARE * bufferBytes;
     this.#buffer = buffer;
     this.#lanes = lanes;
     this.#kafka = kafka;
   }
 
-  /** Makes the newest record of a lane that is with no thread its first. */
+  /** Makes the newest record of a lane that is with no thread its first, or the newest that may stand for all before it. */
   skipToNewest(lane: number): void {
     const lanes = this.#lanes;
+    const { table } = this.#buffer;
     let id = lanes.headOf(lane);
     if (lanes.nextOf(id) === NONE) return;
     const survivors = this.#survivorsOf(id);
     const behind = survivors.get(id) ?? [];
     survivors.delete(id);
+    let bytes = behind.reduce((sum, older) => sum + table.chargeOf(older), 0);
     // Two keys can share a lane, and neither stands for the other.
     for (let next = lanes.nextOf(id); next !== NONE && this.#kafka.sameKey(id, next); next = lanes.nextOf(id)) {
+      if ((bytes += table.chargeOf(id)) > this.#mostBytes) break;
       lanes.removeFirst(lane);
-      this.#buffer.table.moveTo(id, RecordState.Superseded);
+      table.moveTo(id, RecordState.Superseded);
       behind.push(id);
       id = next;
     }

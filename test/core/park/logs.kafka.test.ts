@@ -90,3 +90,26 @@ test.each(['all', 'last'])(
     expect(ran).toEqual(keep === 'all' ? all : all.filter((offset) => offset === 9998 || ran.includes(offset)));
   },
 );
+
+test.each([1, 3])('%i stuck keys that have superseded most of the buffer are parked all the same', async (keys) => {
+  const s = await scenario();
+  await s.produce(5000, { make: (i) => ({ key: i % 10 === 0 ? `k${i}` : `stuck-${i % keys}` }) });
+  // The buffer is full before the first batch closes.
+  const batch = { KEYLANE_BATCH_KEEP: 'last', KEYLANE_BATCH_WAIT: '200ms', KEYLANE_BATCH_RECORDS: '1000' };
+  moduleWorker(
+    s,
+    ({ note, isOpen }) => ({
+      handleBatch(records) {
+        if (records.some(({ key }) => `${key}`.startsWith('stuck')) && !isOpen('heal')) throw new Error('locked');
+        note(records.map(({ offset }) => offset));
+      },
+    }),
+    { env: { ...SMALL, ...batch } },
+  );
+  await untilParked(s, keys, ({ position }) => position === 5000);
+  s.open('heal');
+  await s.caughtUp();
+  expect(s.notes().flat()).toEqual(
+    expect.arrayContaining([...range(0, 500).map((i) => 10 * i), ...range(5000 - keys, 5000)]),
+  );
+});
