@@ -28,6 +28,8 @@ interface FailedRecord {
   readonly carriedFromMs: number | undefined;
   /** An earlier owner charged it attempts, and no outage gave them back. */
   readonly cameCharged: boolean;
+  /** These two are of its last failed call. */
+  startedAtMs: number;
   failedAtMs: number;
   /** How many records had finished when it last failed. */
   successesBefore: number;
@@ -107,7 +109,9 @@ export class Retries {
     return this.#failed.size;
   }
 
-  failureOf(id: number): Readonly<Pick<FailedRecord, 'failure' | 'failures' | 'failedAtMs'>> | undefined {
+  failureOf(
+    id: number,
+  ): Readonly<Pick<FailedRecord, 'failure' | 'failures' | 'startedAtMs' | 'failedAtMs'>> | undefined {
     return this.#failed.get(id);
   }
 
@@ -304,8 +308,9 @@ export class Retries {
 
   #note(id: number, failure: Failure, startedAtMs: number): FailedRecord {
     const nowMs = this.#ports.nowMs();
-    const latest = { failure: withoutText(failure), failedAtMs: nowMs, successesBefore: this.#evidence.successes };
-    const record = this.#failed.get(id) ?? this.#firstFailure(id, startedAtMs, latest);
+    const successesBefore = this.#evidence.successes;
+    const latest = { failure: withoutText(failure), startedAtMs, failedAtMs: nowMs, successesBefore };
+    const record = this.#failed.get(id) ?? this.#firstFailure(id, latest);
     this.#texts.release(record.failure);
     this.#failed.set(id, Object.assign(record, latest));
     record.failures++;
@@ -314,13 +319,12 @@ export class Retries {
 
   #firstFailure(
     id: number,
-    firstStartedAtMs: number,
-    latest: Pick<FailedRecord, 'failure' | 'failedAtMs' | 'successesBefore'>,
+    latest: Pick<FailedRecord, 'failure' | 'startedAtMs' | 'failedAtMs' | 'successesBefore'>,
   ): FailedRecord {
     const owner = this.#buffer.ownerOf(id);
     const carried = owner.tracker.parked.failureOf(id);
     const carriedFromMs = carried && Math.min(latest.failedAtMs, carried.sinceMs - this.#wallOffsetMs);
-    const times = { firstStartedAtMs, firstFailedAtMs: latest.failedAtMs, carriedFromMs };
+    const times = { firstStartedAtMs: latest.startedAtMs, firstFailedAtMs: latest.failedAtMs, carriedFromMs };
     const failures = carried?.attempts ?? 0;
     const record: FailedRecord = { id, owner, failures, cameCharged: failures > 0, ...times, ...latest };
     const { giveUpAfterMs } = this.#settings;

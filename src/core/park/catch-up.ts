@@ -138,7 +138,8 @@ export class CatchUp {
     return this.#partition.tracker.parked.all().some((key) => {
       const { oldest } = key;
       const failed = oldest === undefined ? undefined : failures.retries.failureOf(dispatcher.standInFor(oldest));
-      return key.behind && failed !== undefined && failed.failedAtMs < this.#wentBackAtMs;
+      // A call that was under way by then may have met the dependency still down.
+      return key.behind && failed !== undefined && failed.startedAtMs <= this.#wentBackAtMs;
     });
   }
 

@@ -97,7 +97,10 @@ export class Laggards {
     const { dispatcher } = this.#parts;
     const { lanes } = dispatcher;
     if (lanes.stateOf(lane) !== LaneState.InThread) return lanes.stateOf(lane) === LaneState.Ready;
-    return dispatcher.queueOf(lane).board.states[dispatcher.ticketOf(lanes.headOf(lane))] === QUEUED;
+    const { states, sinceMs } = dispatcher.queueOf(lane).board;
+    const ticket = dispatcher.ticketOf(lanes.headOf(lane));
+    // A quick call that has started during this tick shows as running until the ring is read again.
+    return states[ticket] === QUEUED || sinceMs[ticket] > dispatcher.nowMs;
   }
 
   #slowKeys({ suspects, looks, edge }: Watch, admitted: Admitted): number[] {

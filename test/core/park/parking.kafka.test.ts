@@ -27,10 +27,41 @@ test('stuck keys are parked, the others stay current, and all catch up in two re
   s.open('heal');
   await produceMixed(s, 2000, 100, 60_000);
   await s.caughtUp();
-  expect((await worker.scrape()).sum('keylane_reread_records_total')).toBeLessThanOrEqual(2 * 62_000);
+  const reread = (page) => page.sum('keylane_reread_records_total');
+  expect(reread(await worker.scrape()) - reread(scrape)).toBeLessThanOrEqual(2 * 62_000);
   await reaches(worker, 'keylane_parked_keys', (keys) => keys === 0);
   expect((await s.commits())[0].metadata).toBe('');
   expect(await mixedFaults(s, 100)).toEqual(noFaults());
+});
+
+test('a key whose call began before the recovery, and failed after it, still shares the second read', async () => {
+  const s = await scenario();
+  await produceMixed(s, 6, 3);
+  const worker = s.worker({
+    env: { KEYLANE_BUFFER_BYTES: '4MiB', KEYLANE_RETRY_BACKOFF_MAX: '2m', KEYLANE_HANDLER_TIMEOUT: '3m' },
+    handle: async ({ offset }, { attempt }, { gate }) => {
+      if (offset > 4 || offset % 2 === 1) return;
+      if (attempt > 1) await gate(`${offset}-${attempt}`);
+      if (attempt === 1 || (offset === 0 && attempt === 2)) throw new Error('its endpoint is down');
+    },
+  });
+  await untilRetried(s, 3);
+  await produceMixed(s, 23_994, 3, 6);
+  await untilFinished(s, 12_000);
+  await untilParked(s, 3, ({ position }) => position === 24_000);
+  const reread = async () => (await worker.scrape()).sum('keylane_reread_records_total');
+  const before = await reread();
+
+  s.open('2-2');
+  await untilFinished(s, 16_000);
+  s.open('0-2');
+  await until('its third attempt', () => s.events('start', { offset: 0, attempt: 3 }).length > 0);
+  s.open('4-2');
+  await untilParked(s, 2, ({ parked }) => parked.some(({ failure }) => !failure));
+  s.open('0-3');
+  await s.caughtUp();
+  expect((await reread()) - before).toBeLessThanOrEqual(2 * 24_000);
+  expect(await mixedFaults(s, 3)).toEqual(noFaults());
 });
 
 test.each(PROTOCOLS)('parked keys and their attempts pass from member to member (%s)', async (protocol) => {
