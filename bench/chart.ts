@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import { titleOf } from './report.js';
 import { labelOf, type Summary } from './results.js';
-import { isPeer } from './rows.js';
+import { isForeign, isPeer } from './rows.js';
 
 /** The little of ECharts that is used, so that this file type-checks before the package is installed. */
 interface ECharts {
@@ -69,9 +69,9 @@ export function toChart(summaries: readonly Summary[]): string {
       yAxisIndex: index,
       barWidth: 15,
       data: bars.map(({ contender, speed }) => {
-        const kind = ['keylane', 'other', 'embedded'].includes(contender)
+        const kind = ['keylane', 'other', 'embedded', 'batch'].includes(contender)
           ? 'keylane'
-          : isPeer(contender)
+          : isPeer(contender) || isForeign(contender)
             ? 'peer'
             : 'limit';
         return {

@@ -18,9 +18,9 @@ export class Contender {
   #onNews: (() => void) | undefined;
 
   /** It inherits no KAFKA_* or KEYLANE_* variable. */
-  constructor(nodeArgs: readonly string[], env: Record<string, string>) {
+  constructor(args: readonly string[], env: Record<string, string>, program = process.execPath) {
     const inherited = Object.entries(process.env).filter(([name]) => !/^(KAFKA|KEYLANE)_/.test(name));
-    const child = spawn(process.execPath, nodeArgs, {
+    const child = spawn(program, args, {
       env: { ...Object.fromEntries(inherited), ...env },
       stdio: ['ignore', 'pipe', 'pipe', 'pipe'],
     });

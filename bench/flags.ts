@@ -3,7 +3,7 @@ import { join, resolve } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { root } from '../scripts/lib/shell.mjs';
 import { count, splitList } from '../src/config/values.js';
-import { CONTENDERS, ROWS, type ContenderName } from './rows.js';
+import { CONTENDERS, FOREIGN, ROWS, type ContenderName } from './rows.js';
 import { SERVICES, type ServiceName } from './services/scenarios.js';
 
 export interface Flags {
@@ -20,6 +20,7 @@ export interface Flags {
   keepTopics?: boolean;
   warmUp: boolean;
   buildConfluent?: boolean;
+  foreign?: boolean;
 }
 
 export function readFlags(): Flags {
@@ -27,11 +28,15 @@ export function readFlags(): Flags {
   return new Command('npm run bench --')
     .description('Measures Keylane beside its peers. See bench/README.md.')
     .option('--rows <names>', `of ${rows.join(', ')} (default: all)`, namesOf(rows))
-    .option('--contenders <names>', `of ${CONTENDERS.join(', ')} (default: all)`, namesOf(CONTENDERS))
+    .option(
+      '--contenders <names>',
+      `of ${CONTENDERS.join(', ')} (default: all that need only Node)`,
+      namesOf(CONTENDERS),
+    )
     .addOption(
       new Option('--services [names]', `in place of the rows, of ${SERVICES.join(', ')} (default: all)`)
         .argParser(namesOf(SERVICES))
-        .conflicts(['rows', 'contenders', 'other', 'buildConfluent']),
+        .conflicts(['rows', 'contenders', 'other', 'buildConfluent', 'foreign']),
     )
     .option('--rounds <count>', 'measured rounds', rounds, 3)
     .option('--scale <factor>', 'multiplies record counts and durations', factor, 1)
@@ -42,6 +47,7 @@ export function readFlags(): Flags {
     .option('--keep-topics', 'keep the seeded topics, and use those kept before')
     .option('--no-warm-up', 'start with the first round')
     .option('--build-confluent', 'compile @confluentinc/kafka-javascript, which is a peer from then on')
+    .option('--foreign', `also run ${FOREIGN.join(', ')}, which need a JDK and Go`)
     .parse()
     .opts<Flags>();
 }

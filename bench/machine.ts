@@ -3,6 +3,7 @@ import { availableParallelism, cpus, release, totalmem, type } from 'node:os';
 import { join } from 'node:path';
 import { root, run } from '../scripts/lib/shell.mjs';
 import { rdkafka } from '../src/kafka/addon.js';
+import { foreignVersions } from './foreign.js';
 import type { ContenderName } from './rows.js';
 
 const PACKAGES: Partial<Record<ContenderName, string[]>> = {
@@ -30,6 +31,7 @@ export function versionsOf(
     librdkafka: rdkafka.librdkafkaVersion,
     'node-rdkafka': versionAt(join(root, 'binaries/node-rdkafka')),
     ...Object.fromEntries(peers.map((name) => [name, versionAt(join(root, 'bench/node_modules', name))])),
+    ...foreignVersions(contenders),
   };
 }
 

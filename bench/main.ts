@@ -5,13 +5,14 @@ import { main } from '../scripts/lib/shell.mjs';
 import { toChart } from './chart.js';
 import { measureStepsPerMicro } from './compute.js';
 import { readFlags, type Flags } from './flags.js';
+import { buildForeign } from './foreign.js';
 import { buildConfluent, buildPrograms, hasConfluent, installPeers } from './install.js';
 import { describeMachine, versionsOf } from './machine.js';
 import type { Rig } from './measure.js';
 import { toMarkdown, type Results } from './report.js';
 import { summarise, type Run } from './results.js';
 import { contendersOf, runRound, seed, warmUp, type Plan } from './rounds.js';
-import { CLIENTS, CONTENDERS, ROWS, type ContenderName } from './rows.js';
+import { CLIENTS, CONTENDERS, isForeign, ROWS, type ContenderName } from './rows.js';
 import { runServices } from './services/run.js';
 import { SECTIONS, SERVICES } from './services/scenarios.js';
 import { hasWrongResults, judgeServices } from './services/targets.js';
@@ -24,6 +25,7 @@ await main(async () => {
   installPeers();
   if (flags.buildConfluent) buildConfluent();
   const plan = planOf(flags);
+  buildForeign(plan.contenders);
   await buildPrograms();
   mkdirSync(flags.out, { recursive: true });
 
@@ -60,6 +62,7 @@ function planOf(flags: Flags): Plan {
   }
   const contenders = CONTENDERS.filter((name) => {
     if (name === 'other') return flags.other !== undefined;
+    if (isForeign(name)) return flags.foreign || asked?.includes(name);
     return asked ? asked.includes(name) : name !== 'confluent' || hasConfluent();
   });
   const plan = { rows: ROWS.filter(({ name }) => flags.rows?.includes(name) ?? true), contenders, scale: flags.scale };

@@ -6,12 +6,13 @@ import { freePort } from '../scripts/lib/ports.mjs';
 import { root } from '../scripts/lib/shell.mjs';
 import { checkHandled } from './checksum.js';
 import { Contender } from './contender.js';
+import { launchForeign } from './foreign.js';
 import { programOf } from './install.js';
 import { countOf, type Job, type Range } from './job.js';
 import { sendPaced } from './live.js';
 import { pollIntervalP99Ms, scrape } from './poll-interval.js';
 import type { Figures } from './results.js';
-import { recordsPerPartition, type ContenderName, type Row } from './rows.js';
+import { isForeign, recordsPerPartition, type ContenderName, type Row } from './rows.js';
 import { percentile } from './statistics.js';
 import type { TopicLayout, Topics } from './topics.js';
 import { peakMiBOf, watchCpu } from './usage.js';
@@ -64,7 +65,7 @@ export async function measure(rig: Rig, entry: Entry): Promise<Figures> {
   try {
     const running = { rig, row, job, child, httpPort };
     const { load } = row;
-    if (load.kind === 'stalled') return await stalled(running, load.seconds);
+    if (load.kind === 'stalled') return await stalled(running, load.seconds * Math.min(1, scale));
     let figures: Figures;
     if (load.kind === 'backlog') figures = await backlog(running);
     else if (load.kind === 'live') figures = await live(running, load.perSecond, load.seconds * scale);
@@ -105,11 +106,12 @@ async function jobOf({ topics, stepsPerMicro }: Rig, { row, contender, scale }: 
 }
 
 function launch(rig: Rig, { row, contender, over }: Entry, job: Job, httpPort: number): Contender {
+  if (isForeign(contender)) return launchForeign(contender, job);
   const BENCH_JOB = JSON.stringify(job);
   if (contender === 'embedded') {
     return new Contender([...rig.nodeArgs, programOf(contender)], { BENCH_JOB });
   }
-  if (!['keylane', 'other', 'drain'].includes(contender)) {
+  if (!['keylane', 'other', 'batch', 'drain'].includes(contender)) {
     return new Contender([programOf(over ?? contender)], { BENCH_JOB });
   }
   const env = {
@@ -117,7 +119,7 @@ function launch(rig: Rig, { row, contender, over }: Entry, job: Job, httpPort: n
     KAFKA_BOOTSTRAP_SERVERS: job.bootstrap,
     KAFKA_GROUP_ID: job.group,
     KEYLANE_TOPICS: job.topic,
-    KEYLANE_HANDLER: programOf('keylane'),
+    KEYLANE_HANDLER: programOf(contender === 'batch' ? 'batch' : 'keylane'),
     KEYLANE_HTTP_ADDRESS: `127.0.0.1:${httpPort}`,
     ...(row.threads && { KEYLANE_WORKERS: String(row.threads) }),
     ...(row.concurrency && { KEYLANE_CONCURRENCY: String(row.concurrency) }),
@@ -185,8 +187,9 @@ async function prime({ rig, row, child }: Running, records = PRIMING.records): P
 
 async function stalled({ job, child, httpPort }: Running, seconds: number): Promise<Figures> {
   await child.started();
-  await sleep(SETTLE_MS);
   const before = await scrape(httpPort);
+  // Filling the buffer, and compiling what did that and what answered the scrape, is no part of standing still.
+  await sleep(Math.max(SETTLE_MS, 1000 * seconds));
   const cpu = watchCpu(child.pid);
   await sleep(1000 * seconds);
   const cpuPercent = cpu();

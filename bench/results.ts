@@ -80,6 +80,7 @@ export function labelOf({ contender, over, row }: Pick<Summary, 'contender' | 'o
     keylane: 'Keylane',
     other: 'Keylane, other checkout',
     embedded: "Keylane, caller's thread",
+    batch: 'Keylane, batches',
     drain: 'Limit: drain alone',
     bare: row === 'hot' ? 'Limit: that key alone' : 'Limit: bare loops',
     kafkajs: 'KafkaJS',
@@ -87,6 +88,9 @@ export function labelOf({ contender, over, row }: Pick<Summary, 'contender' | 'o
     platformatic: 'Platformatic',
     confluent: 'Confluent',
     chain: 'Promise chain',
+    java: "Apache's Java consumer",
+    'parallel-consumer': 'Parallel Consumer (Java)',
+    'franz-go': 'franz-go',
   };
   return over ? `${labels[contender]} over ${labels[over]}` : labels[contender];
 }

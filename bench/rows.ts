@@ -13,7 +13,10 @@ export interface TopicShape {
 
 export const CLIENTS = ['kafkajs', 'node-rdkafka', 'platformatic', 'confluent'] as const;
 export const PEERS = [...CLIENTS, 'chain'] as const;
-export const CONTENDERS = ['keylane', 'other', 'embedded', 'drain', 'bare', ...PEERS] as const;
+/** The peers in other languages. No target that speaks of peers means these. */
+export const FOREIGN = ['java', 'parallel-consumer', 'franz-go'] as const;
+export const CONTENDERS = ['keylane', 'other', 'embedded', 'batch', 'drain', 'bare', ...PEERS, ...FOREIGN] as const;
+export type ForeignName = (typeof FOREIGN)[number];
 export type ContenderName = (typeof CONTENDERS)[number];
 
 export type Load =
@@ -43,7 +46,7 @@ export const SMALL: TopicShape = { name: 'small', partitions: 12, keys: 10_000, 
 export const LIVE: TopicShape = { ...SMALL, name: 'live' };
 const WIDE: TopicShape = { ...SMALL, name: 'wide', partitions: 1000 };
 const READ: Work = { kind: 'read' };
-const EMPTY_RECORDS = 6_000_000;
+const EMPTY_RECORDS = 12_000_000;
 /** Their keys and values alone are more than the row's buffer. */
 const BACKLOG_RECORDS = 650_000;
 
@@ -52,9 +55,9 @@ export const ROWS: readonly Row[] = [
     name: 'empty',
     title: 'Empty handler',
     topic: SMALL,
-    load: { kind: 'backlog', records: EMPTY_RECORDS, peerRecords: 900_000 },
+    load: { kind: 'backlog', records: EMPTY_RECORDS, peerRecords: 1_800_000 },
     work: READ,
-    beside: ['embedded', 'drain', ...PEERS],
+    beside: ['embedded', 'batch', 'drain', ...PEERS, ...FOREIGN],
   },
   {
     name: 'keys',
@@ -68,7 +71,7 @@ export const ROWS: readonly Row[] = [
     name: 'wide',
     title: '1,000 backlogged partitions',
     topic: WIDE,
-    load: { kind: 'backlog', records: 2_000_000 },
+    load: { kind: 'backlog', records: EMPTY_RECORDS },
     work: READ,
     beside: [],
   },
@@ -87,7 +90,7 @@ export const ROWS: readonly Row[] = [
     load: { kind: 'backlog', records: 720_000 },
     work: { kind: 'wait', waitMs: 10 },
     concurrency: 1000,
-    beside: ['bare'],
+    beside: ['bare', 'parallel-consumer'],
   },
   {
     name: 'tail',
@@ -162,7 +165,7 @@ export const ROWS: readonly Row[] = [
     name: 'stalled-1000',
     title: 'Stalled on 1,000 backlogged partitions',
     topic: WIDE,
-    load: { kind: 'stalled', records: 2_000_000, seconds: 4 },
+    load: { kind: 'stalled', records: 2_000_000, seconds: 10 },
     work: { kind: 'stall' },
     beside: [],
   },
@@ -172,9 +175,14 @@ export function isPeer(name: ContenderName): boolean {
   return (PEERS as readonly string[]).includes(name);
 }
 
+export function isForeign(name: ContenderName): name is ForeignName {
+  return (FOREIGN as readonly string[]).includes(name);
+}
+
 /** How many records of each partition a contender is given. */
 export function recordsPerPartition({ load, topic }: Row, contender: ContenderName, scale: number): number {
   if (!('records' in load)) return 0;
-  const records = (load.kind === 'backlog' && isPeer(contender) && load.peerRecords) || load.records;
+  const slower = isPeer(contender) || contender === 'parallel-consumer';
+  const records = (load.kind === 'backlog' && slower && load.peerRecords) || load.records;
   return Math.ceil((records * scale) / topic.partitions);
 }

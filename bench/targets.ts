@@ -34,7 +34,7 @@ export function judge(summaries: readonly Summary[]): Verdict[] {
 
   const timesPeer = (row: string, wanted: number, contender: ContenderName = 'keylane'): Verdict => {
     const [best, against] = bestPeer(row, 'recordsPerSecond', Math.max);
-    const what = `Speed ${contender === 'embedded' ? "on the caller's thread " : ''}against the fastest peer`;
+    const what = `Speed ${contender === 'embedded' ? "on the caller's thread " : ''}against the fastest Node peer`;
     return { ...verdict(row, what, speed(row, contender) / best, 'at least', wanted, '×'), against };
   };
   const share = (row: string, of: string, whole: number, wanted: number): Verdict =>
@@ -43,7 +43,10 @@ export function judge(summaries: readonly Summary[]): Verdict[] {
   const latency = (row: string): Verdict => {
     const [best, against] = bestPeer(row, 'latencyP99Ms', Math.min);
     const aboveMs = median(row, 'latencyP99Ms') - best;
-    return { ...verdict(row, '99th percentile latency above the best peer', aboveMs, 'at most', 3, 'ms'), against };
+    return {
+      ...verdict(row, '99th percentile latency above the best Node peer', aboveMs, 'at most', 3, 'ms'),
+      against,
+    };
   };
   const holdsUp = (row: string, base: string, of: string): Verdict[] => {
     const memory = (100 * median(row, 'peakMiB')) / median(base, 'peakMiB');
@@ -52,25 +55,36 @@ export function judge(summaries: readonly Summary[]): Verdict[] {
   const bounded = (row: string): Verdict =>
     verdict(row, 'Peak memory (the buffer plus 250 MB)', median(row, 'peakMiB'), 'at most', STALLED_MIB, 'MiB');
 
+  const noWorse = (what: string, metric: Metric): Verdict => {
+    const [best, against] = bestPeer('steady', metric, Math.min);
+    const percent = (100 * median('steady', metric)) / best;
+    return { ...verdict('steady', `${what} against the best Node peer`, percent, 'at most', 100, '%'), against };
+  };
+
   const timesLoop = speed('empty') / speed('empty', 'node-rdkafka');
+  const batchesOfDrain = (100 * speed('empty', 'batch')) / speed('empty', 'drain');
   const pollMs = median('stalled-64', 'pollIntervalP99Ms');
   return [
-    timesPeer('empty', 3),
+    share('empty', "a loop on Apache's Java consumer", speed('empty', 'java'), 100),
+    timesPeer('empty', 4),
     verdict('empty', 'Speed against a consume(1000) loop', timesLoop, 'at least', 3, '×'),
-    share('empty', 'the drain alone', speed('empty', 'drain'), 70),
+    verdict('empty', 'Speed in batches against the drain alone', batchesOfDrain, 'at least', 90, '%'),
     timesPeer('empty', 2, 'embedded'),
-    timesPeer('json', 1.7),
-    ofBare('wait', 95),
+    timesPeer('json', 1.8),
+    ofBare('wait', 97),
     ofBare('tail', 90),
     timesPeer('cpu', 1.7),
-    ofBare('cpu', 85),
+    ofBare('cpu', 94),
     share('hot', 'what that key alone allows', HOT_ONE_IN * speed('hot', 'bare'), 90),
-    latency('steady'),
+    noWorse('Median latency', 'latencyP50Ms'),
+    noWorse('99th percentile latency', 'latencyP99Ms'),
+    noWorse('CPU', 'cpuPercent'),
     latency('trickle'),
     verdict('idle', 'CPU, of one core', median('idle', 'cpuPercent'), 'under', 2, '%'),
     ...holdsUp('backlog-10x', 'backlog', 'the smaller backlog'),
     ...holdsUp('keys', 'empty', '10,000 keys'),
-    share('wide', '12 partitions', speed('empty'), 50),
+    share('wide', '12 partitions', speed('empty'), 80),
+    verdict('stalled-1000', 'CPU, of one core', median('stalled-1000', 'cpuPercent'), 'under', 3, '%'),
     bounded('stalled-1000'),
     verdict('stalled-64', '99th percentile poll interval (bucket bound)', pollMs, 'at most', 250, 'ms'),
     bounded('stalled-64'),

@@ -28,7 +28,7 @@ describe('targets', () => {
   const speed = (row, contender, ...values) => rounds(row, contender, 'recordsPerSecond', ...values);
   const verdicts = (row, ...runs) => judge(summarise(runs.flat())).filter((verdict) => verdict.row === row);
 
-  test("Keylane's median is held against the fastest peer's, and a limit is no peer", () => {
+  test("Keylane's median is held against the fastest Node peer's, and neither a limit nor Java is one", () => {
     expect(
       verdicts(
         'empty',
@@ -37,11 +37,15 @@ describe('targets', () => {
         speed('empty', 'kafkajs', 450),
         speed('empty', 'drain', 1000),
         speed('empty', 'embedded', 1350),
+        speed('empty', 'batch', 950),
+        speed('empty', 'java', 1200),
+        speed('empty', 'franz-go', 4000),
       ),
     ).toMatchObject([
-      { wanted: 3, measured: 2, against: 'KafkaJS', outcome: 'missed' },
+      { wanted: 100, measured: 75, outcome: 'missed' },
+      { wanted: 4, measured: 2, against: 'KafkaJS', outcome: 'missed' },
       { wanted: 3, measured: 3, outcome: 'met' },
-      { wanted: 70, measured: 90, outcome: 'met' },
+      { wanted: 90, measured: 95, outcome: 'met' },
       { wanted: 2, measured: 3, against: 'KafkaJS', outcome: 'met' },
     ]);
   });
@@ -55,7 +59,9 @@ describe('targets', () => {
   test('latency is held against the quickest peer', () => {
     const p99 = (contender, value) => rounds('steady', contender, 'latencyP99Ms', value);
     expect(verdicts('steady', p99('keylane', 6), p99('kafkajs', 9), p99('platformatic', 2))).toMatchObject([
-      { measured: 4, against: 'Platformatic', outcome: 'missed' },
+      { outcome: 'not measured' },
+      { measured: 300, against: 'Platformatic', outcome: 'missed' },
+      { outcome: 'not measured' },
     ]);
   });
 
