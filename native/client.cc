@@ -1,5 +1,6 @@
 #include "client.h"
 
+#include "batches.h"
 #include "plugin.h"
 
 Napi::Function Client::Define(Napi::Env env) {
@@ -63,6 +64,7 @@ Client::Client(Info info) : Napi::ObjectWrap<Client>(info) {
     replies_.reset(rd_kafka_queue_get_main(rk_));
     rd_kafka_set_log_queue(rk_, replies_.get());
   }
+  if (rd_kafka_type(rk_) == RD_KAFKA_CONSUMER) QueueWholeBatches(rk_);
   // Node may finalize the function first at exit; librdkafka's threads must stop calling it by then.
   Ref();
   wake_ = Napi::ThreadSafeFunction::New(env, info[0].As<Napi::Function>(), "keylane", 0, 1, [this](Napi::Env) {

@@ -20,7 +20,6 @@ struct PartitionQueue {
   Queue queue;
   // Set by a librdkafka thread when the queue turns non-empty, cleared by poll() before anything is dequeued.
   std::atomic<bool> readable{true};
-  size_t typical_bytes = 0;
   // Only while the second reader fetches the partition.
   Owned<rd_kafka_topic_t, rd_kafka_topic_destroy> reading;
 
@@ -113,4 +112,6 @@ class Client : public Napi::ObjectWrap<Client> {
   Napi::ThreadSafeFunction wake_;
   // True from a wake-up until the next poll, so that a burst costs one call into JavaScript.
   std::atomic<bool> woken_{false};
+  // Set after a queue's own flag, so that a poll with no news visits no queue.
+  std::atomic<bool> any_readable_{false};
 };

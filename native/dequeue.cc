@@ -1,13 +1,15 @@
 #include <algorithm>
 #include <cstring>
+#include <string_view>
 
+#include "batches.h"
 #include "client.h"
 #include "internals.h"
 #include "lane-hash.h"
 
 namespace {
 
-constexpr size_t kMostPerCall = 256;
+using Message = Owned<rd_kafka_message_t, rd_kafka_message_destroy>;
 
 // The columns of src/protocol/record-columns.ts.
 struct Columns {
@@ -15,101 +17,143 @@ struct Columns {
   int32_t *ids, *sizes, *leader_epochs;
   double *offsets, *timestamps, *hashes;
 
-  explicit Columns(Napi::Object columns)
-      : ids(Column<int32_t>(columns, "ids")),
-        sizes(Column<int32_t>(columns, "sizes")),
-        leader_epochs(Column<int32_t>(columns, "leaderEpochs")),
-        offsets(Column<double>(columns, "offsets")),
-        timestamps(Column<double>(columns, "timestamps")),
-        hashes(Column<double>(columns, "hashes")) {}
+  Columns(const Napi::CallbackInfo& info, size_t first)
+      : ids(Column<int32_t>(info[first])),
+        sizes(Column<int32_t>(info[first + 1])),
+        leader_epochs(Column<int32_t>(info[first + 2])),
+        offsets(Column<double>(info[first + 3])),
+        timestamps(Column<double>(info[first + 4])),
+        hashes(Column<double>(info[first + 5])) {}
 
   template <typename T>
-  T* Column(Napi::Object columns, const char* name) {
-    auto column = columns.Get(name).As<Napi::TypedArrayOf<T>>();
+  T* Column(Napi::Value value) {
+    auto column = value.As<Napi::TypedArrayOf<T>>();
     capacity = std::min(capacity, column.ByteLength() / sizeof(T));
     return column.Data();
   }
 };
 
+// What src/kafka/answers.ts reads. An object would cost a lookup for each name, which is most of a small dequeue.
+struct Summary {
+  double count, empty, queued_bytes, position, leader_epoch, log_end;
+};
+
 // Of the last value of the header, if one is named and the record has it, and otherwise of the key; -1 for neither.
-double HashLane(const rd_kafka_message_t* message, const rd_kafka_headers_t* headers, const std::string& header) {
-  const void* bytes = nullptr;
-  size_t length = 0;
-  if (header.empty() || !headers || rd_kafka_header_get_last(headers, header.c_str(), &bytes, &length) || !bytes) {
-    bytes = message->key;
-    length = message->key_len;
+double HashLane(const WireRecord& record, const std::string& header) {
+  Span lane = record.key;
+  if (!header.empty()) {
+    record.EachHeader([&](Span name, Span value) {
+      if (std::string_view(name.data, name.size) == header) lane = value.data ? value : record.key;
+    });
   }
-  return bytes ? static_cast<double>(LaneHash(bytes, length)) : -1;
+  return lane.data ? static_cast<double>(LaneHash(lane.data, lane.size)) : -1;
 }
 
-void AddPosition(rd_kafka_t* rk, const PartitionQueue& source, Napi::Object result) {
+// One call's way from a queue into the store.
+struct Intake {
+  RecordStore& store;
+  Columns into;
+  const std::string lane_header;
+  const size_t max_bytes;
+  size_t count = 0, bytes = 0;
+
+  bool HasRoom() const { return count < into.capacity && bytes < max_bytes; }
+
+  void Add(const WireRecord& record, int32_t leader_epoch) {
+    int32_t id = store.Add(record);
+    size_t size = store.BytesOf(id);
+    into.ids[count] = id;
+    into.sizes[count] = static_cast<int32_t>(size);
+    into.leader_epochs[count] = leader_epoch;
+    into.offsets[count] = static_cast<double>(record.offset);
+    into.timestamps[count] = static_cast<double>(record.timestamp);
+    into.hashes[count++] = HashLane(record, lane_header);
+    bytes += size;
+  }
+
+  // Both are false for a record that cannot be read. What there is no room for goes back to the front of the queue.
+  bool AddBatch(Message message, const Batch& batch, rd_kafka_queue_t* queue) {
+    WireReader reader(static_cast<const char*>(message->payload), message->len);
+    int32_t leader_epoch = rd_kafka_message_leader_epoch(message.get());
+    size_t before = count;
+    while (reader.left() > 0 && HasRoom()) {
+      WireRecord record;
+      if (!record.Read(reader, batch)) return false;
+      if (record.offset >= batch.from_offset) Add(record, leader_epoch);
+    }
+    if (count > before) SetPosition(message.get(), static_cast<int64_t>(into.offsets[count - 1]) + 1);
+    if (reader.left() > 0) PutBack(queue, message.release(), reader.left());
+    return true;
+  }
+
+  bool AddSingle(const rd_kafka_message_t* message) {
+    WireRecord record;
+    if (!record.Describe(message)) return false;
+    Add(record, rd_kafka_message_leader_epoch(message));
+    return true;
+  }
+};
+
+void ReadPosition(rd_kafka_t* rk, const PartitionQueue& source, Summary& summary) {
   PartitionList list(rd_kafka_topic_partition_list_new(1));
   auto* position = rd_kafka_topic_partition_list_add(list.get(), source.topic.c_str(), source.partition);
   rd_kafka_position(rk, list.get());
   int64_t low = -1, high = -1;
   rd_kafka_get_watermark_offsets(rk, source.topic.c_str(), source.partition, &low, &high);
-  result["position"] = static_cast<double>(position->offset);
-  result["leaderEpoch"] = rd_kafka_topic_partition_get_leader_epoch(position);
-  result["logEnd"] = static_cast<double>(high);
+  summary.position = static_cast<double>(position->offset);
+  summary.leader_epoch = rd_kafka_topic_partition_get_leader_epoch(position);
+  summary.log_end = static_cast<double>(high);
 }
 
 }  // namespace
 
-// dequeue(id, maxBytes, columns, laneHeader?): moves queued records into the store, and describes them in the columns.
+// dequeue(id, maxBytes, laneHeader, summary, ...columns): moves queued records into the store, and describes them in the
+// columns. Returns their topic's id, which after an error is in an object with the error.
 Napi::Value Client::Dequeue(Info info) {
-  rd_kafka_t* rk = Handle(info.Env());
+  Napi::Env env = info.Env();
+  rd_kafka_t* rk = Handle(env);
   PartitionQueue& source = FindQueue(info[0]);
-  size_t max_bytes = info[1].As<Napi::Number>().Int64Value();
-  Columns into(info[2].As<Napi::Object>());
-  const std::string lane_header = info[3].IsString() ? info[3].As<Napi::String>().Utf8Value() : "";
-  const size_t capacity = into.capacity;
-  auto result = Napi::Object::New(info.Env());
-  size_t count = 0, bytes = 0;
-  bool empty = false, failed = false;
+  rd_kafka_queue_t* queue = source.queue.get();
+  auto numbers = info[3].As<Napi::Float64Array>();
+  if (numbers.ByteLength() < sizeof(Summary)) throw Napi::RangeError::New(env, "no room for the summary");
+  Summary& summary = *reinterpret_cast<Summary*>(numbers.Data());
+  Intake intake{*into_, Columns(info, 4), info[2].IsString() ? info[2].As<Napi::String>().Utf8Value() : "",
+                static_cast<size_t>(info[1].As<Napi::Number>().Int64Value())};
+  summary.queued_bytes = static_cast<double>(QueuedBytes(queue));
+  bool empty = false;
+  auto code = RD_KAFKA_RESP_ERR_NO_ERROR;
+  std::string problem;
   int64_t topic_id[2] = {0, 0};
 
-  while (!empty && !failed && count < capacity && bytes < max_bytes) {
-    // A record cannot be put back, so ask only for as many as are likely to fit.
-    size_t fitting = source.typical_bytes ? (max_bytes - bytes) / source.typical_bytes : 1;
-    size_t wanted = std::clamp<size_t>(fitting, 1, std::min(kMostPerCall, capacity - count));
-    rd_kafka_message_t* messages[kMostPerCall];
-    size_t taken = std::max<ssize_t>(0, rd_kafka_consume_batch_queue(source.queue.get(), 0, messages, wanted));
-    size_t bytes_before = bytes;
-    empty = taken < wanted;
-    // Read after the records were taken: if any is of a new topic, librdkafka had the new id before it fetched that.
-    if (taken > 0 && messages[0]->rkt && !messages[0]->err) ReadTopicId(messages[0]->rkt, &topic_id[0], &topic_id[1]);
-
-    for (size_t i = 0; i < taken; i++) {
-      Owned<rd_kafka_message_t, rd_kafka_message_destroy> message(messages[i]);
-      // librdkafka carries on behind a batch that it cannot read. Those records must not pass it.
-      if (failed && message->err != RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) continue;
-      rd_kafka_headers_t* headers = nullptr;
-      auto code = message->err;
-      if (!code && MayHaveHeaders(message.get())) code = rd_kafka_message_headers(message.get(), &headers);
-      if (message->err || (code && code != RD_KAFKA_RESP_ERR__NOENT)) {
-        failed = true;
-        result["code"] = static_cast<int>(code);
-        result["message"] = message->err ? rd_kafka_message_errstr(message.get()) : "unreadable record headers";
-        continue;
-      }
-      int32_t id = into_->Add(message.get(), headers);
-      const StoredRecord* record = into_->Find(id);
-      into.ids[count] = id;
-      into.sizes[count] = record->total_bytes;
-      into.leader_epochs[count] = rd_kafka_message_leader_epoch(message.get());
-      into.offsets[count] = record->offset;
-      into.timestamps[count] = record->timestamp;
-      into.hashes[count++] = HashLane(message.get(), headers, lane_header);
-      bytes += record->total_bytes;
+  while (code || intake.HasRoom()) {
+    Message message(rd_kafka_consume_queue(queue, 0));
+    if ((empty = !message)) break;
+    // librdkafka carries on behind a batch that it cannot read. Those records must not pass it.
+    if (code && message->err != RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) continue;
+    if (message->err) {
+      code = message->err;
+      problem = rd_kafka_message_errstr(message.get());
+      continue;
     }
-    if (bytes > bytes_before) source.typical_bytes = (bytes - bytes_before) / taken;
+    // Read after the records were taken: if any is of a new topic, librdkafka had the new id before it fetched that.
+    ReadTopicId(message->rkt, &topic_id[0], &topic_id[1]);
+    Batch batch;
+    bool whole = ReadBatch(message.get(), &batch);
+    if (whole ? intake.AddBatch(std::move(message), batch, queue) : intake.AddSingle(message.get())) continue;
+    code = RD_KAFKA_RESP_ERR__BAD_MSG;
+    problem = "a record is damaged: its lengths do not add up";
   }
 
-  result["count"] = static_cast<double>(count);
-  result["empty"] = empty;
-  result["topicId"] = FromTopicId(info.Env(), topic_id[0], topic_id[1]);
-  AddPosition(rk, source, result);
-  return result;
+  summary.count = static_cast<double>(intake.count);
+  summary.empty = empty;
+  ReadPosition(rk, source, summary);
+  Napi::String topic = FromTopicId(env, topic_id[0], topic_id[1]);
+  if (!code) return topic;
+  auto failed = Napi::Object::New(env);
+  failed["topicId"] = topic;
+  failed["code"] = static_cast<int>(code);
+  failed["message"] = problem;
+  return failed;
 }
 
 const StoredRecord* Client::FindRecord(Napi::Env env, int32_t id) const {

@@ -4,13 +4,6 @@
 #include "internals.h"
 #include "rdkafka_int.h"
 
-int MayHaveHeaders(rd_kafka_message_t* message) {
-  const rd_kafka_msg_t* record = rd_kafka_message2msg(message);
-  const rd_kafkap_bytes_t* encoded = &record->rkm_u.consumer.binhdrs;
-  // They begin with their count, as a varint.
-  return record->rkm_headers || encoded->len != 1 || *(const char*)encoded->data != 0;
-}
-
 void ReadTopicId(rd_kafka_topic_t* topic, int64_t* high, int64_t* low) {
   rd_kafka_topic_rdlock(topic);
   *high = topic->rkt_topic_id.most_significant_bits;

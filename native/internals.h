@@ -8,15 +8,11 @@
 extern "C" {
 #endif
 
-struct rd_kafka_message_s;
 struct rd_kafka_topic_s;
 struct rd_kafka_s;
 
 // Its public way to this needs a second answer, which a client with a wrong advertised address never gets.
 void ReadBrokerAddress(struct rd_kafka_s* rk, int32_t id, char* address, size_t size);
-
-// rd_kafka_message_headers() allocates and frees a reader even to find that a fetched record has none.
-int MayHaveHeaders(struct rd_kafka_message_s* message);
 
 // Without these two, a recreated topic cannot be read safely.
 

@@ -1,3 +1,4 @@
+#include "batches.h"
 #include "client.h"
 
 PartitionQueue& Client::FindQueue(Napi::Value id) {
@@ -20,10 +21,12 @@ void Client::Open(Info info) {
   auto on_readable = [](rd_kafka_t*, void* opaque) {
     auto* self = static_cast<PartitionQueue*>(opaque);
     self->readable = true;
+    self->client->any_readable_ = true;
     self->client->Wake();
   };
   rd_kafka_queue_cb_event_enable(partition->queue.get(), on_readable, partition.get());
   queues_[id] = std::move(partition);
+  any_readable_ = true;
 }
 
 // Frees what the queue still holds, so pause the partition first.
@@ -58,5 +61,5 @@ Napi::Value Client::Seek(Info info) {
 }
 
 Napi::Value Client::Queued(Info info) {
-  return Napi::Number::New(info.Env(), rd_kafka_queue_length(FindQueue(info[0]).queue.get()));
+  return Napi::Number::New(info.Env(), QueuedBytes(FindQueue(info[0]).queue.get()));
 }

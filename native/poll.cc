@@ -5,12 +5,17 @@ namespace {
 
 using Event = Owned<rd_kafka_event_t, rd_kafka_event_destroy>;
 
-Napi::Object Add(Napi::Array events, const char* type, rd_kafka_resp_err_t code, const char* message) {
+Napi::Object Add(Napi::Array events, const char* type) {
   auto event = Napi::Object::New(events.Env());
   event["type"] = type;
+  events.Set(events.Length(), event);
+  return event;
+}
+
+Napi::Object Add(Napi::Array events, const char* type, rd_kafka_resp_err_t code, const char* message) {
+  auto event = Add(events, type);
   event["code"] = static_cast<int>(code);
   event["message"] = message ? message : "";
-  events.Set(events.Length(), event);
   return event;
 }
 
@@ -87,6 +92,7 @@ Napi::Value Client::Poll(Info info) {
   if (commit_reader_) AddAnswers(events, *commit_reader_);
   if (topic_lister_) AddAnswers(events, *topic_lister_);
 
+  if (!any_readable_.exchange(false)) return events;
   Napi::Array readable;
   uint32_t count = 0;
   for (auto& [id, partition] : queues_) {
@@ -94,6 +100,6 @@ Napi::Value Client::Poll(Info info) {
     if (count == 0) readable = Napi::Array::New(info.Env());
     readable.Set(count++, id);
   }
-  if (count > 0) Add(events, "readable", RD_KAFKA_RESP_ERR_NO_ERROR, nullptr)["ids"] = readable;
+  if (count > 0) Add(events, "readable")["ids"] = readable;
   return events;
 }

@@ -12,46 +12,32 @@ constexpr size_t kLargestShared = kChunkBytes / 8;
 constexpr size_t kMostSpares = 32;
 constexpr size_t kToleratedWaste = 2 * 1024 * 1024;
 
-char* Append(char* cursor, const void* bytes, size_t size) {
-  if (size > 0) std::memcpy(cursor, bytes, size);
-  return cursor + size;
+char* Append(char* cursor, Span bytes) {
+  if (bytes.size > 0) std::memcpy(cursor, bytes.data, bytes.size);
+  return cursor + bytes.size;
 }
 
-template <typename Visit>
-void EachHeader(const rd_kafka_headers_t* headers, Visit visit) {
-  const char* name;
-  const void* value;
-  size_t size;
-  for (size_t i = 0; headers && !rd_kafka_header_get_all(headers, i, &name, &value, &size); i++) {
-    visit(name, std::strlen(name), value, value ? size : 0);
-  }
-}
+int32_t LengthOf(Span bytes) { return bytes.data ? static_cast<int32_t>(bytes.size) : -1; }
 
 }  // namespace
 
-int32_t RecordStore::Add(const rd_kafka_message_t* message, const rd_kafka_headers_t* headers) {
-  size_t header_bytes = 0;
-  EachHeader(headers, [&](const char*, size_t name_size, const void*, size_t size) {
-    header_bytes += 2 * sizeof(int32_t) + name_size + size;
-  });
-  size_t key_bytes = message->key ? message->key_len : 0;
-  size_t value_bytes = message->payload ? message->len : 0;
-  size_t total_bytes = (sizeof(StoredRecord) + key_bytes + value_bytes + header_bytes + 7) & ~size_t{7};
+int32_t RecordStore::Add(const WireRecord& record) {
+  size_t header_bytes = 2 * sizeof(int32_t) * record.header_count + record.header_text_bytes;
+  size_t total_bytes = (sizeof(StoredRecord) + record.key.size + record.value.size + header_bytes + 7) & ~size_t{7};
 
   Slot slot = Allocate(total_bytes);
   char* block = reinterpret_cast<char*>(slot.record);
   std::memset(block + total_bytes - 8, 0, 8);  // The padding reaches handlers with the slab.
-  *slot.record = {static_cast<double>(message->offset),
-                  static_cast<double>(rd_kafka_message_timestamp(message, nullptr)),
-                  message->key ? static_cast<int32_t>(key_bytes) : -1,
-                  message->payload ? static_cast<int32_t>(value_bytes) : -1,
+  *slot.record = {static_cast<double>(record.offset),
+                  static_cast<double>(record.timestamp),
+                  LengthOf(record.key),
+                  LengthOf(record.value),
                   static_cast<int32_t>(header_bytes),
                   static_cast<int32_t>(total_bytes)};
-  char* cursor = Append(block + sizeof(StoredRecord), message->key, key_bytes);
-  cursor = Append(cursor, message->payload, value_bytes);
-  EachHeader(headers, [&](const char* name, size_t name_size, const void* value, size_t size) {
-    int32_t sizes[] = {static_cast<int32_t>(name_size), value ? static_cast<int32_t>(size) : -1};
-    cursor = Append(Append(Append(cursor, sizes, sizeof sizes), name, name_size), value, size);
+  char* cursor = Append(Append(block + sizeof(StoredRecord), record.key), record.value);
+  record.EachHeader([&](Span name, Span value) {
+    int32_t sizes[] = {LengthOf(name), LengthOf(value)};
+    cursor = Append(Append(Append(cursor, {reinterpret_cast<char*>(sizes), sizeof sizes}), name), value);
   });
 
   int32_t id = NextId();

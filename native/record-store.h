@@ -1,9 +1,9 @@
 #pragma once
 
-#include <rdkafka.h>
-
 #include <cstdint>
 #include <vector>
+
+#include "wire-record.h"
 
 // The start of a stored record; key, value and headers follow. src/protocol/slab.ts reads this layout.
 struct StoredRecord {
@@ -21,7 +21,7 @@ class RecordStore {
  public:
   ~RecordStore() { Clear(); }
 
-  int32_t Add(const rd_kafka_message_t* message, const rd_kafka_headers_t* headers);
+  int32_t Add(const WireRecord& record);
   // Null for an id that is not in use. Valid until the next Compact().
   const StoredRecord* Find(int32_t id) const {
     return static_cast<size_t>(id) < slots_.size() ? slots_[id].record : nullptr;

@@ -12,6 +12,49 @@ export const PATCHES = [
   { file: 'src/rdkafka_range_assignor.c', from: 'rd_kafka_range_assignor_unittest,', to: 'NULL,' },
   { file: 'src/rdkafka_sticky_assignor.c', from: 'rd_kafka_sticky_assignor_unittest,', to: 'NULL,' },
 
+  // A batch is queued whole for a client that asks for it, where each record would cost an allocation, two locks and five
+  // atomic counts. native/batches.c is the other half.
+  {
+    file: 'src/rdkafka_int.h',
+    from: 'rd_kafka_conf_t rk_conf;',
+    to: 'rd_kafka_conf_t rk_conf;\nint rk_whole_batches;',
+  },
+  {
+    file: 'src/rdkafka_op.h',
+    from: 'rd_kafka_msg_t rkm;\n                        int evidx;',
+    to: `rd_kafka_msg_t rkm;
+        int evidx;
+        struct { int whole, append_time; int64_t base_offset, from_offset, timestamp; } batch;`,
+  },
+  {
+    file: 'src/rdkafka_msgset_reader.c',
+    from: '        while (rd_kafka_buf_read_remain(msetr->msetr_rkbuf)) {',
+    to: `const struct msgset_v2_hdr *hdr = msetr->msetr_v2_hdr;
+        size_t size = rd_kafka_buf_read_remain(rkbuf);
+        if (msetr->msetr_rkb->rkb_rk->rk_whole_batches && size > 0 && !(hdr->Attributes & RD_KAFKA_MSGSET_V2_ATTR_CONTROL)) {
+                const void *records;
+                rd_kafka_msg_t *rkm;
+                rd_kafka_buf_read_ptr(rkbuf, &records, size);
+                rd_kafka_op_t *rko = rd_kafka_op_new_fetch_msg(
+                    &rkm, rktp, msetr->msetr_tver->version, rkbuf,
+                    RD_KAFKA_FETCH_POS(hdr->BaseOffset + hdr->LastOffsetDelta, msetr->msetr_leader_epoch), 0, NULL, size, records);
+                rko->rko_u.fetch.batch.whole = 1;
+                rko->rko_u.fetch.batch.append_time = !!(hdr->Attributes & RD_KAFKA_MSG_ATTR_LOG_APPEND_TIME);
+                rko->rko_u.fetch.batch.base_offset = hdr->BaseOffset;
+                rko->rko_u.fetch.batch.from_offset = rktp->rktp_offsets.fetch_pos.offset;
+                rko->rko_u.fetch.batch.timestamp = rko->rko_u.fetch.batch.append_time ? hdr->MaxTimestamp : hdr->BaseTimestamp;
+                rd_kafka_q_enq(&msetr->msetr_rkq, rko);
+                msetr->msetr_msgcnt += RD_MAX(1, hdr->RecordCount);
+                msetr->msetr_msg_bytes += size;
+        }
+        while (rd_kafka_buf_read_remain(msetr->msetr_rkbuf)) {`,
+  },
+  {
+    file: 'src/rdkafka_op.c',
+    from: 'if (unlikely(rko->rko_type != RD_KAFKA_OP_FETCH || rko->rko_err))',
+    to: 'if (rko->rko_type != RD_KAFKA_OP_FETCH || rko->rko_err || rko->rko_u.fetch.batch.whole)',
+  },
+
   // It reads an atomic by adding 0, for every record. clang makes a full fence of that, which is far slower than a load.
   ...[32, 64].map((bits) => ({
     file: 'src/rdatomic.h',

@@ -2,7 +2,6 @@ import { createRequire } from 'node:module';
 import type * as RdKafka from '#node-rdkafka';
 import type { GroupIdentity } from '../core/common/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
-import type { RecordColumns } from '../protocol/record-columns.js';
 
 export interface NativePartition extends TopicPartition {
   offset: number;
@@ -46,15 +45,6 @@ export type NativeEvent =
   | { type: 'log'; level: number; facility: string; message: string }
   | { type: 'readable'; ids: number[] };
 
-export interface NativeDequeued extends Partial<NativeError> {
-  count: number;
-  empty: boolean;
-  position: number;
-  leaderEpoch: number;
-  logEnd: number;
-  topicId: string;
-}
-
 type Offsets = readonly (TopicPartition & { offset: number })[];
 
 /** native/client.h. Each request's reply comes out of `poll` under its id. */
@@ -75,7 +65,13 @@ export interface NativeClient {
   seek(positions: Offsets): NativePartition[];
   queued(id: number): number;
   startReading(id: number, offset: number): number;
-  dequeue(id: number, maxBytes: number, into: RecordColumns, laneHeader: string | undefined): NativeDequeued;
+  dequeue(
+    id: number,
+    maxBytes: number,
+    laneHeader: string | undefined,
+    summary: Float64Array,
+    ...columns: [Int32Array, Int32Array, Int32Array, Float64Array, Float64Array, Float64Array]
+  ): string | (NativeError & { topicId: string });
   sameKey(id: number, other: number): boolean;
   pack(entries: Int32Array, stride: number): ArrayBuffer;
   release(ids: Int32Array): void;

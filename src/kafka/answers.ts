@@ -8,7 +8,8 @@ import {
   type LogBound,
 } from '../core/common/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
-import { CODES, type NativeDequeued, type NativePartition, type NativeReply } from './addon.js';
+import type { RecordColumns } from '../protocol/record-columns.js';
+import { CODES, type NativeClient, type NativePartition, type NativeReply } from './addon.js';
 import { diagnose, KafkaError } from './errors.js';
 
 /** Codes that are newer than node-rdkafka's table. */
@@ -44,16 +45,27 @@ export function commitCodesOf(asked: readonly TopicPartition[], reply: NativeRep
   });
 }
 
-export function dequeuedOf(dequeued: NativeDequeued): Dequeued {
-  const { count, empty, position, leaderEpoch, logEnd, topicId, code, message = '' } = dequeued;
+/** In the order of `Summary` in native/dequeue.cc. */
+const summary = new Float64Array(6);
+
+export function dequeueFrom(
+  client: NativeClient,
+  id: number,
+  maxBytes: number,
+  { ids, sizes, leaderEpochs, offsets, timestamps, hashes }: RecordColumns,
+  laneHeader?: string,
+): Dequeued {
+  const end = client.dequeue(id, maxBytes, laneHeader, summary, ids, sizes, leaderEpochs, offsets, timestamps, hashes);
+  const failed = typeof end !== 'string';
   return {
-    count,
-    empty,
+    count: summary[0] | 0,
+    empty: summary[1] === 1,
+    queuedBytes: summary[2],
     // An error moves librdkafka's position past records that it never handed over.
-    position: position >= 0 && !code ? { offset: position, leaderEpoch } : undefined,
-    logEnd: logEnd >= 0 ? logEnd : undefined,
-    topicId: topicId || undefined,
-    error: code ? fetchErrorOf(code, message) : undefined,
+    position: summary[3] >= 0 && !failed ? { offset: summary[3], leaderEpoch: summary[4] | 0 } : undefined,
+    logEnd: summary[5] >= 0 ? summary[5] : undefined,
+    topicId: (failed ? end.topicId : end) || undefined,
+    error: failed ? fetchErrorOf(end.code, end.message) : undefined,
   };
 }
 

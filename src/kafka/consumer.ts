@@ -26,7 +26,7 @@ import {
   type NativeError,
   type NativePartition,
 } from './addon.js';
-import { commitCodesOf, commitResultOf, dequeuedOf } from './answers.js';
+import { commitCodesOf, commitResultOf, dequeueFrom } from './answers.js';
 import { diagnose, KafkaError, type Diagnosis } from './errors.js';
 import { GroupEvents } from './group-events.js';
 import type { ClientListener } from './listener.js';
@@ -266,7 +266,7 @@ export class Consumer implements KafkaPort {
 
   dequeue(partition: PartitionRef, maxBytes: number, into: RecordColumns): Dequeued {
     const laneHeader = this.subscription.laneHeaderOf(partition.topic);
-    const dequeued = dequeuedOf(this.#client.dequeue(partition.id, maxBytes, into, laneHeader));
+    const dequeued = dequeueFrom(this.#client, partition.id, maxBytes, into, laneHeader);
     return this.#options.sieve?.(partition, dequeued, into, this.#client) ?? dequeued;
   }
 

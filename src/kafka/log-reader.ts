@@ -4,7 +4,7 @@ import { createRecordColumns } from '../protocol/record-columns.js';
 import { ENTRY_RECORD, ENTRY_WORDS, Slab } from '../protocol/slab.js';
 import type { NativeClient } from './addon.js';
 import type { Admin } from './admin.js';
-import { dequeuedOf } from './answers.js';
+import { dequeueFrom } from './answers.js';
 import { KafkaError } from './errors.js';
 
 const MOST_RECORDS = 2048;
@@ -45,7 +45,7 @@ export async function* readLog(
     const code = client.startReading(QUEUE, from);
     if (code) throw new KafkaError(code);
     for (let next = from, movedAtMs = performance.now(); next < until;) {
-      const { count, position, error } = dequeuedOf(client.dequeue(QUEUE, MOST_BYTES, columns, undefined));
+      const { count, position, error } = dequeueFrom(client, QUEUE, MOST_BYTES, columns);
       const reached = Math.max(next, position?.offset ?? 0, count > 0 ? columns.offsets[count - 1] + 1 : 0);
       if (count > 0) {
         const { slab, places } = unpack(client, columns.ids.subarray(0, count));

@@ -9,6 +9,8 @@ const ASK_NEXT_AFTER_MS = 500;
 const MOST_BROKERS_ASKED = 3;
 const REFRESH_MS = 2500;
 const LIST_TIMEOUT_MS = 10_000;
+/** librdkafka's work on a question about partitions grows with the square of their number. */
+const MOST_PARTITIONS_ASKED = 200;
 
 /**
  * Asks the cluster about topics, in a way that no single broker can hold up.
@@ -48,12 +50,18 @@ export class Metadata {
 
   /** Splits partitions by their last known leader, so that a question for one need not wait for another. */
   byLeader<P extends TopicPartition>(partitions: readonly P[]): P[][] {
-    const groups = new Map<number | undefined, P[]>();
+    const groups: P[][] = [];
+    const open = new Map<number | undefined, P[]>();
     for (const each of partitions) {
       const leader = this.#topics.get(each.topic)?.leaders[each.partition];
-      if (groups.get(leader)?.push(each) === undefined) groups.set(leader, [each]);
+      let group = open.get(leader);
+      if (!group || group.length === MOST_PARTITIONS_ASKED) {
+        open.set(leader, (group = []));
+        groups.push(group);
+      }
+      group.push(each);
     }
-    return [...groups.values()];
+    return groups;
   }
 
   topicIds(topics: readonly string[], done: Reply<Map<string, string>>): void {

@@ -1,7 +1,7 @@
 import type { Dequeued, PartitionRef, SecondReaderPort } from '../core/common/index.js';
 import type { RecordColumns } from '../protocol/record-columns.js';
 import { addon, type NativeClient } from './addon.js';
-import { dequeuedOf } from './answers.js';
+import { dequeueFrom } from './answers.js';
 import { diagnose, KafkaError } from './errors.js';
 import type { ClientListener } from './listener.js';
 import { feedTokens, type TokenFeed } from './login.js';
@@ -87,7 +87,7 @@ export class SecondReader implements SecondReaderPort {
     if (message !== undefined || !this.#connection) {
       return { count: 0, empty: true, error: { kind: 'other', message: `the second reader cannot start: ${message}` } };
     }
-    const dequeued = dequeuedOf(this.#connection.client.dequeue(id, maxBytes, into, this.#parts.laneHeaderOf(topic)));
+    const dequeued = dequeueFrom(this.#connection.client, id, maxBytes, into, this.#parts.laneHeaderOf(topic));
     return this.#parts.sieve?.(partition, dequeued, into, this.#parts.consumer) ?? dequeued;
   }
 

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import type { Dequeued, FetchError, LogBound } from '../../src/core/common/index.js';
+import { PREFETCH_OVERHEAD_BYTES } from '../../src/core/records/index.js';
 import type { RecordColumns } from '../../src/protocol/record-columns.js';
 import type { Entry, Log } from './log.js';
 import type { Membership } from './membership.js';
@@ -76,7 +77,16 @@ export class Fetcher {
     return true;
   }
 
+  /** As if each record came in a batch of its own. */
+  get queuedBytes(): number {
+    return this.queue.reduce(
+      (sum, item) => sum + ('entry' in item ? item.entry.bytes : 0) + PREFETCH_OVERHEAD_BYTES,
+      0,
+    );
+  }
+
   dequeue(maxBytes: number, into: RecordColumns, store: Store): Dequeued {
+    const { queuedBytes } = this;
     let error: FetchError | undefined;
     let count = 0;
     for (let bytes = 0; this.queue.length > 0 && bytes < maxBytes && count < into.ids.length;) {
@@ -102,6 +112,7 @@ export class Fetcher {
     return {
       count,
       empty: this.queue.length === 0,
+      queuedBytes,
       position: error ? undefined : this.#position,
       logEnd: this.#log.endAt(this.#world.clock.nowMs),
       topicId: count > 0 ? this.#client.topicId : undefined,

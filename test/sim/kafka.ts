@@ -106,7 +106,7 @@ export class Kafka implements KafkaPort, Client {
   }
 
   queued(partition: PartitionRef): number {
-    return this.#fetcher(partition).queue.length;
+    return this.#fetcher(partition).queuedBytes;
   }
 
   sameKey(id: number, other: number): boolean {

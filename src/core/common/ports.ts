@@ -35,6 +35,8 @@ export interface Commit extends Position {
 export interface Dequeued {
   count: number;
   empty: boolean;
+  /** The memory that the prefetch took, just before. */
+  queuedBytes?: number;
   /** Everything below this was delivered or never will be. */
   position?: LogBound;
   logEnd?: number;
@@ -72,7 +74,7 @@ export interface KafkaPort {
   seek(positions: readonly Position[]): boolean[];
   /** May repeat records that it has given before, and may pass `maxBytes` by a little. */
   dequeue(partition: PartitionRef, maxBytes: number, into: RecordColumns): Dequeued;
-  /** How many records are prefetched. */
+  /** The memory that its prefetch takes. */
   queued(partition: PartitionRef): number;
   /** Whether two stored records' keys are the same bytes. Their hashes can be equal by chance. */
   sameKey(id: number, other: number): boolean;

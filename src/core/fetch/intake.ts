@@ -118,7 +118,7 @@ export class Intake {
     fetcher.setReadable(!empty);
     if (count > 0) {
       fetcher.noteRecords(meanOf(this.#columns.sizes, count), nowMs);
-      this.#throttle.observe(fetcher, count + (empty ? 0 : kafka.queued(partition)));
+      this.#throttle.observe(fetcher, dequeued.queuedBytes ?? 0);
     }
     if (error) this.#recover(fetcher, error, nowMs);
     else if (!empty) this.dueAtMs = nowMs;

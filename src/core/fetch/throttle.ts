@@ -28,9 +28,8 @@ export class Throttle {
     this.#fetchBytes = fetchBytes;
   }
 
-  /** Notes that a partition's queue held this many records. */
-  observe(fetcher: Fetcher, records: number): void {
-    const bytes = records * (fetcher.recordBytes + PREFETCH_OVERHEAD_BYTES);
+  /** Notes that a partition's queue took this much memory. */
+  observe(fetcher: Fetcher, bytes: number): void {
     if (bytes > fetcher.prefetchBytes) fetcher.notePrefetch((this.#typicalBytes = bytes));
   }
 
@@ -71,8 +70,7 @@ export class Throttle {
   #cost(fetcher: Fetcher): number {
     const { logEnd, tracker } = fetcher.partition;
     const perRecord = fetcher.recordBytes + PREFETCH_OVERHEAD_BYTES;
-    const least = (2 * this.#fetchBytes * perRecord) / fetcher.recordBytes;
-    const likely = Math.max(least, fetcher.prefetchBytes || this.#typicalBytes);
+    const likely = Math.max(2 * this.#fetchBytes, fetcher.prefetchBytes || this.#typicalBytes);
     return Math.ceil(Math.min(likely, Math.max(1, logEnd - tracker.next) * perRecord));
   }
 }

@@ -1,14 +1,14 @@
 import type { Partition } from '../group/index.js';
 
-/** What librdkafka spends on a prefetched record beyond its payload. */
-export const PREFETCH_OVERHEAD_BYTES = 450;
+/** What librdkafka spends on a prefetched batch beyond its records, and so on a record at most. */
+export const PREFETCH_OVERHEAD_BYTES = 600;
 
 /** Half of the buffer is for librdkafka's prefetch, half for dequeued records. */
 export function halfOf(bufferBytes: number): number {
   return bufferBytes / 2;
 }
 
-/** How much of a partition to ask for in one fetch. Small records take several times this once they are parsed. */
+/** How much of a partition to ask for in one fetch. Compressed or tiny batches take several times this in memory. */
 export function partitionFetchBytes(bufferBytes: number): number {
   return Math.min(1024 * 1024, Math.max(4 * 1024, Math.floor(bufferBytes / 512)));
 }

@@ -3,6 +3,7 @@ import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { rdkafka } from '../../../src/kafka/addon.js';
 import { Cluster } from '../../../src/kafka/cluster.js';
+import { range } from '../../support/ownership.js';
 import { API, kafkaProxy } from '../../support/proxy.js';
 import { noFaults, scenario, until } from '../../support/scenario.js';
 
@@ -117,6 +118,33 @@ test('gzip, snappy, lz4 and zstd batches are all read', async () => {
   expect(s.notes().sort()).toEqual(codecs.flatMap((codec) => Array(50).fill(codec.repeat(100))).sort());
 });
 
+test.each([
+  ['none', 'CreateTime'],
+  ['lz4', 'CreateTime'],
+  ['lz4', 'LogAppendTime'],
+])('a batch is read from its middle, and in pieces, with its timestamps (%s, %s)', async (codec, type) => {
+  const s = await scenario({ config: { 'message.timestamp.type': type } });
+  const cluster = new Cluster({ 'bootstrap.servers': s.servers, 'compression.codec': codec, 'linger.ms': '500' });
+  // They go back and forth, so some are below the first of their batch.
+  const stampOf = (offset) => 1_700_000_000_000 + ((offset * 7919 + 500) % 1000);
+  const sentAtMs = Date.now();
+  await cluster.produceAll(
+    range(0, 3000).map((i) => ({ topic: s.topic, key: `k${i % 7}`, value: `v${i}`, timestamp: stampOf(i) })),
+  );
+  cluster.close();
+  const acknowledgedAtMs = Date.now();
+  s.worker({
+    env: { KEYLANE_BUFFER_BYTES: '256KiB' },
+    startOffset: () => 1234,
+    handle: (record, _, { note }) => note([record.offset, record.text(), record.timestamp]),
+  });
+  await s.caughtUp();
+  const appended = expect.toSatisfy((atMs) => atMs >= sentAtMs && atMs <= acknowledgedAtMs);
+  expect(s.notes().sort(([a], [b]) => a - b)).toEqual(
+    range(1234, 3000).map((offset) => [offset, `v${offset}`, type === 'CreateTime' ? stampOf(offset) : appended]),
+  );
+});
+
 test('a batch in an unknown codec is named, and nothing past it is run or committed', async () => {
   const s = await scenario();
   for (const codec of ['none', 'zstd', 'none']) await produceCompressed(s, codec);
@@ -144,6 +172,8 @@ test('a batch in an unknown codec is named, and nothing past it is run or commit
 const DAMAGE = {
   'a record': [{ KAFKA_CHECK_CRCS: 'true' }, (frame, at) => frame.write('?', frame.indexOf('middle', at))],
   'its length': [{ KAFKA_CHECK_CRCS: 'true' }, (frame, at) => frame.writeInt32BE(1000, at + 8)],
+  "its first record's length": [{}, (frame, at) => frame.writeUInt16BE(0xfe7f, at + 61)],
+  "its first key's length": [{}, (frame, at) => frame.writeUInt8(0x03, at + 66)],
   'its offset and format': [{}, (frame, at) => frame.fill(9, at + 4, at + 8).writeInt8(9, at + 16)],
 };
 
