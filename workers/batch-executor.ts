@@ -20,15 +20,19 @@ class BatchAttempt extends Attempt implements BatchContext<unknown> {
   constructor(thread: ThreadContext, records: Records, slab: Slab, attempt: number) {
     super(thread, records[0], attempt, records.length);
     const failures = (this.#failures = new BatchFailures(records));
-    this.fail = (record, error) => {
+    // V8 puts a function that is assigned straight to a property among the old objects, and with it the whole batch.
+    const fail: BatchContext['fail'] = (record, error) => {
       // Throwing from a stray callback would end the thread, and the record has finished either way.
       if (Attempt.isOver(this))
         return this.log.error('fail() was called after its batch had ended, and has no effect: await what calls it');
       failures.add(record, error);
       traces.get(this)?.failed(toFailure(error));
     };
-    this[LANE_MARK] = (record) => slab.words[slab.entry(failures.placeOf(record)) + ENTRY_LANE];
-    this[PLACE_MARK] = (record) => failures.placeOf(record);
+    const placeOf = (record: KafkaRecord): number => failures.placeOf(record);
+    const laneOf = (record: KafkaRecord): number => slab.words[slab.entry(placeOf(record)) + ENTRY_LANE];
+    this.fail = fail;
+    this[LANE_MARK] = laneOf;
+    this[PLACE_MARK] = placeOf;
   }
 
   static failuresOf(attempt: BatchAttempt): [place: number, failure: Failure][] {

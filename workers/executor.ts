@@ -45,6 +45,7 @@ export abstract class Executor<
   readonly #parts: ExecutorParts;
   readonly #sources: ExecutorParts['sources'];
   readonly #replays: boolean;
+  /** By ticket, the calls that wait. Nothing can abort one that is still on the stack. */
   readonly #attempts: (Attempt | undefined)[];
   #traced = false;
 
@@ -121,7 +122,6 @@ export abstract class Executor<
   }
 
   protected call(ticket: number, subject: Subject, context: Context): void {
-    this.#attempts[ticket] = context;
     let result: Promise<unknown> | undefined;
     try {
       const returned = this.#traced ? this.#handleTraced(subject, context) : this.handle(subject, context);
@@ -130,14 +130,8 @@ export abstract class Executor<
       this.#end(ticket, subject, context, { error });
       return;
     }
-    if (result === undefined) {
-      this.#end(ticket, subject, context, undefined);
-    } else {
-      result.then(
-        () => this.#end(ticket, subject, context, undefined),
-        (error: unknown) => this.#end(ticket, subject, context, { error }),
-      );
-    }
+    if (result === undefined) this.#end(ticket, subject, context, undefined);
+    else this.#await(ticket, subject, context, result);
   }
 
   protected fail(ticket: number, failure: Failure | BatchReport): void {
@@ -151,9 +145,22 @@ export abstract class Executor<
     return trace.run(() => this.handle(subject, context));
   }
 
+  /** These two are apart, since their closures would cost an allocation even for a call that does not wait. */
+  #await(ticket: number, subject: Subject, context: Context, result: Promise<unknown>): void {
+    this.#attempts[ticket] = context;
+    result.then(
+      () => this.#end(ticket, subject, context, undefined),
+      (error: unknown) => this.#end(ticket, subject, context, { error }),
+    );
+  }
+
+  #awaitSends(ticket: number, subject: Subject, context: Context, thrown: { error: unknown } | undefined): boolean {
+    this.#attempts[ticket] = context;
+    return Attempt.awaitSends(context, () => this.#end(ticket, subject, context, thrown));
+  }
+
   #end(ticket: number, subject: Subject, context: Context, thrown: { error: unknown } | undefined): void {
-    if (Attempt.hasSends(context) && Attempt.awaitSends(context, () => this.#end(ticket, subject, context, thrown)))
-      return;
+    if (Attempt.hasSends(context) && this.#awaitSends(ticket, subject, context, thrown)) return;
     const spoiled = Attempt.end(context);
     this.#attempts[ticket] = undefined;
     const trace = this.#traced ? traces.get(context) : undefined;

@@ -6,6 +6,9 @@
 // The global is a getter, which costs a call for each record.
 import { Buffer } from 'node:buffer';
 
+/** What `subarray` calls. `Buffer.from` would first ask the engine what kind of thing it was given. */
+const View = Reflect.get(Buffer, Symbol.species) as new (buffer: ArrayBuffer, start: number, length: number) => Buffer;
+
 /** The words of an entry. The first is the record's id when it is given to the addon, and its position afterwards. */
 export const ENTRY_RECORD = 0;
 export const ENTRY_TICKET = 1;
@@ -97,6 +100,6 @@ export class Slab {
   }
 
   #bytes(start: number, length: number): Buffer | null {
-    return length < 0 ? null : Buffer.from(this.#buffer, start, length);
+    return length < 0 ? null : new View(this.#buffer, start, length);
   }
 }
