@@ -12,6 +12,8 @@ import { Steering } from './steer/index.js';
 const IDLE_TICK_MS = 100;
 /** A thread that computes cannot say that it has finished something, so its ring is read this often. */
 const BUSY_TICK_MS = 10;
+/** While nothing moves, it is read less and less often: after this share of the time for which nothing has. */
+const STILL_TICK_SHARE = 0.1;
 const CHANGING_TICK_MS = 2;
 /** An audit visits every buffered record, which takes a few milliseconds when the buffer is full. */
 const AUDIT_INTERVAL_MS = 10_000;
@@ -31,6 +33,8 @@ export class Engine {
   /** What the member's owner has paused. */
   #isPaused: (partition: TopicPartition) => boolean = () => false;
   #auditAtMs = 0;
+  /** When a record last came, started or ended. */
+  #movedAtMs = 0;
   /** What a tick or an audit has thrown. Commits go out only in a tick, and none follows this. */
   #broken: { error: unknown } | undefined;
 
@@ -114,7 +118,7 @@ export class Engine {
   readable(ids: readonly number[]): void {
     for (const id of ids) {
       const partition = this.#ownership.byId(id);
-      if (partition) this.#routes.of(partition).intake.fetcherOf(partition).setReadable(true);
+      if (partition) this.#routes.of(partition).intake.readable(partition);
     }
   }
 
@@ -189,10 +193,7 @@ export class Engine {
     return {
       partitions: owned
         .filter(({ state }) => state !== 'gone')
-        .map((partition) => ({
-          ...describePartition(partition, this.#rooms, nowMs),
-          holdup: this.#stallWatch.holdupOf(partition),
-        })),
+        .map((partition) => describePartition(partition, this.#rooms, this.#stallWatch.holdupOf(partition), nowMs)),
       routes,
       running: routes.reduce((sum, route) => sum + route.running, 0),
       concurrency: routes.reduce((sum, route) => sum + route.concurrency, 0),
@@ -219,7 +220,8 @@ export class Engine {
       this.audit();
     }
 
-    routes.collect(ownership.owned, nowMs);
+    const ended = routes.collect(ownership.owned, nowMs);
+    const { calls } = routes;
     this.#steering?.tick(nowMs);
     this.#timers.run(nowMs);
     ownership.tick(nowMs);
@@ -235,8 +237,12 @@ export class Engine {
     this.#topicWatch.tick(ownership.owned, nowMs);
     this.#stallWatch.tick(ownership.owned, nowMs);
 
+    const { handingOver } = ownership;
+    routes.askForNews(handingOver);
+    if (ended || records > 0 || routes.calls > calls || this.#steering?.anyTask) this.#movedAtMs = nowMs;
     const busy = routes.busy || this.#steering?.anyTask;
-    const tickMs = ownership.handingOver ? CHANGING_TICK_MS : busy ? BUSY_TICK_MS : IDLE_TICK_MS;
+    const busyMs = Math.min(IDLE_TICK_MS, Math.max(BUSY_TICK_MS, STILL_TICK_SHARE * (nowMs - this.#movedAtMs)));
+    const tickMs = handingOver ? CHANGING_TICK_MS : busy ? busyMs : IDLE_TICK_MS;
     const dueAtMs = Math.min(nowMs + tickMs, commitAtMs, this.#timers.nextDueMs, routes.dueAtMs);
     return { records, waitMs: Math.max(0, dueAtMs - nowMs) };
   }

@@ -31,6 +31,11 @@ export class Routes implements RunningRecords {
     return this.all.some(({ scheduler }) => scheduler.busy);
   }
 
+  /** How many the threads have, started or not. */
+  get calls(): number {
+    return this.all.reduce((sum, { scheduler }) => sum + scheduler.calls, 0);
+  }
+
   get dueAtMs(): number {
     return this.all.reduce(
       (dueMs, { intake, dispatcher, parking }) => Math.min(dueMs, intake.dueAtMs, dispatcher.dueAtMs, parking.dueAtMs),
@@ -79,10 +84,18 @@ export class Routes implements RunningRecords {
     this.#deal(active);
   }
 
-  /** Begins a tick. */
-  collect(owned: readonly Partition[], nowMs: number): void {
+  /** Begins a tick. Returns whether any call has ended. */
+  collect(owned: readonly Partition[], nowMs: number): boolean {
     this.#counts?.tick(owned, nowMs);
-    for (const { scheduler } of this.all) scheduler.collect(nowMs);
+    return this.all.reduce((any, { scheduler }) => scheduler.collect(nowMs) || any, false);
+  }
+
+  /** Ends a tick. The threads keep an end to themselves while nothing waits for it: no record, fetch or hand-over. */
+  askForNews(handingOver: boolean): void {
+    const allSent = !handingOver && this.calls === this.#surroundings.buffer.records;
+    for (const { scheduler, intake, parking } of this.all) {
+      scheduler.setAllSent(allSent && !intake.wantsRoom && !parking.anyParked);
+    }
   }
 
   /** Comes just before a commit. */

@@ -156,7 +156,12 @@ export function describeRoute(
   };
 }
 
-export function describePartition(owner: Partition, rooms: Rooms, nowMs: number): PartitionSnapshot {
+export function describePartition(
+  owner: Partition,
+  rooms: Rooms,
+  holdup: Holdup | undefined,
+  nowMs: number,
+): PartitionSnapshot {
   const { topic, partition, state, tracker, logEnd } = owner;
   const route = rooms.routes.of(owner);
   const fetcher = route.intake.fetcherOf(owner);
@@ -179,6 +184,7 @@ export function describePartition(owner: Partition, rooms: Rooms, nowMs: number)
     blocker: oldest === NONE ? undefined : describeBlocker(oldest, rooms.buffer, route, nowMs),
     parked: describeParked(owner, rooms.buffer, route, nowMs),
     logStart: tracker.parked.size > 0 ? owner.logStart : undefined,
+    holdup,
   };
 }
 
@@ -189,6 +195,7 @@ function describeParked(
   nowMs: number,
 ): ParkedKeySnapshot[] {
   const { parked } = tracker;
+  if (parked.size === 0) return [];
   const keys = parked.all().map((key): ParkedKeySnapshot => {
     const { oldest, failure } = key;
     const first = oldest === undefined ? undefined : describeBlocker(oldest, buffer, route, nowMs);

@@ -97,8 +97,18 @@ export class StallWatch {
       detail = `its parked keys' records cannot be read again (${pass?.problem ?? 'the leader sends none'})`;
     }
     const holdup = forMs >= SHOWN_MS ? { cause, detail, forMs, stalled: forMs >= STALL_MS } : undefined;
-    const progress = { finishes: tracker.finishes, commitPoint, committedVersion };
-    this.#watches.set(partition.id, { partition, seenAtMs: nowMs, ...progress, idleMs, uncommittedMs, holdup });
+    const { finishes } = tracker;
+    const watch = {
+      partition,
+      seenAtMs: nowMs,
+      finishes,
+      commitPoint,
+      committedVersion,
+      idleMs,
+      uncommittedMs,
+      holdup,
+    };
+    this.#watches.set(partition.id, watch);
     return holdup;
   }
 

@@ -25,6 +25,8 @@ export interface Board {
   readonly written: Int32Array;
   /** No record starts after this time. Written by the main thread, and read before every start. */
   readonly leaseMs: Float64Array;
+  /** 1 while nothing waits for a call to end, so the thread need not wake the main thread. Written by that. */
+  readonly allSent: Int32Array;
 }
 
 export const QUEUED = 1;
@@ -54,5 +56,6 @@ export function createBoard(tickets: number): Board {
     ring: ints(capacity),
     written: ints(1),
     leaseMs: floats(1),
+    allSent: ints(1),
   };
 }

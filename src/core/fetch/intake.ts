@@ -8,6 +8,10 @@ import { Throttle } from './throttle.js';
 /** One poll dequeues no more, so that threads are fed and events answered in between. */
 const POLL_RECORDS = 4096;
 const PLAN_INTERVAL_MS = 10;
+/** A plan looks at every partition, so with many it comes less often. */
+const PLANNED_PER_MS = 25;
+/** While no record comes or goes, and no partition waits for its turn. */
+const STILL_PLAN_INTERVAL_MS = 250;
 const SMALLEST_RECORD_BYTES = 32;
 
 export interface IntakeListener {
@@ -34,8 +38,12 @@ export class Intake {
   readonly #fetchers = new WeakMap<Partition, Fetcher>();
   /** The last list of active partitions, and their fetchers. */
   #active: { partitions: readonly Partition[]; fetchers: readonly Fetcher[] } = { partitions: [], fetchers: [] };
-  #turn = 0;
-  #plannedAtMs = -Infinity;
+  /** Those that fetch and may have records, in the order of their turns. */
+  readonly #readable = new Set<Fetcher>();
+  /** No fetcher is due for a seek before this. */
+  #seekAtMs = 0;
+  /** What the last plan found. `bytes` is what the route's records counted for, and NaN once more have come. */
+  #planned = { atMs: -Infinity, bytes: NaN, anyPaused: false, anyWaiting: false };
 
   /** `fetchBytes` is how much librdkafka asks of a partition in one fetch. */
   constructor(
@@ -60,6 +68,18 @@ export class Intake {
     return fetcher;
   }
 
+  /** Some partition may have more, once records have finished. */
+  get wantsRoom(): boolean {
+    return this.#readable.size > 0 || this.#planned.anyPaused;
+  }
+
+  /** Its queue has turned non-empty. */
+  readable(partition: Partition): void {
+    const fetcher = this.fetcherOf(partition);
+    fetcher.setReadable(true);
+    this.#readable.add(fetcher);
+  }
+
   /** It has more in its log, and no room for it. */
   isOutOfRoom(partition: Partition): boolean {
     return partition.logEnd > partition.tracker.next && this.#budget.room(partition) === 0;
@@ -69,25 +89,45 @@ export class Intake {
   poll(partitions: readonly Partition[], nowMs: number): number {
     if (partitions !== this.#active.partitions) {
       this.#active = { partitions, fetchers: partitions.map((partition) => this.fetcherOf(partition)) };
+      this.#seekAtMs = 0;
+      this.#planned.bytes = NaN;
     }
     const { fetchers } = this.#active;
+    const planned = this.#planned;
+    const bytes = this.#buffer.routeBytes[this.#route];
+    const still = bytes === planned.bytes && !planned.anyWaiting && this.#readable.size === 0;
+    const planAtMs = planned.atMs + (still ? STILL_PLAN_INTERVAL_MS : planIntervalMs(fetchers));
     this.dueAtMs = Infinity;
-    this.#budget.recount(partitions, this.#buffer.routeBytes[this.#route]);
+    if (!still || nowMs >= Math.min(planAtMs, this.#seekAtMs)) this.#budget.recount(partitions, bytes);
+    const records = this.#dequeueReadable(nowMs);
+    if (records > 0) planned.bytes = NaN;
+
+    const sought = nowMs >= this.#seekAtMs && this.#seekUnplaced(fetchers, nowMs);
+    if (sought || nowMs >= planAtMs) this.#plan(fetchers, nowMs);
+    else if (planned.anyPaused) this.#dueBy(planAtMs);
+    this.#dueBy(this.#seekAtMs);
+    return records;
+  }
+
+  #dequeueReadable(nowMs: number): number {
+    const readable = this.#readable;
     let records = 0;
-    for (let left = fetchers.length; left > 0 && records < POLL_RECORDS; left--) {
-      this.#turn = (this.#turn + 1) % fetchers.length;
-      const fetcher = fetchers[this.#turn];
-      if (!fetcher.readable || fetcher.paused || !isActive(fetcher)) continue;
+    let left = readable.size;
+    for (const fetcher of readable) {
+      if (left-- === 0 || records >= POLL_RECORDS) break;
+      // One that is resumed comes back.
+      if (fetcher.paused || !isActive(fetcher)) {
+        readable.delete(fetcher);
+        continue;
+      }
       const room = this.#budget.room(fetcher.partition);
       fetcher.setHeld(room === 0);
-      if (room > 0) records += this.#dequeue(fetcher, room, nowMs);
+      if (room === 0) continue;
+      records += this.#dequeue(fetcher, room, nowMs);
+      readable.delete(fetcher);
+      if (fetcher.readable) readable.add(fetcher);
     }
     if (records >= POLL_RECORDS) this.dueAtMs = nowMs;
-
-    const unplaced = fetchers.filter((fetcher) => fetcher.seekAtMs <= nowMs && isActive(fetcher));
-    if (unplaced.length > 0) this.#seek(unplaced, nowMs);
-    if (unplaced.length > 0 || nowMs - this.#plannedAtMs >= PLAN_INTERVAL_MS) this.#plan(fetchers, nowMs);
-    else if (fetchers.some(({ paused }) => paused)) this.#dueBy(this.#plannedAtMs + PLAN_INTERVAL_MS);
     return records;
   }
 
@@ -158,7 +198,16 @@ export class Intake {
     const { topic, partition, tracker } = fetcher.partition;
     this.#ports.emit({ type: 'fetch-error', topic, partition, offset: tracker.next, error });
     fetcher.noteError(error.message, nowMs);
+    this.#seekAtMs = Math.min(this.#seekAtMs, fetcher.seekAtMs);
     if (!fetcher.paused) this.#pause([fetcher], nowMs);
+  }
+
+  /** Returns whether any was due. */
+  #seekUnplaced(fetchers: readonly Fetcher[], nowMs: number): boolean {
+    const due = fetchers.filter((fetcher) => fetcher.seekAtMs <= nowMs && isActive(fetcher));
+    if (due.length > 0) this.#seek(due, nowMs);
+    this.#seekAtMs = fetchers.filter(isActive).reduce((atMs, { seekAtMs }) => Math.min(atMs, seekAtMs), Infinity);
+    return due.length > 0;
   }
 
   #seek(fetchers: readonly Fetcher[], nowMs: number): void {
@@ -178,25 +227,30 @@ export class Intake {
       if (error?.kind === 'reset') this.#listener.reset(partition, error);
       else this.#listener.stopped(partition);
     }
-    for (const { seekAtMs } of fetchers) this.#dueBy(seekAtMs);
   }
 
   #plan(fetchers: readonly Fetcher[], nowMs: number): void {
-    this.#plannedAtMs = nowMs;
+    const bytes = this.#buffer.routeBytes[this.#route];
     const active = fetchers.filter(isActive);
     const silent = active.filter((fetcher) => fetcher.checkSilence(nowMs));
     if (silent.length > 0) {
       this.#pause(silent, nowMs);
-      this.dueAtMs = nowMs;
+      this.#seekAtMs = nowMs;
     }
-    const { pause, resume } = this.#throttle.plan(active, nowMs);
+    const { pause, resume, anyWaiting } = this.#throttle.plan(active, nowMs);
     if (pause.length > 0) this.#pause(pause, nowMs);
     // A paused queue gives up its memory only when it is polled.
     for (const fetcher of pause) this.#dequeue(fetcher, 1, nowMs);
-    if (resume.length === 0) return;
-    this.#ports.kafka.resume(resume.map(({ partition }) => partition));
-    for (const fetcher of resume) fetcher.noteResumed(nowMs);
-    this.dueAtMs = nowMs;
+    if (resume.length > 0) {
+      this.#ports.kafka.resume(resume.map(({ partition }) => partition));
+      for (const fetcher of resume) fetcher.noteResumed(nowMs);
+      for (const fetcher of resume) this.#readable.add(fetcher);
+      this.dueAtMs = nowMs;
+    }
+    const anyPaused = active.some(({ paused }) => paused);
+    // Those just paused may have room, and want their next turn.
+    this.#planned = { atMs: nowMs, bytes: pause.length > 0 ? NaN : bytes, anyPaused, anyWaiting };
+    if (anyWaiting || pause.length > 0) this.#dueBy(nowMs + planIntervalMs(fetchers));
   }
 
   #pause(fetchers: readonly Fetcher[], nowMs: number): void {
@@ -207,6 +261,10 @@ export class Intake {
   #dueBy(atMs: number): void {
     this.dueAtMs = Math.min(this.dueAtMs, atMs);
   }
+}
+
+function planIntervalMs({ length }: readonly Fetcher[]): number {
+  return Math.max(PLAN_INTERVAL_MS, length / PLANNED_PER_MS);
 }
 
 function meanOf(values: Int32Array, count: number): number {

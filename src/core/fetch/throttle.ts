@@ -33,7 +33,8 @@ export class Throttle {
     if (bytes > fetcher.prefetchBytes) fetcher.notePrefetch((this.#typicalBytes = bytes));
   }
 
-  plan(fetchers: readonly Fetcher[], nowMs: number): { pause: Fetcher[]; resume: Fetcher[] } {
+  /** `anyWaiting`: some partition has room, and must wait for its turn. */
+  plan(fetchers: readonly Fetcher[], nowMs: number): { pause: Fetcher[]; resume: Fetcher[]; anyWaiting: boolean } {
     const fetching: Fetcher[] = [];
     const waiting: Fetcher[] = [];
     const resume: Fetcher[] = [];
@@ -60,11 +61,11 @@ export class Throttle {
     }
     for (const fetcher of waiting.sort(longestFirst)) {
       wantedBytes = this.#cost(fetcher);
-      if (usedBytes > 0 && usedBytes + wantedBytes > this.#limitBytes) break;
+      if (usedBytes > 0 && usedBytes + wantedBytes > this.#limitBytes) return { pause, resume, anyWaiting: true };
       resume.push(fetcher);
       usedBytes += wantedBytes;
     }
-    return { pause, resume };
+    return { pause, resume, anyWaiting: false };
   }
 
   #cost(fetcher: Fetcher): number {

@@ -7,6 +7,8 @@ import type { TopicWatch } from './topic-watch.js';
 
 const RETRY_MS = 50;
 const SLOWEST_RETRY_MS = 1000;
+/** With nothing to commit, every partition would otherwise be looked at in every tick. */
+const LOOK_AGAIN_MS = 250;
 /** Answers that the coordinator gives only to a member. */
 const AS_TO_A_MEMBER: readonly CommitResult[] = ['ok', 'rebalancing', 'metadata_too_large'];
 
@@ -42,7 +44,8 @@ export class Committer {
   #unreachable = 0;
   #waiters: Waiter[] = [];
   #inFlight = false;
-  #sentAtMs = -Infinity;
+  /** When progress is next looked for. */
+  #roundAtMs = -Infinity;
   #notBeforeMs = 0;
   #leaseHeld: boolean | undefined;
 
@@ -79,12 +82,12 @@ export class Committer {
 
     const { leaseMs, commitIntervalMs } = this.#settings;
     const renewAtMs = this.leaseUntilMs - 0.75 * leaseMs;
-    const wantedAtMs = this.#waiters.length > 0 ? nowMs : Math.min(renewAtMs, this.#sentAtMs + commitIntervalMs);
+    const wantedAtMs = this.#waiters.length > 0 ? nowMs : Math.min(renewAtMs, this.#roundAtMs);
     const dueAtMs = Math.max(this.#apart.length > 0 ? nowMs : wantedAtMs, this.#notBeforeMs);
     if (nowMs < dueAtMs) return dueAtMs;
 
     const due = this.#nextRequest(owned, nowMs >= renewAtMs, nowMs);
-    if (due.length === 0) return Infinity;
+    if (due.length === 0) return (this.#roundAtMs = nowMs + Math.min(commitIntervalMs, LOOK_AGAIN_MS));
     this.#membership.confirm();
     // It would wait behind the join and be refused for its generation, which librdkafka can mistake for a loss.
     if (this.#ports.kafka.identity().joining) return (this.#notBeforeMs = nowMs + RETRY_MS);
@@ -93,7 +96,7 @@ export class Committer {
     if (nowMs < heldUntilMs) return heldUntilMs;
 
     if (this.#apart.shift() === undefined) {
-      this.#sentAtMs = nowMs;
+      this.#roundAtMs = nowMs + commitIntervalMs;
       this.#apart = this.#dueApart(nowMs);
     }
     // Such a commit would be refused, unless the topic is made again while it is on its way.

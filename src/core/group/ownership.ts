@@ -275,7 +275,8 @@ export class Ownership {
   }
 
   #rejoinIfStranded(nowMs: number): void {
-    const abandoned = !this.changing && this.owned.some(({ state }) => state === 'gone');
+    const abandoned =
+      !this.changing && this.owned.length > this.active.length && this.owned.some(({ state }) => state === 'gone');
     if (!this.#stranded.takeRejoin(abandoned, nowMs)) return;
     if (this.#stranded.anyStopped) this.#report.because('offset_reset');
     this.#ports.kafka.rejoin();

@@ -9,6 +9,9 @@ import type { ParkingParts } from './parts.js';
 import type { Pass } from './pass.js';
 
 const LOOK_INTERVAL_MS = 50;
+/** A look visits every partition, so with many it comes less often. */
+const MOST_LOOK_INTERVAL_MS = 250;
+const PARTITIONS_PER_MS = 4;
 const READ_RECORDS = 4096;
 /** Each pass has a prefetch of its own. */
 const MOST_PASSES = 4;
@@ -36,6 +39,10 @@ export class Parking {
     this.#parts = parts;
     this.#laggards = new Laggards(parts);
     this.#limitBytes = halfOf(parts.route.bufferBytes);
+  }
+
+  get anyParked(): boolean {
+    return this.#catchUps.size > 0;
   }
 
   passOf(partition: Partition): Readonly<Pass> | undefined {
@@ -74,7 +81,8 @@ export class Parking {
   }
 
   #look(active: readonly Partition[], metadataBytes: number, nowMs: number): boolean {
-    this.#lookAtMs = nowMs + LOOK_INTERVAL_MS;
+    const intervalMs = Math.max(LOOK_INTERVAL_MS, active.length / PARTITIONS_PER_MS);
+    this.#lookAtMs = nowMs + Math.min(MOST_LOOK_INTERVAL_MS, intervalMs);
     const finishes = active.reduce((sum, { tracker }) => sum + tracker.finishes, 0);
     let any = false;
     for (const partition of active) {

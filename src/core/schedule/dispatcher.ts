@@ -113,7 +113,10 @@ export class Dispatcher extends Placement {
     if (this.#room() <= 0) return undefined;
     let best: ThreadQueue | undefined;
     for (let i = 0; i < queues.length; i++) {
-      if (queues[i].wantsLanes && (best === undefined || queues[i].load < best.load)) best = queues[i];
+      const queue = queues[i];
+      if (!queue.wantsLanes) continue;
+      if (queue.takesOneMore) return queue;
+      if (best === undefined || queue.load < best.load) best = queue;
     }
     return best;
   }

@@ -107,7 +107,8 @@ export class LaneRunner {
       this.#starting = false;
       if (this.#status[ticket] === PENDING) {
         // An async handler that only computed has finished already. Learn that before the next one can kill the thread.
-        if (!this.#resumeDue) this.#host.afterMicrotasks(this.#resume);
+        if (this.#resumeDue || !this.#hasWaiting()) return;
+        this.#host.afterMicrotasks(this.#resume);
         this.#resumeDue = true;
         return;
       }
@@ -123,10 +124,9 @@ export class LaneRunner {
   readonly #endSlice = (): void => {
     this.#sliceEndMs = Infinity;
     // With more left to start than it has done, it can wait until the main thread reads the ring unasked.
-    if (((this.#written - this.#notified) | 0) > this.#arrived.length + this.#unblocked.length) {
-      this.#host.notify();
-      this.#notified = this.#written;
-    }
+    const runningLow = ((this.#written - this.#notified) | 0) > this.#arrived.length + this.#unblocked.length;
+    if (runningLow && this.#board.allSent[0] === 0) this.#host.notify();
+    if (runningLow) this.#notified = this.#written;
     if (this.#hasWaiting()) this.run();
   };
 

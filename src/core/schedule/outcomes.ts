@@ -43,6 +43,7 @@ export class Outcomes {
       }
       const startedAtMs = sinceMs[ticket];
       this.#buffer.ownerOf(id).stats.observe(durationsMs[ticket]);
+      queue.noteCall(durationsMs[ticket]);
       if (limits) this.#ran(ids ?? [id], startedAtMs);
       if (this.#batches) this.#ports.emit({ type: 'batch', route: this.#route, records: ids?.length ?? 1 });
       const news = outcome === FAILED ? this.#ports.threads.takeFailure(queue.thread, ticket, queue.route) : undefined;

@@ -39,6 +39,11 @@ export class Scheduler implements RunningRecords {
     return this.#dispatcher.queues.some((queue) => queue.lanes > 0);
   }
 
+  /** How many calls its threads have, started or not. */
+  get calls(): number {
+    return this.#dispatcher.queues.reduce((sum, queue) => sum + queue.ticketsOut - queue.takenBack, 0);
+  }
+
   threadUp(thread: number, board: Board, shared = new SharedThread()): void {
     const { index, threads, concurrency, bufferBytes } = this.#route;
     const slots = slotsOf(thread, threads, concurrency, index);
@@ -74,11 +79,13 @@ export class Scheduler implements RunningRecords {
     this.#failures.paused();
   }
 
-  /** Begins a tick. */
-  collect(nowMs: number): void {
+  /** Begins a tick. Returns whether any call has ended. */
+  collect(nowMs: number): boolean {
     const dispatcher = this.#dispatcher;
+    let any = false;
     dispatcher.setTime(nowMs);
     for (const queue of dispatcher.queues) {
+      any ||= queue.unread() > 0;
       this.#outcomes.readRing(queue);
       // A batch that waited in a thread would be smaller than it could be, and a token would be spent before its start.
       if (!this.#batches && !dispatcher.limits?.rate) queue.measure(nowMs);
@@ -86,6 +93,7 @@ export class Scheduler implements RunningRecords {
       if (queue.shared.reservations > 0 && !queue.reserved) dispatcher.recallAll(queue);
     }
     this.#failures.collected(nowMs);
+    return any;
   }
 
   dispatch(active: readonly Partition[], leaseUntilMs: number, metadataBytes: number): void {
@@ -99,6 +107,10 @@ export class Scheduler implements RunningRecords {
 
   setLease(untilMs: number): void {
     for (const queue of this.#dispatcher.queues) queue.setLease(untilMs);
+  }
+
+  setAllSent(allSent: boolean): void {
+    for (const queue of this.#dispatcher.queues) queue.setAllSent(allSent);
   }
 
   stop(partitions: readonly Partition[]): void {

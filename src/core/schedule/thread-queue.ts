@@ -17,6 +17,8 @@ const MOST_SLAB_CHARGE = 256 * 1024;
 const LOOKAHEAD_MS = 20;
 /** More would only push the tables out of the processor's cache. */
 const MOST_LOOKAHEAD = 2048;
+/** About what it takes to wake a thread. */
+const WAKE_MS = 0.1;
 
 /** How many of a route's calls a thread may run at once. Each route's odd slots begin at another thread. */
 export function slotsOf(thread: number, threads: number, concurrency: number, route = 0): number {
@@ -97,6 +99,8 @@ export class ThreadQueue {
   #lookahead = 0;
   #measuredAtMs = 0;
   #readAtMeasure = 0;
+  /** A moving mean. Until it is known, calls count as slow. */
+  #callMs = 10 * WAKE_MS;
 
   /** A running record pins its slab in the thread, so `slabCharge` is what each slot may cost, in charged bytes. */
   constructor(place: QueuePlace, slots: number, board: Board, threads: ThreadsPort, slabCharge = MOST_SLAB_CHARGE) {
@@ -128,6 +132,12 @@ export class ThreadQueue {
     return 1 + ((this.targetLanes - this.slots) >> 5);
   }
 
+  /** It is about to be woken, and will be through with one more call sooner than another thread could wake. */
+  get takesOneMore(): boolean {
+    const words = this.#outboxWords;
+    return words > 0 && words * this.#callMs < WAKE_MS * ENTRY_WORDS && this.lanes < this.slots;
+  }
+
   get load(): number {
     return (this.lanes + this.takenBack) / this.slots;
   }
@@ -143,6 +153,14 @@ export class ThreadQueue {
 
   setLease(untilMs: number): void {
     this.board.leaseMs[0] = untilMs;
+  }
+
+  setAllSent(allSent: boolean): void {
+    this.board.allSent[0] = Number(allSent);
+  }
+
+  noteCall(durationMs: number): void {
+    this.#callMs += (durationMs - this.#callMs) / 16;
   }
 
   /** Puts a record in the next slab, and returns its ticket. */
