@@ -38,12 +38,6 @@ void PutBack(rd_kafka_queue_t* queue, rd_kafka_message_t* batch, size_t bytes) {
   mtx_unlock(&q->rkq_lock);
 }
 
-size_t QueuedBytes(rd_kafka_queue_t* queue) {
-  return rd_kafka_q_size(queue->rkqu_q) + kMessageBytes * rd_kafka_q_len(queue->rkqu_q);
-}
-
-const char* HeadersOf(const rd_kafka_message_t* message, size_t* size) {
-  const rd_kafkap_bytes_t* encoded = &rd_kafka_message2msg((rd_kafka_message_t*)message)->rkm_u.consumer.binhdrs;
-  *size = RD_KAFKAP_BYTES_LEN(encoded);
-  return encoded->data;
+size_t QueuedBytes(rd_kafka_queue_t* queue, size_t uncounted_bytes) {
+  return rd_kafka_q_size(queue->rkqu_q) + (kMessageBytes + uncounted_bytes) * rd_kafka_q_len(queue->rkqu_q);
 }

@@ -29,11 +29,8 @@ void SetPosition(const rd_kafka_message_t* batch, int64_t offset);
 // Gives the queue the last bytes of a batch back, at its front. A pause or a seek meanwhile still drops them.
 void PutBack(rd_kafka_queue_t* queue, rd_kafka_message_t* batch, size_t bytes);
 
-// The memory that the queue's messages take.
-size_t QueuedBytes(rd_kafka_queue_t* queue);
-
-// A single record's headers as they were sent. Formats before 2 have none.
-const char* HeadersOf(const rd_kafka_message_t* message, size_t* size);
+// The memory that the queue's messages take, if each has so many bytes beside its payload.
+size_t QueuedBytes(rd_kafka_queue_t* queue, size_t uncounted_bytes);
 
 #ifdef __cplusplus
 }

@@ -20,6 +20,8 @@ struct PartitionQueue {
   Queue queue;
   // Set by a librdkafka thread when the queue turns non-empty, cleared by poll() before anything is dequeued.
   std::atomic<bool> readable{true};
+  // Of the last record, if it came alone: librdkafka leaves its key and headers out of a queue's size.
+  size_t uncounted_bytes = 0;
   // Only while the second reader fetches the partition.
   Owned<rd_kafka_topic_t, rd_kafka_topic_destroy> reading;
 

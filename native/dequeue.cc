@@ -55,6 +55,7 @@ struct Intake {
   Columns into;
   const std::string lane_header;
   const size_t max_bytes;
+  size_t& uncounted_bytes;
   size_t count = 0, bytes = 0;
 
   bool HasRoom() const { return count < into.capacity && bytes < max_bytes; }
@@ -76,6 +77,7 @@ struct Intake {
     WireReader reader(static_cast<const char*>(message->payload), message->len);
     int32_t leader_epoch = rd_kafka_message_leader_epoch(message.get());
     size_t before = count;
+    uncounted_bytes = 0;
     while (reader.left() > 0 && HasRoom()) {
       WireRecord record;
       if (!record.Read(reader, batch)) return false;
@@ -88,7 +90,9 @@ struct Intake {
 
   bool AddSingle(const rd_kafka_message_t* message) {
     WireRecord record;
-    if (!record.Describe(message)) return false;
+    std::string headers;
+    if (!record.Describe(message, headers)) return false;
+    uncounted_bytes = record.key.size + headers.size();
     Add(record, rd_kafka_message_leader_epoch(message));
     return true;
   }
@@ -118,8 +122,8 @@ Napi::Value Client::Dequeue(Info info) {
   if (numbers.ByteLength() < sizeof(Summary)) throw Napi::RangeError::New(env, "no room for the summary");
   Summary& summary = *reinterpret_cast<Summary*>(numbers.Data());
   Intake intake{*into_, Columns(info, 4), info[2].IsString() ? info[2].As<Napi::String>().Utf8Value() : "",
-                static_cast<size_t>(info[1].As<Napi::Number>().Int64Value())};
-  summary.queued_bytes = static_cast<double>(QueuedBytes(queue));
+                static_cast<size_t>(info[1].As<Napi::Number>().Int64Value()), source.uncounted_bytes};
+  summary.queued_bytes = static_cast<double>(QueuedBytes(queue, source.uncounted_bytes));
   bool empty = false;
   auto code = RD_KAFKA_RESP_ERR_NO_ERROR;
   std::string problem;

@@ -61,5 +61,6 @@ Napi::Value Client::Seek(Info info) {
 }
 
 Napi::Value Client::Queued(Info info) {
-  return Napi::Number::New(info.Env(), QueuedBytes(FindQueue(info[0]).queue.get()));
+  PartitionQueue& partition = FindQueue(info[0]);
+  return Napi::Number::New(info.Env(), QueuedBytes(partition.queue.get(), partition.uncounted_bytes));
 }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
+#include <string>
 
 #include "batches.h"
 
@@ -75,15 +77,24 @@ struct WireRecord {
     return ReadHeaders(reader);
   }
 
-  bool Describe(const rd_kafka_message_t* message) {
+  // A plugin may have changed its headers, so they are written anew into `headers`, which must outlast the record.
+  bool Describe(const rd_kafka_message_t* message, std::string& headers) {
     offset = message->offset;
     timestamp = rd_kafka_message_timestamp(message, nullptr);
     key = {static_cast<const char*>(message->key), message->key ? message->key_len : 0};
     value = {static_cast<const char*>(message->payload), message->payload ? message->len : 0};
-    size_t size;
-    const char* headers = HeadersOf(message, &size);
-    WireReader reader(headers, size);
-    return size == 0 || ReadHeaders(reader);
+    rd_kafka_headers_t* list = nullptr;
+    if (auto code = rd_kafka_message_headers(message, &list)) return code == RD_KAFKA_RESP_ERR__NOENT;
+    WriteVarint(headers, rd_kafka_header_cnt(list));
+    const char* name;
+    const void* bytes;
+    for (size_t i = 0, size; !rd_kafka_header_get_all(list, i, &name, &bytes, &size); i++) {
+      WriteVarint(headers, std::strlen(name));
+      WriteVarint(headers.append(name), bytes ? static_cast<int64_t>(size) : -1);
+      if (bytes) headers.append(static_cast<const char*>(bytes), size);
+    }
+    WireReader reader(headers.data(), headers.size());
+    return ReadHeaders(reader);
   }
 
   template <typename Visit>
@@ -101,6 +112,12 @@ struct WireRecord {
 
   // Damaged numbers may overflow.
   static int64_t Sum(int64_t a, int64_t b) { return static_cast<int64_t>(static_cast<uint64_t>(a) + b); }
+
+  static void WriteVarint(std::string& out, int64_t number) {
+    uint64_t value = (static_cast<uint64_t>(number) << 1) ^ (number >> 63);
+    for (; value >= 0x80; value >>= 7) out.push_back(static_cast<char>(value | 0x80));
+    out.push_back(static_cast<char>(value));
+  }
 
   bool ReadHeaders(WireReader& reader) {
     int64_t count = reader.Varint();

@@ -32,15 +32,19 @@ test("a user's plugin, linked against a librdkafka that is not there, gets Keyla
   expect(readFileSync(join(s.dir, 'seen'), 'utf8')).toBe(PINNED.libraries.librdkafka.version);
 });
 
-test('a plugin that watches each record is shown each, and the handler gets the same', async () => {
+test('a plugin that watches each record is shown each, and the handler gets the headers that it adds', async () => {
   const s = await scenario();
-  const headers = [{ key: 'trace', value: Buffer.from('abc') }];
+  const headers = [{ key: 'trace', value: Buffer.from('a'.repeat(200)) }];
   await s.produce(3, { make: (i) => ({ key: `k${i}`, value: `v${i}`, headers: i === 1 ? headers : [] }) });
   const plugin = `#include <stdio.h>
     struct message { int err; void* topic; int partition; char* value; size_t length; };
     int rd_kafka_interceptor_add_on_consume(void*, const char*, void*, void*);
     int rd_kafka_conf_interceptor_add_on_new(void*, const char*, void*, void*);
+    int rd_kafka_message_headers(struct message*, void**);
+    int rd_kafka_header_add(void*, const char*, long, const void*, long);
     static int on_consume(void* client, struct message* message, void* opaque) {
+      void* headers;
+      if (!rd_kafka_message_headers(message, &headers)) rd_kafka_header_add(headers, "seen", -1, NULL, 0);
       FILE* seen = fopen("${s.dir}/seen", "a");
       fprintf(seen, "%.*s;", (int)message->length, message->value);
       return fclose(seen);
@@ -54,13 +58,21 @@ test('a plugin that watches each record is shown each, and the handler gets the 
     }`;
   s.worker({
     env: { KAFKA_PLUGIN_LIBRARY_PATHS: compiled(s, plugin) },
-    handle: (record, _, { note }) => note([record.offset, record.text(), record.headerText('trace') ?? null]),
+    handle: (record, _, { note }) =>
+      note([record.offset, record.text(), record.headers.map(({ key }) => [key, record.headerText(key)])]),
   });
   await s.caughtUp(30_000);
   expect(readFileSync(join(s.dir, 'seen'), 'utf8')).toBe('v0;v1;v2;');
   expect(s.notes().sort()).toEqual([
-    [0, 'v0', null],
-    [1, 'v1', 'abc'],
-    [2, 'v2', null],
+    [0, 'v0', []],
+    [
+      1,
+      'v1',
+      [
+        ['trace', 'a'.repeat(200)],
+        ['seen', null],
+      ],
+    ],
+    [2, 'v2', []],
   ]);
 });
