@@ -238,13 +238,13 @@ export class Engine {
     this.#stallWatch.tick(ownership.owned, nowMs);
 
     const { handingOver } = ownership;
-    routes.askForNews(handingOver);
+    const missedNews = routes.askForNews(handingOver);
     if (ended || records > 0 || routes.calls > calls || this.#steering?.anyTask) this.#movedAtMs = nowMs;
     const busy = routes.busy || this.#steering?.anyTask;
     const busyMs = Math.min(IDLE_TICK_MS, Math.max(BUSY_TICK_MS, STILL_TICK_SHARE * (nowMs - this.#movedAtMs)));
     const tickMs = handingOver ? CHANGING_TICK_MS : busy ? busyMs : IDLE_TICK_MS;
     const dueAtMs = Math.min(nowMs + tickMs, commitAtMs, this.#timers.nextDueMs, routes.dueAtMs);
-    return { records, waitMs: Math.max(0, dueAtMs - nowMs) };
+    return { records, waitMs: missedNews ? 0 : Math.max(0, dueAtMs - nowMs) };
   }
 
   #break(error: unknown): never {

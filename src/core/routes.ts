@@ -90,12 +90,17 @@ export class Routes implements RunningRecords {
     return this.all.reduce((any, { scheduler }) => scheduler.collect(nowMs) || any, false);
   }
 
-  /** Ends a tick. The threads keep an end to themselves while nothing waits for it: no record, fetch or hand-over. */
-  askForNews(handingOver: boolean): void {
+  /**
+   * Ends a tick. The threads keep a finish to themselves while no record, fetch or hand-over waits for it. True when one
+   * has done so, and something waits now.
+   */
+  askForNews(handingOver: boolean): boolean {
     const allSent = !handingOver && this.calls === this.#surroundings.buffer.records;
-    for (const { scheduler, intake, parking } of this.all) {
-      scheduler.setAllSent(allSent && !intake.wantsRoom && !parking.anyParked);
-    }
+    return this.all.reduce(
+      (any, { scheduler, intake, parking }) =>
+        scheduler.setAllSent(allSent && !intake.wantsRoom && !parking.anyParked) || any,
+      false,
+    );
   }
 
   /** Comes just before a commit. */

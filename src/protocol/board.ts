@@ -25,7 +25,7 @@ export interface Board {
   readonly written: Int32Array;
   /** No record starts after this time. Written by the main thread, and read before every start. */
   readonly leaseMs: Float64Array;
-  /** 1 while nothing waits for a call to end, so the thread need not wake the main thread. Written by that. */
+  /** 1 while nothing waits for a call to finish, so the thread need not wake the main thread. Written by that. */
   readonly allSent: Int32Array;
 }
 

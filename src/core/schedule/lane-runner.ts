@@ -41,6 +41,8 @@ export class LaneRunner {
   #running = 0;
   #written = 0;
   #notified = 0;
+  /** Since then, a record has come back that the main thread must see to. */
+  #anyUnfinished = false;
   #starting = false;
   #resumeDue = false;
   #sliceEndMs = Infinity;
@@ -66,7 +68,7 @@ export class LaneRunner {
       this.#giveBack(ticket);
     } else {
       // An earlier successor can only be one that was recalled.
-      this.#giveBack(this.#successor[after]);
+      if (this.#successor[after] !== NONE) this.#giveBack(this.#successor[after]);
       this.#successor[after] = ticket;
     }
   }
@@ -125,8 +127,11 @@ export class LaneRunner {
     this.#sliceEndMs = Infinity;
     // With more left to start than it has done, it can wait until the main thread reads the ring unasked.
     const runningLow = ((this.#written - this.#notified) | 0) > this.#arrived.length + this.#unblocked.length;
-    if (runningLow && this.#board.allSent[0] === 0) this.#host.notify();
-    if (runningLow) this.#notified = this.#written;
+    if (runningLow) {
+      if (this.#anyUnfinished || Atomics.load(this.#board.allSent, 0) === 0) this.#host.notify();
+      this.#notified = this.#written;
+      this.#anyUnfinished = false;
+    }
     if (this.#hasWaiting()) this.run();
   };
 
@@ -142,7 +147,9 @@ export class LaneRunner {
     return arrivedFirst ? arrived.shift() : unblocked.shift();
   }
 
+  /** Also after a failure with nothing behind it. */
   #giveBack(first: number): void {
+    this.#anyUnfinished = true;
     for (let ticket = first; ticket !== NONE; ticket = this.#successor[ticket]) {
       this.#status[ticket] = CLOSED;
       this.#host.discard(ticket);

@@ -109,8 +109,9 @@ export class Scheduler implements RunningRecords {
     for (const queue of this.#dispatcher.queues) queue.setLease(untilMs);
   }
 
-  setAllSent(allSent: boolean): void {
-    for (const queue of this.#dispatcher.queues) queue.setAllSent(allSent);
+  /** True when its rings are to be read again at once. */
+  setAllSent(allSent: boolean): boolean {
+    return this.#dispatcher.queues.reduce((any, queue) => queue.setAllSent(allSent) || any, false);
   }
 
   stop(partitions: readonly Partition[]): void {

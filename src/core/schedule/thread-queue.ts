@@ -155,8 +155,9 @@ export class ThreadQueue {
     this.board.leaseMs[0] = untilMs;
   }
 
-  setAllSent(allSent: boolean): void {
-    this.board.allSent[0] = Number(allSent);
+  /** True when the thread may have kept an end to itself that is now waited for. */
+  setAllSent(allSent: boolean): boolean {
+    return Atomics.exchange(this.board.allSent, 0, Number(allSent)) === 1 && !allSent && this.unread() > 0;
   }
 
   noteCall(durationMs: number): void {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { LaneRunner } from '../../../src/core/schedule/index.js';
-import { createBoard, FINISHED, QUEUED } from '../../../src/protocol/board.js';
+import { createBoard, FAILED, FINISHED, QUEUED } from '../../../src/protocol/board.js';
 import { NONE } from '../../../src/protocol/slab.js';
 import { SchedulerRig } from '../../support/scheduler-rig.js';
 
@@ -18,15 +18,16 @@ test.each([
 });
 
 test.each([
-  [0, 1],
-  [1, 0],
-])('with allSent %i a thread that has run dry wakes the main thread %i times', (allSent, times) => {
+  [0, FINISHED, 1],
+  [1, FINISHED, 0],
+  [1, FAILED, 1],
+])('with allSent %i and outcome %i, a thread wakes the main thread %i times', (allSent, outcome, times) => {
   const board = createBoard(4);
   const turns = [];
   let notified = 0;
   const runner = new LaneRunner(board, 1, {
     nowMs: () => 0,
-    start: (ticket) => runner.settle(ticket, FINISHED),
+    start: (ticket) => runner.settle(ticket, outcome),
     discard: () => undefined,
     notify: () => notified++,
     afterMicrotasks: (callback) => turns.push(callback),
@@ -38,4 +39,13 @@ test.each([
   runner.run();
   for (const turn of turns) turn();
   expect([board.written[0], notified]).toEqual([1, times]);
+});
+
+test('a finish that a thread has kept to itself is found when something comes to wait for it', () => {
+  const rig = new SchedulerRig({ threads: 1 });
+  const { board } = rig.threads[0];
+  expect([rig.scheduler.setAllSent(true), rig.scheduler.setAllSent(false)]).toEqual([false, false]);
+  rig.scheduler.setAllSent(true);
+  board.written[0]++;
+  expect([true, false, false].map((allSent) => rig.scheduler.setAllSent(allSent))).toEqual([false, true, false]);
 });
