@@ -36,7 +36,7 @@ test('handlers that stall for three times max.poll.interval.ms cause no rebalanc
 test('each record runs once through a thousand pauses, while rebalances pause the partitions too', async () => {
   const s = await scenario({ partitions: 48, protocol: 'cooperative' });
   // librdkafka's own debug lines count the pauses.
-  const env = { KEYLANE_BUFFER_BYTES: '2MiB', KEYLANE_LOG_LEVEL: 'debug', KAFKA_DEBUG: 'topic' };
+  const env = { KEYLANE_BUFFER_BYTES: '768KiB', KEYLANE_LOG_LEVEL: 'debug', KAFKA_DEBUG: 'topic' };
   const pauses = () =>
     s.workers
       .flatMap(({ logs }) => logs)
@@ -50,6 +50,8 @@ test('each record runs once through a thousand pauses, while rebalances pause th
     await s.produce(10_000, { keys: 5000, bytes: 100 });
     const visits = s.worker({ env, handle });
     await s.settled(stays, visits);
+    // The backlog may have run out while it joined.
+    await s.produce(10_000, { keys: 5000, bytes: 100 });
     await until('the visitor to work', () => s.events('finish', { member: visits.name }).length > 0);
     expect(await visits.stop()).toBe(0);
     await s.settled(stays);

@@ -35,8 +35,9 @@ test('a parked key whose records are compacted away goes on with those that are 
   const s = await scenario({
     config: { 'segment.ms': '1000', 'min.cleanable.dirty.ratio': '0', 'cleanup.policy': 'compact' },
   });
-  // Segments roll by their records' timestamps.
-  await s.produce(6000, { make: (i) => ({ key: keyAt(i, 1), timestamp: Date.now() - 60_000 }) });
+  // Segments roll by their records' timestamps, so these share one that the cleaner leaves alone for now.
+  const timestamp = Date.now() - 60_000;
+  await s.produce(6000, { make: (i) => ({ key: keyAt(i, 1), timestamp }) });
   const first = s.worker({ env: SMALL, handle: sticking });
   await untilParked(s, 1, ({ position }) => position === 6000);
   expect(await first.stop()).toBe(0);
