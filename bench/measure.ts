@@ -15,7 +15,7 @@ import type { Figures } from './results.js';
 import { isForeign, recordsPerPartition, type ContenderName, type Row } from './rows.js';
 import { percentile } from './statistics.js';
 import type { TopicLayout, Topics } from './topics.js';
-import { peakMiBOf, watchCpu } from './usage.js';
+import { peakMiBOf, watchCpu, watchMainThread } from './usage.js';
 
 /** Keylane's defaults, for the contenders that must match them. */
 const DEFAULT_CONCURRENCY = 256;
@@ -67,7 +67,7 @@ export async function measure(rig: Rig, entry: Entry): Promise<Figures> {
     const { load } = row;
     if (load.kind === 'stalled') return await stalled(running, load.seconds * Math.min(1, scale));
     let figures: Figures;
-    if (load.kind === 'backlog') figures = await backlog(running);
+    if (load.kind === 'backlog') figures = await backlog(running, ['keylane', 'other', 'batch'].includes(contender));
     else if (load.kind === 'live') figures = await live(running, load.perSecond, load.seconds * scale);
     else figures = await idle(running, load.seconds * scale);
     const peakMiB = peakMiBOf(child.pid);
@@ -133,12 +133,13 @@ function launch(rig: Rig, { row, contender, over }: Entry, job: Job, httpPort: n
   return new Contender([...rig.nodeArgs, join(checkout, 'dist/src/cli/main.js'), 'run'], env);
 }
 
-async function backlog({ rig, job, child }: Running): Promise<Figures> {
+async function backlog({ rig, job, child }: Running, hasThreads: boolean): Promise<Figures> {
   const records = countOf(job.ranges);
   await child.started();
   const brokerShare = watchBroker(rig);
+  const mainShare = hasThreads ? watchMainThread(child.pid) : undefined;
   await child.handled(records);
-  return { ...speedOf(child, records), brokerCpuPercent: brokerShare() };
+  return { ...speedOf(child, records), mainThreadPercent: mainShare?.(), brokerCpuPercent: brokerShare() };
 }
 
 export function speedOf({ spanMs, cpuMicros }: Contender, records: number): Figures {

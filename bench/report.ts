@@ -28,6 +28,7 @@ const HEADINGS: Record<Metric, string> = {
   seconds: 'Seconds',
   recordsPerSecond: 'Records/s',
   cpuMicrosPerRecord: 'CPU µs/record',
+  mainThreadPercent: 'Main thread, % of that',
   cpuPercent: 'CPU, % of a core',
   brokerCpuPercent: 'Broker, % of all CPU',
   peakMiB: 'Peak MiB',
@@ -53,7 +54,7 @@ const ROW_SECTIONS: Section[] = [
   {
     title: 'Throughput',
     rows: rowsOf('backlog'),
-    metrics: ['recordsPerSecond', 'cpuMicrosPerRecord', 'peakMiB', 'brokerCpuPercent', 'records'],
+    metrics: ['recordsPerSecond', 'cpuMicrosPerRecord', 'mainThreadPercent', 'peakMiB', 'brokerCpuPercent', 'records'],
   },
   {
     title: 'Latency from produce to handler',

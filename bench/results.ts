@@ -7,6 +7,8 @@ export interface Figures {
   seconds?: number;
   recordsPerSecond?: number;
   cpuMicrosPerRecord?: number;
+  /** Of the process's CPU. */
+  mainThreadPercent?: number;
   /** Of one core. */
   cpuPercent?: number;
   /** Of the whole machine. */

@@ -1,4 +1,4 @@
-/** The workloads. Counts are for a scale of 1, at which Keylane takes up to 8 s on two cores, and the JIT's first second weighs little. */
+/** The workloads. Counts are for a scale of 1, at which Keylane takes up to 20 s on two cores, and the JIT's first second weighs little. */
 import type { Work } from './job.js';
 
 export interface TopicShape {
@@ -55,7 +55,7 @@ export const ROWS: readonly Row[] = [
     name: 'empty',
     title: 'Empty handler',
     topic: SMALL,
-    load: { kind: 'backlog', records: EMPTY_RECORDS, peerRecords: 1_800_000 },
+    load: { kind: 'backlog', records: EMPTY_RECORDS, peerRecords: 1_200_000 },
     work: READ,
     beside: ['embedded', 'batch', 'drain', ...PEERS, ...FOREIGN],
   },

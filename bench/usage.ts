@@ -4,8 +4,8 @@ import { readFileSync } from 'node:fs';
 /** USER_HZ is 100 on every platform that Node runs on. */
 const TICK_MICROS = 10_000;
 
-export function cpuMicrosOf(pid: number): number {
-  const stat = readFileSync(`/proc/${pid}/stat`, 'utf8');
+export function cpuMicrosOf(pid: number, thread?: number): number {
+  const stat = readFileSync(thread ? `/proc/${pid}/task/${thread}/stat` : `/proc/${pid}/stat`, 'utf8');
   const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
   return (Number(fields[11]) + Number(fields[12])) * TICK_MICROS;
 }
@@ -22,4 +22,14 @@ export function watchCpu(pid: number): () => number {
   const startMs = performance.now();
   const startMicros = cpuMicrosOf(pid);
   return () => (cpuMicrosOf(pid) - startMicros) / (10 * (performance.now() - startMs));
+}
+
+/** The same for its main thread, as a percentage of the process's. A run too short for the clock has none. */
+export function watchMainThread(pid: number): () => number | undefined {
+  const [startMicros, mainStartMicros] = [cpuMicrosOf(pid), cpuMicrosOf(pid, pid)];
+  return () => {
+    const mainMicros = cpuMicrosOf(pid, pid) - mainStartMicros;
+    const micros = cpuMicrosOf(pid) - startMicros;
+    return micros > 0 ? (100 * mainMicros) / micros : undefined;
+  };
 }
