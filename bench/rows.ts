@@ -87,7 +87,7 @@ export const ROWS: readonly Row[] = [
     name: 'wait',
     title: '10 ms wait, concurrency 1,000',
     topic: SMALL,
-    load: { kind: 'backlog', records: 720_000 },
+    load: { kind: 'backlog', records: 720_000, peerRecords: 360_000 },
     work: { kind: 'wait', waitMs: 10 },
     concurrency: 1000,
     beside: ['bare', 'parallel-consumer'],
