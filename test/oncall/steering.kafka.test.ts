@@ -45,7 +45,12 @@ test.each(PROTOCOLS)('a pause holds through a rebalance, a restart and a new par
   await s.settled(...workers);
   await lagOf(workers, 70);
   expect((await explained(workers[2], 'paused')).sentence).toContain(`\`keylane resume ${s.topic}\``);
-  expect((await workers[2].scrape()).sum('keylane_paused_on_request')).toBe(s.owned(workers[2]).length);
+  // Each member rejoins when its own metadata shows the new partition, so the group can rebalance again after it has settled.
+  await until('each member to count its partitions as paused', async () => {
+    const scrapes = await Promise.all(workers.map((worker) => worker.scrape()));
+    const paused = scrapes.map((scrape) => scrape.sum('keylane_paused_on_request'));
+    return paused.reduce((sum, n) => sum + n) === 7 && paused.every((n, i) => n === s.owned(workers[i]).length);
+  });
   expect(await jsonOf(s, 'group')).toMatchObject({ lag: 70, backlog: 0, partitions: Array(7).fill({ paused: true }) });
   expect(s.events('start')).toHaveLength(60);
 
