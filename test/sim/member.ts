@@ -25,6 +25,7 @@ export class Member {
 
   readonly #world: World;
   #tickAtMs = Infinity;
+  #abandoned = 0;
 
   constructor(world: World, name: string) {
     const { clock, random, plan } = world;
@@ -111,7 +112,8 @@ export class Member {
     if (this.#world.plan.planned) {
       assert(clean, 'a planned stop was not clean');
       assert.equal(this.secondReader.reading, 0, 'the second reader outlived its partitions');
-      assert.equal(this.kafka.store.count, 0, 'records were left in the store after a planned stop');
+      // A seek drains only briefly, and a call that it has abandoned keeps its record until it returns.
+      assert(this.kafka.store.count <= this.#abandoned, 'records were left in the store after a planned stop');
     }
     this.kafka.group.leave();
     this.crash();
@@ -173,6 +175,7 @@ export class Member {
 
   #emit(event: CoreEvent): void {
     const world = this.#world;
+    if (event.type === 'drained') this.#abandoned += event.abandoned;
     world.note(event.type === 'commit' ? `commit:${event.result}` : event.type, this.name, event);
     const log = 'partition' in event ? world.logs[event.partition] : undefined;
     if (event.type === 'command') {
