@@ -37,6 +37,7 @@ Napi::Function Client::Define(Napi::Env env) {
                          InstanceMethod("alterOffsets", &Client::AlterOffsets),
                          InstanceMethod("brokerAddress", &Client::BrokerAddress),
                          InstanceMethod("brokerIds", &Client::BrokerIds),
+                         InstanceMethod("clusterId", &Client::ClusterId),
                          InstanceMethod("listTopics", &Client::ListTopics),
                          InstanceMethod("describeTopics", &Client::DescribeTopics),
                          InstanceMethod("describeConfigs", &Client::DescribeConfigs),

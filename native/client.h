@@ -85,6 +85,7 @@ class Client : public Napi::ObjectWrap<Client> {
   void GroupOffsets(Info);
   void AlterOffsets(Info);
   // metadata.cc
+  Napi::Value ClusterId(Info);
   Napi::Value BrokerIds(Info);
   Napi::Value BrokerAddress(Info);
   void ListTopics(Info);

@@ -13,6 +13,14 @@ AdminOptions OptionsForBroker(rd_kafka_t* rk, rd_kafka_admin_op_t operation, con
 
 }  // namespace
 
+// As the last answer about metadata gave it. The empty string until one has.
+Napi::Value Client::ClusterId(Info info) {
+  char* id = rd_kafka_clusterid(Handle(info.Env()), 0);
+  auto text = Napi::String::New(info.Env(), id ? id : "");
+  rd_kafka_mem_free(nullptr, id);
+  return text;
+}
+
 Napi::Value Client::BrokerIds(Info info) {
   size_t count = 0;
   int32_t* ids = rd_kafka_brokers_learned_ids(Handle(info.Env()), &count);

@@ -86,6 +86,8 @@ export interface NativeClient {
   describeGroup(request: number, group: string): void;
   groupOffsets(request: number, group: string): void;
   alterOffsets(request: number, group: string, commits: Offsets): void;
+  /** The empty string until a broker has answered about metadata. */
+  clusterId(): string;
   brokerIds(): number[];
   brokerAddress(id: number): string;
   listTopics(request: number, timeoutMs: number): void;

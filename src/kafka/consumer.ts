@@ -26,7 +26,7 @@ import {
   type NativeError,
   type NativePartition,
 } from './addon.js';
-import { commitCodesOf, commitResultOf, dequeueFrom } from './answers.js';
+import { commitResultOf, dequeueFrom } from './answers.js';
 import { diagnose, KafkaError, type Diagnosis } from './errors.js';
 import { GroupEvents } from './group-events.js';
 import type { ClientListener } from './listener.js';
@@ -283,13 +283,10 @@ export class Consumer implements KafkaPort {
   }
 
   commit(commits: readonly Commit[], done: (results: CommitResult[], detail: string) => void): void {
-    const id = this.#requests.expect((reply) => {
-      const codes = commitCodesOf(commits, reply);
+    this.#requests.commit(commits, this.#options.properties['group.id'], (codes) => {
       const failed = codes.find((code) => code !== CODES.ERR_NO_ERROR);
       done(codes.map(commitResultOf), failed === undefined ? '' : new KafkaError(failed).message);
     });
-    const code = this.#client.commit(id, commits);
-    if (code) queueMicrotask(() => this.#requests.deliver(id, { code, message: '', partitions: [] }));
   }
 
   committed<P extends TopicPartition>(partitions: readonly P[], done: Answers<P, Commit | undefined>): void {

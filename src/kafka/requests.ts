@@ -1,7 +1,8 @@
 import type { Commit, LogBound, Reply } from '../core/common/index.js';
+import { splitCommits } from '../protocol/commit-size.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import type { NativeClient, NativeReply } from './addon.js';
-import { boundsOf, commitsOf } from './answers.js';
+import { boundsOf, commitCodesOf, commitsOf } from './answers.js';
 
 const LOG_END = -1;
 const LOG_START = -2;
@@ -26,6 +27,21 @@ export class Requests {
     const done = this.#waiting.get(id);
     this.#waiting.delete(id);
     done?.(reply);
+  }
+
+  /** In as many requests as it takes. They leave together, so all are of one member and generation. */
+  commit(commits: readonly Commit[], groupId: string, done: (codes: number[]) => void): void {
+    const parts = splitCommits(commits, groupId);
+    const codes: number[][] = [];
+    let left = parts.length;
+    parts.forEach((part, i) => {
+      const id = this.expect((reply) => {
+        codes[i] = commitCodesOf(part, reply);
+        if (--left === 0) done(codes.flat());
+      });
+      const code = this.#client.commit(id, part);
+      if (code) queueMicrotask(() => this.deliver(id, { code, message: '', partitions: [] }));
+    });
   }
 
   committed(partitions: readonly TopicPartition[], done: (commits: (Commit | undefined | Error)[]) => void): void {
