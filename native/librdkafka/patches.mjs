@@ -118,6 +118,18 @@ export const PATCHES = [
         if (err) {`,
   },
 
+  // Kafka stores a commit of offset -1, and its tools count no lag from that. Keylane's helper groups rely on it.
+  {
+    file: 'src/rdkafka_admin.c',
+    from: 'alter_grpoffsets[0]->partitions->elems[i].offset < 0',
+    to: 'alter_grpoffsets[0]->partitions->elems[i].offset < -1',
+  },
+  {
+    file: 'src/rdkafka_request.c',
+    from: 'if (skip_invalid_offsets)',
+    to: 'if (skip_invalid_offsets && !(rktpar->offset == -1 && rktpar->metadata_size > 0))',
+  },
+
   // When a coordinator says that it no longer is one, a client with no group of its own follows a null pointer.
   {
     file: 'src/rdkafka_request.c',
