@@ -53,6 +53,8 @@ export interface ConsumerOptions extends SubscriptionOptions {
   properties: Record<string, string>;
   tokens?: TokenFeed;
   sieve?: Sieve;
+  /** Even as a static member, it leaves its group empty. */
+  leavesForGood?: boolean;
   /** Events take away and give back the whole assignment. */
   eager: boolean;
 }
@@ -166,13 +168,14 @@ export class Consumer implements KafkaPort {
   /** Leaves the group. Polling must go on until it resolves. */
   leave(): Promise<void> {
     this.subscription.stop();
-    const { eager, properties } = this.#options;
+    const { eager, properties, leavesForGood = false } = this.#options;
     const classic = properties['group.protocol'] !== 'consumer';
     const leaving = (this.#leaving = new Leaving({
       isSubscribed: () => this.subscription.names.length > 0 && !this.#failed,
       isMember: () => (classic ? this.identity().memberId !== '' : this.identity().generation > 0),
       // A static member keeps its place.
-      mustUnsubscribe: () => classic && !eager && !properties['group.instance.id'] && this.#open.size === 0,
+      mustUnsubscribe: () =>
+        classic && !eager && (leavesForGood || !properties['group.instance.id']) && this.#open.size === 0,
       unsubscribe: () => this.#member.unsubscribe(),
       close: () => this.#client.leave(),
       isClosed: () => this.#client.hasLeft(),

@@ -164,6 +164,8 @@ const PASSING: number[] = [
   CODES.ERR_OUT_OF_ORDER_SEQUENCE_NUMBER,
   CODES.ERR_UNKNOWN_PRODUCER_ID,
   CODES.ERR_INVALID_PRODUCER_EPOCH,
+  // Event Hubs answers so when it throttles.
+  CODES.ERR_POLICY_VIOLATION,
   // It shared a batch with a record that the broker refused.
   CODES.ERR__INVALID_DIFFERENT_RECORD,
 ];

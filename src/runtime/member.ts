@@ -47,7 +47,7 @@ export class Member {
   /** Rejects when librdkafka refuses the settings. It neither loads the handler nor joins. */
   static async create(settings: Settings, host: Host, listener: MemberListener): Promise<Member> {
     const tokens = tokensFor(settings, host.auth);
-    const options = { ...consumerOptionsOf(settings), tokens, sieve: host.replay?.sieve };
+    const options = { ...consumerOptionsOf(settings), tokens, sieve: host.replay?.sieve, leavesForGood: !!host.replay };
     const consumer = await Consumer.create(options);
     // A client of its own, whose questions wait behind no fetch and no join. The consumer reports what both meet.
     const control = settings.variables.KEYLANE_CONTROL ? new Admin(options.properties, undefined, tokens) : undefined;

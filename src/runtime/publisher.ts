@@ -2,7 +2,8 @@ import type { Properties } from '../config/kafka-properties.js';
 import type { DeadLetter, Wait } from '../core/common/index.js';
 import { OriginalRecord } from '../handler/dead-letter.js';
 import { SlabRecord, TIMESTAMP_HEADER } from '../handler/record.js';
-import { isPassing, isTooLarge, KafkaError } from '../kafka/errors.js';
+import { DeadLetterWriter } from '../kafka/dead-letter-writer.js';
+import { isPassing, KafkaError } from '../kafka/errors.js';
 import type { ClientListener } from '../kafka/listener.js';
 import type { TokenFeed } from '../kafka/login.js';
 import { Producer } from '../kafka/producer.js';
@@ -19,6 +20,7 @@ export class Publisher {
   readonly #listener: ClientListener;
   readonly #tokens: TokenFeed | undefined;
   readonly #replay: Replay | undefined;
+  readonly #letters: DeadLetterWriter;
   #producer: Producer | undefined;
 
   constructor(properties: Properties, listener: ClientListener, tokens?: TokenFeed, replay?: Replay) {
@@ -26,6 +28,8 @@ export class Publisher {
     this.#tokens = tokens;
     this.#properties = { 'client.id': 'keylane', ...properties };
     this.#listener = listener;
+    const create = (changed: Properties): Producer => new Producer(changed, listener, tokens);
+    this.#letters = new DeadLetterWriter(this.#properties, () => this.open(), create);
   }
 
   /** One while the producer has failed and its replacement has yet to prove itself, and otherwise none. */
@@ -65,7 +69,7 @@ export class Publisher {
       if (!error) replay?.failedAgain(record, letter.failure);
       done(error);
     };
-    const send = (errorText: string, sent: (error?: KafkaError) => void): void => {
+    const letterWith = (errorText: string): OutgoingRecord => {
       const added = encodeHeaders({
         'keylane-id': record.id,
         'keylane-topic': record.topic,
@@ -79,17 +83,14 @@ export class Publisher {
       });
       const headerBlock = Buffer.concat([original, added]);
       // Stamped now: by the original's stamp, retention could delete it at once, or the broker refuse it.
-      this.open().send({ topic, key: record.key, value: record.value, headerBlock }, sent);
+      return { topic, key: record.key, value: record.value, headerBlock };
     };
     const { name, message } = letter.failure;
-    send(`${name}: ${message}`.slice(0, ERROR_HEADER_CHARS), (error) => {
-      // Near the size limit, the record matters more than the reason.
-      if (error && isTooLarge(error)) send(name, end);
-      else end(error);
-    });
+    this.#letters.write(letterWith(`${name}: ${message}`.slice(0, ERROR_HEADER_CHARS)), () => letterWith(name), end);
   }
 
   close(): void {
     this.#producer?.close();
+    this.#letters.close();
   }
 }

@@ -3,6 +3,7 @@ import { connect, createServer } from 'node:net';
 import { onTestFinished } from 'vitest';
 
 export const API = {
+  produce: 0,
   fetch: 1,
   listOffsets: 2,
   metadata: 3,
@@ -64,6 +65,8 @@ export async function kafkaProxy(servers) {
     down: false,
     refused: 0,
     onResponse: undefined,
+    /** Gets (api, frame, socket). It may change the frame, end the socket, or return what changes the response. */
+    onRequest: undefined,
     unanswered: () => requests.reduce((sum, apis) => sum + apis.size, 0),
     cut() {
       proxy.down = true;
@@ -90,14 +93,18 @@ export async function kafkaProxy(servers) {
     const apis = new Map();
     requests.push(apis);
     client.on('close', () => apis.clear());
+    const changes = new Map();
     let inOrder = Promise.resolve();
     eachFrame(client, (frame) => {
       apis.set(frame.readInt32BE(8), frame.readInt16BE(4));
-      broker.write(frame);
+      const change = proxy.onRequest?.(frame.readInt16BE(4), frame, client);
+      if (change) changes.set(frame.readInt32BE(8), change);
+      if (!client.destroyed) broker.write(frame);
     });
     eachFrame(broker, (frame) => {
       const api = apis.get(frame.readInt32BE(4));
       apis.delete(frame.readInt32BE(4));
+      changes.get(frame.readInt32BE(4))?.(frame);
       const at = api === API.metadata || api === API.findCoordinator ? frame.indexOf(endpoint(brokerPort)) : -1;
       if (at >= 0) endpoint(server.address().port).copy(frame, at);
       inOrder = inOrder

@@ -138,6 +138,8 @@ export interface DeadLetter extends TopicPartition {
 
 export interface ControlText extends TopicPartition {
   text: string;
+  /** It is stored at the offset of release 0.1. */
+  old?: boolean;
 }
 
 export interface ControlFailure {
