@@ -1,5 +1,5 @@
-import { types } from 'node:util';
 import type { Failure } from '../protocol/messages.js';
+import { isError, messageOf, wordsIn } from '../protocol/thrown.js';
 import { KIND } from './errors.js';
 
 const LONGEST_TEXT = 8192;
@@ -8,14 +8,15 @@ const DEEPEST_CAUSE = 3;
 /** Anything can be thrown, and looking at it can throw too. */
 export function toFailure(thrown: unknown): Failure {
   try {
-    if (!isError(thrown)) return { kind: 'error', name: typeof thrown, message: String(thrown).slice(0, LONGEST_TEXT) };
+    const message = messageOf(thrown).slice(0, LONGEST_TEXT);
+    if (!isError(thrown)) return { kind: 'error', message, ...likeAnError(thrown) };
     const { [KIND]: mark, delayMs } = thrown as { [KIND]?: unknown; delayMs?: unknown };
     const kind = mark === 'permanent' || mark === 'retry-later' ? mark : 'error';
     const delayed = kind === 'retry-later' && typeof delayMs === 'number' && delayMs >= 0 && delayMs < Infinity;
     return {
       kind,
       name: String(thrown.name === 'Error' ? thrown.constructor.name : thrown.name).slice(0, 100),
-      message: String(thrown.message).slice(0, LONGEST_TEXT),
+      message,
       stack: stackOf(thrown, 0),
       delayMs: delayed ? delayMs : undefined,
     };
@@ -24,11 +25,23 @@ export function toFailure(thrown: unknown): Failure {
   }
 }
 
-function isError(value: unknown): value is Error {
-  return value instanceof Error || types.isNativeError(value);
+/** An error that has been through JSON keeps its name and its stack. */
+function likeAnError(thrown: unknown): Pick<Failure, 'name' | 'stack'> {
+  const { name, stack } = (thrown ?? {}) as { name?: unknown; stack?: unknown };
+  // The name shows in the status, so it must not be a customer's.
+  const isClass = typeof name === 'string' && /^\w{0,90}(Error|Exception)$/.test(name);
+  return {
+    name: isClass ? name : typeof thrown,
+    ...(typeof stack === 'string' && { stack: stack.slice(0, LONGEST_TEXT) }),
+  };
 }
 
 function stackOf(error: Error, depth: number): string {
   const own = String(error.stack).slice(0, LONGEST_TEXT);
-  return isError(error.cause) && depth < DEEPEST_CAUSE ? `${own}\nCaused by: ${stackOf(error.cause, depth + 1)}` : own;
+  const { cause } = error;
+  if (depth >= DEEPEST_CAUSE) return own;
+  if (isError(cause)) return `${own}\nCaused by: ${stackOf(cause, depth + 1)}`;
+  // Any other cause may be a record's data, so only what it says as an error is shown.
+  const words = typeof cause === 'object' ? wordsIn(cause) : '';
+  return words ? `${own}\nCaused by: ${words.slice(0, LONGEST_TEXT)}` : own;
 }

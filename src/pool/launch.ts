@@ -3,6 +3,7 @@ import type { Worker } from 'node:worker_threads';
 import { Piscina } from 'piscina';
 import type { ThreadDeath } from '../core/common/index.js';
 import type { Failure, ThreadTask } from '../protocol/messages.js';
+import { messageOf } from '../protocol/thrown.js';
 
 /**
  * Node gives a thread that runs out of heap 16 MB more in which to die. One collection of a larger young generation,
@@ -70,7 +71,8 @@ export function deathBy(cause: ThreadDeath, message: string, stack?: string): De
 }
 
 function deathOf(error: unknown): Death {
-  const { code, message = String(error), stack } = (error ?? {}) as Partial<NodeJS.ErrnoException>;
+  const { code, stack } = (error ?? {}) as Partial<NodeJS.ErrnoException>;
+  const message = messageOf(error);
   return code === 'ERR_WORKER_OUT_OF_MEMORY'
     ? deathBy('out_of_memory', message)
     : deathBy('uncaught_error', message, stack);
