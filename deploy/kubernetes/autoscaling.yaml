@@ -24,10 +24,17 @@ spec:
     - type: prometheus
       metadata:
         serverAddress: http://prometheus.monitoring:9090
-        # A partition that has just moved counts once. More workers do not help in an outage, so that counts as nothing.
+        # A partition that has just moved counts once. More workers do not help a route that has an outage, so its
+        # topics count as nothing. The last line gives 0 when no other topic is left.
         query: >-
-          sum(max by (topic, partition) (keylane_backlog_records{job="keylane"}))
-          * (1 - max(keylane_outage{job="keylane"}))
+          sum(
+            max by (topic, partition) (keylane_backlog_records{job="keylane-orders-worker"})
+            unless on (topic) (
+              keylane_route_info{job="keylane-orders-worker"}
+              and on (route) keylane_route_outage{job="keylane-orders-worker"} == 1
+            )
+          )
+          or 0 * max(keylane_route_outage{job="keylane-orders-worker"} == 1)
         # For each worker.
         threshold: '5000'
         # With no answer from Prometheus, the count stays as it is.

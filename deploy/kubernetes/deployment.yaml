@@ -5,7 +5,7 @@ kind: Deployment
 metadata:
   name: orders-worker
 spec:
-  replicas: 3
+  # No replicas, or each deploy would undo what autoscaling.yaml or `kubectl scale` has set.
   # One pod at a time, and the group settles before the next.
   minReadySeconds: 15
   strategy:
@@ -15,7 +15,10 @@ spec:
     matchLabels: { app.kubernetes.io/name: orders-worker }
   template:
     metadata:
-      labels: { app.kubernetes.io/name: orders-worker }
+      labels:
+        app.kubernetes.io/name: orders-worker
+        # Prometheus's job, for the alerts, the dashboard and autoscaling.yaml. One for each group, with keylane in it.
+        job: keylane-orders-worker
       annotations: { prometheus.io/scrape: 'true', prometheus.io/port: '9464' }
     spec:
       # Longer than KEYLANE_SHUTDOWN_TIMEOUT, so that the last commit comes before SIGKILL.

@@ -24,7 +24,10 @@ spec:
     matchLabels: { app.kubernetes.io/name: orders-worker }
   template:
     metadata:
-      labels: { app.kubernetes.io/name: orders-worker }
+      labels:
+        app.kubernetes.io/name: orders-worker
+        # Prometheus's job, for the alerts, the dashboard and autoscaling.yaml. One for each group, with keylane in it.
+        job: keylane-orders-worker
       annotations: { prometheus.io/scrape: 'true', prometheus.io/port: '9464' }
     spec:
       # Longer than KEYLANE_SHUTDOWN_TIMEOUT, so that the last commit comes before SIGKILL.

@@ -59,6 +59,15 @@ describe.each(['deployment.yaml', 'statefulset.yaml'])('%s', (file) => {
     });
   });
 
+  test("gives its pods the job that the autoscaler's query and the alerts ask for", () => {
+    const { spec, container } = load(file);
+    const { selector, jobLabel, podMetricsEndpoints } = parse(read('deploy/kubernetes/pod-monitor.yaml')).spec;
+    expect([selector, podMetricsEndpoints[0].port]).toEqual([spec.selector, container.ports[0].name]);
+    const job = spec.template.metadata.labels[jobLabel];
+    expect(new Set(read('deploy/kubernetes/autoscaling.yaml').match(/(?<=job=")[^"]+/g))).toEqual(new Set([job]));
+    expect(job).toMatch(new RegExp(`^${/job=~"(.*?)"/.exec(read('deploy/prometheus/alerts.yml'))[1]}$`));
+  });
+
   test('has memory for the buffer and every heap', () => {
     const { settings, container } = load(file);
     const { KEYLANE_BUFFER_BYTES: buffer, KEYLANE_WORKER_HEAP_BYTES: heap } = settings.variables;
@@ -67,8 +76,8 @@ describe.each(['deployment.yaml', 'statefulset.yaml'])('%s', (file) => {
 
   test('lets one pod go at a time, with time for a drain in between', () => {
     const { objects, spec, settings } = load(file);
-    const selector = { matchLabels: spec.template.metadata.labels };
-    expect(spec.selector).toEqual(selector);
+    const { selector } = spec;
+    expect(spec.template.metadata.labels).toMatchObject(selector.matchLabels);
     expect(objects.PodDisruptionBudget.spec).toMatchObject({ maxUnavailable: 1, selector });
     expect(1000 * spec.minReadySeconds).toBeGreaterThan(settings.timeouts.drainMs);
   });

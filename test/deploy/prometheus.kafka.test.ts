@@ -4,7 +4,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFailed, onTestFinished, test } from 'vitest';
-import { parse, stringify } from 'yaml';
+import { parse, parseAllDocuments, stringify } from 'yaml';
 import { freePort } from '../../scripts/lib/ports.mjs';
 import { jsonOf } from '../support/oncall.js';
 import { scenario, until } from '../support/scenario.js';
@@ -19,13 +19,26 @@ function expectPromtool(args, input) {
   expect(status, error?.message ?? stdout + stderr).toBe(0);
 }
 
-/** Runs Prometheus on the shipped configuration, but for its targets and intervals. Returns a client of its API. */
+const { query: scalingQuery } = parse(read('deploy/kubernetes/autoscaling.yaml')).spec.triggers[0].metadata;
+
+/** What Prometheus would discover of a pod of the shipped Deployment. */
+function podLabels() {
+  const { metadata, spec } = parseAllDocuments(read('deploy/kubernetes/deployment.yaml'))[0].toJS().spec.template;
+  const labels = Object.entries(metadata.labels).map(([name, value]) => [
+    `__meta_kubernetes_pod_label_${name.replace(/\W/g, '_')}`,
+    value,
+  ]);
+  return { ...Object.fromEntries(labels), __meta_kubernetes_pod_container_port_name: spec.containers[0].ports[0].name };
+}
+
+/** Runs Prometheus on the configuration for Kubernetes, but for its discovery and intervals. Returns a client of its API. */
 async function startPrometheus(dir, workers) {
-  const config = parse(read('deploy/prometheus/prometheus.yml'));
+  const config = parse(read('deploy/prometheus/kubernetes.yml'));
   const targets = await Promise.all(workers.map(async (worker) => new URL(await worker.url()).host));
   config.global = { scrape_interval: '1s', evaluation_interval: '1s' };
   config.rule_files = config.rule_files.map((name) => pathOf(`deploy/prometheus/${name}`));
-  config.scrape_configs = [{ job_name: config.scrape_configs[0].job_name, static_configs: [{ targets }] }];
+  const [{ job_name, relabel_configs }] = config.scrape_configs;
+  config.scrape_configs = [{ job_name, relabel_configs, static_configs: [{ targets, labels: podLabels() }] }];
   writeFileSync(join(dir, 'prometheus.yml'), stringify(config));
   const address = `127.0.0.1:${await freePort()}`;
   const flags = ['--config.file=prometheus.yml', '--storage.tsdb.path=tsdb', `--web.listen-address=${address}`];
@@ -54,6 +67,31 @@ async function startPrometheus(dir, workers) {
 test('promtool accepts the configuration, and the alerts pass their tests', () => {
   expectPromtool(['check', 'config', pathOf('deploy/prometheus/prometheus.yml')]);
   expectPromtool(['test', 'rules', pathOf('deploy/prometheus/alerts.test.yml')]);
+});
+
+test("the autoscaler's query leaves out only the routes that have an outage, and other groups", async () => {
+  const { dir } = await scenario({ create: false });
+  const job = podLabels().__meta_kubernetes_pod_label_job;
+  const series = (name, labels, values, of = job) => ({ series: `keylane_${name}{job="${of}",${labels}}`, values });
+  const input_series = [
+    ...['a', 'b'].flatMap((instance) => [
+      series('route_info', `instance="${instance}",route="pay",topic="payments"`, '1 1 1'),
+      series('route_info', `instance="${instance}",route="mail",topic="mails"`, '1 1 1'),
+      series('route_outage', `instance="${instance}",route="pay"`, instance === 'a' ? '0 1 1' : '0 0 0'),
+      series('route_outage', `instance="${instance}",route="mail"`, '0 0 1'),
+      series('backlog_records', `instance="${instance}",topic="mails",partition="0"`, '30 30 30'),
+    ]),
+    series('backlog_records', 'instance="a",topic="payments",partition="0"', '500 500 500'),
+    series('backlog_records', 'instance="b",topic="payments",partition="1"', '400 400 400'),
+    series('backlog_records', 'instance="c",topic="other",partition="0"', '7 7 7', 'keylane-other'),
+  ];
+  const promql_expr_test = [[930], [30], [0], []].map((values, step) => ({
+    expr: scalingQuery,
+    eval_time: `${values.length > 0 ? step : 20}m`,
+    exp_samples: values.map((value) => ({ labels: '{}', value })),
+  }));
+  writeFileSync(join(dir, 'test.yml'), stringify({ tests: [{ interval: '1m', input_series, promql_expr_test }] }));
+  expectPromtool(['test', 'rules', join(dir, 'test.yml')]);
 });
 
 test('every alert has a test and a section in the runbook that ends in a command', () => {
@@ -100,9 +138,8 @@ test('Prometheus scrapes a worker, every dashboard query finds data, and a dead 
     const query = expr.replaceAll('$job', job).replaceAll('$__rate_interval', '1m');
     await until(`data for ${query}`, () => hasData(query), 15_000);
   }
-  const { query } = parse(read('deploy/kubernetes/autoscaling.yaml')).spec.triggers[0].metadata;
   // The parked key's records, and the paused partition's, call for no more workers.
-  await until('a small backlog', async () => (await values(query.replaceAll('"keylane"', `"${job}"`)))[0] < 100);
+  await until('a small backlog', async () => (await values(scalingQuery))[0] < 100);
   // The alerts' own tests make their series up, so they would not notice a wrong name or label.
   const selectors = rules.flatMap(({ expr }) => expr.match(/\b(job:keylane|keylane_|process_|up\b)[\w:]*(\{.*?\})?/g));
   for (const selector of new Set(selectors)) await until(`data for ${selector}`, () => hasData(selector), 15_000);
