@@ -21,14 +21,13 @@ export const textOf = (cell: Cell): string => (typeof cell === 'string' ? cell :
 const shown = (value: number | undefined, show: (value: number) => string = String): Cell =>
   value === undefined ? '' : { text: show(value), value };
 
-/** A worker of an earlier release leaves some fields out. */
 export function isStatus(value: unknown): value is Status {
-  const { sentence, partitions, changes, history, threads } = (value ?? {}) as Partial<Status>;
-  return typeof sentence === 'string' && [partitions, changes, history, threads].every(Array.isArray);
+  const { sentence, waits, routes, partitions, changes, history, threads } = (value ?? {}) as Partial<Status>;
+  return typeof sentence === 'string' && [waits, routes, partitions, changes, history, threads].every(Array.isArray);
 }
 
 export function identityOf({ group, host, memberId, instanceId, protocol, release, version }: Status): string {
-  const who = [host && `host ${host}`, memberId && `member ${memberId}`, instanceId && `instance ${instanceId}`];
+  const who = [`host ${host}`, memberId && `member ${memberId}`, instanceId && `instance ${instanceId}`];
   const what = [release && `release ${release}`, `${protocol} protocol`, `Keylane ${version}`];
   return [`group ${group}`, ...who, ...what].filter(Boolean).join(' · ');
 }
@@ -91,7 +90,7 @@ function changesOf({ changes, timestampMs }: Status): TableView {
   };
 }
 
-function waitsOf({ waits = [] }: Status): TableView {
+function waitsOf({ waits }: Status): TableView {
   return {
     title: 'Waits',
     empty: 'None.',
@@ -101,7 +100,7 @@ function waitsOf({ waits = [] }: Status): TableView {
   };
 }
 
-function routesOf({ routes = [] }: Status): TableView {
+function routesOf({ routes }: Status): TableView {
   return {
     title: 'Routes',
     empty: 'The handler has not loaded yet.',
@@ -122,7 +121,7 @@ function routesOf({ routes = [] }: Status): TableView {
 
 function parkedOf({ partitions, timestampMs }: Status): TableView {
   const parked = partitions
-    .flatMap(({ topic, partition, parkedKeys = [] }) =>
+    .flatMap(({ topic, partition, parkedKeys }) =>
       parkedKeys.map((key) => ({ ...key, place: `${topic}:${partition}:${key.offset}` })),
     )
     .sort((a, b) => (b.ageMs ?? 0) - (a.ageMs ?? 0));
