@@ -195,6 +195,10 @@ export const CATALOGUE = {
     help: "How much of the last seconds a thread's event loop was busy.",
     labels: { worker: [] },
   },
+  log_lines_dropped_total: {
+    type: 'counter',
+    help: "This process's lines that were never written, because stdout or stderr was closed or read too slowly.",
+  },
 
   info: {
     type: 'gauge',

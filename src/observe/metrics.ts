@@ -3,6 +3,7 @@ import { STALL_CAUSES, type CoreEvent, type ThreadDeath } from '../core/common/i
 import type { TopicStats } from '../core/group/index.js';
 import type { PartitionSnapshot, Snapshot } from '../core/index.js';
 import type { ThreadStats } from '../protocol/messages.js';
+import { droppedLines } from '../protocol/output-shared.js';
 import { PREFIX, type CATALOGUE } from './catalogue.js';
 import { durationHistogram } from './duration-histogram.js';
 import { HandlerMetrics } from './handler-metrics.js';
@@ -124,6 +125,8 @@ export class Metrics {
     this.#readRoutes(snapshot);
     this.#readTopics(readings);
     this.#readThreads(readings.threads());
+    this.#series.log_lines_dropped_total.reset();
+    this.#series.log_lines_dropped_total.inc(droppedLines());
   }
 
   #ofHandlers(): ReturnType<Registry['getMetricsAsArray']> {

@@ -6,29 +6,32 @@ import { noFaults, scenario, until } from '../support/scenario.js';
 const status = async (worker, path) => (await worker.get(path)).status;
 const problems = (worker, cause) => worker.events('kafka-problem').filter((line) => line.cause === cause);
 
-test.for(['SIGTERM', 'SIGINT'])('%s, sent twice, starts nothing more, drains, commits and exits 0', async (signal) => {
-  const s = await scenario();
-  await s.produce(50, { keys: 5 });
-  const worker = s.worker({
-    env: { KEYLANE_COMMIT_INTERVAL: '1h' },
-    handle: (_, __, { gate }) => gate('go'),
-    teardown: (_, { note }) => note('torn down'),
-  });
-  await until('five lanes to run', () => s.events('start').length === 5);
-  expect(await status(worker, '/readyz')).toBe(200);
-  for (const count of [1, 2]) {
-    worker.signal(signal);
-    await until('the signal to be heard', () => worker.events('stopping').length === count);
-  }
-  expect([await status(worker, '/readyz'), await status(worker, '/livez')]).toEqual([503, 200]);
-  s.open('go');
-  expect(await worker.exited).toBe(0);
-  expect(s.events('start')).toHaveLength(5);
-  expect(await s.committed()).toEqual([5]);
-  expect(s.notes()).toEqual(['torn down']);
-  // Kafka deletes a group only when it has no members.
-  await s.cluster.deleteGroup(s.group);
-});
+test.for(['SIGTERM', 'SIGINT', 'SIGHUP'])(
+  '%s, sent twice, starts nothing more, drains, commits and exits 0',
+  async (signal) => {
+    const s = await scenario();
+    await s.produce(50, { keys: 5 });
+    const worker = s.worker({
+      env: { KEYLANE_COMMIT_INTERVAL: '1h' },
+      handle: (_, __, { gate }) => gate('go'),
+      teardown: (_, { note }) => note('torn down'),
+    });
+    await until('five lanes to run', () => s.events('start').length === 5);
+    expect(await status(worker, '/readyz')).toBe(200);
+    for (const count of [1, 2]) {
+      worker.signal(signal);
+      await until('the signal to be heard', () => worker.events('stopping').length === count);
+    }
+    expect([await status(worker, '/readyz'), await status(worker, '/livez')]).toEqual([503, 200]);
+    s.open('go');
+    expect(await worker.exited).toBe(0);
+    expect(s.events('start')).toHaveLength(5);
+    expect(await s.committed()).toEqual([5]);
+    expect(s.notes()).toEqual(['torn down']);
+    // Kafka deletes a group only when it has no members.
+    await s.cluster.deleteGroup(s.group);
+  },
+);
 
 test('a broken invariant stops the worker with one clear line, and it commits nothing further', async () => {
   const s = await scenario({ protocol: 'cooperative' });
