@@ -1,6 +1,7 @@
 /** Runs `auth()` apart from the handlers, so that a busy or dead thread cannot let a token expire. */
 import { pathToFileURL } from 'node:url';
 import { toFailure } from '../src/handler/failure.js';
+import { callClean } from '../src/protocol/clean-context.js';
 import { readToken, type FromAuthThread } from '../src/protocol/token.js';
 import { authOf } from './exported-auth.js';
 import { port, prepareSideThread } from './side-thread.js';
@@ -13,7 +14,8 @@ try {
   const module = (await import(pathToFileURL(path).href)) as { default?: { default?: unknown } };
   // A module that was compiled to CommonJS has its exports one level down.
   const auth = authOf(module, module.default, module.default?.default);
-  const ask = async (): Promise<void> => post({ type: 'token', token: readToken(await auth?.(), Date.now()) });
+  const ask = async (): Promise<void> =>
+    post({ type: 'token', token: readToken(await callClean(() => auth?.()), Date.now()) });
   port.on('message', () => void ask().catch(fail));
   post({ type: 'loaded', hasHook: auth !== undefined });
 } catch (error) {

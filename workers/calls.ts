@@ -1,5 +1,6 @@
 import { inspect } from 'node:util';
 import type { HookContext, Hooks } from '../src/handler/types.js';
+import { callClean } from '../src/protocol/clean-context.js';
 import type { Call, CallName } from '../src/protocol/messages.js';
 
 const CALLS: readonly CallName[] = ['onAssigned', 'onRevoked', 'onLost', 'startOffset', 'teardown'];
@@ -20,7 +21,7 @@ export async function answer(routes: readonly SetUp[], call: Call): Promise<numb
   if (call.name === 'startOffset') {
     const { route, ...partition } = call.partition;
     const { handler, context } = routes[route];
-    const offset: unknown = (await handler.startOffset?.(partition, context)) ?? undefined;
+    const offset: unknown = (await callClean(() => handler.startOffset?.(partition, context))) ?? undefined;
     if (offset === undefined || (typeof offset === 'number' && Number.isSafeInteger(offset) && offset >= 0))
       return offset;
     throw new TypeError(`startOffset must return a whole number from 0, or undefined; it gave ${inspect(offset)}`);
@@ -29,13 +30,11 @@ export async function answer(routes: readonly SetUp[], call: Call): Promise<numb
   const results = await Promise.allSettled(
     [...new Set(routes)].map(async (setUp) => {
       const { handler, context } = setUp;
-      if (call.name === 'teardown') return handler.teardown?.(context);
-      const own = call.partitions.filter(({ route }) => routes[route] === setUp);
-      if (own.length > 0)
-        await handler[call.name]?.(
-          own.map(({ topic, partition }) => ({ topic, partition })),
-          context,
-        );
+      if (call.name === 'teardown') return callClean(() => handler.teardown?.(context));
+      const own = call.partitions
+        .filter(({ route }) => routes[route] === setUp)
+        .map(({ topic, partition }) => ({ topic, partition }));
+      if (own.length > 0) await callClean(() => handler[call.name]?.(own, context));
     }),
   );
   for (const result of results) if (result.status === 'rejected') throw result.reason;

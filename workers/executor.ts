@@ -4,10 +4,12 @@ import { toFailure } from '../src/handler/failure.js';
 import { SlabRecord, type Source } from '../src/handler/record.js';
 import type { KafkaRecord } from '../src/handler/types.js';
 import { FAILED, OVERDUE, type Board } from '../src/protocol/board.js';
+import { cleanScope } from '../src/protocol/clean-context.js';
 import { monotonicMs } from '../src/protocol/clock.js';
 import type { AbortReason, BatchReport, Failure, FromThread } from '../src/protocol/messages.js';
 import { ENTRY_EPOCH, ENTRY_RECORD, type Slab } from '../src/protocol/slab.js';
 import { Attempt, type ThreadContext } from './attempt.js';
+import { storages } from './storage-watch.js';
 import { CallTrace, hasSdk, traces } from './tracing.js';
 
 const ABORTS: Record<AbortReason, [message: string, name: string]> = {
@@ -83,7 +85,7 @@ export abstract class Executor<
     const attempt = this.#attempts[ticket];
     if (!attempt) return;
     if (reason === 'timeout' || reason === 'skip') Atomics.store(this.#parts.board.states, ticket, OVERDUE);
-    Attempt.abort(attempt, new DOMException(...ABORTS[reason]));
+    cleanScope().runInAsyncScope(() => Attempt.abort(attempt, new DOMException(...ABORTS[reason])));
   }
 
   discard(ticket: number): void {
@@ -124,8 +126,10 @@ export abstract class Executor<
   protected call(ticket: number, subject: Subject, context: Context): void {
     let result: Promise<unknown> | undefined;
     try {
-      const returned = this.#traced ? this.#handleTraced(subject, context) : this.handle(subject, context);
-      if (returned !== undefined) result = Promise.resolve(returned);
+      const begin = this.#traced ? this.#beginTraced : this.#begin;
+      result = storages.mayBeInUse
+        ? cleanScope().runInAsyncScope(begin, this, subject, context)
+        : begin.call(this, subject, context);
     } catch (error) {
       this.#end(ticket, subject, context, { error });
       return;
@@ -139,10 +143,16 @@ export abstract class Executor<
     this.runner.settle(ticket, FAILED);
   }
 
-  #handleTraced(subject: Subject, context: Context): unknown {
+  /** A lazy result, such as a query builder, starts when it is made a promise, and must find the call's stores. */
+  #begin(subject: Subject, context: Context): Promise<unknown> | undefined {
+    const returned = this.handle(subject, context);
+    return returned === undefined ? undefined : Promise.resolve(returned);
+  }
+
+  #beginTraced(subject: Subject, context: Context): Promise<unknown> | undefined {
     const trace = new CallTrace(subject, context.attempt);
     traces.set(context, trace);
-    return trace.run(() => this.handle(subject, context));
+    return trace.run(() => this.#begin(subject, context));
   }
 
   /** These two are apart, since their closures would cost an allocation even for a call that does not wait. */

@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import { toFailure } from '../src/handler/failure.js';
 import { WANTS_RETENTION_MARK } from '../src/handler/marks.js';
 import type { Source } from '../src/handler/record.js';
+import { callClean } from '../src/protocol/clean-context.js';
 import { isSlab } from '../src/protocol/messages.js';
 import type { Call, FromThread, RouteInThread, ThreadTask, ToThread } from '../src/protocol/messages.js';
 import { Slab } from '../src/protocol/slab.js';
@@ -50,7 +51,7 @@ export class Server {
       this.#setUps.push(
         this.#setUps.find((each) => each.handler === handler) ?? {
           handler,
-          context: { state: await handler.setup?.({ log, workerIndex, workerCount }), log },
+          context: { state: await callClean(() => handler.setup?.({ log, workerIndex, workerCount })), log },
         },
       );
     }

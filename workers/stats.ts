@@ -3,6 +3,7 @@ import { getHeapStatistics } from 'node:v8';
 import type { Logger } from 'pino';
 import { toFailure } from '../src/handler/failure.js';
 import type { Hooks } from '../src/handler/types.js';
+import { callClean } from '../src/protocol/clean-context.js';
 import type { FromThread } from '../src/protocol/messages.js';
 
 const INTERVAL_MS = 1000;
@@ -23,7 +24,7 @@ export function reportStats(
   const report = async (): Promise<void> => {
     const stats = { heapBytes: getHeapStatistics().used_heap_size, gcSeconds };
     try {
-      const metrics = await Promise.all(registries.map((registry) => registry.getMetricsAsJSON()));
+      const metrics = await Promise.all(registries.map((registry) => callClean(() => registry.getMetricsAsJSON())));
       post({ type: 'stats', stats: { ...stats, metrics: metrics.length > 0 ? metrics.flat() : undefined } });
     } catch (error) {
       if (!warned) log.warn({ error: toFailure(error) }, "The handler's registry cannot be read");

@@ -7,6 +7,7 @@ import { prepareEnding } from './ending.js';
 import { loadRoutes, prepareLoading } from './load-handler.js';
 import { Server } from './server.js';
 import { writeStdioDirectly } from './stdio.js';
+import { watchStorages } from './storage-watch.js';
 import { watchTimeZone } from './time-zone.js';
 import { flushSpans } from './tracing.js';
 
@@ -18,6 +19,7 @@ export default async function runThread(task: ThreadTask): Promise<never> {
   const log = createLogger(task.logLevel, { ...task.logBindings, worker: task.workerIndex }, relay);
   const mayLoad = once(port, 'message');
   prepareEnding(task);
+  watchStorages();
   // A command's stdout is its report.
   await writeStdioDirectly(task.replays ? 2 : 1);
   const checkTimeZone = watchTimeZone(post);

@@ -1,6 +1,7 @@
 /** Spans by OpenTelemetry's messaging conventions. None holds a key or a value. */
-import { context, propagation, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
-import type { Attributes, Context, Link, Span, TextMapGetter, TracerProvider } from '@opentelemetry/api';
+import { defaultTextMapSetter, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
+import type { Attributes, Context, ContextManager, Link, Span, SpanOptions } from '@opentelemetry/api';
+import type { TextMapGetter, TextMapPropagator, TracerProvider } from '@opentelemetry/api';
 import { GROUP_MARK, type Marked } from '../src/handler/marks.js';
 import type { KafkaRecord } from '../src/handler/types.js';
 import { decodeHeaders, encodeHeaders } from '../src/protocol/headers.js';
@@ -9,6 +10,13 @@ import type { Failure, OutgoingRecord } from '../src/protocol/messages.js';
 /** Where every copy of the API keeps what an SDK has registered. */
 const REGISTERED = Symbol.for('opentelemetry.js.api.1');
 const TRACER = 'keylane';
+
+type Provider = TracerProvider & { getDelegate?(): Provider; forceFlush?(): Promise<void> };
+
+/** Our copy of the API would ignore what an older copy has registered, though all that is used here is in 1.0. */
+function registered(): { trace?: Provider; context?: ContextManager; propagation?: TextMapPropagator } {
+  return (Reflect.get(globalThis, REGISTERED) as object | undefined) ?? {};
+}
 
 const HEADERS: TextMapGetter<KafkaRecord> = {
   get: (record, name) => record.headerText(name) ?? undefined,
@@ -19,16 +27,14 @@ const HEADERS: TextMapGetter<KafkaRecord> = {
 export const traces = new WeakMap<object, CallTrace>();
 
 export function hasSdk(): boolean {
-  return (Reflect.get(globalThis, REGISTERED) as { trace?: unknown } | undefined)?.trace !== undefined;
+  return registered().trace !== undefined;
 }
 
 /** A worker thread ends without the events on which an SDK would send its last spans. */
 export async function flushSpans(): Promise<void> {
-  type Provider = TracerProvider & { getDelegate?(): Provider; forceFlush?(): Promise<void> };
-  const provider: Provider = trace.getTracerProvider();
   // The exporter reports its own failures, and a handler's teardown may have shut it down.
-  await provider
-    .getDelegate?.()
+  await registered()
+    .trace?.getDelegate?.()
     .forceFlush?.()
     .catch(() => undefined);
 }
@@ -54,19 +60,21 @@ export class CallTrace {
     // Never the active context, which is that of whatever ran last in this thread.
     const parent = ofBatch ? ROOT_CONTEXT : contextOf(first);
     const options = { kind: SpanKind.CONSUMER, attributes, links: ofBatch ? records.flatMap(linkTo) : [] };
-    this.#span = trace.getTracer(TRACER).startSpan(topic ? `process ${topic}` : 'process', options, parent);
+    this.#span = startSpan(topic ? `process ${topic}` : 'process', options, parent);
     this.#context = trace.setSpan(parent, this.#span);
   }
 
   run<T>(call: () => T): T {
-    return context.with(this.#context, call);
+    const { context } = registered();
+    return context ? context.with(this.#context, call) : call();
   }
 
   /** Starts the span of a produced record, and returns the record with its context, and what ends the span. */
   send(record: OutgoingRecord): [OutgoingRecord, (error?: Error) => void] {
-    const parent = trace.getActiveSpan() ? context.active() : this.#context;
+    const active = registered().context?.active();
+    const parent = active && trace.getSpan(active) ? active : this.#context;
     const options = { kind: SpanKind.PRODUCER, attributes: operation('send', record.topic) };
-    const span = trace.getTracer(TRACER).startSpan(`send ${record.topic}`, options, parent);
+    const span = startSpan(`send ${record.topic}`, options, parent);
     const end = (error?: Error): void => {
       if (error) markFailed(span, error);
       span.end();
@@ -90,6 +98,11 @@ export class CallTrace {
   }
 }
 
+function startSpan(name: string, options: SpanOptions, parent: Context): Span {
+  // An SDK that has been taken away again leaves the API's own provider, which records nothing.
+  return (registered().trace ?? trace).getTracer(TRACER).startSpan(name, options, parent);
+}
+
 function operation(name: 'process' | 'send', topic: string | undefined): Attributes {
   return {
     'messaging.system': 'kafka',
@@ -109,7 +122,7 @@ function placeOf({ topic, partition, offset, value }: KafkaRecord): Attributes {
 }
 
 function contextOf(record: KafkaRecord): Context {
-  return propagation.extract(ROOT_CONTEXT, record, HEADERS);
+  return registered().propagation?.extract(ROOT_CONTEXT, record, HEADERS) ?? ROOT_CONTEXT;
 }
 
 function linkTo(record: KafkaRecord): Link[] {
@@ -119,7 +132,7 @@ function linkTo(record: KafkaRecord): Link[] {
 
 function headersOf(carried: Context): Record<string, string> {
   const headers: Record<string, string> = {};
-  propagation.inject(carried, headers);
+  registered().propagation?.inject(carried, headers, defaultTextMapSetter);
   return headers;
 }
 

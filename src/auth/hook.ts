@@ -1,6 +1,8 @@
 import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
+import { callClean } from '../protocol/clean-context.js';
 import type { ModuleTask } from '../protocol/messages.js';
+import { messageOf } from '../protocol/thrown.js';
 import { readToken, type FromAuthThread, type Token } from '../protocol/token.js';
 
 /** The user's `auth()`, wherever it runs. One call is made at a time. */
@@ -15,7 +17,7 @@ export interface Hook {
 export function functionHook(auth: () => unknown): Hook {
   return {
     load: () => Promise.resolve(true),
-    call: async () => readToken(await auth(), Date.now()),
+    call: async () => readToken(await callClean(auth), Date.now()),
     abandon: () => undefined,
   };
 }
@@ -39,7 +41,7 @@ export class ThreadHook implements Hook {
       this.#onAnswer?.(answer);
     };
     worker.on('message', hear);
-    worker.on('error', (error: unknown) => hear(error instanceof Error ? error : new Error(String(error))));
+    worker.on('error', (error: unknown) => hear(error instanceof Error ? error : new Error(messageOf(error))));
     worker.on('exit', (code) => hear(new Error(`its thread exited with code ${code}`)));
     try {
       const answer = await this.#answer();

@@ -1,4 +1,3 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Server } from 'node:http';
 import { inspect } from 'node:util';
 import { isMainThread } from 'node:worker_threads';
@@ -8,6 +7,7 @@ import type { Routing } from '../config/routing.js';
 import { SettingsError, type Settings } from '../config/settings.js';
 import { blankStatus, type Status } from '../observe/status.js';
 import { deathBy } from '../pool/launch.js';
+import { cleanScope } from '../protocol/clean-context.js';
 import { createLogger } from '../protocol/logger.js';
 import { identityOf, logBindingsOf, metricsOf, type Host } from '../runtime/host.js';
 import { listen } from '../runtime/listen.js';
@@ -16,8 +16,8 @@ import { inOptions, readOptions } from './options.js';
 import { relayTo } from './relay.js';
 import type { Consumer } from './types.js';
 
-/** Or every record would run in the context of whichever request started the consumer. */
-const outsideAnyRequest = AsyncLocalStorage.snapshot();
+/** Or the consumer's timers, and its lines for the logger, would keep the stores of whoever called it. */
+const outsideAnyRequest = <T>(call: () => T): T => cleanScope().runInAsyncScope(call);
 
 /** A promise that nobody need wait for: left alone, its rejection does not end the process. */
 class Outcome {

@@ -1,4 +1,5 @@
 import { pino, type Logger } from 'pino';
+import { callClean } from '../protocol/clean-context.js';
 import { decodeHeaders } from '../protocol/headers.js';
 import { toOutgoing } from './outgoing.js';
 import { Produces } from './produces.js';
@@ -32,11 +33,11 @@ export async function runAttempt<State>(
 ): Promise<Attempted<State>> {
   const log = options.log ?? pino({ enabled: false }, { write: () => undefined });
   if ('state' in options || !hooks.setup) return callWith(options.state as State, log, options, call);
-  const state = await hooks.setup({ log, workerIndex: 0, workerCount: 1 });
+  const state = (await callClean(() => hooks.setup?.({ log, workerIndex: 0, workerCount: 1 }))) as State;
   try {
     return await callWith(state, log, options, call);
   } finally {
-    await hooks.teardown?.({ state, log });
+    await callClean(() => hooks.teardown?.({ state, log }));
   }
 }
 
@@ -56,7 +57,7 @@ async function callWith<State>(
   };
   const produces = new Produces(send, { log });
   try {
-    await call({ state, log, attempt, signal, produce: produces.produce });
+    await callClean(() => call({ state, log, attempt, signal, produce: produces.produce }));
     await produces.finish();
   } finally {
     produces.close();

@@ -40,6 +40,24 @@ const byOffset = (spans) =>
     .filter(({ kind }) => kind === CONSUMER)
     .sort((a, b) => a.attributes['messaging.kafka.offset'] - b.attributes['messaging.kafka.offset']);
 
+test('an SDK that has registered with an older copy of the API gets the spans, and none sees the call before', async () => {
+  const handler = `import { AsyncLocalStorage } from 'node:async_hooks';
+    globalThis[Symbol.for('opentelemetry.js.api.1')].version = '1.0.0';
+    const storage = new AsyncLocalStorage();
+    export default (record, { produce }) => {
+      const value = String(storage.getStore());
+      storage.enterWith(record.id);
+      return produce({ topic: record.topic + '-out', key: String(record.offset), value });
+    };`;
+  const { s, run } = await traced([{ headers: first }, { headers: second }], { 'handler.mjs': handler });
+  const out = await s.createTopic(`${s.topic}-out`);
+  const traceIds = TRACES.map(({ traceId }) => traceId);
+  expect(byOffset(await run()).map(({ traceId }) => traceId)).toEqual(traceIds);
+  const produced = (await readTopic(s, out)).sort((a, b) => a.key - b.key);
+  expect(produced.map(({ text }) => text.traceparent.split('-')[1])).toEqual(traceIds);
+  expect(produced.map(({ value }) => String(value))).toEqual(['undefined', 'undefined']);
+});
+
 test("each call continues its record's trace, and what it produces and its dead letter carry that on", async () => {
   const records = [
     { headers: { ...first, baggage: 'tenant=acme' } },
