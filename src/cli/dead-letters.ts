@@ -51,10 +51,12 @@ export function addDeadLetters(program: Command): void {
   withFilters(onCall(parent, 'replay', 'run the handler on dead letters, as the original records, and exit'))
     .option('--dry-run', 'only say how many would run')
     .option('--restart', 'also run those that this replay has run before')
-    .action((flags: Flags & { dryRun?: boolean; restart?: boolean }, command: Command) => {
-      const { error, topic, key, since, until, from, restart = false, dryRun = false } = flags;
-      const typed = { error: error?.toLowerCase(), topic, key, since: since?.typed, until: until?.typed };
-      const request = { filter: filterOf(flags, command), typed, from, restart };
+    .option('--unverified', "under batchKeep 'last', also run those that may have had a newer version, now deleted")
+    .action((flags: Flags & { dryRun?: boolean; restart?: boolean; unverified?: boolean }, command: Command) => {
+      const { error, topic, key, since, until, from, restart = false, dryRun = false, unverified = false } = flags;
+      const times = { since: since?.typed, until: until?.typed };
+      const typed = { error: error?.toLowerCase(), topic, key, ...times, ...(unverified && { unverified: 'yes' }) };
+      const request = { filter: filterOf(flags, command), typed, from, restart, unverified };
       return runOnCluster({ ...flags, handler: true, windsDown: true }, ({ replay }, session) =>
         replay(session, request, dryRun),
       );

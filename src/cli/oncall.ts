@@ -10,6 +10,7 @@ const LONGEST_TIMEOUT_MS = 600_000;
 interface Flags {
   json?: boolean;
   timeout: number;
+  newGroup?: boolean;
 }
 
 function parsed<T>(name: string, meaning: string, read: (typed: string) => T | Error): Argument {
@@ -27,6 +28,8 @@ function timeout(): Option {
   const bounded = duration(1000).refine((ms) => ms <= LONGEST_TIMEOUT_MS, 'is too long: the most is 10m');
   return flag('--timeout <duration>', 'how long to wait for the owner', bounded, '30s');
 }
+
+const newGroup = (): Option => new Option('--new-group', 'take a group that has never started');
 
 function readWhere(typed: string): Where {
   const text = typed.trim().toLowerCase();
@@ -65,10 +68,11 @@ export function addOnCall(program: Command): void {
   ]) {
     onCall(program, name, description)
       .addArgument(target())
+      .addOption(newGroup())
       .addOption(timeout())
       .action((which: Target, flags: Flags) =>
         runOnCluster({ ...flags, windsDown: true }, ({ setPaused }, session) =>
-          setPaused(session, which, name === 'pause', flags.timeout),
+          setPaused(session, which, { paused: name === 'pause', newGroup: flags.newGroup === true }, flags.timeout),
         ),
       );
   }
@@ -89,10 +93,11 @@ export function addOnCall(program: Command): void {
         .makeOptionMandatory(),
     )
     .option('--yes', 'do it: otherwise it only says what would be repeated or skipped')
+    .addOption(newGroup())
     .addOption(timeout())
     .action((which: Target, flags: Flags & { to: Where; yes?: boolean }) =>
       runOnCluster({ ...flags, windsDown: true }, ({ seek }, session) =>
-        seek(session, which, flags.to, flags.yes === true, flags.timeout),
+        seek(session, which, flags.to, { yes: flags.yes === true, newGroup: flags.newGroup === true }, flags.timeout),
       ),
     );
 }

@@ -1,4 +1,5 @@
 import { plain, type Commit } from '../core/common/index.js';
+import { splitCommits } from '../protocol/commit-size.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { addon, CODES, type NativeClient, type NativeMember, type NativeReply } from './addon.js';
 import { boundsOf, commitCodesOf } from './answers.js';
@@ -12,6 +13,8 @@ import { readerPropertiesOf } from './second-reader.js';
 const SPECS = { end: -1, start: -2 };
 /** What ListOffsets gives for a time after the last record. */
 const NO_LATER_RECORD = -1;
+/** Kafka stores a commit of this offset, with its metadata, but its tools count no lag from it and MirrorMaker copies none. */
+export const NO_OFFSET = -1;
 /** A question that takes this long may be waiting for a frozen broker. */
 const SLOW_MS = 1000;
 
@@ -82,25 +85,38 @@ export class Admin {
 
   /** All of them, but for those of topics that this principal may not see. */
   async commits(group: string): Promise<Commit[]> {
+    return (await this.stored(group)).filter(({ offset }) => offset !== NO_OFFSET);
+  }
+
+  /** The same, and those that have only metadata. */
+  async stored(group: string): Promise<Commit[]> {
     const { partitions } = await this.#ask((id) => this.client.groupOffsets(id, group), [CODES.ERR_GROUP_ID_NOT_FOUND]);
     const failed = partitions.find(({ code }) => code);
     if (failed) throw new KafkaError(failed.code);
     return partitions
-      .filter(({ offset }) => offset >= 0)
+      .filter(({ offset, metadata }) => offset >= 0 || metadata !== '')
       .map(({ topic, partition, offset, leaderEpoch, metadata }) => ({
         topic,
         partition,
-        offset,
+        offset: Math.max(offset, NO_OFFSET),
         leaderEpoch,
         metadata,
       }));
   }
 
-  /** Kafka refuses it while the group has members. */
+  /** Kafka refuses it while the group has members. Many commits take several requests, so a failure can leave some stored. */
   async commit(group: string, commits: readonly Commit[]): Promise<void> {
-    const reply = await this.#ask((id) => this.client.alterOffsets(id, group, commits));
-    const code = commitCodesOf(commits, reply).find((each) => each !== CODES.ERR_NO_ERROR);
-    if (code) throw new KafkaError(code);
+    for (const some of splitCommits(commits, group)) {
+      const reply = await this.#ask((id) => this.client.alterOffsets(id, group, some));
+      const code = commitCodesOf(some, reply).find((each) => each !== CODES.ERR_NO_ERROR);
+      if (code) throw new KafkaError(code);
+    }
+  }
+
+  /** By topic. It leaves out those whose settings this principal may not see. */
+  async topicSettings(topics: readonly string[]): Promise<Map<string, Record<string, string | undefined>>> {
+    const { configs = [] } = await this.#ask((id) => this.client.describeConfigs(id, [...new Set(topics)], undefined));
+    return new Map(configs.map(({ topic, settings }) => [topic, settings]));
   }
 
   async describeTopics(topics: readonly string[], rights = false): Promise<Map<string, TopicDescription | KafkaError>> {

@@ -38,7 +38,8 @@ export class Cluster extends Producer {
   readonly #owed = new Set<(error: Error) => void>();
 
   constructor(properties: Record<string, string>, listener?: ClientListener, tokens?: TokenFeed) {
-    super(properties, listener, tokens);
+    // What the tools and benchmarks write is of the size that they say.
+    super({ 'compression.codec': 'none', ...properties }, listener, tokens);
     this.#tokens = tokens;
     this.#properties = properties;
     this.#groups = new GroupReader(properties, tokens);

@@ -175,7 +175,7 @@ export class Consumer implements KafkaPort {
       isMember: () => (classic ? this.identity().memberId !== '' : this.identity().generation > 0),
       // A static member keeps its place.
       mustUnsubscribe: () =>
-        classic && !eager && (leavesForGood || !properties['group.instance.id']) && this.#open.size === 0,
+        classic && !eager && (leavesForGood || (!properties['group.instance.id'] && this.#open.size === 0)),
       unsubscribe: () => this.#member.unsubscribe(),
       close: () => this.#client.leave(),
       isClosed: () => this.#client.hasLeft(),

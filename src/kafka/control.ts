@@ -1,18 +1,20 @@
 import type { ControlPort, ControlText } from '../core/common/index.js';
 import { controlGroupOf } from '../protocol/control-group.js';
 import { CODES } from './addon.js';
-import type { Admin } from './admin.js';
+import { NO_OFFSET, type Admin } from './admin.js';
 import type { KafkaError } from './errors.js';
 
-/** Beyond any log, so that lag monitors find nothing to report in the control group. */
-const NO_LAG = Number.MAX_SAFE_INTEGER;
+/** Where release 0.1 stored its texts. Lag monitors show a huge negative lag for it. */
+const OLD_OFFSET = Number.MAX_SAFE_INTEGER;
+const OURS = /^kl[cr]1:\{.*\}$/s;
+/** The last field of a text's JSON. */
+const CLUSTER = /,"cluster":("[^"]*")\}$/;
 
 /** Asking again will not help: the principal lacks a right, or the service is not Kafka and lacks the request. */
 const REFUSALS: number[] = [
   CODES.ERR_GROUP_AUTHORIZATION_FAILED,
   CODES.ERR_INVALID_GROUP_ID,
   CODES.ERR_INVALID_REQUEST,
-  CODES.ERR_POLICY_VIOLATION,
   CODES.ERR_UNSUPPORTED_VERSION,
   CODES.ERR__UNSUPPORTED_FEATURE,
   CODES.ERR__BAD_MSG,
@@ -28,17 +30,30 @@ export class Noticeboard {
     this.#group = group;
   }
 
+  /** It leaves out what a mirror has copied from another cluster, where the text may have changed since. */
   async read(): Promise<ControlText[]> {
-    const commits = await this.#admin.commits(this.#group);
-    return commits.map(({ topic, partition, metadata }) => ({ topic, partition, text: metadata }));
+    const commits = await this.#admin.stored(this.#group);
+    const cluster = this.#cluster;
+    return commits.flatMap(({ topic, partition, offset, metadata: text }) => {
+      const translated = offset !== NO_OFFSET && offset !== OLD_OFFSET;
+      const elsewhere = cluster !== undefined && (CLUSTER.exec(text)?.[1] ?? cluster) !== cluster;
+      return (translated || elsewhere) && OURS.test(text) ? [] : { topic, partition, text, old: offset === OLD_OFFSET };
+    });
   }
 
   write(texts: readonly ControlText[]): Promise<void> {
-    const commits = texts.map(({ topic, partition, text }) => ({ topic, partition, metadata: text }));
-    return this.#admin.commit(
-      this.#group,
-      commits.map((commit) => ({ ...commit, offset: NO_LAG, leaderEpoch: -1 })),
-    );
+    const cluster = this.#cluster;
+    const commits = texts.map(({ topic, partition, text, old }) => ({
+      ...{ topic, partition, offset: old ? OLD_OFFSET : NO_OFFSET, leaderEpoch: -1 },
+      metadata: cluster && OURS.test(text) ? `${text.slice(0, -1)},"cluster":${cluster}}` : text,
+    }));
+    return this.#admin.commit(this.#group, commits);
+  }
+
+  /** As JSON. */
+  get #cluster(): string | undefined {
+    const id = this.#admin.client.clusterId();
+    return id === '' ? undefined : JSON.stringify(id);
   }
 }
 

@@ -5,6 +5,7 @@ import { addon, CODES, type NativeClient } from './addon.js';
 import { deliveryError, diagnoseProducer, isAbandoned, KafkaError, type Diagnosis } from './errors.js';
 import type { ClientListener } from './listener.js';
 import { feedTokens, loadLoginLibraries, type TokenFeed } from './login.js';
+import { codecOf, fits } from './record-size.js';
 import { Requests } from './requests.js';
 
 const ANY_PARTITION = -1;
@@ -13,16 +14,23 @@ const MOST_BACKOFF_MS = 10_000;
 /** librdkafka does not say when it has been given its id, so an idle producer that lasts this long counts as well. */
 const PROBATION_MS = 5000;
 
+/** A topic refuses a batch as a whole, so batches stay well under any limit that one is likely to have. */
+const BATCH_BYTES = 65_536;
+/** librdkafka's most. It would judge a record before it is compressed, so the user's limit is kept from it. */
+const NO_SIZE_CHECK = '1000000000';
+/** Event Hubs says the first in its standard tier, which takes no codec. */
+const NO_COMPRESSION: number[] = [CODES.ERR_UNSUPPORTED_FOR_MESSAGE_FORMAT, CODES.ERR_UNSUPPORTED_COMPRESSION_TYPE];
+
 const DEFAULTS = {
   'enable.idempotence': 'true',
   // The Java client's, so that a key lands where other services put it.
   partitioner: 'murmur2_random',
   'linger.ms': '1',
-  // A topic refuses a batch as a whole, so batches stay well under any limit that one is likely to have.
-  'batch.size': '65536',
+  // A topic's limit counts compressed bytes. This is the one codec that every Kafka and Event Hubs can take.
+  'compression.codec': 'gzip',
   'message.timeout.ms': '120000',
-  // The broker's limit is the one that counts.
-  'message.max.bytes': '100000000',
+  // Azure drops a connection that has been idle for 240 s, and other clouds' gateways soon after, without a word.
+  'connections.max.idle.ms': '180000',
   'topic.metadata.propagation.max.ms': '3000',
   // librdkafka's producers ask for it by default, so a mistyped topic would be made, with the broker's retention.
   'allow.auto.create.topics': 'false',
@@ -42,6 +50,10 @@ export interface ProducerFailure {
  */
 export class Producer {
   readonly #properties: Record<string, string>;
+  /** The user's limit on a request. Without one, the broker is the judge. */
+  readonly #mostBytes: number;
+  /** It compresses, and the user has not asked for that. */
+  #mayStopCompressing: boolean;
   readonly #listener: ClientListener | undefined;
   readonly #waiting = new Map<number, { topic: string; done: (error?: KafkaError) => void }>();
   readonly #tokens: TokenFeed | undefined;
@@ -59,7 +71,14 @@ export class Producer {
   constructor(properties: Record<string, string>, listener?: ClientListener, tokens?: TokenFeed) {
     loadLoginLibraries(properties);
     this.#tokens = tokens;
-    this.#properties = { ...DEFAULTS, ...properties };
+    this.#mostBytes = Number(properties['message.max.bytes'] ?? Infinity);
+    this.#mayStopCompressing = codecOf(properties) === undefined;
+    this.#properties = {
+      ...DEFAULTS,
+      ...properties,
+      'batch.size': String(Math.min(Number(properties['batch.size'] ?? BATCH_BYTES), this.#mostBytes)),
+      'message.max.bytes': NO_SIZE_CHECK,
+    };
     this.#listener = listener;
     this.client = this.#connect();
     this.requests = new Requests(this.client);
@@ -73,6 +92,10 @@ export class Producer {
   /** Calls back when Kafka has acknowledged the record or it has failed for good, and never before it returns. */
   send(record: OutgoingRecord, done: (error?: KafkaError) => void): void {
     const { topic, partition = ANY_PARTITION, key, value, headerBlock, timestamp = 0 } = record;
+    if (!fits(record, this.#mostBytes, this.#properties)) {
+      const why = `MSG_SIZE_TOO_LARGE: the record does not fit KAFKA_MESSAGE_MAX_BYTES=${this.#mostBytes}`;
+      return queueMicrotask(() => done(new KafkaError(CODES.ERR_MSG_SIZE_TOO_LARGE, why)));
+    }
     const id = ++this.#lastId;
     const code = this.client.produce(id, topic, partition, key, value, headerBlock, Math.max(0, timestamp));
     if (code) queueMicrotask(() => done(this.#errorOf(code, topic)));
@@ -143,6 +166,7 @@ export class Producer {
 
   #settle(ids: Iterable<number>, code: number): void {
     if (!code && !this.#backingOff) this.#failure = undefined;
+    if (this.#mayStopCompressing && NO_COMPRESSION.includes(code)) this.#stopCompressing(code);
     // A report covers one topic, so its records can share an error.
     let error: KafkaError | undefined;
     for (const id of ids) {
@@ -152,7 +176,17 @@ export class Producer {
     }
   }
 
+  #stopCompressing(code: number): void {
+    this.#mayStopCompressing = false;
+    this.#properties['compression.codec'] = 'none';
+    const advice =
+      'The broker takes no compressed records, so they are now sent as they are. KAFKA_COMPRESSION_TYPE=none does that from the start';
+    this.#backOff({ cause: 'other', advice, detail: new KafkaError(code).message });
+  }
+
   #errorOf(code: number, topic: string): KafkaError {
+    // The next client will send it otherwise.
+    if (this.#backingOff && NO_COMPRESSION.includes(code)) return this.#errorOf(CODES.ERR__FATAL, topic);
     return this.#failure && isAbandoned(code) ? new KafkaError(code, this.#failure.advice) : deliveryError(code, topic);
   }
 }

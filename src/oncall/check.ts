@@ -9,6 +9,7 @@ import { matching } from '../kafka/subscription.js';
 import { counted } from '../observe/wording.js';
 import { controlGroupOf } from '../protocol/control-group.js';
 import { loadRouting } from './handler-routing.js';
+import { compareLimits } from './size-limits.js';
 import type { Output } from './output.js';
 import { ask, commandSettings, isForbidden } from './session.js';
 
@@ -133,6 +134,17 @@ async function checkRights(
       else
         report('topics', 'ok', `The ${what} has ${counted(found.partitions, 'partition')}, and allows ${operation}.`);
     }
+  }
+
+  const pairs = [...new Set(read)].flatMap((source) => {
+    const dead = routing ? routing.routes[routing.routeOf(source) ?? -1]?.deadLetterTopic : fallback;
+    return dead === undefined ? [] : { source, dead };
+  });
+  if (pairs.length > 0) {
+    // The right to see them is optional.
+    const limits = await admin.topicSettings([...read, ...written]).catch(() => undefined);
+    for (const sentence of limits ? compareLimits(pairs, limits, settings.kafka) : [])
+      report('sizes', 'warning', sentence);
   }
 
   const group = settings.kafka['group.id'];

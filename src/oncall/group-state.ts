@@ -29,10 +29,12 @@ export function topicsOf({ settings }: Session, { members, commits }: GroupState
 }
 
 /** A group can be steered before its first start, but more often its name is mistyped. */
-export function warnIfUnknown({ group, out }: Session, { members, commits }: GroupState): void {
+export function refuseUnknown({ group }: Session, { members, commits }: GroupState, advice = ''): void {
   if (members.length === 0 && commits.size === 0)
-    out.note(`The group ${group} has no member and no commit. If it should have, check KAFKA_GROUP_ID.`);
+    throw new Error(`the group ${group} has no member and no commit: check KAFKA_GROUP_ID${advice}`);
 }
+
+export const IF_NEW = '. If it has yet to start for the first time, add --new-group';
 
 /** Nobody owns it, and no rebalance is about to change that. */
 export function isUnowned({ state, members, owners }: GroupState, partition: TopicPartition): boolean {

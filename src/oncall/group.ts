@@ -5,7 +5,7 @@ import { Noticeboard } from '../kafka/control.js';
 import { KafkaError } from '../kafka/errors.js';
 import { counted, figure, ranges } from '../observe/wording.js';
 import { controlGroupOf } from '../protocol/control-group.js';
-import { finishedBetween, progressOf, readGroup, topicsOf } from './group-state.js';
+import { finishedBetween, progressOf, readGroup, refuseUnknown, topicsOf } from './group-state.js';
 import { ask, isForbidden, logOffsets, type Session } from './session.js';
 
 const MOST_ROWS = 50;
@@ -14,8 +14,7 @@ const MOST_ROWS = 50;
 export async function showGroup(session: Session, all: boolean): Promise<number> {
   const { admin, group, settings, out } = session;
   const state = await readGroup(session, group);
-  if (state.members.length + state.commits.size === 0)
-    throw new Error(`the group ${group} has no member and no commit: check KAFKA_GROUP_ID`);
+  refuseUnknown(session, state);
   const topics = await ask('Read on its topics', () => admin.describeTopics(topicsOf(session, state)));
   const existing = [...topics].flatMap(([topic, described]) => {
     if (!(described instanceof KafkaError)) return partitionsOf(topic, described.partitions);
@@ -87,7 +86,7 @@ export async function showGroup(session: Session, all: boolean): Promise<number>
 }
 
 /** Undefined when this principal may not know. */
-async function readPauses({ admin, group, out }: Session): Promise<ControlEntries | undefined> {
+export async function readPauses({ admin, group, out }: Session): Promise<ControlEntries | undefined> {
   const control = controlGroupOf(group);
   try {
     return new ControlEntries(

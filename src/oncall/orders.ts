@@ -70,7 +70,7 @@ export async function give(session: Session, verb: Verb, orders: readonly Order[
       if (ending || fate.state === 'taken' || wallMs >= common.untilMs) return [];
       if (!command) {
         fate.state = 'stored';
-        return encodeEntry(partition, { ...entry, ...change }, wallMs);
+        return encodeEntry(partition, { ...entry, ...change, old: false }, wallMs);
       }
       if (present && !hasExpired(present, wallMs - (present.takenBy ? TAKEN_GRACE_MS : 0))) {
         if (!toldOfOther) out.note(`Waiting for a ${present.verb} of ${nameOf(partition)} by ${present.by}`);
@@ -78,7 +78,7 @@ export async function give(session: Session, verb: Verb, orders: readonly Order[
         return [];
       }
       fate.state = 'sent';
-      return encodeEntry(partition, { ...entry, ...change, command: { ...common, ...command } }, wallMs);
+      return encodeEntry(partition, { ...entry, ...change, old: false, command: { ...common, ...command } }, wallMs);
     });
     if (writes.length > 0) await ask(right, () => board.write(writes));
     const graceMs = fates.some(({ state }) => state === 'taken') ? TAKEN_GRACE_MS : GRACE_MS;
@@ -88,6 +88,14 @@ export async function give(session: Session, verb: Verb, orders: readonly Order[
     if (over || !fates.some(isOpen) || wallMs > common.untilMs + graceMs) return fates;
     await sleep(LOOK_MS);
   }
+}
+
+/** Whether one of these is paused. */
+export async function anyPaused({ admin, group }: Session, partitions: readonly TopicPartition[]): Promise<boolean> {
+  const control = controlGroupOf(group);
+  const texts = await ask(`Read on the group ${control}`, () => new Noticeboard(admin, control).read());
+  const entries = new ControlEntries(texts);
+  return partitions.some((partition) => entries.isPaused(partition));
 }
 
 /** Answers the skips and seeks that still wait in a stopped group, so that none undoes a later seek. */

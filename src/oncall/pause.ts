@@ -1,23 +1,28 @@
 import { SettingsError } from '../config/settings.js';
 import { counted, ranges } from '../observe/wording.js';
-import { isUnowned, readGroup, topicsOf, warnIfUnknown } from './group-state.js';
-import { give, UNCONFIRMED_ADVICE, type Fate, type Order } from './orders.js';
+import { IF_NEW, isUnowned, readGroup, refuseUnknown, topicsOf } from './group-state.js';
+import { anyPaused, give, UNCONFIRMED_ADVICE, type Fate, type Order } from './orders.js';
 import type { Target } from './places.js';
 import { resolveTarget, type Session } from './session.js';
 
 /** `keylane pause` and `keylane resume` */
-export async function setPaused(session: Session, target: Target, paused: boolean, timeoutMs: number): Promise<number> {
+export async function setPaused(
+  session: Session,
+  target: Target,
+  { paused, newGroup }: { paused: boolean; newGroup: boolean },
+  timeoutMs: number,
+): Promise<number> {
   const { group, out } = session;
   const partitions = await resolveTarget(session, target);
   const state = await readGroup(session, group);
+  if (!newGroup && (paused || !(await anyPaused(session, partitions))))
+    refuseUnknown(session, state, paused ? IF_NEW : '');
   const topics = topicsOf(session, state);
   // A group that is rebalancing for the first time shows neither owners nor commits.
   if (paused && !topics.includes(target.topic) && isUnowned(state, partitions[0])) {
-    const reads =
-      topics.length > 0 ? `reads ${topics.join(', ')}` : 'has no member and no commit: check KAFKA_GROUP_ID';
+    const reads = topics.length > 0 ? `reads ${topics.join(', ')}` : 'has none: name it in KEYLANE_TOPICS';
     throw new SettingsError([`${target.topic} is not a topic of the group ${group}, which ${reads}`]);
   }
-  warnIfUnknown(session, state);
   const orders = partitions.map((partition): Order => ({
     partition,
     command: isUnowned(state, partition) ? undefined : {},

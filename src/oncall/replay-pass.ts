@@ -101,14 +101,15 @@ function reroute({ routes }: Routing, { route: { name }, topic }: Pass): Routing
 
 /** To the core, the records that it leaves out are like transaction markers, and the log ends where the stretch does. */
 function sieveOf(pass: Pass): Sieve {
-  const ends = new Map(pass.stretches.map(({ partition, until }) => [partition, until]));
+  const stretches = new Map(pass.stretches.map((stretch) => [stretch.partition, stretch]));
   return ({ partition }, dequeued, columns, store) => {
     const { count, position } = dequeued;
-    const until = ends.get(partition) ?? 0;
+    const { from = 0, until = 0 } = stretches.get(partition) ?? {};
     const dropped: number[] = [];
     const { slab, places = [] } = count > 0 ? unpack(store, columns.ids.subarray(0, count)) : {};
     places.forEach((at, i) => {
-      if (!slab || slab.offset(at) >= until || !pass.takes(slab, at)) return void dropped.push(columns.ids[i]);
+      if (!slab || slab.offset(at) < from || slab.offset(at) >= until || !pass.takes(slab, at))
+        return void dropped.push(columns.ids[i]);
       for (const column of Object.values(columns) as Float64Array[]) column[i - dropped.length] = column[i];
     });
     store.release(Int32Array.from(dropped));

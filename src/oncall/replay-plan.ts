@@ -2,15 +2,17 @@
 import { createHash } from 'node:crypto';
 import type { ResolvedRoute, Routing } from '../config/routing.js';
 import { SettingsError } from '../config/settings.js';
-import { nameOf } from '../core/common/index.js';
-import { originOf } from '../handler/dead-letter.js';
+import { nameOf, type Commit } from '../core/common/index.js';
+import { originOf, type Origin } from '../handler/dead-letter.js';
+import { NO_OFFSET } from '../kafka/admin.js';
 import { Noticeboard } from '../kafka/control.js';
 import { readLog } from '../kafka/log-reader.js';
 import { isObject } from '../protocol/is-object.js';
 import type { Slab } from '../protocol/slab.js';
 import { matches, NO_TOPIC, stretchesOf, type Filter, type Stretch } from './dead-letters.js';
-import { finishedBetween, progressOf } from './group-state.js';
-import { ask, type Session } from './session.js';
+import { finishedBetween, progressOf, readGroup, refuseUnknown } from './group-state.js';
+import { NewestVersions } from './newest-versions.js';
+import { ask, commitIfStopped, type Session } from './session.js';
 
 const PREFIX = 'klr1:';
 
@@ -20,6 +22,8 @@ export interface ReplayRequest {
   typed: Record<string, string | undefined>;
   from: string | undefined;
   restart: boolean;
+  /** Takes dead letters for which the log no longer shows whether their key had a newer version. */
+  unverified: boolean;
 }
 
 /** docs/formats.md specifies it. */
@@ -33,6 +37,8 @@ interface Bookmark {
   untilMs?: number;
   /** Where its partition ended when it began. */
   end?: number;
+  /** Below this offset, runs that came to their end have been through its partition. */
+  done?: number;
 }
 
 /** One route's dead letters. */
@@ -47,7 +53,12 @@ export interface Pass {
   records: number;
   /** Those that an earlier run of the same replay has been through. */
   earlier: number;
-  noteOpen(open: boolean): Promise<void>;
+  /** Under `last`. */
+  versions: NewestVersions | undefined;
+  /** Those that `versions` leaves out. */
+  left: { superseded: number; unverified: number };
+  begin(): Promise<void>;
+  end(): Promise<void>;
 }
 
 /** `strays` are dead letters that match, but whose topic no route of this worker takes. */
@@ -73,7 +84,7 @@ export async function planReplay(
 
 async function planPass(
   session: Session,
-  { filter: asked, typed, restart }: ReplayRequest,
+  { filter: asked, typed, restart, unverified }: ReplayRequest,
   parts: { route: ResolvedRoute; index: number; topic: string; routeOf: (topic: string) => number | undefined },
 ): Promise<{ pass: Pass; strays: number }> {
   const { admin, group, signal } = session;
@@ -98,40 +109,82 @@ async function planPass(
   // What failed again before an interruption lies beyond the ends that it began with.
   const stretches = (await stretchesOf(session, topic, filter)).map((stretch) => {
     const until = resumed ? Math.min(stretch.until, marks.get(stretch.partition)?.end ?? 0) : stretch.until;
-    return { ...stretch, from: Math.min(stretch.from, until), until };
+    const done = anew ? 0 : Math.min(marks.get(stretch.partition)?.done ?? 0, stretch.until);
+    return { ...stretch, from: Math.min(stretch.from, until), until, done };
   });
+  const commitOf = (stretch: Stretch): Commit | undefined => commits.find((each) => nameOf(each) === nameOf(stretch));
 
   /** The index of its route: undefined for none, and false for a record that does not match. */
-  const routeFor = (slab: Slab, at: number): number | undefined | false => {
-    const origin = originOf(slab, at);
-    return origin !== undefined && matches(filter, group, origin, slab, at) && routeOf(origin.topic);
+  const routeFor = (origin: Origin, slab: Slab, at: number): number | undefined | false =>
+    matches(filter, group, origin, slab, at) && routeOf(origin.topic);
+  const isOfRoute = (origin: Origin, slab: Slab, at: number): boolean => routeFor(origin, slab, at) === index;
+  const versions =
+    route.batches && route.batchKeep === 'last' ? await NewestVersions.find(session, topic, isOfRoute) : undefined;
+  const whyLeft = (origin: Origin, slab: Slab, at: number): keyof Pass['left'] | undefined => {
+    const standing = versions?.standingOf(origin, slab.key(at));
+    return standing === 'superseded' || (standing === 'unverified' && !unverified) ? standing : undefined;
   };
+  const left = { superseded: 0, unverified: 0 };
   let [records, earlier, strays] = [0, 0, 0];
+  const groups = new Set<string>();
   for (const stretch of stretches) {
-    const progress = progressOf(
-      commits.find((commit) => nameOf(commit) === nameOf(stretch)),
-      0,
-    );
+    const progress = progressOf(commitOf(stretch), 0);
     for await (const { slab, places } of readLog(admin, stretch, stretch.from, stretch.until)) {
       signal.throwIfAborted();
       for (const at of places) {
-        const found = routeFor(slab, at);
+        const [origin, offset] = [originOf(slab, at), slab.offset(at)];
+        if (!origin) continue;
+        groups.add(origin.group);
+        const found = routeFor(origin, slab, at);
         if (found === undefined) strays++;
         if (found !== index) continue;
-        if (finishedBetween(progress, slab.offset(at), slab.offset(at) + 1) > 0) earlier++;
-        else records++;
+        const why = whyLeft(origin, slab, at);
+        if (offset < stretch.done || finishedBetween(progress, offset, offset + 1) > 0) earlier += Number(!why);
+        else if (why) left[why]++;
+        else {
+          versions?.willRun(origin, slab.key(at));
+          records++;
+        }
       }
     }
     // Some of those may be a parked key's, and still to run.
     if (progress.parked.length > 0) records = Math.max(1, records);
   }
-  const noteOpen = (open: boolean): Promise<void> => {
-    const textOf = (end: number): string => PREFIX + JSON.stringify({ ...bookmark, open, end });
-    const texts = stretches.map(({ partition, until }) => ({ topic, partition, text: textOf(until) }));
+  if (groups.size > 0 && !groups.has(group))
+    refuseUnknown(session, await readGroup(session, group), `. ${topic} has dead letters of ${[...groups][0]}`);
+
+  const note = (open: boolean): Promise<void> => {
+    const texts = stretches.map((stretch) => {
+      const { partition, until: end } = stretch;
+      const done = !open && (records > 0 || commitOf(stretch)) ? end : stretch.done;
+      return { topic, partition, text: PREFIX + JSON.stringify({ ...bookmark, open, end, done }) };
+    });
     return ask(right, () => board.write(texts));
   };
-  const takes = (slab: Slab, at: number): boolean => routeFor(slab, at) === index;
-  return { pass: { route, topic, group: ownGroup, stretches, takes, records, earlier, noteOpen }, strays };
+  const pass: Pass = {
+    ...{ route, topic, group: ownGroup, records, earlier, versions, left },
+    stretches: stretches.map((stretch) => ({ ...stretch, from: Math.max(stretch.from, stretch.done) })),
+    takes: (slab, at) => {
+      const origin = originOf(slab, at);
+      return origin !== undefined && isOfRoute(origin, slab, at) && !whyLeft(origin, slab, at);
+    },
+    begin: async () => {
+      if (records > 0) await note(true);
+      if (anew) await clearOffsets(session, `${stem}-${bookmark.round - 1}`);
+    },
+    end: async () => {
+      await note(false);
+      await clearOffsets(session, ownGroup);
+    },
+  };
+  return { pass, strays };
+}
+
+/** They would show a lag that grows with each new dead letter. To delete the group would need another right. */
+async function clearOffsets(session: Session, group: string): Promise<void> {
+  const commits = await ask(`Read on the group ${group}`, () => session.admin.commits(group));
+  const cleared = commits.map((commit) => ({ ...commit, offset: NO_OFFSET, leaderEpoch: -1, metadata: 'ended' }));
+  await commitIfStopped(session, group, cleared);
 }
 
 function readBookmark(text: string): Bookmark {

@@ -1,7 +1,5 @@
 import { SettingsError } from '../config/settings.js';
 import { nameOf } from '../core/common/index.js';
-import { CODES } from '../kafka/addon.js';
-import { KafkaError } from '../kafka/errors.js';
 import { counted, figure, ranges } from '../observe/wording.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import {
@@ -10,21 +8,15 @@ import {
   progressOf,
   readGroup,
   topicsOf,
-  warnIfUnknown,
+  refuseUnknown,
+  IF_NEW,
   type GroupState,
 } from './group-state.js';
 import { explainSilence, give, overtake } from './orders.js';
 import type { Target } from './places.js';
-import { ask, logOffsets, resolveTarget, type Session } from './session.js';
+import { commitIfStopped, logOffsets, resolveTarget, type Session } from './session.js';
 
 export type Where = 'earliest' | 'latest' | number | Date;
-
-/** The group has members, so only they may commit. */
-const NOT_EMPTY: number[] = [
-  CODES.ERR_UNKNOWN_MEMBER_ID,
-  CODES.ERR_REBALANCE_IN_PROGRESS,
-  CODES.ERR_ILLEGAL_GENERATION,
-];
 
 interface Move extends TopicPartition {
   from: number | null;
@@ -50,16 +42,16 @@ export async function seek(
   session: Session,
   target: Target,
   where: Where,
-  yes: boolean,
+  { yes, newGroup }: { yes: boolean; newGroup: boolean },
   timeoutMs: number,
 ): Promise<number> {
   const { group, out } = session;
   const partitions = await resolveTarget(session, target);
   const state = await readGroup(session, group);
+  if (!newGroup) refuseUnknown(session, state, IF_NEW);
   const topics = topicsOf(session, state);
   if (!topics.includes(target.topic))
     throw new SettingsError([`${target.topic} is not a topic of the group ${group}: check it, and KAFKA_GROUP_ID`]);
-  warnIfUnknown(session, state);
   const moves = await plan(session, state, partitions, where);
   const total = (field: 'repeats' | 'skips' | 'parkedKeys'): number =>
     moves.reduce((sum, move) => sum + move[field], 0);
@@ -153,7 +145,7 @@ async function apply(
 }
 
 /** False when a member has joined meanwhile. */
-async function commitAlone({ admin, group }: Session, moves: readonly Move[]): Promise<boolean> {
+function commitAlone(session: Session, moves: readonly Move[]): Promise<boolean> {
   const commits = moves.map(({ topic, partition, to }) => ({
     topic,
     partition,
@@ -161,11 +153,5 @@ async function commitAlone({ admin, group }: Session, moves: readonly Move[]): P
     leaderEpoch: -1,
     metadata: '',
   }));
-  try {
-    await ask(`Read on the group ${group}, and on the topic`, () => admin.commit(group, commits));
-    return true;
-  } catch (error) {
-    if (error instanceof KafkaError && NOT_EMPTY.includes(error.code)) return false;
-    throw error;
-  }
+  return commitIfStopped(session, session.group, commits);
 }

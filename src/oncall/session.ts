@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Env } from '../config/environment.js';
 import { readSettings, SettingsError, type Settings } from '../config/settings.js';
+import type { Commit } from '../core/common/index.js';
 import { Connection } from '../harness/connection.js';
 import { overriding, withOwnAuth } from '../harness/user-settings.js';
 import { addon, CODES } from '../kafka/addon.js';
@@ -13,7 +14,7 @@ import type { Target } from './places.js';
 
 const PATIENCE_MS = 20_000;
 const RETRY_MS = 200;
-/** A coordinator or a leader is moving. */
+/** A coordinator or a leader is moving, or the service throttles. */
 const PASSING: number[] = [
   CODES.ERR__TIMED_OUT,
   CODES.ERR__TIMED_OUT_QUEUE,
@@ -27,6 +28,14 @@ const PASSING: number[] = [
   CODES.ERR_LEADER_NOT_AVAILABLE,
   CODES.ERR_NOT_LEADER_FOR_PARTITION,
   CODES.ERR_FENCED_LEADER_EPOCH,
+  CODES.ERR_POLICY_VIOLATION,
+];
+
+/** The group has members, so only they may commit. */
+const NOT_EMPTY: number[] = [
+  CODES.ERR_UNKNOWN_MEMBER_ID,
+  CODES.ERR_REBALANCE_IN_PROGRESS,
+  CODES.ERR_ILLEGAL_GENERATION,
 ];
 
 /** What one run of a command has. */
@@ -75,6 +84,17 @@ export async function ask<T>(right: string, question: () => Promise<T>): Promise
       if (performance.now() > deadline)
         throw new KafkaError(error.code, `Kafka does not answer (${error.message}). To find out why: keylane check`);
     }
+  }
+}
+
+/** False when the group has a member. */
+export async function commitIfStopped({ admin }: Session, group: string, commits: readonly Commit[]): Promise<boolean> {
+  try {
+    await ask(`Read on the group ${group}, and on the topic`, () => admin.commit(group, commits));
+    return true;
+  } catch (error) {
+    if (error instanceof KafkaError && NOT_EMPTY.includes(error.code)) return false;
+    throw error;
   }
 }
 

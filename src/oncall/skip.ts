@@ -1,5 +1,5 @@
 import { nameOf } from '../core/common/index.js';
-import { isUnowned, readGroup } from './group-state.js';
+import { isUnowned, readGroup, refuseUnknown } from './group-state.js';
 import { explainSilence, give, type Fate } from './orders.js';
 import { placeName, type Place } from './places.js';
 import { logOffsets, resolveTarget, type Session } from './session.js';
@@ -10,6 +10,7 @@ export async function skip(session: Session, place: Place, discard: boolean, tim
   const name = placeName(place);
   const [partition] = await resolveTarget(session, place);
   const state = await readGroup(session, group);
+  refuseUnknown(session, state);
   const [end] = await logOffsets(session, [partition], 'end');
   const committed = state.commits.get(nameOf(place))?.offset ?? 0;
   const report = (outcome: string, sentence: string, status: number, member: string | null = null): number => {

@@ -110,7 +110,7 @@ const CAUSES = {
     /has used its rate limit.*raise KEYLANE_KEY_RATE_LIMIT\.$/,
   ],
   'a pause': [
-    async (s) => (await jsonOf(s, `pause ${s.topic}`), backlog(10, {}, {})(s)),
+    async (s) => (await jsonOf(s, `pause ${s.topic} --new-group`), backlog(10, {}, {})(s)),
     'paused',
     /^Paused: T:0-1, with a lag of 10 records.*`keylane resume T`$/,
   ],

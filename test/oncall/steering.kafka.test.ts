@@ -73,7 +73,7 @@ test.each(PROTOCOLS)('a pause holds through a rebalance, a restart and a new par
 test('a pause of a stopped group holds when it starts, unless the worker takes no commands', async () => {
   const s = await scenario();
   await s.produce(5);
-  expect((await jsonOf(s, `pause ${s.topic}:0`)).partitions).toMatchObject([{ outcome: 'stored' }]);
+  expect((await jsonOf(s, `pause ${s.topic}:0 --new-group`)).partitions).toMatchObject([{ outcome: 'stored' }]);
   const worker = s.worker();
   await explained(worker, 'paused', ({ lag }) => lag === 5);
   expect(s.events('start')).toEqual([]);
@@ -255,8 +255,7 @@ test('a seek of a stopped group takes the place of one that still waits', async 
   const old = { id: 'old', verb: 'seek', by: 'test', atMs, untilMs: atMs + 600_000, offset: 0 };
   const entry = { paused: false, pausesNew: false, answers: [], command: old };
   await boardOf(s).write([encodeEntry(s.partitions[0], entry, atMs)]);
-  const run = await keylane(s, `seek ${s.topic} --to latest --yes`);
-  expect(run).toMatchObject({ status: 0, stderr: expect.stringContaining('check KAFKA_GROUP_ID') });
+  await jsonOf(s, `seek ${s.topic} --to latest --yes --new-group`);
   await s.produce(1);
   s.worker();
   await s.caughtUp();
@@ -267,7 +266,7 @@ test('a seek of a stopped group takes the place of one that still waits', async 
 test('a command goes on to its end when its reader has left', async () => {
   const s = await scenario();
   await s.produce(10);
-  const run = command(`seek ${s.topic} --to 7 --yes`.split(' '), envOf(s));
+  const run = command(`seek ${s.topic} --to 7 --yes --new-group`.split(' '), envOf(s));
   run.child.stdout.destroy();
   expect([(await run.ended).status, await s.committed()]).toEqual([0, [7]]);
 });

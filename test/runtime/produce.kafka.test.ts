@@ -70,7 +70,7 @@ test('a produce that fails fails its record, whether it was awaited, ignored or 
     env: dead.env,
     args: { topic: small },
     handle: async ({ offset }, { produce }, { args: { topic } }) => {
-      const value = 'x'.repeat(2000);
+      const value = crypto.getRandomValues(Buffer.alloc(2000));
       if (offset === 0) await produce({ topic, value });
       if (offset === 1) produce({ topic, value });
       if (offset === 2) await produce({ topic, value }).catch(() => undefined);
@@ -94,8 +94,10 @@ test('a record that a topic refuses does not fail the records that are produced 
   s.worker({
     env: dead.env,
     args: { topic: out },
-    handle: ({ offset }, { produce }, { args: { topic } }) =>
-      produce({ topic, key: `${offset}`, value: Buffer.alloc(offset === 3 ? 1_100_000 : 200_000) }),
+    handle: ({ offset }, { produce }, { args: { topic } }) => {
+      const value = Buffer.alloc(offset === 3 ? 1_100_000 : 200_000).map(() => 256 * Math.random());
+      return produce({ topic, key: `${offset}`, value });
+    },
   });
   await s.caughtUp();
   expect(await dead.offsets()).toEqual([3]);

@@ -56,10 +56,13 @@ export interface ControlEntry {
   /** The newest first. */
   answers: Answer[];
   writtenAtMs: number;
+  /** It is stored at the offset of release 0.1. */
+  old?: boolean;
 }
 
 export function encodeEntry({ topic, partition }: TopicPartition, entry: ControlEntry, wallMs: number): ControlText {
-  return { topic, partition, text: PREFIX + JSON.stringify({ ...entry, writtenAtMs: Math.floor(wallMs) }) };
+  const text = PREFIX + JSON.stringify({ ...entry, old: undefined, writtenAtMs: Math.floor(wallMs) });
+  return { topic, partition, text, ...(entry.old && { old: true }) };
 }
 
 export function answered(entry: ControlEntry, answer: Answer): ControlEntry {
@@ -78,9 +81,9 @@ export class ControlEntries {
   readonly #entries = new Map<string, ControlEntry>();
 
   constructor(texts: readonly ControlText[]) {
-    for (const { text, ...partition } of texts) {
+    for (const { text, old, ...partition } of texts) {
       const entry = decode(text);
-      if (entry) this.#entries.set(nameOf(partition), entry);
+      if (entry) this.#entries.set(nameOf(partition), old ? { ...entry, old } : entry);
       else this.unreadable.push(partition);
     }
   }

@@ -145,7 +145,10 @@ export class Steering {
       // If somebody has begun on one that has expired, what became of it is not known, and it gets no answer.
       if (!command || (command.takenBy !== undefined && hasExpired(command, wallMs))) {
         const matters = entry.paused || this.#entries.pausesNew(partition.topic);
-        if (matters && Math.abs(wallMs - entry.writtenAtMs) >= REWRITE_MS) writes.set(partition, entry);
+        const ageMs = Math.abs(wallMs - entry.writtenAtMs);
+        if (matters && ageMs >= REWRITE_MS) writes.set(partition, entry);
+        // This ends its false lag. A pause stays as it is: in a rolling upgrade, its next owner may see no other kind.
+        else if (!matters && entry.old && ageMs >= FRESH_MS) writes.set(partition, { ...entry, old: false });
       } else if (this.#answers.has(keyOf(command, partition))) {
         continue;
       } else if (command.verb === 'pause' || command.verb === 'resume') {
