@@ -2,7 +2,7 @@ import type { Board } from '../protocol/board.js';
 import type { Failure, TopicPartition } from '../protocol/messages.js';
 import { Timers, type CoreSettings, type Ports, type RouteSettings, type Trigger } from './common/index.js';
 import { LogWatch, type IntakeListener } from './fetch/index.js';
-import { Committer, Ownership, Starter, TopicWatch, type TopicStats } from './group/index.js';
+import { Beginning, Committer, Ownership, Starter, TopicWatch, type TopicStats } from './group/index.js';
 import { partitionFetchBytes, RecordBuffer } from './records/index.js';
 import { Routes, type RouteOf } from './routes.js';
 import { describePartition, describeRoute, type Rooms, type Snapshot } from './snapshot.js';
@@ -28,6 +28,7 @@ export class Engine {
   readonly #ownership: Ownership;
   readonly #logWatch: LogWatch;
   readonly #topicWatch: TopicWatch;
+  readonly #beginning: Beginning | undefined;
   readonly #stallWatch: StallWatch;
   readonly #steering: Steering | undefined;
   /** What the member's owner has paused. */
@@ -57,7 +58,8 @@ export class Engine {
       confirm: () => ownership.confirmMember(),
       unknown: () => ownership.lose('session_timeout'),
     });
-    const starter = new Starter(settings, ports, timers, committer, topics);
+    this.#beginning = settings.offsetReset === 'latest' ? new Beginning(ports.kafka) : undefined;
+    const starter = new Starter(settings, ports, timers, committer, topics, this.#beginning);
     const ownership: Ownership = new Ownership(settings, ports, {
       records: routes,
       committer,
@@ -223,6 +225,7 @@ export class Engine {
     const ended = routes.collect(ownership.owned, nowMs);
     const { calls } = routes;
     this.#steering?.tick(nowMs);
+    this.#beginning?.tick(nowMs);
     this.#timers.run(nowMs);
     ownership.tick(nowMs);
     routes.prune();

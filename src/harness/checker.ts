@@ -1,5 +1,5 @@
 import { nameOf } from '../core/common/index.js';
-import { decodeProgress } from '../core/group/index.js';
+import { decodeGapMap } from '../core/group/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import type { Happening, RecordEvent } from './history.js';
 
@@ -171,8 +171,8 @@ class Checker {
     if (offset < log.committed) this.#faults.backwardCommits.push(`${name} from ${log.committed} to ${offset}`);
     log.committed = offset;
     while (log.checked < expected.length && finished.has(expected[log.checked])) log.checked++;
-    const map = decodeProgress(offset, metadata);
-    const known = 'position' in map && (map.parked.length === 0 || hashOf) ? map : undefined;
+    const map = decodeGapMap(offset, metadata);
+    const known = map.parked.length === 0 || hashOf ? map : undefined;
     const parked = new Map(known?.parked.map((key) => [key.hash, key.offset]));
     const top = known?.finished.at(-1)?.[1] ?? known?.position ?? offset;
     const ranges = [[0, known?.position ?? offset], ...(known?.finished ?? [])];

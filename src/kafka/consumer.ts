@@ -13,6 +13,7 @@ import {
   type PartitionRef,
   type Position,
   type Reply,
+  type Subscribed,
 } from '../core/common/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import type { RecordColumns } from '../protocol/record-columns.js';
@@ -309,6 +310,14 @@ export class Consumer implements KafkaPort {
 
   topicIds(topics: readonly string[], done: Reply<Map<string, string>>): void {
     this.metadata.topicIds(topics, done);
+  }
+
+  clusterId(): string {
+    return this.#client.clusterId();
+  }
+
+  subscribed(done: Reply<Subscribed>): void {
+    this.metadata.describe(this.subscription.entries, done);
   }
 
   partitionCounts(done: Reply<Map<string, number>>): void {

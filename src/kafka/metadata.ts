@@ -1,6 +1,6 @@
-import type { Reply } from '../core/common/index.js';
+import type { Reply, Subscribed } from '../core/common/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
-import type { NativeClient, NativeReply } from './addon.js';
+import { CODES, type NativeClient, type NativeReply } from './addon.js';
 import { KafkaError } from './errors.js';
 import type { Requests } from './requests.js';
 
@@ -11,6 +11,8 @@ const REFRESH_MS = 2500;
 const LIST_TIMEOUT_MS = 10_000;
 /** librdkafka's work on a question about partitions grows with the square of their number. */
 const MOST_PARTITIONS_ASKED = 200;
+/** Any other error about a topic passes. */
+const NOT_THERE = [CODES.ERR_UNKNOWN_TOPIC_OR_PART, CODES.ERR_TOPIC_AUTHORIZATION_FAILED, CODES.ERR_TOPIC_EXCEPTION];
 
 /**
  * Asks the cluster about topics, in a way that no single broker can hold up.
@@ -80,6 +82,25 @@ export class Metadata {
     this.#askAny('describeTopics', topics, ({ code, message, refusedTopics = [] }) =>
       done(code ? new KafkaError(code, message) : refusedTopics),
     );
+  }
+
+  /** `entries` has the topics of each subscribed name or pattern. Those that do not exist are left out. */
+  describe(entries: ReadonlyMap<string, readonly string[] | undefined>, done: Reply<Subscribed>): void {
+    const names = [...new Set([...entries.values()].flatMap((some) => some ?? []))];
+    const answer = ({ code, message, topics = [], refusedTopics = [] }: NativeReply): void => {
+      const failed = code || refusedTopics.find((each) => !NOT_THERE.includes(each.code))?.code;
+      if (failed) return done(new KafkaError(failed, code ? message : ''));
+      const found = new Map(topics.map(({ topic, id, leaders }) => [topic, { topic, id, partitions: leaders.length }]));
+      const subscribed = new Map(
+        [...entries].map(([entry, some]) => [entry, some?.flatMap((topic) => found.get(topic) ?? [])]),
+      );
+      // Kafka says this whether the topic exists or not.
+      for (const { topic, code: why } of refusedTopics)
+        if (why === CODES.ERR_TOPIC_AUTHORIZATION_FAILED && entries.has(topic)) subscribed.set(topic, undefined);
+      done(subscribed);
+    };
+    if (names.length > 0) this.#askAny('describeTopics', names, answer);
+    else queueMicrotask(() => answer({ code: 0, message: '', partitions: [] }));
   }
 
   /** A topic that one answer leaves out keeps its last count: a total that is too small would raise a member's share. */

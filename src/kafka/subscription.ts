@@ -50,7 +50,8 @@ export class Subscription {
   #reading: Reading = { topics: [] };
   #named: string[] = [];
   #patterns: string[] = [];
-  #matched: string[] = [];
+  /** By pattern, once the cluster has been listed. */
+  #matched = new Map<string, string[]>();
   #unmatched: string[] = [];
   #timer: NodeJS.Timeout | undefined;
   #stopped = false;
@@ -70,6 +71,12 @@ export class Subscription {
     this.#patterns = reading.topics.filter((entry) => entry.startsWith('^'));
     if (this.#patterns.length > 0) this.#look(0);
     else this.#update();
+  }
+
+  /** The topics of each name and pattern. Those of a pattern are undefined until the cluster has been listed. */
+  get entries(): Map<string, string[] | undefined> {
+    const { topics } = this.#reading;
+    return new Map(topics.map((entry) => [entry, entry.startsWith('^') ? this.#matched.get(entry) : [entry]]));
   }
 
   stop(): void {
@@ -98,8 +105,8 @@ export class Subscription {
       (topic) => this.#reading.admits?.(topic) !== false && !ignored.some((expression) => expression.test(topic)),
     );
     const matches = this.#patterns.map((pattern) => matching(pattern, visible));
-    this.#matched = matches.flat();
-    this.empty = this.#matched.length + this.#named.length === 0;
+    this.#matched = new Map(this.#patterns.map((pattern, i) => [pattern, matches[i]]));
+    this.empty = matches.flat().length + this.#named.length === 0;
     const unmatched = this.#patterns.filter((_, i) => matches[i].length === 0);
     // While there is something else to read, once is enough.
     for (const pattern of unmatched)
@@ -118,7 +125,7 @@ export class Subscription {
 
   /** When the last topic goes, its name stays: librdkafka cannot subscribe to nothing and remain in the group. */
   #update(): void {
-    const names = [...new Set([...this.#named, ...this.#matched])].sort();
+    const names = [...new Set([this.#named, ...this.#matched.values()].flat())].sort();
     if (names.length === 0 || names.join() === this.names.join()) return;
     this.names = names;
     this.#host.changed();

@@ -86,6 +86,11 @@ export class EventLog {
         return log.warn(fields, "The broker's offset.metadata.max.bytes refused a gap map: using shorter ones");
       case 'gap-map-ignored':
         return log.warn(fields, `The commit's metadata is ignored, because ${event.reason}: replaying from its offset`);
+      case 'start-offset-overruled':
+        return log.warn(
+          fields,
+          `startOffset returned ${event.overruled}, but the commit shows offset ${event.offset} as unfinished, so the partition starts there. Records finish in offset order only under KEYLANE_ORDERING=partition. To pass over them, use keylane seek`,
+        );
       case 'offset-reset':
         return log.warn(fields, `The position was reset: ${event.reason}`);
       case 'fetch-error': {

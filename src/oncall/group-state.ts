@@ -1,6 +1,6 @@
 /** What Kafka alone says of a group. */
 import { nameOf, type Commit } from '../core/common/index.js';
-import { decodeProgress, type Progress } from '../core/group/index.js';
+import { decodeGapMap, progressAt, type Progress } from '../core/group/index.js';
 import type { GroupDescription } from '../kafka/admin.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { ask, type Session } from './session.js';
@@ -43,10 +43,7 @@ export function isUnowned({ state, members, owners }: GroupState, partition: Top
 
 /** Where its next owner would start. `fallback` is for a partition with no commit. */
 export function progressOf(commit: Commit | undefined, fallback: number): Progress {
-  const decoded = commit && decodeProgress(commit.offset, commit.metadata);
-  return decoded && 'position' in decoded
-    ? decoded
-    : { position: commit?.offset ?? fallback, finished: [], parked: [] };
+  return commit ? decodeGapMap(commit.offset, commit.metadata) : progressAt(fallback);
 }
 
 /** How many of the offsets from one up to another have finished. Those of parked keys cannot be told apart. */

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { encodeGapMap } from '../../src/core/group/gap-map.js';
+import { mapOf } from '../support/gap-maps.js';
 import { checkHistory, noFaults, wholeLogs } from '../../src/harness/checker.js';
 
 const P = { topic: 't', partition: 0 };
@@ -14,7 +14,7 @@ const commit = (offset, ...finished) => ({
   type: 'commit',
   ...P,
   offset,
-  metadata: encodeGapMap(offset, finished, 4096),
+  metadata: mapOf(offset, finished),
 });
 const died = (member) => ({ type: 'died', member });
 const frozen = (member) => ({ type: 'frozen', member });

@@ -2,6 +2,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { ControlEntries, encodeEntry } from '../../src/core/steer/index.js';
 import { Admin } from '../../src/kafka/admin.js';
 import { Noticeboard } from '../../src/kafka/control.js';
+import { hasGaps } from '../support/gap-maps.js';
 import { command } from '../support/command.js';
 import { commandsLogged, envOf, groupOfThree, jsonOf, keylane } from '../support/oncall.js';
 import { ascending, logged, range } from '../support/ownership.js';
@@ -185,7 +186,7 @@ test("a skip takes a parked key's first record, and a seek forgets parked keys a
         .map(({ offset }) => offset),
     ),
   ).toEqual(range(5990, 6000));
-  expect([(await s.commits())[0].metadata, (await statusOf(worker)).parkedKeys]).toEqual(['', 0]);
+  expect([hasGaps((await s.commits())[0]), (await statusOf(worker)).parkedKeys]).toEqual([false, 0]);
 });
 
 test.each(PROTOCOLS)('a seek back repeats what it says, once, while members come and go (%s)', async (protocol) => {

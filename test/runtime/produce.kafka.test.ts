@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { hasGaps } from '../support/gap-maps.js';
 import { kafkaProxy } from '../support/proxy.js';
 import { deadLetters, readTopic } from '../support/read-topic.js';
 import { scenario, until } from '../support/scenario.js';
@@ -52,7 +53,7 @@ test('a record is unfinished while what it produced is unacknowledged, and only 
     },
   });
   await until('the handlers to return', () => held > 0 && s.events('finish').length === 2);
-  await until('a commit that covers the other record', async () => (await s.commits())[0].metadata);
+  await until('a commit that covers the other record', async () => hasGaps((await s.commits())[0]));
   expect(await s.committed()).toEqual([0]);
   expect((await worker.scrape()).sum('keylane_running_records')).toBe(1);
   release();

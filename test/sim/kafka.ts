@@ -8,10 +8,12 @@ import type {
   PartitionRef,
   Position,
   Reply,
+  Subscribed,
 } from '../../src/core/common/index.js';
 import type { Partition } from '../../src/core/group/partition.js';
 import { CODES, type NativePartition, type NativeReply } from '../../src/kafka/addon.js';
 import { boundsOf, commitsOf } from '../../src/kafka/answers.js';
+import type { TopicPartition } from '../../src/protocol/messages.js';
 import type { RecordColumns } from '../../src/protocol/record-columns.js';
 import { ClassicMembership } from './classic-membership.js';
 import { ConsumerMembership } from './consumer-membership.js';
@@ -141,7 +143,11 @@ export class Kafka implements KafkaPort, Client {
       const results = world.coordinator.commit(identity, commits);
       const stray = commits.filter((_, i) => results[i] === 'ok' && topicIds[i] !== world.topicId);
       commits.forEach(({ partition }, i) => results[i] === 'ok' && world.strayNow.delete(partition));
-      for (const { partition } of stray) [world.strayCommits, world.strayNow].forEach((set) => set.add(partition));
+      for (const { partition, metadata } of stray) {
+        world.strayNow.add(partition);
+        if (metadata.includes(':l')) world.reached.add('stray-commit');
+        else world.strayCommits.add(partition);
+      }
       // librdkafka reports one partition's failure for them all.
       return all(results.find((result) => result !== 'ok') ?? 'ok');
     };
@@ -155,11 +161,11 @@ export class Kafka implements KafkaPort, Client {
     }, answer);
   }
 
-  committed<P extends PartitionRef>(partitions: readonly P[], done: Answers<P, Commit | undefined>): void {
+  committed<P extends TopicPartition>(partitions: readonly P[], done: Answers<P, Commit | undefined>): void {
     const world = this.#world;
     const serve = ({ topic, partition }: P): NativePartition => {
       if (world.strikes('request')) return { topic, partition, ...BLANK, code: CODES.ERR__PARTIAL };
-      return { topic, partition, ...BLANK, ...world.coordinator.commits.get(partition) };
+      return { ...BLANK, ...world.coordinator.commits.get(partition), topic, partition };
     };
     this.#ask(
       () => partitions.map(serve),
@@ -193,6 +199,26 @@ export class Kafka implements KafkaPort, Client {
         done(new Map(id === undefined ? [] : topics.map((topic) => [topic, id!])));
       },
     );
+  }
+
+  clusterId(): string {
+    return 'cluster';
+  }
+
+  subscribed(done: Reply<Subscribed>): void {
+    const world = this.#world;
+    let found: { id: string; partitions: number }[] = [];
+    const serve = () => {
+      const { topicId: id, coordinator } = world;
+      found = id === undefined ? [] : [{ id, partitions: coordinator.partitions }];
+      return [];
+    };
+    this.#ask(serve, ({ code }) => {
+      const entries = world.plan.routes.map(
+        ({ name }) => [name, found.map((each) => ({ topic: name, ...each }))] as const,
+      );
+      done(code ? new Error('no broker answered') : new Map(entries));
+    });
   }
 
   /** Partition numbers run on across the topics, so each seems to have them all. That only lowers a share. */

@@ -84,6 +84,8 @@ export function planOf(random: Random) {
   const faultsMs = random.pick(sticky ? [1200, 3000, 6000] : [150, 400, 1200]);
   /** Members follow a control group. */
   const steered = random.chance(0.4);
+  /** A dependency fails for so many keys that it can be seen as an outage. */
+  const widespread = !sticky && random.chance(0.05);
   const faults: readonly Incident[] = planned ? PLANNED : [...PLANNED, ...UNPLANNED, ...UNPLANNED];
   const kindOf = (): Incident => random.pick(steered && random.chance(0.4) ? COMMANDS : faults);
   return {
@@ -96,7 +98,7 @@ export function planOf(random: Random) {
     faultsMs,
     incidents: Array.from({ length: random.int(1, 6) }, () => ({
       atMs: random.between(0, faultsMs),
-      kind: kindOf(),
+      kind: widespread ? 'outage' : kindOf(),
       /** It strikes the next member to be given a group event, if one comes soon. */
       ambush: random.chance(0.4),
     })),
@@ -104,12 +106,12 @@ export function planOf(random: Random) {
     protocol: random.pick(['cooperative', 'eager', 'consumer'] as const),
     /** A static member that was thrown out can join again with no event that says so. */
     static: random.chance(0.5),
-    metadataBytes: planned ? 4096 : random.pick(sticky ? [4096, 4096, 300, 150, 100] : [4096, 4096, 4096, 40, 20, 0]),
+    metadataBytes: planned ? 4096 : random.pick(sticky ? [4096, 4096, 300, 150, 100] : [4096, 4096, 4096, 64, 40, 0]),
     partitions: random.int(1, 4),
     /** The last partition is added only then. */
     growsAtMs: random.chance(0.3) ? random.between(0, faultsMs) : undefined,
-    records: random.pick(sticky ? [120, 250] : [10, 40, 40, 120]),
-    keys: random.pick(sticky ? [2, 3, 5, 12] : [1, 3, 12, 100]),
+    records: random.pick(sticky || widespread ? [120, 250] : [10, 40, 40, 120]),
+    keys: widespread ? 100 : random.pick(sticky ? [2, 3, 5, 12] : [1, 3, 12, 100]),
     spells: Array.from({ length: sticky ? random.int(1, 5) : 0 }, () => {
       const fromMs = random.chance(0.5) ? 0 : random.between(0, faultsMs / 2);
       const how = random.pick(['error', 'error', 'retry-later', 'hang', 'slow'] as const);
@@ -119,6 +121,8 @@ export function planOf(random: Random) {
     handlerMs: random.pick([0, 2, 10, 30, 60]),
     networkMs: random.pick([1, 5, 20]),
     messageMs: random.pick([0.1, 1, 8]),
+    /** `startOffset` answers from what has finished, as the manual's example does. */
+    ownStore: random.chance(0.15),
     spareTickets: random.pick([1, 8, 64]),
     rates: {
       hole: sometimes(0.1, 0.5),

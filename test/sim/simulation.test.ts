@@ -15,6 +15,7 @@ const TO_REACH = [
   ...['keys-parked', 'keys-caught-up', 'rereading', 'parked:failing', 'parked:slow', 'parked:reading'],
   ...['pause:done', 'resume:done', 'seek:done', 'skip:done', 'skip:no_dead_letter_topic', 'discarded'],
   ...['fenced', 'max_poll', 'reconciled'],
+  ...['latest:added', 'latest:trimmed', 'start-offset-overruled', 'stray-commit'],
 ];
 
 test('a simulated group keeps its guarantees through every kind of fault', () => {

@@ -31,6 +31,7 @@ export class Simulation {
     if (plan.growsAtMs !== undefined) {
       coordinator.partitions--;
       loop.after(plan.growsAtMs, () => {
+        if (coordinator.commits.size > 0) this.world.addedPartition = coordinator.partitions;
         coordinator.partitions++;
         coordinator.rebalance();
       });
@@ -147,13 +148,13 @@ export class Simulation {
       },
       reload: () => member.threads.reload(random.int(0, plan.settings.threads - 1)),
       hiccup: () => member.loop.block(forMs / 10),
-      // Under "latest" a reset skips records by design, and the checker could not tell which.
-      trim: () => earliest && log.trim(clock.nowMs),
+      trim: () => log.trim(clock.nowMs),
       'leader-change': () => {
         log.awayUntilMs = clock.nowMs + random.pick([0, forMs]);
         log.elect(clock.nowMs);
       },
       truncation: () => log.truncate(clock.nowMs),
+      // Kafka deletes a topic's commits with it, so under "latest" a group whose members are all new begins again.
       recreation: () => earliest && this.#recreate(random.pick([0, 20, forMs])),
       'duplicate-id': () => {
         if (!plan.static || plan.protocol === 'consumer' || member.kafka.group.identity.memberId === '') return;
@@ -206,7 +207,11 @@ export class Simulation {
     const { plan, logs, coordinator, history, reached, strayCommits } = this.world;
     const latest = plan.settings.offsetReset === 'latest';
     const expected = logs.map(({ entries, start }, partition) => {
-      const from = latest ? coordinator.firstOffsets.get(partition)! : start;
+      // Commits that have been refused their metadata cannot say where the group began.
+      const added = partition === this.world.addedPartition && !reached.has('commit:metadata_too_large');
+      if (latest && added) reached.add('latest:added');
+      if (latest && logs[partition].trimmed) reached.add('latest:trimmed');
+      const from = latest && !added ? Math.max(start, coordinator.firstOffsets.get(partition)!) : start;
       const offsets = entries.filter(({ hidden, offset }) => !hidden && offset >= from).map(({ serial }) => serial);
       const hashes = new Map(entries.map(({ serial, hash }) => [serial, hash]));
       const first = history.find((each) => 'partition' in each && each.partition === partition);

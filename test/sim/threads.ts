@@ -177,8 +177,17 @@ export class Threads implements ThreadsPort {
     });
   }
 
-  startOffset(_partition: unknown, _committed: unknown, done: (offset: undefined, failure?: Failure) => void): void {
-    this.#call((failure) => done(undefined, failure));
+  startOffset(
+    { partition }: { partition: number },
+    committed: number | undefined,
+    done: (offset: number | undefined, failure?: Failure) => void,
+  ): void {
+    const { plan, logs, finished } = this.#world;
+    const { entries, rewrites } = logs[partition];
+    const last = plan.ownStore && rewrites === 0 ? entries.findLast((entry) => finished.has(entry)) : undefined;
+    // One that is no higher than the commit would discard its map, and repeat records by design.
+    const offset = last && last.offset >= (committed ?? 0) ? last.offset + 1 : undefined;
+    this.#call((failure) => done(failure ? undefined : offset, failure));
   }
 
   #call(done: (failure?: Failure) => void): void {

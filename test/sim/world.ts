@@ -40,10 +40,12 @@ export class World {
   readonly calmAtMs: number;
   /** Undefined while the topic is deleted. */
   topicId: string | undefined = 'first';
-  /** Partitions on which a commit for the deleted topic has landed. It was on its way, or its check went unanswered. */
+  /** Partitions on which a commit for the deleted topic has landed, when the broker left it no room to name its log. */
   readonly strayCommits = new Set<number>();
-  /** Those on which it is still the latest commit. */
+  /** Those whose latest commit is one for the deleted topic. It was on its way, or its check went unanswered. */
   readonly strayNow = new Set<number>();
+  /** A partition that was added after the group had begun. */
+  addedPartition: number | undefined;
   /** Until then every handler fails. */
   outageUntilMs = 0;
   /** Each waits for the name of the next member to be given a group event. */

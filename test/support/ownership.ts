@@ -67,8 +67,8 @@ export async function faultsSince(s, index, expected) {
 
 /** Whether a commit, by its offset or its gap map, says that this offset has finished. */
 export function covers(commit, offset) {
-  const map = decodeGapMap(commit.offset, commit.metadata);
-  return offset < commit.offset || map.some(([from, to]) => from <= offset && offset < to);
+  const { finished } = decodeGapMap(commit.offset, commit.metadata);
+  return offset < commit.offset || finished.some(([from, to]) => from <= offset && offset < to);
 }
 
 /** Commits for a group that has no members, as another client would. */

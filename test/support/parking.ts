@@ -1,6 +1,6 @@
 // What the tests of parking share, on top of scenario.ts.
 import xxhash from 'xxhash-wasm';
-import { decodeProgress } from '../../src/core/group/parked-map.js';
+import { decodeGapMap } from '../../src/core/group/gap-map.js';
 import { wholeLogs } from '../../src/harness/checker.js';
 import { until } from './scenario.js';
 
@@ -35,8 +35,8 @@ export const untilRetried = (s, keys) =>
 export const untilParked = (s, keys, holds = () => true) =>
   until(`a commit with ${keys} parked keys`, async () => {
     const [{ offset, metadata }] = await s.commits();
-    const progress = decodeProgress(offset, metadata);
-    return progress.parked?.length === keys && holds(progress) && { ...progress, offset, metadata };
+    const progress = decodeGapMap(offset, metadata);
+    return progress.parked.length === keys && holds(progress) && { ...progress, offset, metadata };
   });
 
 /** The checker's findings, with every commit of the first partition judged key by key. */

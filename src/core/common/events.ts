@@ -72,6 +72,8 @@ export type CoreEvent =
   | { type: 'lease'; held: boolean }
   | { type: 'gap-map-limit'; bytes: number; raised: boolean }
   | ({ type: 'gap-map-ignored'; reason: string } & AtRecord)
+  /** `overruled` is what the hook returned. */
+  | ({ type: 'start-offset-overruled'; overruled: number } & AtRecord)
   | ({ type: 'offset-reset'; reason: string; from: number | undefined; to: number } & TopicPartition)
   | ({ type: 'fetch-error'; error: FetchError } & AtRecord)
   | { type: 'start-delayed'; partitions: TopicPartition[]; reason: string }

@@ -31,6 +31,8 @@ export type {
   Ports,
   Position,
   Reply,
+  Subscribed,
+  SubscribedTopic,
   SecondReaderPort,
   ThreadsPort,
 } from './ports.js';

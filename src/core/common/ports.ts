@@ -52,6 +52,15 @@ export interface GroupIdentity {
   joining?: boolean;
 }
 
+export interface SubscribedTopic {
+  topic: string;
+  id: string;
+  partitions: number;
+}
+
+/** By each subscribed name or pattern, its topics. Undefined while they cannot be listed, or may not be described. */
+export type Subscribed = ReadonlyMap<string, readonly SubscribedTopic[] | undefined>;
+
 export type Reply<T> = (result: T | Error) => void;
 
 /** Called once or several times, as brokers answer, until each partition has had its answer or its error. */
@@ -84,7 +93,7 @@ export interface KafkaPort {
   /** Results come in the order of the request. One partition's failure may be reported for the others too. */
   commit(commits: readonly Commit[], done: (results: CommitResult[], detail: string) => void): void;
   /** Undefined for a partition that has no commit. */
-  committed<P extends PartitionRef>(partitions: readonly P[], done: Answers<P, Commit | undefined>): void;
+  committed<P extends TopicPartition>(partitions: readonly P[], done: Answers<P, Commit | undefined>): void;
   /** `readable` is the end as the isolation level sees it. An end comes with the epoch of the leader that answered. */
   offsets<P extends PartitionRef>(
     partitions: readonly P[],
@@ -93,6 +102,9 @@ export interface KafkaPort {
   ): void;
   /** A topic that does not exist, or may not be seen, is left out. Brokers before 2.8 give every topic the id ''. */
   topicIds(topics: readonly string[], done: Reply<Map<string, string>>): void;
+  /** As the last answer about topics gave it. The empty string where the brokers have none. */
+  clusterId(): string;
+  subscribed(done: Reply<Subscribed>): void;
   /** How many partitions each topic has that this member subscribes to. One that does not exist is left out. */
   partitionCounts(done: Reply<Map<string, number>>): void;
 }

@@ -1,8 +1,8 @@
 import { backoffMs, type Commit, type CommitResult, type CoreSettings, type Ports } from '../common/index.js';
-import { padGapMap } from './gap-map.js';
+import { encodeGapMap, padGapMap } from './gap-map.js';
 import { MetadataLimit } from './metadata-limit.js';
-import { encodeProgress, topOf } from './parked-map.js';
 import type { Partition } from './partition.js';
+import { topOf } from './progress.js';
 import type { TopicWatch } from './topic-watch.js';
 
 const RETRY_MS = 50;
@@ -99,7 +99,7 @@ export class Committer {
       this.#roundAtMs = nowMs + commitIntervalMs;
       this.#apart = this.#dueApart(nowMs);
     }
-    // Such a commit would be refused, unless the topic is made again while it is on its way.
+    // Such a commit would be refused, unless the topic is recreated while it is on its way.
     const missing = due.filter(({ topic }) => this.#topics.isMissing(topic));
     if (missing.length > 0) {
       this.#note('refused', `the topic ${missing[0].topic} does not exist, or may not be read`);
@@ -191,9 +191,9 @@ export class Committer {
   }
 
   /** The offset and the gap map come from the same instant. The leader epoch speaks for all that the map covers. */
-  #commitOf({ topic, partition, tracker, ordering }: Partition): Commit {
+  #commitOf({ topic, partition, tracker, origin, ordering }: Partition): Commit {
     const { commitPoint: offset, progress } = tracker;
-    const metadata = encodeProgress(offset, progress, ordering, this.limit.bytes);
+    const metadata = encodeGapMap(offset, progress, origin, ordering, this.limit.bytes);
     const leaderEpoch = tracker.leaderEpochAt(topOf(progress));
     return { topic, partition, offset, leaderEpoch, metadata };
   }

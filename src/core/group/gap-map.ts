@@ -1,59 +1,86 @@
-/** The gap map's stored form, in version 1. docs/formats.md is its specification; every version must stay readable. */
-import { crc32 } from 'node:zlib';
-
-/** Offsets that have finished: from the first up to, but not including, the second. Ascending and disjoint. */
-export type Range = readonly [from: number, to: number];
+/** A commit's metadata. docs/formats.md is the specification: version 3 is written, and every version must stay readable. */
+import {
+  checksum,
+  decodeRanges,
+  DigitReader,
+  encodeFixed,
+  encodeNumber,
+  encodeRanges,
+  shortHash,
+} from './map-digits.js';
+import type { Origin } from './origin.js';
+import { decodeKeys, earliestFailure, encodeKeys, KEY_BYTES } from './parked-map.js';
+import { cutAt, progressAt, topOf, type Progress } from './progress.js';
 
 /** The default of the broker's offset.metadata.max.bytes. */
 export const DEFAULT_METADATA_BYTES = 4096;
+/** Of the hashes of an ordering, of a subscribed name or pattern, and of what that matched. */
+export const NAME_DIGITS = 4;
 
-export const DIGITS = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_';
-const FORM = /^(kl1:([0-9]{1,16}):([rb])([\w-]+)):([0-9a-f]{8})$/;
-/** All but the body, with the longest base. */
-const FRAME_BYTES = 'kl1::r:'.length + 16 + 8;
+/** Kafka's protocol cannot carry a longer string. */
+const LONGEST_BYTES = 32_767;
 /** With its colon. */
 const CHECKSUM_BYTES = 9;
-/** Kafka's protocol cannot carry a longer string. */
-export const LONGEST_BYTES = 32_767;
+/** All that a map has beside its ranges and its parked keys, with the longest numbers. */
+const FRAME_BYTES = 'kl3::l:n:r'.length + 16 + 10 + 3 + CHECKSUM_BYTES;
+/** All that the field of parked keys has beside them. */
+const PARKED_FRAME_BYTES = ':K'.length + NAME_DIGITS + 7 + 11;
+/** The rest is kept for the keys that run. */
+const PARKED_SHARE = 0.75;
 
-/** The empty string when nothing has finished. What does not fit in `limitBytes` is cut from the top. */
-export function encodeGapMap(base: number, finished: readonly Range[], limitBytes: number): string {
-  const { body } = encodeRanges(base, finished, limitBytes - FRAME_BYTES);
-  return body.length > 1 ? withChecksum(`kl1:${base}:${body}`) : '';
+const FORM = /^(kl\d:(\d{1,16})((?::[\w-]+)*)):([0-9a-f]{8})$/;
+const VERSION_2 = /^:([0-9a-f]{8}):(\d{1,11}):([\w-]+):(\d{1,16}):([rb])([\w-]*)$/;
+const DAMAGED = 'it is damaged';
+const REORDERED = 'its keys were parked under another ordering';
+
+export interface GapMap extends Progress {
+  /** Versions 1 and 2 have none. */
+  origin?: Origin;
+  /** Why no more than the committed offset counts. */
+  ignored?: string;
 }
 
-/** The encoding's letter and up to `room` digits, and the end of the last range that they hold. */
-export function encodeRanges(base: number, finished: readonly Range[], room: number): { body: string; top: number } {
-  if (finished.length === 0 || room <= 0) return { body: 'r', top: base };
-  const runs = encodeRuns(base, finished, room);
-  const top = Math.min(finished[finished.length - 1][1], base + 6 * room);
-  const bitsAreBetter = top > runs.top || (top === runs.top && top - base < 6 * (runs.body.length - 1));
-  if (!bitsAreBetter) return { body: `r${runs.body}`, top: runs.top };
-  const lastEnd = finished.findLast(([from]) => from < top)?.[1] ?? base;
-  return { body: `b${encodeBits(base, finished, top)}`, top: Math.min(top, lastEnd) };
+/**
+ * `base` is the lowest of the position and the keys' offsets, and `ordering` is what made the keys' hashes. What does not
+ * fit in `limitBytes` is cut from the top.
+ */
+export function encodeGapMap(
+  base: number,
+  progress: Progress,
+  origin: Origin,
+  ordering: string,
+  limitBytes: number,
+): string {
+  let text = `kl3:${base}:l${origin.log}`;
+  if (origin.partitions !== undefined) text += `:n${encodeNumber(origin.partitions)}`;
+  const room = (): number => limitBytes - text.length - CHECKSUM_BYTES;
+  if (room() < 0) return '';
+  text += encodeProgress(base, progress, ordering, room() - ':r'.length);
+  const matched = [...(origin.matched ?? [])].slice(0, Math.max(0, (room() - ':s'.length) / (2 * NAME_DIGITS)));
+  return withChecksum(matched.length > 0 ? `${text}:s${matched.flat().join('')}` : text);
 }
 
-export function decodeRanges(base: number, encoding: string, body: string): Range[] | undefined {
-  return encoding === 'r' ? decodeRuns(base, digitsOf(body)) : decodeBits(base, digitsOf(body));
-}
-
-/** The same map, of either version, at a length of `bytes` or one less, to learn whether the broker takes that much. */
+/** The same map at a length of `bytes`, to learn whether the broker takes that much. */
 export function padGapMap(base: number, metadata: string, bytes: number): string {
-  const unpadded = metadata === '' ? `kl1:${base}:b` : metadata.slice(0, -CHECKSUM_BYTES);
-  // Two zeros are twelve unfinished offsets as bits, and nothing as runs.
-  return withChecksum(unpadded + 'AA'.repeat(Math.max(0, bytes - unpadded.length - CHECKSUM_BYTES) >> 1));
+  const unpadded = metadata === '' ? `kl3:${base}` : metadata.slice(0, -CHECKSUM_BYTES);
+  return withChecksum(`${unpadded}:z`.padEnd(bytes - CHECKSUM_BYTES, 'A'));
 }
 
-/** The finished ranges, or why the metadata cannot be used. */
-export function decodeGapMap(base: number, metadata: string): Range[] | { ignored: string } {
-  if (metadata === '') return [];
+/** Reads any version. With no `ordering`, it takes keys that were parked under any. */
+export function decodeGapMap(base: number, metadata: string, ordering?: string): GapMap {
+  const ignore = (ignored: string): GapMap => ({ ...progressAt(base), ignored });
+  if (metadata === '') return progressAt(base);
   const version = /^kl([0-9]{1,4}):/.exec(metadata)?.[1];
-  if (version === undefined) return { ignored: 'another client wrote it' };
-  if (version !== '1') return { ignored: `it has format version ${version}, which this release cannot read` };
-  const match = metadata.length <= LONGEST_BYTES ? FORM.exec(metadata) : null;
-  if (!match || checksum(match[1]) !== match[5]) return { ignored: 'it is damaged' };
-  if (Number(match[2]) !== base) return { ignored: `it was written for offset ${match[2]}` };
-  return decodeRanges(base, match[3], match[4]) ?? { ignored: 'it is damaged' };
+  if (version === undefined) return ignore('another client wrote it');
+  if (!/^[123]$/.test(version)) return ignore(`it has format version ${version}, which this release cannot read`);
+  const [, text, writtenFor, rest, sum] = (metadata.length <= LONGEST_BYTES && FORM.exec(metadata)) || [];
+  if (!text || checksum(text) !== sum) return ignore(DAMAGED);
+  if (Number(writtenFor) !== base) return ignore(`it was written for offset ${writtenFor}`);
+  // Version 1 is version 3 with no field but its ranges.
+  const fields = new Map(version === '2' ? [] : rest.split(':').map((field) => [field.charAt(0), field.slice(1)]));
+  const progress = version === '2' ? decodeVersion2(base, rest, ordering) : decodeProgress(base, fields, ordering);
+  const origin = decodeOrigin(fields);
+  return { ...(typeof progress === 'string' ? ignore(progress) : progress), ...(origin && { origin }) };
 }
 
 /** A map of up to this many offsets always fits. */
@@ -69,63 +96,80 @@ export function mostGaps(limitBytes: number, width: number): number {
   return Math.floor(room / (2 * digitsPerRun));
 }
 
-export function withChecksum(text: string): string {
+/** How much of a map so many parked keys take from the others. */
+export function parkedBytes(keys: number): number {
+  return keys === 0 ? 0 : PARKED_FRAME_BYTES + keys * KEY_BYTES;
+}
+
+export function mostParkedKeys(limitBytes: number): number {
+  return Math.max(0, Math.floor((PARKED_SHARE * limitBytes - FRAME_BYTES - PARKED_FRAME_BYTES) / KEY_BYTES));
+}
+
+function withChecksum(text: string): string {
   return `${text}:${checksum(text)}`;
 }
 
-export function digitsOf(text: string): number[] {
-  return Array.from(text, (digit) => DIGITS.indexOf(digit));
-}
-
-export function checksum(text: string): string {
-  return crc32(text).toString(16).padStart(8, '0');
-}
-
-function encodeRuns(base: number, finished: readonly Range[], room: number): { body: string; top: number } {
-  let body = '';
-  let top = base;
-  for (const [from, to] of finished) {
-    const pair = encodeNumber(from - top) + encodeNumber(to - from);
-    if (body.length + pair.length > room) break;
-    body += pair;
-    top = to;
+/** The fields of the parked keys and of the ranges, with at most `room` bytes beside the latter's tag. */
+function encodeProgress(base: number, progress: Progress, ordering: string, room: number): string {
+  const parked = progress.parked.toSorted((a, b) => a.offset - b.offset);
+  const since = earliestFailure(parked);
+  if (parked.length > 0) room -= PARKED_FRAME_BYTES;
+  let kept = 0;
+  for (const { length } of encodeKeys(base, since, parked)) {
+    if (length > room) break;
+    room -= length;
+    kept++;
   }
-  return { body, top };
+  const cut = kept < parked.length;
+  const position = cut ? Math.min(progress.position, parked[kept].offset) : progress.position;
+  const { body, top } = encodeRanges(position, cut ? [] : progress.finished, room);
+  const ranges = body.length > 1 ? `:${body}` : '';
+  if (kept === 0) return ranges;
+  const keys = cutAt({ ...progressAt(top), parked: parked.slice(0, kept) }, top).parked;
+  const head = shortHash(ordering, NAME_DIGITS) + encodeNumber(since) + encodeNumber(position - base);
+  return `:K${head}${encodeKeys(base, since, keys).join('')}${ranges}`;
 }
 
-export function encodeNumber(value: number): string {
-  return value < 32 ? DIGITS[value] : DIGITS[32 + (value % 32)] + encodeNumber(Math.floor(value / 32));
+function decodeOrigin(fields: ReadonlyMap<string, string>): Origin | undefined {
+  const log = fields.get('l');
+  const partitions = new DigitReader(fields.get('n') ?? '').number();
+  const pairs = fields.get('s')?.match(new RegExp(`.{${2 * NAME_DIGITS}}`, 'g'));
+  if (log === undefined) return undefined;
+  return {
+    log,
+    ...(Number.isSafeInteger(partitions) && { partitions }),
+    ...(pairs && { matched: new Map(pairs.map((pair) => [pair.slice(0, NAME_DIGITS), pair.slice(NAME_DIGITS)])) }),
+  };
 }
 
-function decodeRuns(base: number, digits: readonly number[]): Range[] | undefined {
-  const edges: number[] = [];
-  let edge = base;
-  let weight = 1;
-  for (const digit of digits) {
-    edge += (digit % 32) * weight;
-    weight = digit < 32 ? 1 : weight * 32;
-    if (digit < 32) edges.push(edge);
-  }
-  if (weight !== 1 || edges.length % 2 === 1 || !Number.isSafeInteger(edge)) return undefined;
-  const ranges = Array.from({ length: edges.length / 2 }, (_, i): Range => [edges[2 * i], edges[2 * i + 1]]);
-  return ranges.filter(([from, to]) => from < to);
+/** A string says why it cannot be used. */
+function decodeProgress(base: number, fields: ReadonlyMap<string, string>, ordering?: string): Progress | string {
+  // A capital marks a field that changes what the others mean.
+  const unknown = [...fields.keys()].find((tag) => /[A-Z]/.test(tag) && tag !== 'K');
+  if (unknown) return `it has the field ${unknown}, which this release cannot read`;
+  const encoding = fields.has('b') ? 'b' : 'r';
+  const body = fields.get(encoding) ?? '';
+  const keys = fields.get('K');
+  if (keys === undefined) return checked(base, decodeRanges(base, encoding, body), []);
+  const reader = new DigitReader(keys);
+  const madeBy = encodeFixed(reader.fixed(NAME_DIGITS), NAME_DIGITS);
+  if (ordering !== undefined && madeBy !== shortHash(ordering, NAME_DIGITS)) return REORDERED;
+  const since = reader.number();
+  const position = base + reader.number();
+  return checked(position, decodeRanges(position, encoding, body), decodeKeys(base, since, reader));
 }
 
-function encodeBits(base: number, finished: readonly Range[], top: number): string {
-  const digits = new Uint8Array(Math.ceil((top - base) / 6));
-  for (const [from, to] of finished) {
-    for (let bit = from - base; bit < Math.min(to, top) - base; bit++) digits[Math.floor(bit / 6)] |= 1 << (bit % 6);
-  }
-  return Array.from(digits, (digit) => DIGITS[digit]).join('');
+function decodeVersion2(base: number, rest: string, ordering?: string): Progress | string {
+  const [, madeBy, since, keys, writtenPosition, encoding, body] = VERSION_2.exec(rest) ?? [];
+  const position = Number(writtenPosition);
+  if (!(position >= base)) return DAMAGED;
+  if (ordering !== undefined && madeBy !== checksum(ordering)) return REORDERED;
+  const finished = decodeRanges(position, encoding === 'b' ? 'b' : 'r', body);
+  return checked(position, finished, decodeKeys(base, Number(since), new DigitReader(keys)));
 }
 
-function decodeBits(base: number, digits: readonly number[]): Range[] {
-  const finished: [number, number][] = [];
-  for (let bit = 0; bit < 6 * digits.length; bit++) {
-    if ((digits[Math.floor(bit / 6)] & (1 << (bit % 6))) === 0) continue;
-    const last = finished.at(-1);
-    if (last?.[1] === base + bit) last[1]++;
-    else finished.push([base + bit, base + bit + 1]);
-  }
-  return finished;
+function checked(position: number, finished?: Progress['finished'], parked?: Progress['parked']): Progress | string {
+  if (!finished || !parked || !Number.isSafeInteger(position)) return DAMAGED;
+  const top = topOf({ position, finished });
+  return parked.every(({ offset }) => offset <= top) ? { position, finished, parked } : DAMAGED;
 }

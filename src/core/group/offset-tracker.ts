@@ -1,8 +1,9 @@
 import { NONE } from '../../protocol/slab.js';
 import { grown, invariant } from '../common/index.js';
-import { mostGaps, widestGapMap, type Range } from './gap-map.js';
+import { mostGaps, parkedBytes, widestGapMap } from './gap-map.js';
+import type { Range } from './map-digits.js';
 import { ParkedKeys, type ParkedKey } from './parked-keys.js';
-import { parkedBytes, type Progress } from './parked-map.js';
+import type { Progress } from './progress.js';
 
 /** So that a broker with a tiny metadata limit costs repeats, not concurrency. */
 const LEAST_WINDOW_BYTES = 256;

@@ -1,5 +1,6 @@
 import { invariant } from '../common/index.js';
-import { parkedBytes, type CarriedFailure, type ParkedEntry } from './parked-map.js';
+import { parkedBytes } from './gap-map.js';
+import type { CarriedFailure, ParkedEntry } from './progress.js';
 
 /**
  * A key that has fallen behind. Its unfinished records are those that it holds, then those from `readFrom` up to

@@ -1,5 +1,6 @@
 import { invariant, type Assignment, type PartitionRef } from '../common/index.js';
 import { OffsetTracker, type OffsetLinks } from './offset-tracker.js';
+import type { Origin } from './origin.js';
 import type { TopicStats } from './topic-stats.js';
 
 export type PartitionState = 'assigning' | 'active' | 'draining' | 'gone';
@@ -40,9 +41,10 @@ export class Partition implements PartitionRef, Assignment {
   leaderEpoch = -1;
   /** Written by LogWatch, while keys are parked: where the log begins. */
   logStart: number | undefined;
-  /** Written by Starter: where this assignment began, negative until it has, and what it waits for until then. */
+  /** Written by Starter: where this assignment began, negative until it has, what it waits for until then, and its log. */
   startOffset = -1;
   startProblem: string | undefined;
+  origin: Origin = { log: '' };
   /**
    * Written by Committer: the last accepted commit, and the tracker's version that it showed. If the offset began as a
    * small integer, the first commit would change this object's shape, and V8 would compile every hot function again.

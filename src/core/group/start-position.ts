@@ -1,6 +1,10 @@
 import type { Commit, CoreSettings, LogBound } from '../common/index.js';
-import type { Range } from './gap-map.js';
-import { decodeProgress, topOf, type ParkedEntry } from './parked-map.js';
+import { decodeGapMap, type GapMap } from './gap-map.js';
+import type { Range } from './map-digits.js';
+import { compareLogs } from './origin.js';
+import { cutAt, progressAt, topOf, type ParkedEntry } from './progress.js';
+
+type Policy = CoreSettings['offsetReset'];
 
 export const RECREATED = 'the topic was deleted and created again';
 
@@ -23,40 +27,78 @@ export interface StartPosition {
   reset?: string;
   /** Why the commit's metadata was not used. */
   ignored?: string;
+  /** The hook's offset, if it lay beyond an unfinished record. */
+  overruled?: number;
+}
+
+/** A commit, as far as it holds for the log that is read now. */
+export interface Checkpoint extends GapMap, LogBound {
+  /** It was made for an earlier topic of this name. */
+  recreated?: true;
+}
+
+export function checkpointOf({ offset, leaderEpoch, metadata }: Commit, log: string, ordering: string): Checkpoint {
+  const map = decodeGapMap(offset, metadata, ordering);
+  switch (compareLogs(map.origin?.log, log)) {
+    case 'same':
+      return { ...map, offset, leaderEpoch };
+    case 'recreated':
+      return { ...offsetAlone(0), recreated: true };
+    // A mirror translates the offset, but copies the metadata as it is.
+    case 'mirrored':
+      return {
+        ...offsetAlone(offset),
+        ignored: topOf(map) > offset ? 'it was copied from another cluster' : undefined,
+      };
+  }
 }
 
 /** Where a partition starts. An error means that it has no valid position, and the policy forbids choosing one. */
 export function chooseStart(
-  commit: Commit | undefined,
+  commit: Checkpoint | undefined,
   fromHook: number | undefined,
   log: Log,
-  policy: CoreSettings['offsetReset'],
+  policy: Policy,
   ordering = 'key',
 ): StartPosition | Error {
-  const wanted = fromHook === undefined ? commit : { offset: fromHook, leaderEpoch: -1, metadata: '' };
-  if (!wanted) return byPolicy(log, policy, undefined);
-  const { leaderEpoch } = wanted;
-  let map = decodeProgress(wanted.offset, wanted.metadata, ordering);
-  if ('position' in map && topOf(map) > Math.max(log.end, wanted.offset)) {
-    map = { ignored: 'it reaches beyond the end of the log' };
-  }
-  const ignored = 'ignored' in map ? map.ignored : undefined;
-  const { position: offset, ...known } =
-    'position' in map ? map : { position: wanted.offset, finished: [], parked: [] };
-  const parked = known.parked.length > 0 ? known.parked : undefined;
-  let { finished } = known;
+  if (fromHook === undefined) return commit ? resume(commit, log, policy) : byPolicy(log, policy, undefined);
+  if (!commit || fromHook <= commit.offset || ordering === 'partition')
+    return resume({ ...offsetAlone(fromHook), leaderEpoch: log.leaderEpoch }, log, policy);
+  // Records finish out of offset order, so the hook's store cannot vouch for all that lies below its offset.
+  const start = resume({ ...commit, ...cutAt(commit, fromHook) }, log, policy);
+  return start instanceof Error ? start : { ...start, overruled: fromHook };
+}
+
+function offsetAlone(offset: number): Checkpoint {
+  return { ...progressAt(offset), offset, leaderEpoch: -1 };
+}
+
+function resume(commit: Checkpoint, log: Log, policy: Policy): StartPosition | Error {
+  if (commit.recreated) return fromLogStart(log, policy, RECREATED);
+  const { leaderEpoch } = commit;
+  const ignored = commit.ignored ?? doubtOf(commit, log);
+  const { position: offset, parked, ...map } = ignored ? progressAt(commit.offset) : commit;
   // A newer leader with a shorter log has truncated it. Its answer to the fetcher says where, which no policy can know.
   const truncated = leaderEpoch >= 0 && log.leaderEpoch > leaderEpoch;
   if (offset >= log.start && (offset <= log.end || truncated))
-    return { offset, leaderEpoch, finished, parked, ignored };
+    return { offset, leaderEpoch, finished: map.finished, parked, ignored };
   if (offset > log.end) return byPolicy(log, policy, `offset ${offset} is beyond the end of the log, ${log.end}`);
-  const start = byPolicy(log, policy, `the log was trimmed past offset ${offset}, and now starts at ${log.start}`);
+  const start = fromLogStart(log, policy, `the log was trimmed past offset ${offset}, and now starts at ${log.start}`);
   if (start instanceof Error) return start;
   // Trimming leaves the rest of the log as it was, so what finished there still has.
-  finished = finished.filter(([, to]) => to > start.offset);
-  if (finished.length === 0) return start;
-  const left = parked?.map((key) => (key.offset < start.offset ? { hash: key.hash, offset: start.offset } : key));
+  const finished = map.finished.filter(([, to]) => to > start.offset);
+  if (finished.length === 0) return { ...start, ignored };
+  const left = parked.map((key) => (key.offset < start.offset ? { hash: key.hash, offset: start.offset } : key));
   return { ...start, leaderEpoch, finished, parked: left };
+}
+
+/** Why a commit's map cannot be of this log. */
+function doubtOf(commit: Checkpoint, log: Log): string | undefined {
+  const top = topOf(commit);
+  if (top > Math.max(log.end, commit.offset)) return 'it reaches beyond the end of the log';
+  // A map that names no log shows that it was mirrored by its base, except at 0, which every translation leaves as it is.
+  const copied = !commit.origin && commit.offset === 0 && top > 0 && commit.leaderEpoch < 0 && log.leaderEpoch >= 0;
+  return copied ? 'it has no leader epoch, as when it was copied from another cluster' : undefined;
 }
 
 /** A broker that has been deposed, and does not know it yet, gives the end that the log had then. */
@@ -64,10 +106,15 @@ export function isOutdated(end: LogBound, knownEpoch: number): boolean {
   return end.leaderEpoch >= 0 && end.leaderEpoch < knownEpoch;
 }
 
-function byPolicy(log: Log, policy: CoreSettings['offsetReset'], reset: string | undefined): StartPosition | Error {
+function byPolicy(log: Log, policy: Policy, reset: string | undefined): StartPosition | Error {
   if (policy === 'error') return new Error(reset ?? 'the group has no committed offset');
   const offset = policy === 'earliest' ? log.start : log.readable;
   return { offset, leaderEpoch: log.leaderEpoch, finished: [], reset };
+}
+
+/** For a log of which nothing has finished, where `latest` would skip records. */
+function fromLogStart(log: Log, policy: Policy, reset: string): StartPosition | Error {
+  return byPolicy(log, policy === 'error' ? policy : 'earliest', reset);
 }
 
 /** Why the position of a running partition is no longer good. */
@@ -85,14 +132,13 @@ export function afterReset(
   { reason, to }: Reset,
   commitPoint: number,
   log: Log,
-  policy: CoreSettings['offsetReset'],
+  policy: Policy,
   readEpoch = -1,
 ): StartPosition | Error {
   const start = byPolicy(log, policy, reason);
   if (start instanceof Error) return start;
   const chosen = to === 'start' ? log.start : (to ?? start.offset);
-  const trimmed = to === undefined && commitPoint < log.start;
-  const offset = trimmed ? chosen : Math.max(log.start, Math.min(chosen, commitPoint));
+  const offset = Math.max(log.start, Math.min(chosen, commitPoint));
   // The log may have been truncated again since. Under the present leader's epoch, the fetcher would not notice.
   const recheck = typeof to === 'number' && offset > log.start && readEpoch >= 0;
   return { ...start, offset, leaderEpoch: recheck ? readEpoch : start.leaderEpoch };
@@ -107,14 +153,13 @@ export interface Seek {
 }
 
 /** As far as the log has the offset. Nothing of the commit is kept, but what a forward seek finds finished beyond it. */
-export function afterSeek(seek: Seek, commit: Commit | undefined, log: Log, ordering = 'key'): StartPosition {
+export function afterSeek(seek: Seek, commit: Checkpoint | undefined, log: Log): StartPosition {
   const passed = seek.forward && commit !== undefined && commit.offset <= log.end ? commit : undefined;
   const target = Math.max(log.start, Math.min(seek.offset, log.end), passed?.offset ?? 0);
-  const map = passed && decodeProgress(passed.offset, passed.metadata, ordering);
-  if (!passed || !map || 'ignored' in map || topOf(map) > log.end || topOf(map) <= target)
+  if (!passed || doubtOf(passed, log) || topOf(passed) <= target)
     return { offset: target, leaderEpoch: log.leaderEpoch, finished: [] };
-  const offset = Math.max(target, map.position);
+  const offset = Math.max(target, passed.position);
   // A parked key has not run its records beyond the target, though the other keys have.
-  const parked = map.parked.map((key) => (key.offset < target ? { hash: key.hash, offset: target } : key));
-  return { offset, leaderEpoch: passed.leaderEpoch, finished: map.finished.filter(([, to]) => to > offset), parked };
+  const parked = passed.parked.map((key) => (key.offset < target ? { hash: key.hash, offset: target } : key));
+  return { offset, leaderEpoch: passed.leaderEpoch, finished: passed.finished.filter(([, to]) => to > offset), parked };
 }

@@ -9,15 +9,19 @@ import {
   type Ports,
   type Timers,
 } from '../common/index.js';
+import type { Beginning } from './beginning.js';
 import type { Committer } from './committer.js';
-import { topOf } from './parked-map.js';
+import { logOf, type Origin } from './origin.js';
 import type { Partition } from './partition.js';
+import { topOf } from './progress.js';
 import {
   afterReset,
   afterSeek,
+  checkpointOf,
   chooseStart,
   isOutdated,
   RECREATED,
+  type Checkpoint,
   type Log,
   type Reset,
   type Seek,
@@ -36,7 +40,9 @@ const LASTING_ANSWERS = 5;
 interface Inquiry {
   partition: Partition;
   topicId?: string;
-  commit?: Commit;
+  /** Which log it is, and under `latest` what there was when the group began. */
+  origin?: Origin;
+  commit?: Checkpoint;
   fromHook?: number;
   start?: LogBound;
   readable?: LogBound;
@@ -44,6 +50,13 @@ interface Inquiry {
   /** The latest leader epoch that the partition is known to have had, and since when its leader has given an older one. */
   knownEpoch: number;
   outdated?: { sinceMs: number; answers: number };
+}
+
+/** An inquiry whose questions have all been answered. */
+interface Answered extends Inquiry {
+  topicId: string;
+  origin: Origin;
+  log: Log;
 }
 
 /** Tells how some of the partitions fared: for each, nothing or what went wrong. */
@@ -67,36 +80,46 @@ export class Starter {
   readonly #timers: Timers;
   readonly #committer: Committer;
   readonly #topics: TopicWatch;
+  /** What the group knows of the partitions. */
+  readonly #groupSteps: Step[];
   /** These come last, so that a commit or a hook's offset cannot be newer than the log end that it is compared with. */
   readonly #logSteps: Step[];
 
-  constructor(settings: CoreSettings, ports: Ports, timers: Timers, committer: Committer, topics: TopicWatch) {
+  /** `beginning` is given under `latest`. */
+  constructor(
+    settings: CoreSettings,
+    ports: Ports,
+    timers: Timers,
+    committer: Committer,
+    topics: TopicWatch,
+    beginning: Beginning | undefined,
+  ) {
     this.#settings = settings;
     this.#ports = ports;
     this.#timers = timers;
     this.#committer = committer;
     this.#topics = topics;
-    const readable = settings.offsetReset === 'latest' ? [this.#bound('readable')] : [];
-    this.#logSteps = [this.#bound('start'), ...readable, this.#bound('end')];
+    this.#groupSteps = [this.#onAssigned, this.#topicIds, this.#commits, ...(beginning ? [origins(beginning)] : [])];
+    this.#logSteps = [this.#bound('start'), ...(beginning ? [this.#bound('readable')] : []), this.#bound('end')];
   }
 
   start(partitions: readonly Partition[], ready: (partition: Partition) => void): void {
     const { offsetReset } = this.#settings;
-    const steps = [this.#onAssigned, this.#topicIds, this.#commits, this.#startOffsets, ...this.#logSteps];
-    const begin = (inquiry: Inquiry, log: Log, topicId: string): void => {
-      const { partition, commit, fromHook } = inquiry;
-      const from = fromHook ?? commit?.offset;
+    const steps = [...this.#groupSteps, this.#startOffsets, ...this.#logSteps];
+    const begin = (answered: Answered): void => {
+      const { partition, topicId, origin, commit, fromHook, log } = answered;
+      const isNew = !commit && partition.partition >= (origin.partitions ?? Infinity);
       const start =
-        fromHook === undefined && this.#topics.isNew(partition, topicId, commit)
+        !commit && fromHook === undefined && this.#topics.wasRecreated(partition.topic, topicId)
           ? afterReset({ reason: RECREATED, to: 'start' }, log.start, log, offsetReset)
-          : chooseStart(commit, fromHook, log, offsetReset, partition.ordering);
-      if (!this.#begin(partition, start, from, log, topicId)) return;
-      if (partition.startOffset === commit?.offset && (start.ignored ?? start.reset ?? fromHook) === undefined) {
+          : chooseStart(commit, fromHook, log, isNew ? 'earliest' : offsetReset, partition.ordering);
+      const committed = commit?.recreated ? undefined : commit?.offset;
+      if (!this.#begin(answered, start, fromHook ?? committed)) return;
+      // Unless the start is committed first, a crash would skip records: "latest" moves, and so does a hook's offset.
+      if (partition.startOffset !== committed) return this.#anchor(partition, ready);
+      if (commit?.origin && (start.ignored ?? start.reset ?? fromHook) === undefined)
         this.#committer.foundCommitted(partition);
-      }
-      // "Latest" moves. Unless it is committed first, a crash would skip the records that arrive meanwhile.
-      if (offsetReset === 'latest' && partition.startOffset !== from) this.#anchor(partition, ready);
-      else ready(partition);
+      ready(partition);
     };
     // Route by route, so that one handler's onAssigned holds up no other's partitions.
     for (const route of new Set(partitions.map((partition) => partition.route))) {
@@ -118,28 +141,27 @@ export class Starter {
   reset(partition: Partition, old: Partition, reset: Reset, done: (partition: Partition) => void): void {
     const { commitPoint, next } = old.tracker;
     const knownEpoch = old.recreated ? -1 : old.tracker.leaderEpochAt(next);
-    this.#run([{ partition, knownEpoch }], [this.#topicIds, ...this.#logSteps], 0, (_, log, topicId) => {
-      const cause: Reset = differ(old.topicId, topicId) ? { reason: RECREATED, to: 'start' } : reset;
-      const start = afterReset(cause, commitPoint, log, this.#settings.offsetReset, knownEpoch);
-      if (this.#begin(partition, start, next, log, topicId)) this.#anchor(partition, done);
+    this.#run([{ partition, knownEpoch }], [this.#topicIds, ...this.#logSteps], 0, (answered) => {
+      const recreated = differ(old.topicId, answered.topicId);
+      const cause: Reset = recreated ? { reason: RECREATED, to: 'start' } : reset;
+      const start = afterReset(cause, commitPoint, answered.log, this.#settings.offsetReset, knownEpoch);
+      const origin = { ...old.origin, log: answered.origin.log, ...(recreated && { partitions: 0 }) };
+      if (this.#begin({ ...answered, origin }, start, next)) this.#anchor(partition, done);
     });
   }
 
   /** Starts where a command says, whatever `startOffset` would. */
   seek(partition: Partition, seek: Seek, ready: (partition: Partition) => void): void {
-    const steps = [this.#onAssigned, this.#topicIds, this.#commits, ...this.#logSteps];
-    this.#run([{ partition, knownEpoch: -1 }], steps, 0, ({ commit }, log, topicId) => {
-      const start = afterSeek(seek, commit, log, partition.ordering);
-      if (this.#begin(partition, start, undefined, log, topicId)) this.#anchor(partition, ready);
+    this.#run([{ partition, knownEpoch: -1 }], [...this.#groupSteps, ...this.#logSteps], 0, (answered) => {
+      const start = afterSeek(seek, answered.commit, answered.log);
+      if (this.#begin(answered, start, undefined)) this.#anchor(partition, ready);
     });
   }
 
   #begin(
-    owner: Partition,
+    { partition: owner, topicId, origin, log }: Answered,
     start: StartPosition | Error,
     from: number | undefined,
-    log: Log,
-    topicId: string,
   ): start is StartPosition {
     const { topic, partition } = owner;
     if (start instanceof Error) {
@@ -148,7 +170,7 @@ export class Starter {
       this.#ports.emit({ type: 'fatal', message: `${nameOf(owner)} has no position (${start.message}). ${remedy}` });
       return false;
     }
-    const { offset, reset, ignored } = start;
+    const { offset, reset, ignored, overruled } = start;
     if (reset) this.#ports.emit({ type: 'offset-reset', topic, partition, reason: reset, from, to: offset });
     if (ignored) this.#ports.emit({ type: 'gap-map-ignored', topic, partition, offset, reason: ignored });
     owner.startProblem = undefined;
@@ -157,6 +179,9 @@ export class Starter {
     owner.tracker.start(offset, start.leaderEpoch, finished);
     owner.tracker.parked.inherit(parked, topOf({ position: offset, finished }), this.#ports.nowMs());
     owner.startOffset = owner.tracker.commitPoint;
+    owner.origin = origin;
+    if (overruled !== undefined)
+      this.#ports.emit({ type: 'start-offset-overruled', topic, partition, offset: owner.startOffset, overruled });
     this.#topics.started(owner, topicId);
     return true;
   }
@@ -172,22 +197,18 @@ export class Starter {
   }
 
   /** Goes through the steps for as long as the partitions are being assigned. */
-  #run(
-    all: readonly Inquiry[],
-    steps: readonly Step[],
-    failures: number,
-    done: (inquiry: Inquiry, log: Log, topicId: string) => void,
-  ): void {
+  #run(all: readonly Inquiry[], steps: readonly Step[], failures: number, done: (answered: Answered) => void): void {
     const group = all.filter(({ partition }) => partition.state === 'assigning');
     if (group.length === 0) return;
     if (steps.length === 0) {
       for (const inquiry of group) {
-        const { start, end, readable = end, topicId } = inquiry;
-        if (!start || !end || !readable || topicId === undefined) throw new Error('a step has left no answer');
+        const { start, end, readable = end, topicId, origin } = inquiry;
+        if (!start || !end || !readable || !origin || topicId === undefined)
+          throw new Error('a step has left no answer');
         // One of the two may have come from a deposed leader, and an epoch that is too old reads as a truncation.
         const leaderEpoch = Math.max(end.leaderEpoch, readable.leaderEpoch);
         const log = { start: start.offset, end: end.offset, readable: readable.offset, leaderEpoch };
-        done(inquiry, log, topicId);
+        done({ ...inquiry, topicId, origin, log });
       }
       return;
     }
@@ -231,7 +252,9 @@ export class Starter {
         const problems = group.map((inquiry) => {
           if (ids instanceof Error) return `no broker describes its topic (${ids.message})`;
           inquiry.topicId = ids.get(inquiry.partition.topic);
-          return inquiry.topicId === undefined ? 'its topic does not exist, or may not be read' : undefined;
+          if (inquiry.topicId === undefined) return 'its topic does not exist, or may not be read';
+          inquiry.origin = { log: logOf(this.#ports.kafka.clusterId(), inquiry.topicId) };
+          return undefined;
         });
         done(group, problems);
       }),
@@ -243,8 +266,8 @@ export class Starter {
       this.#ports.kafka.committed(
         partitionsOf(group),
         noting(group, done, 'its commit', (inquiry, commit: Commit | undefined) => {
-          inquiry.commit = commit;
-          inquiry.knownEpoch = commit?.leaderEpoch ?? -1;
+          inquiry.commit = commit && checkpointOf(commit, inquiry.origin?.log ?? '', inquiry.partition.ordering);
+          inquiry.knownEpoch = inquiry.commit?.leaderEpoch ?? -1;
           return undefined;
         }),
       ),
@@ -262,7 +285,8 @@ export class Starter {
         done(some, problems);
       };
       for (const inquiry of group) {
-        this.#ports.threads.startOffset(inquiry.partition, inquiry.commit?.offset, (offset, failure) => {
+        const committed = inquiry.commit?.recreated ? undefined : inquiry.commit?.offset;
+        this.#ports.threads.startOffset(inquiry.partition, committed, (offset, failure) => {
           inquiry.fromHook = offset;
           if (answered.size === 0) this.#timers.after(0, goOn);
           answered.set(inquiry, failure && this.#hookFailed('startOffset', [inquiry.partition], failure));
@@ -285,7 +309,7 @@ export class Starter {
   /** An epoch that stays old is no stale broker's: the commit came from another cluster, or an earlier topic. */
   #doubt(inquiry: Inquiry, end: LogBound): string | undefined {
     const { knownEpoch, commit } = inquiry;
-    const matters = !commit || commit.offset > end.offset || commit.metadata !== '';
+    const matters = !commit || commit.offset > end.offset || topOf(commit) > commit.offset;
     if (!matters || !isOutdated(end, knownEpoch)) return undefined;
     const nowMs = this.#ports.nowMs();
     const outdated = (inquiry.outdated ??= { sinceMs: nowMs, answers: 0 });
@@ -301,6 +325,26 @@ export class Starter {
   #delayed(partitions: readonly Partition[], reason: string): void {
     this.#ports.emit({ type: 'start-delayed', partitions: plain(partitions), reason });
   }
+}
+
+function origins(beginning: Beginning): Step {
+  return {
+    awaits: 'Kafka',
+    ask: (group, done) =>
+      beginning.ask(
+        group.some(({ commit }) => !commit),
+        (commits) => {
+          const problems = group.map((inquiry) => {
+            if (commits instanceof Error) return `where its group began cannot be read (${commits.message})`;
+            const { partition, topicId = '', commit } = inquiry;
+            const origin = beginning.originOf(partition.topic, topicId, commit?.origin, commits);
+            inquiry.origin = commit?.recreated ? { ...origin, partitions: 0 } : origin;
+            return undefined;
+          });
+          done(group, problems);
+        },
+      ),
+  };
 }
 
 function partitionsOf(group: readonly Inquiry[]): Partition[] {

@@ -1,4 +1,4 @@
-import type { Commit, CoreSettings, Ports } from '../common/index.js';
+import type { CoreSettings, Ports } from '../common/index.js';
 import type { Partition } from './partition.js';
 
 const INTERVAL_MS = 2000;
@@ -18,7 +18,7 @@ interface Question {
 
 /**
  * Tells when a topic has been deleted and created again, by its id. Offsets and commits name a topic only by its name,
- * so librdkafka would read the new one from the old offset, and a commit for the old one would hide the new one's records.
+ * so librdkafka would read the new one from the old offset, and a commit for the old one would mislead other clients.
  */
 export class TopicWatch {
   readonly #ports: Ports;
@@ -26,8 +26,6 @@ export class TopicWatch {
   readonly #onRecreated: (partition: Partition) => void;
   /** The first id that each topic was seen with. */
   readonly #firstIds = new Map<string, string>();
-  /** By id, each partition's latest assignment that started. */
-  readonly #latest = new Map<number, Partition>();
   #question: Question = { askedAtMs: -Infinity, open: false, spent: true, repeat: false, missing: new Set() };
 
   constructor({ leaseMs }: CoreSettings, ports: Ports, onRecreated: (partition: Partition) => void) {
@@ -39,17 +37,12 @@ export class TopicWatch {
   /** Notes the id that a partition's topic had when its start was chosen. */
   started(partition: Partition, topicId: string): void {
     partition.topicId = topicId;
-    this.#latest.set(partition.id, partition);
     if (!this.#firstIds.has(partition.topic)) this.#firstIds.set(partition.topic, topicId);
   }
 
-  /** Whether the topic is a new one that nobody has begun. Our own last commit for the old one can have landed on it. */
-  isNew({ id, topic }: Partition, topicId: string, commit: Commit | undefined): boolean {
-    if (!commit) return differ(this.#firstIds.get(topic), topicId);
-    const earlier = this.#latest.get(id);
-    if (!earlier || !differ(earlier.topicId, topicId)) return false;
-    const lowest = Math.max(earlier.startOffset, earlier.committedOffset);
-    return commit.offset >= lowest && commit.offset <= earlier.tracker.commitPoint;
+  /** Whether this member has read an earlier topic of that name. */
+  wasRecreated(topic: string, topicId: string): boolean {
+    return differ(this.#firstIds.get(topic), topicId);
   }
 
   /** Takes the id that a partition's topic has now. False when that is another topic. */

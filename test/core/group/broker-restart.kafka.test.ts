@@ -72,7 +72,7 @@ test('with a small metadata limit, commits go on with a shorter map, and nothing
   const first = s.worker({ env: HOLDING_ENV, handle: holding, args: { every: 10, from: 100 } });
   await until('a map that fits', async () => first.events('gap-map-limit').at(-1)?.bytes <= 100);
   expect(await first.stop()).toBe(0);
-  expect(await s.commits()).toMatchObject([{ offset: 100, metadata: expect.stringMatching(/^kl1:100:/) }]);
+  expect(await s.commits()).toMatchObject([{ offset: 100, metadata: expect.stringMatching(/^kl3:100:.*:[rb]/) }]);
 
   const second = s.worker();
   expect({ ...(await verdict(s)), repeated: [] }).toEqual(noFaults());

@@ -2,15 +2,11 @@ import { readFileSync } from 'node:fs';
 import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import {
-  decodeGapMap,
-  encodeGapMap,
-  mostGaps,
-  padGapMap,
-  widestGapMap,
-  type Range,
-} from '../../../src/core/group/gap-map.js';
-import { chooseStart } from '../../../src/core/group/start-position.js';
+import { decodeGapMap, mostGaps, padGapMap, widestGapMap } from '../../../src/core/group/gap-map.js';
+import type { Range } from '../../../src/core/group/map-digits.js';
+import { logOf } from '../../../src/core/group/origin.js';
+import { checkpointOf, chooseStart } from '../../../src/core/group/start-position.js';
+import { mapOf, NO_ORIGIN, rangesIn } from '../../support/gap-maps.js';
 
 const RUNS = { seed: 1, numRuns: 300 };
 const IGNORED = { ignored: expect.any(String) };
@@ -36,27 +32,42 @@ describe('a gap map', () => {
     const encodings = new Set();
     fc.assert(
       fc.property(maps, ({ base, finished }) => {
-        const metadata = encodeGapMap(base, finished, 4096);
-        encodings.add(metadata.split(':')[2][0]);
+        const metadata = mapOf(base, finished, 4096);
+        encodings.add(metadata.split(':')[3][0]);
         expect(metadata).toMatch(/^[!-~]+$/);
-        expect(decodeGapMap(base, metadata)).toEqual(finished);
+        expect(rangesIn(base, metadata)).toEqual(finished);
       }),
       RUNS,
     );
     expect(encodings).toEqual(new Set(['r', 'b']));
   });
 
-  test('is empty when nothing has finished', () => {
-    expect(encodeGapMap(7, [], 4096)).toBe('');
-    expect(decodeGapMap(7, '')).toEqual([]);
+  test('names its log, and what there was when the group began, also when nothing has finished', () => {
+    const origin = { log: logOf('cluster', 'topic'), partitions: 12, matched: new Map([['name', 'then']]) };
+    const metadata = mapOf(7, [], 4096, origin);
+    expect(metadata).toBe('kl3:7:lUmWxlb4NQd:nM:snamethen:aa5e14e7');
+    expect(decodeGapMap(7, metadata)).toEqual({ position: 7, finished: [], parked: [], origin });
+  });
+
+  test('gives up what the subscription matched before it gives up a range', () => {
+    const origin = { ...NO_ORIGIN, partitions: 3, matched: new Map([['name', 'then']]) };
+    const finished = rangesOf(0, Array(widestGapMap(256)).fill([1, 1]));
+    const read = decodeGapMap(0, mapOf(0, finished, 256, origin));
+    expect(read.origin).toEqual({ ...NO_ORIGIN, partitions: 3 });
+    expect(read.finished.length).toBeGreaterThanOrEqual(widestGapMap(256) / 2);
+  });
+
+  test('is read past a field of a later release, unless that has a capital', () => {
+    expect(rangesIn(5, signed('kl3:5:fBAB:rBB:uC'))).toEqual([[6, 7]]);
+    expect(rangesIn(5, signed('kl3:5:XBAB:rBB'))).toEqual({ ignored: expect.stringContaining('the field X') });
   });
 
   test('keeps to any limit, and is cut from the top only', () => {
     let cut = 0;
     fc.assert(
       fc.property(maps, fc.nat(200), ({ base, finished }, limit) => {
-        const metadata = encodeGapMap(base, finished, limit);
-        const read = decodeGapMap(base, metadata) as Range[];
+        const metadata = mapOf(base, finished, limit);
+        const read = rangesIn(base, metadata) as Range[];
         const top = read.at(-1)?.[1] ?? base;
         if (top > base && top < finished.at(-1)![1]) cut++;
         expect(metadata.length).toBeLessThanOrEqual(limit);
@@ -78,7 +89,7 @@ describe('a gap map', () => {
           Array.from({ length: limit / 2 }, (_, i) => lengths[i % lengths.length]),
         );
         while (finished.length > mostGaps(limit, finished.at(-1)![1] - base)) finished.pop();
-        expect(String(decodeGapMap(base, encodeGapMap(base, finished, limit)))).toBe(String(finished));
+        expect(String(rangesIn(base, mapOf(base, finished, limit)))).toBe(String(finished));
       }),
       RUNS,
     );
@@ -87,7 +98,7 @@ describe('a gap map', () => {
   test.each([64, 256, 4096])('is whole at the widest that %i bytes promise, with every other offset open', (limit) => {
     const base = 2 ** 52;
     const finished = rangesOf(base, Array(widestGapMap(limit) / 2).fill([1, 1]));
-    expect(decodeGapMap(base, encodeGapMap(base, finished, limit))).toEqual(finished);
+    expect(rangesIn(base, mapOf(base, finished, limit))).toEqual(finished);
   });
 });
 
@@ -95,11 +106,11 @@ describe('metadata is ignored', () => {
   test('when one character has changed, or its end is missing', () => {
     fc.assert(
       fc.property(maps, fc.nat(), fc.string({ minLength: 1, maxLength: 1 }), ({ base, finished }, place, character) => {
-        const metadata = encodeGapMap(base, finished, 4096);
+        const metadata = mapOf(base, finished, 4096);
         const at = place % metadata.length;
         fc.pre(metadata[at] !== character);
-        expect(decodeGapMap(base, metadata.slice(0, at) + character + metadata.slice(at + 1))).toEqual(IGNORED);
-        expect(decodeGapMap(base, metadata.slice(0, Math.max(1, at)))).toEqual(IGNORED);
+        expect(rangesIn(base, metadata.slice(0, at) + character + metadata.slice(at + 1))).toEqual(IGNORED);
+        expect(rangesIn(base, metadata.slice(0, Math.max(1, at)))).toEqual(IGNORED);
       }),
       RUNS,
     );
@@ -109,7 +120,7 @@ describe('metadata is ignored', () => {
     fc.assert(
       fc.property(maps, fc.integer({ min: 1, max: 1000 }), ({ base, finished }, shift) => {
         const ignored = `it was written for offset ${base}`;
-        expect(decodeGapMap(base + shift, encodeGapMap(base, finished, 4096))).toEqual({ ignored });
+        expect(rangesIn(base + shift, mapOf(base, finished, 4096))).toEqual({ ignored });
       }),
       RUNS,
     );
@@ -119,28 +130,28 @@ describe('metadata is ignored', () => {
     const foreign = fc.oneof(fc.string({ minLength: 1, unit: 'binary' }), fc.json(), fc.base64String({ minLength: 4 }));
     fc.assert(
       fc.property(foreign, (metadata) => {
-        expect(decodeGapMap(0, metadata)).toEqual({ ignored: 'another client wrote it' });
+        expect(rangesIn(0, metadata)).toEqual({ ignored: 'another client wrote it' });
       }),
       RUNS,
     );
   });
 
   test('when it is of a later version', () => {
-    expect(decodeGapMap(5, signed('kl2:5:rBB'))).toEqual({ ignored: expect.stringContaining('format version 2') });
+    expect(rangesIn(5, signed('kl4:5:rBB'))).toEqual({ ignored: expect.stringContaining('format version 4') });
   });
 
   test.each([
     ['a gap with no run', 'rBBB'],
     ['a number that does not end', 'rBBg'],
     ['an offset too large to be exact', `rB${'_'.repeat(12)}B`],
-    ['an unknown encoding', 'xBB'],
+    ['a parked key that does not end', 'KAAAAAAAAAA'],
     ['more than Kafka can carry', `b${'q'.repeat(40_000)}`],
   ])('when its checksum is right, but it holds %s', (_, body) => {
-    expect(decodeGapMap(5, signed(`kl1:5:${body}`))).toEqual({ ignored: 'it is damaged' });
+    expect(rangesIn(5, signed(`kl3:5:${body}`))).toEqual({ ignored: 'it is damaged' });
   });
 
   test('when it reaches beyond the end of the log', () => {
-    const commit = { topic: 't', partition: 0, offset: 5, leaderEpoch: 0, metadata: encodeGapMap(5, [[6, 20]], 4096) };
+    const commit = checkpointOf({ offset: 5, leaderEpoch: 0, metadata: mapOf(5, [[6, 20]]) }, NO_ORIGIN.log, 'key');
     const startWith = (end: number) => chooseStart(commit, undefined, { start: 0, end, readable: end }, 'earliest');
     expect(startWith(20)).toMatchObject({ offset: 5, finished: [[6, 20]], ignored: undefined });
     expect(startWith(19)).toMatchObject({ offset: 5, finished: [], ...IGNORED });
@@ -153,7 +164,7 @@ describe('format version 1 still opens', () => {
   );
 
   test.each(stored)('$about', ({ base, metadata, finished }) => {
-    expect(decodeGapMap(base, metadata)).toEqual(finished);
+    expect(rangesIn(base, metadata)).toEqual(finished);
   });
 });
 
@@ -162,7 +173,7 @@ test.each([
   ['runs', [[43, 100_000]]],
   ['bits', [43, 45, 47].map((from) => [from, from + 1])],
 ])('padding changes the length of %s, and not its meaning', (_, finished) => {
-  const padded = padGapMap(42, encodeGapMap(42, finished, 4096), 512);
-  expect([511, 512]).toContain(padded.length);
-  expect(decodeGapMap(42, padded)).toEqual(finished);
+  const padded = padGapMap(42, mapOf(42, finished, 4096), 512);
+  expect(padded).toHaveLength(512);
+  expect(rangesIn(42, padded)).toEqual(finished);
 });

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { encodeGapMap } from '../../../src/core/group/gap-map.js';
+import { mapOf } from '../../support/gap-maps.js';
 import {
   commitFromOutside,
   covers,
@@ -83,14 +83,14 @@ test('a wide gap map passes through an owner that never reads that far, and the 
 });
 
 test('metadata that cannot be trusted gets one warning, and a replay from the plain offset', async () => {
-  const good = encodeGapMap(5, [[6, 15]], 4096);
+  const good = mapOf(5, [[6, 15]]);
   const cases = [
     ['{"written":"elsewhere"}', 'another client wrote it'],
     [good.slice(0, -3), 'it is damaged'],
-    [good.replace('kl1', 'kl3'), 'format version 3'],
+    [good.replace('kl3', 'kl4'), 'format version 4'],
     [`kl1:5:b${'_'.repeat(4080)}:00000000`, 'it is damaged'],
-    [encodeGapMap(4, [[6, 15]], 4096), 'written for offset 4'],
-    [encodeGapMap(5, [[6, 2 ** 50]], 4096), 'beyond the end of the log'],
+    [mapOf(4, [[6, 15]]), 'written for offset 4'],
+    [mapOf(5, [[6, 2 ** 50]]), 'beyond the end of the log'],
   ];
   const s = await scenario({ partitions: cases.length });
   await s.produce(20 * cases.length, { make: (i) => ({ partition: i % cases.length }) });

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { decodeGapMap, encodeGapMap, type Range } from '../../../src/core/group/gap-map.js';
+import type { Range } from '../../../src/core/group/map-digits.js';
+import { mapOf, rangesIn } from '../../support/gap-maps.js';
 import { OffsetLinks, OffsetTracker } from '../../../src/core/group/offset-tracker.js';
 import { Partition } from '../../../src/core/group/partition.js';
 import { TopicStats } from '../../../src/core/group/topic-stats.js';
@@ -53,7 +54,7 @@ class Owner {
 
   commit(limitBytes: number) {
     const offset = this.tracker.commitPoint;
-    const map = decodeGapMap(offset, encodeGapMap(offset, this.tracker.finishedRanges(), limitBytes)) as Range[];
+    const map = rangesIn(offset, mapOf(offset, this.tracker.finishedRanges(), limitBytes)) as Range[];
     return { offset, map };
   }
 }

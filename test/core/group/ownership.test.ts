@@ -40,6 +40,7 @@ function ownerWithLapsedLease() {
       ...{ assign: nothing, unassign: nothing, pause: nothing, resume: nothing },
       rejoin: () => state.rejoins++,
       isLost: () => false,
+      clusterId: () => 'cluster',
       identity: () => ({ memberId: state.memberId, generation: 1, joining: state.joining }),
       seek: () => [state.seeks],
       dequeue: (_partition, _maxBytes, into) => {

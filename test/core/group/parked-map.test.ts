@@ -1,8 +1,10 @@
+import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { decodeGapMap, encodeGapMap, padGapMap } from '../../../src/core/group/gap-map.js';
-import { decodeProgress, encodeProgress, mostParkedKeys } from '../../../src/core/group/parked-map.js';
+import { decodeGapMap, encodeGapMap, mostParkedKeys, padGapMap } from '../../../src/core/group/gap-map.js';
+import { logOf } from '../../../src/core/group/origin.js';
 
+const origin = { log: logOf('cluster', 'topic') };
 const FIXTURE = {
   base: 42,
   progress: {
@@ -13,30 +15,32 @@ const FIXTURE = {
       { hash: 1, offset: 1000 },
     ],
   },
-  metadata: 'kl2:42:8a90aba9:1800000000:-r87-2q3ABHBAAAAAAA-dA:5000:rBjD:3b197eeb',
 };
+const VERSION_2 = 'kl2:42:8a90aba9:1800000000:-r87-2q3ABHBAAAAAAA-dA:5000:rBjD:3b197eeb';
+const VERSION_3 = 'kl3:42:lUmWxlb4NQd:KpuKkgw0z01B-6E-r87-2q3ABHBAAAAAAA-dA:rBjD:50aded82';
 
 test('the stored form is pinned', () => {
-  const { base, progress, metadata } = FIXTURE;
-  expect(encodeProgress(base, progress, 'key', 4096)).toBe(metadata);
-  expect(decodeProgress(base, metadata, 'key')).toEqual(progress);
-  expect(decodeProgress(base, padGapMap(base, metadata, 300), 'key')).toEqual(progress);
+  const { base, progress } = FIXTURE;
+  expect(encodeGapMap(base, progress, origin, 'key', 4096)).toBe(VERSION_3);
+  expect(decodeGapMap(base, VERSION_3, 'key')).toEqual({ ...progress, origin });
+  expect(decodeGapMap(base, padGapMap(base, VERSION_3, 300), 'key')).toEqual({ ...progress, origin });
 });
 
-test('with no key parked, version 1 is written, and it opens whole', () => {
-  const progress = { position: 42, finished: [[43, 100]], parked: [] };
-  expect(encodeProgress(42, progress, 'key', 4096)).toBe(encodeGapMap(42, progress.finished, 4096));
-  expect(decodeProgress(42, 'kl1:42:rB5B:882a8b39', 'header:any')).toEqual(progress);
+test('version 2 opens whole, also when it was padded', () => {
+  const { base, progress } = FIXTURE;
+  const padded = `${VERSION_2.slice(0, -9)}AAAA`;
+  expect(decodeGapMap(base, VERSION_2, 'key')).toEqual(progress);
+  expect(decodeGapMap(base, `${padded}:${crc32(padded).toString(16).padStart(8, '0')}`, 'key')).toEqual(progress);
 });
 
-test('a map is ignored by a reader of version 1, under another ordering or offset, and when any character is wrong', () => {
-  const { base, metadata } = FIXTURE;
-  expect(decodeGapMap(base, metadata)).toEqual({ ignored: expect.stringContaining('version 2') });
-  expect(decodeProgress(base, metadata, 'header:tenant')).toEqual({ ignored: expect.stringContaining('ordering') });
-  expect(decodeProgress(base + 1, metadata, 'key')).toEqual({ ignored: expect.stringContaining('offset 42') });
+test.each([VERSION_2, VERSION_3])('%s is ignored under another ordering or offset, or if it is damaged', (metadata) => {
+  const { base } = FIXTURE;
+  const ignored = (position, why) => ({ position, finished: [], parked: [], ignored: expect.stringContaining(why) });
+  expect(decodeGapMap(base, metadata, 'header:tenant')).toMatchObject(ignored(base, 'ordering'));
+  expect(decodeGapMap(base + 1, metadata, 'key')).toEqual(ignored(base + 1, 'offset 42'));
   for (let at = 0; at < metadata.length; at++) {
     const changed = metadata.slice(0, at) + (metadata[at] === '3' ? '4' : '3') + metadata.slice(at + 1);
-    expect(decodeProgress(base, changed, 'key')).toHaveProperty('ignored');
+    expect(decodeGapMap(base, changed, 'key')).toEqual(ignored(base, ''));
   }
 });
 
@@ -48,8 +52,8 @@ test('the default limit takes 150 keys, with room for the others', () => {
     offset: i * 3e7,
     failure: failure(i),
   }));
-  const metadata = encodeProgress(0, { position: 1e15, finished: [], parked }, 'key', 4096);
-  expect(decodeProgress(0, metadata).parked).toHaveLength(150);
+  const metadata = encodeGapMap(0, { position: 1e15, finished: [], parked }, origin, 'key', 4096);
+  expect(decodeGapMap(0, metadata).parked).toHaveLength(150);
   expect(metadata.length).toBeLessThanOrEqual(3072);
 });
 
@@ -67,10 +71,10 @@ test('whatever the limit, each key replays from some record on, and no unfinishe
     const parked = keys.flatMap(({ parked, doneBelow }, hash) => (parked ? { hash, offset: doneBelow } : []));
     const position = gaps[0] ?? log.length;
     const base = Math.min(position, ...parked.map(({ offset }) => offset));
-    const metadata = encodeProgress(base, { position, finished, parked }, 'key', limit);
+    const metadata = encodeGapMap(base, { position, finished, parked }, origin, 'key', limit);
     expect(metadata.length).toBeLessThanOrEqual(limit);
 
-    const read = decodeProgress(base, metadata, 'key');
+    const read = decodeGapMap(base, metadata, 'key');
     const replaying = new Set();
     log.forEach((hash, offset) => {
       const entry = read.parked.find((each) => each.hash === hash);

@@ -27,7 +27,7 @@ async function leaveGaps(s) {
   const worker = s.worker({ env: HOLDING_ENV, handle: holding, args: { every: 10, from: 10 } });
   await reaches(worker, 'keylane_records_total', (records) => records === 91);
   expect(await worker.stop()).toBe(0);
-  expect(await s.commits()).toMatchObject([{ offset: 10, metadata: expect.stringMatching(/^kl1:/) }]);
+  expect(await s.commits()).toMatchObject([{ offset: 10, metadata: expect.stringMatching(/^kl3:10:.*:[rb]/) }]);
 }
 
 test("an operator's reset discards the gap map, even when it names the same offset", async () => {

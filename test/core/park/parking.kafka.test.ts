@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { hasGaps } from '../../support/gap-maps.js';
 import { logged, PROTOCOL_ENV, range, reaches } from '../../support/ownership.js';
 import { hashOf, keyAt, mixedFaults, produceMixed, SMALL, sticking } from '../../support/parking.js';
 import { untilFinished, untilParked, untilRetried } from '../../support/parking.js';
@@ -30,7 +31,7 @@ test('stuck keys are parked, the others stay current, and all catch up in two re
   const reread = (page) => page.sum('keylane_reread_records_total');
   expect(reread(await worker.scrape()) - reread(scrape)).toBeLessThanOrEqual(2 * 62_000);
   await reaches(worker, 'keylane_parked_keys', (keys) => keys === 0);
-  expect((await s.commits())[0].metadata).toBe('');
+  expect(hasGaps((await s.commits())[0])).toBe(false);
   expect(await mixedFaults(s, 100)).toEqual(noFaults());
 });
 

@@ -3,6 +3,7 @@ import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { rdkafka } from '../../../src/kafka/addon.js';
 import { Cluster } from '../../../src/kafka/cluster.js';
+import { hasGaps } from '../../support/gap-maps.js';
 import { range } from '../../support/ownership.js';
 import { API, kafkaProxy } from '../../support/proxy.js';
 import { noFaults, scenario, until } from '../../support/scenario.js';
@@ -13,7 +14,7 @@ test('a held record keeps the commit point, and runs again after kill -9', async
   const handle = (record, _, { gate }) => record.offset === 42 && gate('release');
   const first = s.worker({ handle });
   await until('the rest to finish', () => s.events('finish').length === 99);
-  await until('a commit with a gap map', async () => (await s.commits())[0].metadata);
+  await until('a commit with a gap map', async () => hasGaps((await s.commits())[0]));
   await until('all of it to be committed', async () => (await first.scrape()).sum('keylane_backlog_records') === 1);
   await first.stop('SIGKILL');
   expect(await s.committed()).toEqual([42]);
