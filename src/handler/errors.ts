@@ -1,5 +1,7 @@
 /** Errors are known by this mark and not by their class, which a bundler may have copied. */
 export const KIND = Symbol.for('keylane.error');
+/** On a RetryLaterError that every record of a kind gets until somebody steps in: a few words on why, for the status. */
+export const WAITS_FOR = Symbol.for('keylane.waitsFor');
 
 /** So `instanceof` holds for another copy's errors too. A subclass is known only by its prototype. */
 function knownByMark(type: new () => Error, kind: string): void {

@@ -1,6 +1,6 @@
 import type { Failure } from '../protocol/messages.js';
 import { isError, messageOf, wordsIn } from '../protocol/thrown.js';
-import { KIND } from './errors.js';
+import { KIND, WAITS_FOR } from './errors.js';
 
 const LONGEST_TEXT = 8192;
 const DEEPEST_CAUSE = 3;
@@ -10,7 +10,7 @@ export function toFailure(thrown: unknown): Failure {
   try {
     const message = messageOf(thrown).slice(0, LONGEST_TEXT);
     if (!isError(thrown)) return { kind: 'error', message, ...likeAnError(thrown) };
-    const { [KIND]: mark, delayMs } = thrown as { [KIND]?: unknown; delayMs?: unknown };
+    const { [KIND]: mark, [WAITS_FOR]: waitsFor, delayMs } = thrown as unknown as Record<string | symbol, unknown>;
     const kind = mark === 'permanent' || mark === 'retry-later' ? mark : 'error';
     const delayed = kind === 'retry-later' && typeof delayMs === 'number' && delayMs >= 0 && delayMs < Infinity;
     return {
@@ -19,6 +19,7 @@ export function toFailure(thrown: unknown): Failure {
       message,
       stack: stackOf(thrown, 0),
       delayMs: delayed ? delayMs : undefined,
+      ...(typeof waitsFor === 'string' && { name: `${thrown.name}, ${waitsFor}`, blameless: true }),
     };
   } catch {
     return { kind: 'error', name: typeof thrown, message: 'the handler threw something that cannot be shown' };

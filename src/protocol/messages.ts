@@ -15,6 +15,8 @@ export interface Failure {
   message: string;
   stack?: string;
   delayMs?: number;
+  /** The record is known to be sound, so it waits past `giveUpAfter`. */
+  blameless?: boolean;
   /** The headers that make its dead letter a child of the call's span. */
   traceHeaders?: Record<string, string>;
 }

@@ -17,14 +17,15 @@ export class RouteBook {
 
   readonly #settings: Settings;
   readonly #known: (routing: Routing, routes: RouteSettings[]) => void;
-  readonly #reroute: (routing: Routing) => Routing;
+  /** Only in a replay. */
+  readonly #reroute: ((routing: Routing) => Routing) | undefined;
   #first: { descriptions: RouteDescription[]; answer: PoolRoute[] | Failure } | undefined;
 
   /** `known` is called once, before any thread is set up. It may throw a SettingsError. */
   constructor(
     settings: Settings,
     known: (routing: Routing, routes: RouteSettings[]) => void,
-    reroute = (routing: Routing): Routing => routing,
+    reroute?: (routing: Routing) => Routing,
   ) {
     this.#reroute = reroute;
     this.#settings = settings;
@@ -48,8 +49,10 @@ export class RouteBook {
 
   #resolve(descriptions: RouteDescription[]): PoolRoute[] | Failure {
     try {
-      const routing = this.#reroute(resolveRouting(this.#settings, descriptions));
-      const routes = routing.routes.map((route) => routeSettingsOf(route, this.#settings.threads));
+      const resolved = resolveRouting(this.#settings, descriptions);
+      const routing = this.#reroute?.(resolved) ?? resolved;
+      const replays = this.#reroute !== undefined;
+      const routes = routing.routes.map((route) => ({ ...routeSettingsOf(route, this.#settings.threads), replays }));
       this.#known(routing, routes);
       this.routing = routing;
       return routing.routes.map(({ exported, name }, index) => ({

@@ -29,6 +29,8 @@ export interface RouteSettings {
   /** Undefined without a dead-letter topic. */
   maxAttempts: number | undefined;
   giveUpAfterMs?: number;
+  /** A replay must end, so it gives up on a blameless record too. */
+  replays?: boolean;
   outageDetection: boolean;
   /** Records a second, for the whole group and for each lane. */
   rateLimit?: number;

@@ -270,7 +270,7 @@ export class Retries {
     const spent = maxAttempts !== undefined && (permanent || table.attemptsOf(id) >= maxAttempts);
     if (spent || giveUpAfterMs !== undefined) record.failure = this.#texts.keep(failure);
     let retryInMs: number | undefined;
-    if ((spent && permanent) || this.#isOverdue(record, record.failedAtMs)) {
+    if ((spent && permanent) || (this.#isOverdue(record, record.failedAtMs) && !this.#isSpared(record))) {
       this.#writeDeadLetter(record, 0);
     } else if (spent) {
       this.#wait(record, 'outage_check', this.#backoffMs(1), () => this.#giveUp(record, maxAttempts, 'wait'));
@@ -291,6 +291,10 @@ export class Retries {
     return nowMs - carriedFromMs >= (this.#settings.giveUpAfterMs ?? Infinity);
   }
 
+  #isSpared({ failure }: FailedRecord): boolean {
+    return failure.blameless === true && !this.#settings.replays;
+  }
+
   /** The map is in the order of first failures. One that is running is given up when it fails again. */
   #giveUpOverdue(nowMs: number): void {
     for (const record of this.#failed.values()) {
@@ -300,7 +304,7 @@ export class Retries {
   }
 
   #giveUpAtRest(record: FailedRecord): void {
-    if (this.#failed.get(record.id) !== record || !this.#actions.isAtRest(record.id)) return;
+    if (this.#failed.get(record.id) !== record || !this.#actions.isAtRest(record.id) || this.#isSpared(record)) return;
     this.#held.delete(record);
     record.next = undefined;
     this.#writeDeadLetter(record, 0);
