@@ -17,7 +17,7 @@ export class Cache<Key, Value> {
   get(key: Key, load: () => Promise<Value>): Value | Promise<Value> {
     const value = this.#values.get(key);
     if (value !== undefined) {
-      this.#put(this.#values, key, value);
+      putLast(this.#values, key, value, this.#size);
       return value;
     }
     const failure = this.#failures.get(key);
@@ -34,17 +34,18 @@ export class Cache<Key, Value> {
     try {
       const value = await load();
       this.#failures.delete(key);
-      this.#put(this.#values, key, value);
+      putLast(this.#values, key, value, this.#size);
       return value;
     } catch (error) {
-      this.#put(this.#failures, key, { error, untilMs: performance.now() + FAILURE_MS });
+      putLast(this.#failures, key, { error, untilMs: performance.now() + FAILURE_MS }, this.#size);
       throw error;
     }
   }
+}
 
-  #put<Entry>(map: Map<Key, Entry>, key: Key, entry: Entry): void {
-    map.delete(key);
-    map.set(key, entry);
-    if (map.size > this.#size) map.delete(map.keys().next().value as Key);
-  }
+/** Drops the first entry of a map that grows past `size`. */
+export function putLast<Key, Entry>(map: Map<Key, Entry>, key: Key, entry: Entry, size: number): void {
+  map.delete(key);
+  map.set(key, entry);
+  if (map.size > size) map.delete(map.keys().next().value as Key);
 }

@@ -1,4 +1,4 @@
-import { PermanentError, RetryLaterError } from '../handler/errors.js';
+import { PermanentError, RetryLaterError, WAITS_FOR } from '../handler/errors.js';
 import type { KafkaRecord } from '../handler/types.js';
 import { compileAvro } from './avro.js';
 import { Cache } from './cache.js';
@@ -10,7 +10,7 @@ import { Registry } from './registry.js';
 import { Malformed, type Codec, type Schema } from './schema.js';
 
 /**
- * Each function rejects with a RetryLaterError if the schema cannot be fetched now, and with a PermanentError if the
+ * Each function rejects with a RetryLaterError if the schema cannot be fetched or compiled, and with a PermanentError if the
  * bytes cannot be decoded. None checks `T`.
  */
 export interface Decoder {
@@ -18,12 +18,13 @@ export interface Decoder {
   readonly value: <T = unknown>(record: KafkaRecord) => Promise<T | null>;
   /** Null for a record with no key. */
   readonly key: <T = unknown>(record: KafkaRecord) => Promise<T | null>;
-  /** For bytes from elsewhere, which must begin with the schema's id. */
-  readonly decode: <T = unknown>(bytes: Uint8Array | null) => Promise<T | null>;
+  /** For bytes from elsewhere, which must begin with the schema's id. The subject says in which context that is. */
+  readonly decode: <T = unknown>(bytes: Uint8Array | null, options?: { subject?: string }) => Promise<T | null>;
 }
 
-const CACHED_SCHEMAS = 1000;
-const COMPILERS = new Map([
+const ORIGIN = 'keylane-topic';
+const CACHED_SCHEMAS = 5000;
+const COMPILERS = new Map<string, (schema: Schema, validates: boolean) => Codec>([
   ['AVRO', compileAvro],
   ['PROTOBUF', compileProtobuf],
   ['JSON', compileJson],
@@ -31,11 +32,14 @@ const COMPILERS = new Map([
 
 /** Make one for each thread and keep it, since it holds the cache. It connects only when a record needs a schema. */
 export function createDecoder(options: DecoderOptions): Decoder {
-  const registry = new Registry(settingsOf(options));
-  const codecs = new Cache<Frame['id'], Codec>(CACHED_SCHEMAS);
+  const settings = settingsOf(options);
+  const registry = new Registry(settings);
+  const codecs = new Cache<string, Codec>(CACHED_SCHEMAS);
 
-  async function decodeFrame<T>({ id, payload, indexes }: Frame, what: string): Promise<T> {
-    const codec = await codecs.get(id, async () => compile(id, await registry.schema(id)));
+  async function decodeFrame<T>({ id, payload, indexes }: Frame, what: string, subject = ''): Promise<T> {
+    const load = async (): Promise<Codec> => compile(id, await registry.schema(id, subject), settings.validate);
+    // Each context numbers its own schemas.
+    const codec = await codecs.get(typeof id === 'number' ? `${id} ${subject}` : id, load);
     try {
       return codec(payload, indexes) as T;
     } catch (error) {
@@ -55,28 +59,40 @@ export function createDecoder(options: DecoderOptions): Decoder {
       const bytes = record[part];
       if (bytes === null) return null;
       const header = record.header(headerName);
-      return decodeFrame<T>(header ? readHeader(header, headerName, bytes) : readPrefix(bytes, what), what);
+      const frame = header ? readHeader(header, headerName, bytes) : readPrefix(bytes, what);
+      return decodeFrame<T>(frame, what, `${topicOf(record)}-${part}`);
     };
   }
 
-  async function decode<T>(bytes: Uint8Array | null): Promise<T | null> {
+  async function decode<T>(bytes: Uint8Array | null, from?: { subject?: string }): Promise<T | null> {
     if (bytes === null) return null;
     if (!ArrayBuffer.isView(bytes)) throw new TypeError('decode() takes bytes: for a record, call value() or key()');
     const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
-    return decodeFrame<T>(readPrefix(buffer, 'the input'), 'the input');
+    return decodeFrame<T>(readPrefix(buffer, 'the input'), 'the input', from?.subject);
   }
 
   return { value: decoderOf('value'), key: decoderOf('key'), decode };
 }
 
-/** A schema never changes, so one that cannot be compiled is not worth a retry. */
-function compile(id: Frame['id'], schema: Schema): Codec {
-  const compiler = COMPILERS.get(schema.type);
-  if (!compiler) throw new PermanentError(`schema ${id} is of type ${schema.type}, not Avro, Protobuf or JSON Schema`);
+/** A dead letter was serialized for the topic that it first came from. */
+function topicOf(record: KafkaRecord): string {
+  const origin = record.header(ORIGIN) && record.headers.find(({ key }) => key === ORIGIN)?.value;
+  return origin?.toString() || record.topic;
+}
+
+/** A schema that cannot be compiled is no fault of its records, and would send them all to the dead-letter topic. */
+function compile(id: Frame['id'], schema: Schema, validates: boolean): Codec {
   try {
-    return compiler(schema);
+    const compiler = COMPILERS.get(schema.type);
+    if (!compiler) throw new Error(`it is of type ${schema.type}, not Avro, Protobuf or JSON Schema`);
+    return compiler(schema, validates);
   } catch (cause) {
-    if (cause instanceof RetryLaterError) throw cause;
-    throw new PermanentError(`schema ${id} cannot be compiled: ${(cause as Error).message}`, { cause });
+    const what = `schema ${id} cannot be compiled`;
+    const remedy = schema.type === 'JSON' ? 'pass validate: false' : 'pass over them with keylane skip';
+    const error = new RetryLaterError(
+      `${what}: ${(cause as Error).message}. Its records wait: fix that, or ${remedy}`,
+      { cause },
+    );
+    throw Object.assign(error, { [WAITS_FOR]: what });
   }
 }

@@ -1,31 +1,15 @@
-import type { Ajv, AnySchema, Options, ValidateFunction } from 'ajv';
-import { parseJson } from './json-text.js';
+import type { Ajv, ValidateFunction } from 'ajv';
 import { isObject } from '../protocol/is-object.js';
+import { adaptKeywords, adaptPart, OPTIONS } from './json-rules.js';
+import { parseJson } from './json-text.js';
 import { loadPeer } from './peers.js';
-import { Malformed, type Codec, type Schema } from './schema.js';
+import { Malformed, namedReferences, type Codec, type Schema } from './schema.js';
 
 /** Ajv sees only numbers, and these can refuse a large integer just because it was rounded. */
-const UPSET_BY_ROUNDING = ['exclusiveMaximum', 'exclusiveMinimum', 'multipleOf', 'uniqueItems'];
+const UPSET_BY_ROUNDING = ['exclusiveMaximum', 'exclusiveMinimum', 'uniqueItems'];
 
-/** In draft 4 the first of each pair is a flag on the second. */
-const DRAFT_4_BOUNDS = [
-  ['exclusiveMinimum', 'minimum'],
-  ['exclusiveMaximum', 'maximum'],
-];
-
-/** The registry has accepted the schema, so Ajv is not to find fault with it. */
-const OPTIONS: Options = {
-  strict: false,
-  validateSchema: false,
-  validateFormats: false,
-  logger: false,
-  ownProperties: true,
-  // Else 19.99 is no multiple of 0.01.
-  multipleOfPrecision: 4,
-  code: { regExp: Object.assign(regExpOf, { code: 'regExpOf' }) },
-};
-
-export function compileJson(schema: Schema): Codec {
+export function compileJson(schema: Schema, validates: boolean): Codec {
+  if (!validates) return (payload) => parseJson(payload).exact;
   const validate = validatorOf(schema, []);
   let validateRounded: ValidateFunction | undefined;
   return (payload) => {
@@ -38,50 +22,45 @@ export function compileJson(schema: Schema): Codec {
 }
 
 function validatorOf(root: Schema, ignored: string[]): ValidateFunction {
-  const documents = new Map<Schema, AnySchema>([[root, documentOf(root)]]);
-  const rootDocument = documents.get(root) as AnySchema;
-  const draft = /2019-09|2020-12/.exec(isObject(rootDocument) ? String(rootDocument.$schema) : '')?.[0];
-  const path = draft ? `/dist/${draft.slice(0, 4)}.js` : '';
-  const ajv = new (loadPeer<{ default: typeof Ajv }>('ajv', path).default)(OPTIONS);
-  // Ajv throws at draft 4's `id`.
-  for (const keyword of ['id', ...ignored]) ajv.removeKeyword(keyword);
+  const { draft = '' } = headOf(root);
+  const Validator = loadPeer<{ default: typeof Ajv }>('ajv', draft && `/dist/${draft}.js`).default;
+  // Up to draft 7, what stands beside a $ref does not count.
+  const ajv = new Validator({ ...OPTIONS, ignoreKeywordsWithRef: !draft });
+  adaptKeywords(ajv);
+  for (const keyword of ignored) ajv.removeKeyword(keyword);
 
-  const addReferences = (schema: Schema, document: AnySchema, place: string): void => {
-    const base = isObject(document) && typeof document.$id === 'string' ? document.$id : place;
-    for (const { name, schema: target } of schema.references) {
-      const known = documents.get(target);
-      const targetDocument = known ?? documentOf(target);
-      documents.set(target, targetDocument);
-      // A reference is named as its $ref is written, and Ajv looks that up relative to the $id around it.
-      const key = ajv.opts.uriResolver.resolve(base, name).replace(/#.*/, '');
-      if (!ajv.schemas[key] && !ajv.refs[key]) ajv.addSchema(targetDocument, key);
-      if (known === undefined) addReferences(target, targetDocument, key);
-    }
+  // Two references may have one name or one $id, so each gets an address of its own.
+  const all = namedReferences(root);
+  const addresses = new Map(
+    all.map(({ name, schema }, at) => [schema, `reference://r${at}/${encodeURIComponent(name)}`]),
+  );
+  const ids = new Set<string>();
+  const documentOf = (schema: Schema): object => {
+    const { id, draft: ownDraft = draft } = headOf(schema);
+    const fileOf = (name: string): string => ajv.opts.uriResolver.resolve(id, name).replace(/#.*/, '');
+    const document = JSON.parse(schema.text, (_, part: unknown) => {
+      if (!isObject(part)) return part;
+      adaptPart(part);
+      // Drafts differ on tuples, and Ajv reads all by the root's.
+      if (ownDraft !== draft && (Array.isArray(part.prefixItems) || Array.isArray(part.items)))
+        part.items = part.prefixItems = undefined;
+      const { $ref } = part;
+      if (typeof $ref !== 'string' || $ref.startsWith('#')) return part;
+      const target = [...schema.references, ...all].find(({ name }) => fileOf(name) === fileOf($ref));
+      return target ? { ...part, $ref: addresses.get(target.schema) + $ref.replace(/^[^#]*/, '') } : part;
+    }) as object;
+    if (id && ids.has(id)) return { ...document, $id: undefined };
+    ids.add(id);
+    return document;
   };
-  addReferences(root, rootDocument, '');
-  return ajv.compile(rootDocument as object);
+  const document = documentOf(root);
+  for (const [schema, address] of addresses) ajv.addSchema(documentOf(schema), address);
+  return ajv.compile(document);
 }
 
-/** Rewrites the few keywords that a registry accepts and Ajv would throw at, or misread. */
-function documentOf({ text }: Schema): AnySchema {
-  return JSON.parse(text, (_, part: unknown) => {
-    if (!isObject(part)) return part;
-    // Ajv's own keyword: the validator would return a promise, which is always truthy.
-    if (part.$async === true) delete part.$async;
-    // OpenAPI's, which Ajv allows only beside a type.
-    if (typeof part.nullable === 'boolean' && part.type === undefined) delete part.nullable;
-    for (const [flag, bound] of DRAFT_4_BOUNDS) {
-      if (typeof part[flag] === 'boolean') part[flag] = part[flag] ? part[bound] : undefined;
-    }
-    return part;
-  }) as AnySchema;
-}
-
-/** Patterns that were written for Java often have escapes, such as `\_`, that the u flag forbids. */
-function regExpOf(pattern: string, flags: string): RegExp {
-  try {
-    return new RegExp(pattern, flags);
-  } catch {
-    return new RegExp(pattern);
-  }
+/** The draft is empty up to 7, and undefined if the schema names none. */
+function headOf({ text }: Schema): { id: string; draft: string | undefined } {
+  const { $id, $schema } = Object(JSON.parse(text)) as Record<string, unknown>;
+  const draft = typeof $schema === 'string' ? (/2019|2020/.exec($schema)?.[0] ?? '') : undefined;
+  return { id: typeof $id === 'string' ? $id : '', draft };
 }

@@ -11,6 +11,8 @@ export interface DecoderOptions {
   headers?: Readonly<Record<string, string>>;
   /** For one request to one URL, such as `10s`. By default `5s`. */
   timeout?: string;
+  /** With `false`, JSON is not checked against its schema. */
+  validate?: boolean;
 }
 
 export interface Endpoint {
@@ -25,12 +27,13 @@ export interface Settings {
   endpoints: Endpoint[];
   headers: Headers;
   timeoutMs: number;
+  validate: boolean;
 }
 
-const OPTIONS = ['url', 'auth', 'headers', 'timeout'];
+const OPTIONS = ['url', 'auth', 'headers', 'timeout', 'validate'];
 const LONGEST_TIMEOUT_MS = 3_600_000;
 
-/** Any option but `timeout` may hold a secret, so no message here quotes one. */
+/** `url`, `auth` and `headers` may hold a secret, so no message here quotes them. */
 export function settingsOf(options: DecoderOptions): Settings {
   if (!isObject(options)) throw new TypeError("createDecoder() needs options: pass { url: 'http://localhost:8081' }");
   const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
@@ -41,7 +44,9 @@ export function settingsOf(options: DecoderOptions): Settings {
   if (headers.has('authorization') && endpoints.some((endpoint) => endpoint.authorization)) {
     throw new TypeError('headers: Authorization is also set by auth or by the url: give the credentials once');
   }
-  return { endpoints, headers, timeoutMs: timeoutMsOf(options.timeout) };
+  const { validate = true } = options;
+  if (typeof validate !== 'boolean') throw new TypeError(`validate: ${inspect(validate)} is not true or false`);
+  return { endpoints, headers, timeoutMs: timeoutMsOf(options.timeout), validate };
 }
 
 function urlsOf(given: unknown): URL[] {

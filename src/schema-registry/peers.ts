@@ -1,9 +1,6 @@
-import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { RetryLaterError } from '../handler/errors.js';
 
 const PEERS = {
-  avsc: { format: 'Avro', major: 5 },
   protobufjs: { format: 'Protobuf', major: 8 },
   ajv: { format: 'JSON Schema', major: 8 },
 };
@@ -20,12 +17,8 @@ export function loadPeer<Module>(peer: Peer, path = ''): Module {
     ({ version } = load(`${peer}/package.json`) as { version: string });
     if (parseInt(version) >= major) return load(peer + path) as Module;
   } catch (cause) {
-    throw new RetryLaterError(`decoding ${format} needs ${peer}, which cannot be loaded: ${remedy}`, { cause });
+    throw new Error(`decoding ${format} needs ${peer}, which cannot be loaded: ${remedy}`, { cause });
   }
   // Another package may have brought an older one, which would decode differently.
-  throw new RetryLaterError(`decoding ${format} needs ${peer} ${major}, not ${version}: ${remedy}`);
-}
-
-export function readPeerFile(peer: Peer, path: string): string {
-  return readFileSync(createRequire(import.meta.url).resolve(`${peer}/${path}`), 'utf8');
+  throw new Error(`decoding ${format} needs ${peer} ${major}, not ${version}: ${remedy}`);
 }

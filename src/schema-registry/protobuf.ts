@@ -1,85 +1,102 @@
+import { isDeepStrictEqual } from 'node:util';
 import type protobuf from 'protobufjs';
 import { Cursor } from './cursor.js';
-import { loadPeer, readPeerFile } from './peers.js';
-import { KNOWN_TYPES, SHIPPED_FILES } from './protobuf-known.js';
-import { protoTextOf } from './protobuf-text.js';
-import { Malformed, type Codec, type Schema } from './schema.js';
-
-type Library = typeof protobuf;
+import { loadPeer } from './peers.js';
+import { addFile, type File, type Library } from './protobuf-file.js';
+import { KNOWN_FILES } from './protobuf-known.js';
+import { Malformed, namedReferences, type Codec, type Schema } from './schema.js';
 
 const AS_OBJECT = { longs: BigInt, enums: String, defaults: true };
 
 export function compileProtobuf(schema: Schema): Codec {
   const library = loadPeer<Library>('protobufjs');
   const root = new library.Root();
-  const parse = (text: string): protobuf.IParserResult =>
-    library.parse(protoTextOf(library, text), root, { keepCase: true });
-
-  const file = parse(schema.text);
-  // Listed before the imports, which may add messages to the same package.
-  const topLevel = messagesIn(library, file.package ? root.define(file.package) : root);
-
-  const names = new Set<string>();
-  const texts = new Set([schema.text]);
-  const imports = importsOf(file);
-  const addReferences = ({ references }: Schema): void => {
-    for (const { name, schema: target } of references) {
-      if (names.has(name)) continue;
-      names.add(name);
-      if (texts.has(target.text)) continue;
-      texts.add(target.text);
-      imports.push(...importsOf(parse(target.text)));
-      addReferences(target);
-    }
+  const references = namedReferences(schema);
+  // By text, because one file can have two names.
+  const files = new Map<string, File>();
+  const add = (text: string): File =>
+    files.get(text) ?? (files.set(text, addFile(library, root, text)).get(text) as File);
+  // An import that nobody has is passed over: it may define only options.
+  const imported = (name: string): File[] => {
+    const text = references.find((each) => each.name === name)?.schema.text ?? KNOWN_FILES.get(name);
+    return text === undefined ? [] : [add(text)];
   };
-  addReferences(schema);
-
-  // The list grows on the way. An import that nobody has is passed over: it may define only options.
-  for (const name of imports) {
-    if (names.has(name)) continue;
-    names.add(name);
-    const common = library.common.get(name);
-    const text = SHIPPED_FILES.includes(name) ? readPeerFile('protobufjs', name) : KNOWN_TYPES.get(name);
-    if (common?.nested) root.addJSON(common.nested);
-    else if (text) imports.push(...importsOf(parse(text)));
-  }
-  restoreMaps(library, root);
+  let file = add(schema.text);
+  for (const { name } of references) imported(name);
+  // The map grows on the way.
+  for (const { imports } of files.values()) imports.forEach(imported);
+  fixFields(library, root);
   root.resolveAll();
+
+  // A file with no message stands for the one that it imports in public.
+  for (let steps = files.size; file.messages.length === 0; steps--) {
+    const next = file.publicImports
+      .flatMap(imported)
+      .filter((each) => each.messages.length + each.publicImports.length > 0);
+    if (next.length !== 1 || steps === 0)
+      throw new Error(`it has no message, and ${next.length} public imports in place of one`);
+    [file] = next;
+  }
 
   return (payload, indexes) => {
     const cursor = new Cursor(indexes ?? payload);
-    const type = messageAt(library, topLevel, cursor);
-    return type.toObject(type.decode(indexes ? payload : cursor.rest()), AS_OBJECT);
+    const types = namesAt(file, cursor).flatMap((name) => root.lookup(name, [library.Type]) ?? []) as protobuf.Type[];
+    const bytes = indexes ? payload : payload.subarray(cursor.skip(0));
+    if (types.length === 0) throw new Malformed('its message indexes name no message of the schema');
+    if (types.length === 1) return types[0].toObject(types[0].decode(bytes), AS_OBJECT);
+    const values = types.flatMap((type) => decodeWhole(library, type, bytes));
+    if (values.length > 0 && values.every((value) => isDeepStrictEqual(value, values[0]))) return values[0];
+    const names = types.map(({ fullName }) => fullName.slice(1)).join(' or ');
+    throw new Malformed(`its message indexes are ambiguous, and may mean ${names}: declare these at the top level`);
   };
 }
 
-function importsOf({ imports = [], weakImports = [] }: protobuf.IParserResult): string[] {
-  return [...imports, ...weakImports];
-}
-
-function messagesIn(library: Library, parent: protobuf.NamespaceBase): protobuf.Type[] {
-  return parent.nestedArray.filter((nested) => nested instanceof library.Type);
-}
-
-/** The indexes are a count, and then the message's place at each level of nesting. A lone 0 is the first message. */
-function messageAt(library: Library, topLevel: protobuf.Type[], cursor: Cursor): protobuf.Type {
+/**
+ * The indexes are a count, and then the message's place at each level of nesting. A lone 0 is the first message.
+ * Java counts the messages in the text. Other serializers count by the descriptor, where each map is a message too.
+ */
+function namesAt({ package: name, messages }: File, cursor: Cursor): string[] {
   const count = cursor.varint();
-  let type: protobuf.Type | undefined = count < 0 ? undefined : topLevel[count === 0 ? 0 : cursor.varint()];
-  for (let level = 1; type && level < count; level++) type = messagesIn(library, type)[cursor.varint()];
-  if (!type) throw new Malformed('its message indexes name no message of the schema');
-  return type;
+  let found = count < 0 ? [] : [{ name: name && `.${name}`, nested: messages }];
+  for (let level = 0; level < Math.max(1, count) && found.length > 0; level++) {
+    const index = count === 0 ? 0 : cursor.varint();
+    found = found.flatMap((parent) =>
+      parent.nested
+        .filter(({ mapsBefore }, at) => at <= index && index <= at + mapsBefore)
+        .map(({ name, nested }) => ({ name: `${parent.name}.${name}`, nested })),
+    );
+  }
+  return found.map(({ name }) => name);
 }
 
-/** A schema that was printed from a descriptor spells a map as a repeated message with the option `map_entry`. */
-function restoreMaps(library: Library, parent: protobuf.NamespaceBase): void {
-  for (const nested of parent.nestedArray) {
-    if (nested instanceof library.Type || nested instanceof library.Namespace) restoreMaps(library, nested);
+/** Nothing, unless the type accounts for every byte. */
+function decodeWhole(library: Library, type: protobuf.Type, bytes: Buffer): object[] {
+  try {
+    const message = type.decode(Object.assign(library.Reader.create(bytes), { discardUnknown: true }));
+    return type.encode(message).finish().length === bytes.length ? [type.toObject(message, AS_OBJECT)] : [];
+  } catch {
+    return [];
   }
+}
+
+function fixFields(library: Library, parent: protobuf.NamespaceBase): void {
+  for (const nested of parent.nestedArray) if (nested instanceof library.Namespace) fixFields(library, nested);
   if (!(parent instanceof library.Type)) return;
   for (const field of [...parent.fieldsArray]) {
-    const entry = field.repeated ? parent.lookup(field.type, [library.Type]) : null;
-    if (!(entry instanceof library.Type) || !entry.getOption('map_entry')) continue;
+    const type = field.type in library.types.basic ? undefined : findType(parent, field.type);
+    if (type) field.type = type.fullName;
+    // A schema that was printed from a descriptor spells a map as a repeated message with this option.
+    if (!field.repeated || !(type instanceof library.Type) || !type.getOption('map_entry')) continue;
     parent.remove(field);
-    parent.add(new library.MapField(field.name, field.id, entry.fields.key.type, entry.fields.value.type));
+    const { key, value } = type.fields;
+    parent.add(new library.MapField(field.name, field.id, key.type, value.type));
   }
+}
+
+/** From the inside out, as protoc does. protobufjs looks inside other messages first, and may find a namesake. */
+function findType(scope: protobuf.NamespaceBase | null, name: string): protobuf.ReflectionObject | undefined {
+  if (!scope) return undefined;
+  let found: protobuf.ReflectionObject | undefined = scope;
+  for (const part of name.split('.')) found = part ? (found as typeof scope | undefined)?.nested?.[part] : scope.root;
+  return found ?? findType(scope.parent, name);
 }

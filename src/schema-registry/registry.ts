@@ -1,22 +1,23 @@
 import { PermanentError, RetryLaterError } from '../handler/errors.js';
-import { Cache } from './cache.js';
+import { Cache, putLast } from './cache.js';
 import type { Settings } from './options.js';
-import { request, type Reference, type Registered } from './request.js';
+import { contextOf, request, type Reference, type Registered } from './request.js';
 import type { Schema } from './schema.js';
 import { Throttle } from './throttle.js';
 
-const SUBJECT_NOT_FOUND = 40401;
-const VERSION_NOT_FOUND = 40402;
-const SCHEMA_NOT_FOUND = 40403;
 const CACHED_REFERENCES = 1000;
 const MOST_REFERENCES = 1000;
+/** How long a new schema may take to reach the registry's nodes. */
+const GRACE_MS = 30_000;
+const REMEMBERED_UNKNOWN_IDS = 10_000;
 
 /** Fetches a schema with all that it refers to. */
 export class Registry {
   readonly #settings: Settings;
   readonly #throttle: Throttle;
   readonly #references = new Cache<string, Registered>(CACHED_REFERENCES);
-  /** The endpoint that answered last, so that a dead one costs its timeout once. */
+  readonly #unknownSinceMs = new Map<string, number>();
+  /** The endpoint that had the last schema, so that a dead one costs its timeout once. */
   #preferred = 0;
 
   constructor(settings: Settings) {
@@ -24,30 +25,45 @@ export class Registry {
     this.#throttle = new Throttle(settings.timeoutMs);
   }
 
-  async schema(id: number | string): Promise<Schema> {
+  async schema(id: number | string, subject: string): Promise<Schema> {
     const path = `/schemas/${typeof id === 'number' ? 'ids' : 'guids'}/${id}`;
-    const missing = (): Error =>
-      new PermanentError(`the schema registry has no schema ${id}: check that the producer uses the same registry`);
-    return this.#link(id, await this.#get(path, [SCHEMA_NOT_FOUND], missing), new Map());
+    const paths = typeof id === 'number' && subject ? [`${path}?subject=${encodeURIComponent(subject)}`] : [];
+    // Other naming strategies use other subjects. Confluent's registry then takes the id alone, but not all do.
+    if (!contextOf(subject) || paths.length === 0) paths.push(path);
+    const root = await this.#get(paths, () => this.#unknown(id, paths[0]));
+    this.#unknownSinceMs.delete(paths[0]);
+
+    const seen = new Map<string, Schema>();
+    const link = async (
+      { type, text, references, context }: Registered,
+      place: string,
+      around = '',
+    ): Promise<Schema> => {
+      const schema: Schema = { type, text, references: [] };
+      // Noted before its references are followed, which ends a circle.
+      seen.set(place, schema);
+      if (seen.size > MOST_REFERENCES + 1)
+        throw new RetryLaterError(`schema ${id} has over ${MOST_REFERENCES} references`);
+      for (const { name, subject, version } of references) {
+        // A reference is in the context of the schema that has it, unless it names another.
+        const reference = { name, version, subject: contextOf(subject) ? subject : (context ?? around) + subject };
+        const next = pathOf(reference);
+        const target =
+          seen.get(next) ?? (await link(await this.#reference(reference), next, contextOf(reference.subject)));
+        schema.references.push({ name, schema: target });
+      }
+      return schema;
+    };
+    return link(root, '', contextOf(subject));
   }
 
-  async #link(
-    id: number | string,
-    { type, text, references }: Registered,
-    seen: Map<string, Schema>,
-    path = '',
-  ): Promise<Schema> {
-    const schema: Schema = { type, text, references: [] };
-    // Noted before its references are followed, which ends a circle.
-    seen.set(path, schema);
-    if (seen.size > MOST_REFERENCES + 1)
-      throw new PermanentError(`schema ${id} has over ${MOST_REFERENCES} references`);
-    for (const reference of references) {
-      const next = pathOf(reference);
-      const target = seen.get(next) ?? (await this.#link(id, await this.#reference(reference), seen, next));
-      schema.references.push({ name: reference.name, schema: target });
-    }
-    return schema;
+  #unknown(id: number | string, path: string): Error {
+    const sinceMs = this.#unknownSinceMs.get(path) ?? performance.now();
+    putLast(this.#unknownSinceMs, path, sinceMs, REMEMBERED_UNKNOWN_IDS);
+    const what = `the schema registry has no schema ${id}`;
+    return performance.now() - sinceMs < GRACE_MS
+      ? new RetryLaterError(`${what}: it may be new, so it is asked for during ${GRACE_MS / 1000} s`)
+      : new PermanentError(`${what}: check that the producer uses the same registry`);
   }
 
   async #reference(reference: Reference): Promise<Registered> {
@@ -57,32 +73,29 @@ export class Registry {
       new RetryLaterError(
         `the schema registry lacks version ${reference.version} of ${reference.subject}, which a schema refers to: restore it`,
       );
-    return this.#references.get(path, () => this.#get(path, [SUBJECT_NOT_FOUND, VERSION_NOT_FOUND], missing));
+    return this.#references.get(path, () => this.#get([path], missing));
   }
 
-  #get(path: string, missingCodes: number[], missing: () => Error): Promise<Registered> {
+  /** A node may lag, so a schema is missing only if every one says so, by each of the paths. */
+  #get(paths: string[], missing: () => Error): Promise<Registered> {
     return this.#throttle.run(async () => {
-      const registered = await this.#askInTurn(path, missingCodes);
-      if (!registered) throw missing();
-      return registered;
-    });
-  }
-
-  async #askInTurn(path: string, missingCodes: number[]): Promise<Registered | undefined> {
-    const { endpoints } = this.#settings;
-    const first = this.#preferred;
-    const failures = new Set<string>();
-    for (let tried = 0; tried < endpoints.length; tried++) {
-      const at = (first + tried) % endpoints.length;
-      try {
-        const registered = await request(endpoints[at], this.#settings, path, missingCodes);
-        this.#preferred = at;
-        return registered;
-      } catch (error) {
-        failures.add((error as Error).message);
+      const { endpoints } = this.#settings;
+      const first = this.#preferred;
+      const failures = new Map<number, string>();
+      for (const path of paths) {
+        for (let tried = 0; tried < endpoints.length; tried++) {
+          const at = (first + tried) % endpoints.length;
+          if (failures.has(at)) continue;
+          const registered = await request(endpoints[at], this.#settings, path).catch(
+            (error: Error) => void failures.set(at, error.message),
+          );
+          if (!registered) continue;
+          this.#preferred = at;
+          return registered;
+        }
       }
-    }
-    throw new RetryLaterError([...failures].join('; '));
+      throw failures.size > 0 ? new RetryLaterError([...new Set(failures.values())].join('; ')) : missing();
+    });
   }
 }
 

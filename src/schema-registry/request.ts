@@ -13,19 +13,22 @@ export interface Registered {
   type: string;
   text: string;
   references: Reference[];
+  /** Such as `:.eu:`, if the answer's subject is in one. */
+  context: string | undefined;
 }
 
+/** No such subject, version or schema. */
+const MISSING_CODES: unknown[] = [40401, 40402, 40403];
 const LARGEST_ANSWER_BYTES = 32 * 1024 * 1024;
 
 /**
- * Asks one registry for one schema. It gives undefined only for a 404 with one of `missingCodes`, since a proxy or a
+ * Asks one registry for one schema. It gives undefined only for a 404 with a registry's code, since a proxy or a
  * wrong path gives a 404 too. No message quotes an answer, which may echo the request's credentials.
  */
 export async function request(
   endpoint: Endpoint,
   { headers: common, timeoutMs }: Settings,
   path: string,
-  missingCodes: number[],
 ): Promise<Registered | undefined> {
   const outage = (what: string): Error => new RetryLaterError(`the schema registry at ${endpoint.origin} ${what}`);
   const signal = AbortSignal.timeout(timeoutMs);
@@ -52,7 +55,7 @@ export async function request(
 
   const registered = status === 200 ? registeredOf(body) : undefined;
   if (registered) return registered;
-  if (status === 404 && isObject(body) && missingCodes.includes(body.error_code as number)) return undefined;
+  if (status === 404 && isObject(body) && MISSING_CODES.includes(body.error_code)) return undefined;
   throw outage(`answered ${status}${adviceFor(status)}`);
 }
 
@@ -89,8 +92,12 @@ function registeredOf(body: unknown): Registered | undefined {
   const references = body.references ?? [];
   if (typeof body.schema !== 'string' || typeof type !== 'string') return undefined;
   return Array.isArray(references) && references.every(isReference)
-    ? { type, text: body.schema, references }
+    ? { type, text: body.schema, references, context: contextOf(body.subject) }
     : undefined;
+}
+
+export function contextOf(subject: unknown): string | undefined {
+  return /^:\.[^:]*:/.exec(String(subject))?.[0];
 }
 
 function isReference(value: unknown): value is Reference {

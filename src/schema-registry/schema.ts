@@ -10,3 +10,10 @@ export type Codec = (payload: Buffer, indexes: Buffer | undefined) => unknown;
 
 /** Says what is wrong with a record's bytes, and never quotes them. A library's own errors may. */
 export class Malformed extends Error {}
+
+/** All that a schema refers to, the nearest first. */
+export function namedReferences({ references }: Schema): Schema['references'] {
+  const all = new Set(references);
+  for (const { schema } of all) for (const reference of schema.references) all.add(reference);
+  return [...all];
+}

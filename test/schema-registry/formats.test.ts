@@ -1,27 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { createDecoder } from '../../src/schema-registry/index.js';
-import { KNOWN_TYPES, SHIPPED_FILES } from '../../src/schema-registry/protobuf-known.js';
-import { failure, framed, startRegistry } from './mock-registry.js';
-
-/** `named` are the schemas that can be referred to, each with the names that it refers to. */
-async function decoderFor(
-  schemaType: string,
-  schema: unknown,
-  refers: string[] = [],
-  named: Record<string, [unknown, ...string[]]> = {},
-) {
-  const answer = (body: unknown, names: string[]) => ({
-    schemaType,
-    schema: schemaType === 'PROTOBUF' ? body : JSON.stringify(body),
-    references: names.map((name) => ({ name, subject: name, version: 1 })),
-  });
-  const { url, answers } = await startRegistry({ '/schemas/ids/1': answer(schema, refers) });
-  for (const [name, [body, ...names]] of Object.entries(named)) {
-    answers[`/subjects/${encodeURIComponent(name)}/versions/1`] = answer(body, names);
-  }
-  const { decode } = createDecoder({ url });
-  return (payload: string | ArrayLike<number>) => decode(framed(1, payload));
-}
+import { KNOWN_FILES } from '../../src/schema-registry/protobuf-known.js';
+import { decoderFor, failure } from './mock-registry.js';
 
 const HUGE = [0xfe, 0xff, 0xff, 0xff, 0x07];
 
@@ -34,6 +13,7 @@ describe('Avro', () => {
 
   test.each([
     ['a small long', 'long', [2], 1n],
+    ['200,000 nulls', { type: 'array', items: 'null' }, [0x80, 0xb5, 0x18, 0], Array(200_000).fill(null)],
     ['a block with its size', { type: 'array', items: 'int' }, [3, 4, 2, 4, 2, 6, 0], [1, 2, 3]],
     ['a few nulls', { type: 'array', items: 'null' }, [4, 0], [null, null]],
     ['a union of int and long', ['int', 'long'], [2, 2], 1n],
@@ -49,6 +29,19 @@ describe('Avro', () => {
     ],
   ])('%s is decoded', async (_, schema, payload, expected) => {
     expect(await (await decoderFor('AVRO', schema))(payload)).toEqual(expected);
+  });
+
+  test('every long comes back exactly', async () => {
+    const decode = await decoderFor('AVRO', 'long');
+    for (let bits = 0n; bits < 63n; bits++) {
+      for (const long of [2n ** bits - 1n, 2n ** bits, 2n ** bits + 1n, -(2n ** bits), -(2n ** bits) - 1n]) {
+        const bytes = [];
+        for (let rest = (long << 1n) ^ (long >> 63n); rest > 0n || bytes.length === 0; rest >>= 7n) {
+          bytes.push(Number(rest & 127n) + (rest > 127n ? 128 : 0));
+        }
+        expect(await decode(bytes)).toBe(long);
+      }
+    }
   });
 
   test('a union of references names the event', async () => {
@@ -69,9 +62,7 @@ describe('Avro', () => {
     ['a long of 65 bits', 'long', [...Array(9).fill(0xff), 2], '64 bits'],
     ['a boolean of 2', 'boolean', [2], 'boolean'],
     ['a third branch of two', ['null', 'int'], [4], 'branch'],
-    ['a key of __proto__', { type: 'map', values: 'null' }, [2, 18, ...Buffer.from('__proto__'), 0], 'prototype'],
     ['endless nesting', record('R', ['null', 'R']), Buffer.alloc(500_000, 2), 'too deeply'],
-    ['a schema with an unknown type', 'Nothing', [], 'cannot be compiled'],
   ])('%s fails for good', async (_, schema, payload, reason) => {
     expect(await failure((await decoderFor('AVRO', schema))(payload))).toMatch(RegExp(`^PermanentError.*${reason}`));
   });
@@ -116,13 +107,7 @@ describe('Protobuf', () => {
   });
 
   test('every built-in file can be imported with no reference, and custom options are passed over', async () => {
-    const common = ['any', 'duration', 'empty', 'field_mask', 'struct', 'timestamp', 'wrappers'];
-    const files = [
-      ...KNOWN_TYPES.keys(),
-      ...SHIPPED_FILES,
-      ...common.map((name) => `google/protobuf/${name}.proto`),
-      'confluent/meta.proto',
-    ];
+    const files = [...KNOWN_FILES.keys(), 'confluent/meta.proto'];
     const decode = await decoderFor(
       'PROTOBUF',
       proto3(`${files.map((name) => `import "${name}";`).join('')}
@@ -206,6 +191,8 @@ describe('JSON Schema', () => {
     expect(await decode('[9223372036854775806,9223372036854775807]')).toEqual([2n ** 63n - 2n, 2n ** 63n - 1n]);
     expect(await failure(decode('[9223372036854775806,"a"]'))).toMatch(/^PermanentError/);
     expect(await failure(decode('[1,1]'))).toMatch(/^PermanentError/);
+    const either = await decoderFor('JSON', { oneOf: [{ maximum: 2 ** 60 }, { minimum: 2 ** 60 }] });
+    expect(await either(String(2n ** 60n + 1n))).toBe(2n ** 60n + 1n);
   });
 
   test("a failure names the schema's rule, and no key or value of the record", async () => {
@@ -218,6 +205,14 @@ describe('JSON Schema', () => {
   });
 });
 
-test('a schema of another type fails for good', async () => {
-  expect(await failure((await decoderFor('XML', ''))([]))).toMatch(/^PermanentError.*XML/);
+test.each([
+  ['AVRO', 'Nothing', 'the type "Nothing"'],
+  ['AVRO', { type: 'fixed', name: 'F' }, 'size'],
+  ['PROTOBUF', 'message A { optional Nothing a = 1; }', 'Nothing'],
+  ['JSON', { $ref: 'nothing.json' }, 'nothing.json.*validate: false'],
+  ['XML', '', 'XML'],
+])('a record waits for a schema of %s that cannot be compiled', async (type, schema, reason) => {
+  expect(await failure((await decoderFor(type, schema))([0]))).toMatch(
+    RegExp(`^RetryLaterError: schema 1 cannot be compiled.*${reason}`),
+  );
 });

@@ -2,12 +2,13 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { expect, onTestFinished, vi } from 'vitest';
+import { createDecoder, type DecoderOptions } from '../../src/schema-registry/index.js';
 
 export type Respond = (response: ServerResponse, request: IncomingMessage) => void;
 
 export interface MockRegistry {
   url: string;
-  /** By path. */
+  /** By path, with or without its query. */
   answers: Record<string, unknown>;
   requests: IncomingMessage[];
   /** Answers in the registry's place while it is set. */
@@ -24,7 +25,8 @@ export async function startRegistry(answers: Record<string, unknown> = {}): Prom
     registry.requests.push(request);
     const [path] = String(request.url).split('?');
     const missing = reply(404, { error_code: path.startsWith('/subjects') ? 40401 : 40403, message: 'Not found' });
-    (registry.respond ?? (answers[path] ? reply(200, answers[path]) : missing))(response, request);
+    const answer = String(request.url) in answers ? answers[String(request.url)] : answers[path];
+    (registry.respond ?? (answer ? reply(200, answer) : missing))(response, request);
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const registry: MockRegistry = {
@@ -56,4 +58,25 @@ export async function failure(promise: Promise<unknown>): Promise<string> {
     () => expect.unreachable('it was decoded'),
     (error: Error) => `${error.name}: ${error.message}`,
   );
+}
+
+/** `named` are the schemas that can be referred to, each with the names that it refers to. `a@2` is another `a`. */
+export async function decoderFor(
+  schemaType: string,
+  schema: unknown,
+  refers: string[] = [],
+  named: Record<string, [unknown, ...string[]]> = {},
+  options: Partial<DecoderOptions> = {},
+) {
+  const answer = (body: unknown, names: string[]) => ({
+    schemaType,
+    schema: schemaType === 'PROTOBUF' ? body : JSON.stringify(body),
+    references: names.map((subject) => ({ name: subject.split('@')[0], subject, version: 1 })),
+  });
+  const { url, answers } = await startRegistry({ '/schemas/ids/1': answer(schema, refers) });
+  for (const [name, [body, ...names]] of Object.entries(named)) {
+    answers[`/subjects/${encodeURIComponent(name)}/versions/1`] = answer(body, names);
+  }
+  const { decode } = createDecoder({ url, ...options });
+  return (payload: string | ArrayLike<number>) => decode(framed(1, payload));
 }

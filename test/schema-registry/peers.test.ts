@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
@@ -14,7 +14,6 @@ test('a CommonJS bundle needs only the peer of the format that it meets, and wai
   onTestFinished(() => rmSync(folder, { recursive: true }));
   mkdirSync(join(folder, 'node_modules/ajv'), { recursive: true });
   writeFileSync(join(folder, 'node_modules/ajv/package.json'), '{"version":"6.12.6"}');
-  symlinkSync(join(root, 'node_modules/avsc'), join(folder, 'node_modules/avsc'));
   await build({
     entryPoints: [join(root, 'src/schema-registry/index.ts')],
     outfile: join(folder, 'entry.cjs'),

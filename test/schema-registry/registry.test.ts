@@ -1,5 +1,6 @@
 import { inspect } from 'node:util';
 import { describe, expect, test } from 'vitest';
+import { createRecord } from '../../src/handler/testing-record.js';
 import { Cache } from '../../src/schema-registry/cache.js';
 import { createDecoder, type DecoderOptions } from '../../src/schema-registry/index.js';
 import { failure, framed, holdClock, reply, startRegistry, type Respond } from './mock-registry.js';
@@ -72,6 +73,89 @@ describe('an outage', () => {
   });
 });
 
+describe('a node that lags', () => {
+  test('is passed over, for an id and for a reference', async () => {
+    const first = await startRegistry({ '/subjects/a/versions/1': INT });
+    const second = await startRegistry({ '/schemas/ids/1': referring('a') });
+    expect(await createDecoder({ url: [first.url, second.url] }).decode(ONE)).toBe(1);
+  });
+
+  test('condemns no id while another node cannot be asked', async () => {
+    const advance = holdClock();
+    const down = Object.assign(await withInt(), { respond: reply(503, '') });
+    const { decode } = createDecoder({ url: [(await startRegistry()).url, down.url] });
+    await failure(decode(ONE));
+    advance(60_000);
+    expect(await failure(decode(ONE))).toMatch(/^RetryLaterError.*503/);
+  });
+});
+
+describe('subjects', () => {
+  const named = (symbol: string) => ({ schema: JSON.stringify({ type: 'enum', name: 'E', symbols: ['', symbol] }) });
+  const recordOf = (topic: string, more = {}) => createRecord({ topic, key: ONE, value: ONE, ...more });
+  const contexts = () =>
+    startRegistry({
+      '/schemas/ids/1': named('default'),
+      '/schemas/ids/1?subject=orders-value': named('order'),
+      '/schemas/ids/1?subject=orders-key': named('key'),
+      '/schemas/ids/1?subject=refunds-value': named('refund'),
+    });
+
+  test('one id is another schema for each topic, and for its keys', async () => {
+    const { url, requests } = await contexts();
+    const { key, value, decode } = createDecoder({ url });
+    for (let round = 0; round < 2; round++) {
+      const orders = recordOf('orders');
+      const all = [
+        value(orders),
+        key(orders),
+        value(recordOf('refunds')),
+        decode(ONE),
+        decode(ONE, { subject: 'orders-key' }),
+      ];
+      expect(await Promise.all(all)).toEqual(['order', 'key', 'refund', 'default', 'key']);
+    }
+    expect(requests).toHaveLength(4);
+  });
+
+  test('a dead letter has the subject of the topic that it first came from', async () => {
+    const headers = ['orders', 'orders.dead'].map((topic) => ({ key: 'keylane-topic', value: Buffer.from(topic) }));
+    expect(await createDecoder({ url: (await contexts()).url }).value(recordOf('parked', { headers }))).toBe('order');
+  });
+
+  test.each([40401, 40403])('a registry that answers %i for the subject is asked for the id alone', async (code) => {
+    const registry = await startRegistry();
+    registry.respond = (response, request) =>
+      (request.url?.includes('?') ? reply(404, { error_code: code }) : reply(200, INT))(response, request);
+    const { value, decode } = createDecoder({ url: registry.url });
+    expect(await value(recordOf('events'))).toBe(1);
+    expect(await failure(decode(ONE, { subject: ':.eu:events' }))).toMatch(/no schema 1/);
+  });
+
+  test('a node that has the id under the subject is believed before one that has it elsewhere', async () => {
+    const lagging = await startRegistry({
+      '/schemas/ids/1': named('default'),
+      '/schemas/ids/1?subject=orders-value': null,
+    });
+    expect(await createDecoder({ url: [lagging.url, (await contexts()).url] }).value(recordOf('orders'))).toBe('order');
+  });
+
+  test('references are in the context of their schema, unless they name another', async () => {
+    const using = (subject: string) => ({ ...referring(subject), schema: '"E"' });
+    const { url } = await startRegistry({
+      '/schemas/ids/1?subject=a-value': { ...using('outer'), subject: ':.eu:a-value' },
+      '/schemas/ids/1?subject=b-value': { ...using('inner'), subject: 'b-value' },
+      '/schemas/ids/1?subject=c-value': { ...using(':.us:inner'), subject: ':.eu:c-value' },
+      '/subjects/%3A.eu%3Aouter/versions/1': using('inner'),
+      '/subjects/%3A.eu%3Ainner/versions/1': named('eu'),
+      '/subjects/%3A.us%3Ainner/versions/1': named('us'),
+      '/subjects/inner/versions/1': named('default'),
+    });
+    const { value } = createDecoder({ url });
+    expect(await Promise.all(['a', 'b', 'c'].map((topic) => value(recordOf(topic))))).toEqual(['eu', 'default', 'us']);
+  });
+});
+
 describe('the cache', () => {
   test('records with one id share one request', async () => {
     const { url, requests } = await withInt();
@@ -97,10 +181,14 @@ describe('the cache', () => {
     ]);
   });
 
-  test('an unknown id fails for good, but is found once it is registered', async () => {
+  test('an unknown id waits for 30 s and then fails for good, but is found once it is registered', async () => {
     const advance = holdClock();
     const { url, answers } = await startRegistry();
     const { decode } = createDecoder({ url });
+    for (const ms of [29_000, 1001]) {
+      expect(await failure(decode(ONE))).toMatch(/^RetryLaterError.*no schema 1/);
+      advance(ms);
+    }
     expect(await failure(decode(ONE))).toMatch(/^PermanentError.*no schema 1/);
     answers['/schemas/ids/1'] = INT;
     advance(1001);
@@ -114,10 +202,13 @@ describe('the cache', () => {
     await decode(ONE);
     const failures = await Promise.all(times(2000, (at) => failure(decode(framed(100 + at)))));
     expect(requests.length).toBeLessThan(25);
-    expect(failures.filter((text) => text.startsWith('PermanentError'))).toHaveLength(requests.length - 1);
+    expect(failures.filter((text) => text.includes('Error: the schema registry has no'))).toHaveLength(
+      requests.length - 1,
+    );
     expect(await decode(ONE)).toBe(1);
-    advance(1001);
-    expect(await failure(decode(framed(2099)))).toMatch(/^PermanentError/);
+    advance(30_001);
+    expect(await failure(decode(framed(2099)))).toMatch(/^RetryLaterError.*may be new/);
+    expect(await failure(decode(framed(100)))).toMatch(/^PermanentError/);
   });
 
   test('good ids are not rationed', async () => {
@@ -176,6 +267,7 @@ describe('the options', () => {
     [{ url, headers: { authorization: 'secret' }, auth: { token: 'secret' } }, 'headers'],
     [{ url, timeout: 5000 }, 'timeout'],
     [{ url, timeout: '0s' }, 'timeout'],
+    [{ url, validate: 'no' }, 'validate'],
     [{ url, host: url }, 'host'],
   ])('%j throws at once, and names %s', (options, name) => {
     expect(() => createDecoder(options as never)).toThrow(RegExp(`^${name}(?!.*secret)`));

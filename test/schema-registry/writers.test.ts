@@ -1,0 +1,172 @@
+// Schemas as Debezium, Connect and Java write them.
+import { readFileSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { decoderFor, failure } from './mock-registry.js';
+
+const fixture = (name: string) =>
+  JSON.parse(readFileSync(new URL(`../fixtures/schema-registry/${name}.json`, import.meta.url), 'utf8'));
+
+describe('Avro', () => {
+  const written = fixture('java');
+  const change = {
+    before: null,
+    after: { id: -(2n ** 52n) - 1n, größe: 3, '1st price $': Buffer.of(4, 210) },
+    source: { snapshot: null },
+    op: 'c',
+  };
+  const record = (name: string, fields: object) => ({
+    type: 'record',
+    name,
+    fields: Object.entries(fields).map(([name, type]) => ({ name, type })),
+  });
+
+  test.each([
+    ['my-server.db.t', change],
+    ['db.2024.t', change],
+    ['a name as a type, and an order in capitals', { a: 'x-1', b: '2' }],
+    ['a type with no namespace inside one', { a: { v: 1 }, b: { v: 2 } }],
+    ['a type that is used before it is defined', { a: Buffer.from('a'), b: Buffer.from('b') }],
+    ['a union of odd names', { 'a-b.D': { v: 1.5 } }],
+    ['__proto__', JSON.parse('{"__proto__":{"__proto__":{"a":1}}}')],
+  ])("Java's %s is decoded", async (name, expected) => {
+    const decode = await decoderFor('AVRO', written[name].schema);
+    expect(await decode(Buffer.from(written[name].payload, 'hex'))).toStrictEqual(expected);
+  });
+
+  test('references may define one type in two versions, and each keeps its own', async () => {
+    const decode = await decoderFor('AVRO', record('R', { a: 'x.A', b: 'x.B', c: 'x.C' }), ['x.C', 'x.A', 'x.B'], {
+      'x.A': [record('x.A', { c: record('C', { old: 'int' }), again: 'C' })],
+      'x.B': [record('x.B', { c: 'C' }), 'x.C@2'],
+      'x.C': [record('x.C', { v: 'long' })],
+      'x.C@2': [record('x.C', { on: 'boolean' })],
+    });
+    expect(await decode([2, 4, 1, 6])).toEqual({
+      a: { c: { old: 1 }, again: { old: 2 } },
+      b: { c: { on: true } },
+      c: { v: 3n },
+    });
+  });
+});
+
+describe('Protobuf', () => {
+  const written = fixture('protobuf');
+  const proto3 = (text: string) => `syntax = "proto3"; ${text}`;
+  const list = { values: [{ string_value: 'x' }, { null_value: 'NULL_VALUE' }] };
+
+  describe.each(['text', 'descriptor'])('as %s', (form) => {
+    test.each([
+      [
+        'known',
+        { s: { fields: { k: { list_value: list } } }, a: { type_url: 'u', value: Buffer.of() }, n: { value: 5n } },
+      ],
+      ['after_map', { a: 'x' }],
+      ['last_after_map', { b: 1 }],
+      ['namesake', { after: { outer: 1 } }],
+      ['edition', { the_n: { v: 1n }, r: [1, 2] }],
+      ['group', { line: { v: 1 } }],
+    ])("Python's %s is decoded", async (name, expected) => {
+      const decode = await decoderFor('PROTOBUF', written[name][form]);
+      expect(await decode(Buffer.from(written[name].payload, 'hex'))).toEqual(expected);
+    });
+  });
+
+  test("Java's indexes pass over a map, and what fits two types is refused", async () => {
+    const decode = await decoderFor('PROTOBUF', written.after_map.text);
+    expect(await decode([4, 0, 0, 10, 1, 120])).toEqual({ a: 'x' });
+    expect(await decode([4, 0, 2, 8, 1])).toEqual({ b: 1 });
+    expect(await failure(decode([4, 0, 2]))).toMatch(/^PermanentError.*ambiguous.*p\.M\.A or p\.M\.B/);
+  });
+
+  test('a map after the types leaves no doubt', async () => {
+    const schema =
+      'message M { option (o) = "{"; message A { int32 a = 1; } message B { int32 b = 1; } map<int32, A> m = 1; }';
+    expect(await (await decoderFor('PROTOBUF', proto3(schema)))([4, 0, 2, 8, 1])).toEqual({ b: 1 });
+  });
+
+  test('a file with no message stands for its one public import', async () => {
+    const named: Parameters<typeof decoderFor>[3] = {
+      a: [proto3('package p; import "b"; message A { int32 a = 1; } message Second { B b = 1; }'), 'b'],
+      b: [proto3('package p; message B { int32 b = 1; }')],
+      via: [proto3('import public "a";'), 'a'],
+    };
+    const decode = await decoderFor(
+      'PROTOBUF',
+      proto3('package p; import "b"; import public "via";'),
+      ['b', 'via'],
+      named,
+    );
+    expect([await decode([0, 8, 1]), await decode([2, 2])]).toEqual([{ a: 1 }, { b: null }]);
+    const both = await decoderFor('PROTOBUF', proto3('import public "a"; import public "b";'), ['a', 'b'], named);
+    expect(await failure(both([0, 8, 1]))).toMatch(/^RetryLaterError.*2 public imports/);
+  });
+});
+
+describe('JSON Schema', () => {
+  const connect = (type: string, as: string, index = 0) => ({ type, 'connect.type': as, 'connect.index': index });
+  const struct = (index: number) => ({ type: 'object', 'connect.index': index, properties: {} });
+  const draft2020 = 'https://json-schema.org/draft/2020-12/schema';
+
+  test.each([
+    ["Connect's union of integers", { oneOf: [connect('integer', 'int32'), connect('integer', 'int64', 1)] }, 1, 'a'],
+    ["Connect's union of structs", { oneOf: [{ type: 'null' }, struct(0), struct(1)] }, {}, 1],
+    ["Connect's decimal", { oneOf: [{ type: 'null' }, connect('number', 'bytes')] }, 'BNI=', true],
+    ["Connect's NaN", connect('number', 'float64'), 'NaN', null],
+    ['a union of formats', { oneOf: ['date', 'email'].map((format) => ({ type: 'string', format })) }, 'a@b.c', 1],
+    ['a union that can be judged', { oneOf: [{ minimum: 1 }, { maximum: 2 }] }, 3, 1],
+    ['a negated format', { type: 'string', not: { format: 'email' } }, 'a', 1],
+    ['a negated pattern', { not: { pattern: '^\\p{Lu}' } }, 'a', 'Ä'],
+    ["a condition in Java's dialect", { type: 'string', if: { pattern: '(?i)a' }, then: false }, 'b', 1],
+    [
+      "keys in Java's dialect",
+      { type: 'object', patternProperties: { '(?i)^a': { type: 'string' } }, additionalProperties: false },
+      { A: '' },
+      1,
+    ],
+    [
+      'words beside a $ref',
+      { definitions: { s: { type: 'string' } }, items: { $ref: '#/definitions/s', minLength: 9 } },
+      ['a'],
+      [1],
+    ],
+    ['a copied $id', { items: ['string', 'null'].map((type) => ({ $id: '#/items/0', type })) }, ['', null], [1]],
+    ['cents of a large sum', { multipleOf: 0.01 }, 1234567890123.11, 0.015],
+    ["draft 3's required", { properties: { a: { type: 'string', required: true } } }, { a: '' }, { a: 1 }],
+    ...[
+      ['(?i)^abc$', 'ABC'],
+      ['^\\p{Alnum}+$', 'a1'],
+      ['^\\P{Lower}$', 'ä'],
+      ['\\Aa\\z', 'a'],
+      ['^\\Qa.b\\E$', 'a.b'],
+      ['^a++\\h$', 'a '],
+      ['^[a-z&&[^b]]$', 'a'],
+      ['^[a[0-9]]$', '1'],
+      ['^\\p{L}\\-\\_$', 'ä-_'],
+    ].map(([pattern, good]): [string, object, unknown, unknown] => [pattern, { type: 'string', pattern }, good, 1]),
+  ])('%s passes what its writer meant, and no more than it must', async (_, schema, good, bad) => {
+    const decode = await decoderFor('JSON', schema);
+    expect(await decode(JSON.stringify(good))).toEqual(good);
+    expect(await failure(decode(JSON.stringify(bad)))).toMatch(/^PermanentError.*breaks the rule/);
+  });
+
+  test('two references of one name and one $id are kept apart', async () => {
+    const $id = 'https://example.com/v.json';
+    const decode = await decoderFor('JSON', { items: [{ $ref: 'v.json' }, { $ref: 'w.json' }] }, ['v.json', 'w.json'], {
+      'v.json': [{ $id, type: 'string' }],
+      'w.json': [{ $ref: 'v.json' }, 'v.json@2'],
+      'v.json@2': [{ $id, type: 'integer' }],
+    });
+    expect(await decode('["a",1]')).toEqual(['a', 1]);
+    expect(await failure(decode('["a","b"]'))).toMatch(/breaks the rule.*v\.json/);
+  });
+
+  test("a reference's tuple is not misread by another draft", async () => {
+    const tuple = { $schema: draft2020, prefixItems: [{ type: 'string' }], items: false };
+    expect(await (await decoderFor('JSON', { $ref: 't' }, ['t'], { t: [tuple] }))('["a"]')).toEqual(['a']);
+  });
+
+  test('validate: false skips every rule, even of a schema that cannot be compiled', async () => {
+    const decode = await decoderFor('JSON', { type: 'string', $ref: 'nothing' }, [], {}, { validate: false });
+    expect(await decode('[9223372036854775807]')).toEqual([2n ** 63n - 1n]);
+    expect(await failure(decode('['))).toMatch(/^PermanentError/);
+  });
+});
