@@ -1,65 +1,107 @@
-// A rolling deploy from the last release, which knows only version 1 of the gap map, and back.
+// A deploy from the last release, with all that it stores: gaps, parked keys, a pause and claims.
 import { execFileSync } from 'node:child_process';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { root } from '../../scripts/lib/shell.mjs';
-import { holding, HOLDING_ENV, logged, PROTOCOL_ENV } from '../support/ownership.js';
-import { mixedFaults, produceMixed, SMALL, sticking, untilFinished, untilParked } from '../support/parking.js';
-import { noFaults, scenario, until } from '../support/scenario.js';
+import { decodeGapMap } from '../../src/core/group/gap-map.js';
+import { envOf, jsonOf } from '../support/oncall.js';
+import { logged, PROTOCOL_ENV } from '../support/ownership.js';
+import { keyAt, SMALL } from '../support/parking.js';
+import { startPostgres } from '../support/postgres.js';
+import { scenario, until } from '../support/scenario.js';
 
-const RELEASE = 'ea17229';
-const folder = mkdtempSync(join(tmpdir(), 'keylane-release-'));
-const program = join(folder, 'dist/src/cli/main.js');
+const RELEASE = 'cd18566';
+/** A checkout of it that has been set up saves the build. */
+const given = process.env.TEST_RELEASE_FOLDER;
+const folder = given ?? mkdtempSync(join(tmpdir(), 'keylane-release-'));
+const [PARKED, GAPS, PAUSED] = [0, 1, 2];
+const RECORDS = 4000;
 
 beforeAll(() => {
+  if (given) return;
   const env = { npm_config_nodedir: dirname(dirname(process.execPath)), ...process.env };
   const run = (command, ...args) => execFileSync(command, args, { cwd: folder, env });
   run('git', '-C', root, 'archive', '--output', join(folder, 'source.tar'), RELEASE);
   run('tar', 'xf', 'source.tar');
   run('npm', 'run', 'setup');
 }, 1_200_000);
-afterAll(() => rmSync(folder, { recursive: true }));
+afterAll(() => given ?? rmSync(folder, { recursive: true }));
 
-/** Starts the next member, and stops the last once the next has joined. */
-async function roll(s, last, options) {
-  const next = s.worker(options);
-  await until('the next member to join', () => next.events('ownership').length > 0);
-  expect(await last.stop()).toBe(0);
-  await s.settled(next);
-  return next;
-}
+/** Appends each record to a table that has no key, so that any repeat or gap shows. */
+const handlerOf = (checkout, gate) => `
+import { existsSync } from 'node:fs';
+import { idempotent } from '${checkout}/dist/src/postgres/index.js';
+import pg from '${root}/node_modules/pg/esm/index.mjs';
 
-test('with no key parked, a deploy and its rollback repeat nothing', async () => {
-  const s = await scenario({ partitions: 2 });
-  const options = { env: { ...PROTOCOL_ENV.cooperative, ...HOLDING_ENV }, handle: holding, args: { every: 100 } };
-  const produce = () => s.produce(2000, { keys: 1e6, make: (i) => ({ partition: i % 2 }) });
-  let member = s.worker({ ...options, program });
-  for (const [round, next] of [options, { ...options, program }].entries()) {
-    await produce();
-    await untilFinished(s, 1980 * (round + 1));
-    member = await roll(s, member, next);
-  }
-  await roll(s, member, { env: options.env, program });
-  await s.caughtUp();
-  expect(s.workers.flatMap((worker) => worker.events('gap-map-ignored'))).toEqual([]);
-  expect(await s.faults()).toEqual(noFaults());
-});
+const pool = new pg.Pool({ connectionString: process.env.DATABASE_URL, max: 4 });
+export default {
+  handle: idempotent({ pool }, async ({ key, partition, offset }, { db }) => {
+    if (/^(stuck|gap)/.test(key) && !existsSync('${gate}')) throw new Error('its endpoint is down');
+    await db.query('INSERT INTO entries (key, partition, "offset") VALUES ($1, $2, $3)', [\`\${key}\`, partition, offset]);
+  }),
+  teardown: () => pool.end(),
+};`;
 
-test('with keys parked, a deploy repeats nothing, and its rollback loses nothing and keeps every order', async () => {
-  const s = await scenario();
-  await produceMixed(s, 10_000, 3);
-  const options = { env: { ...PROTOCOL_ENV.cooperative, ...SMALL }, handle: sticking };
-  const old = s.worker({ ...options, program });
-  await until('the old release to be held', async () => (await old.scrape()).sum('keylane_paused_partitions') === 1);
-  const present = await roll(s, old, options);
-  await untilParked(s, 3, ({ position }) => position === 10_000);
-  expect(s.events('finish')).toHaveLength(5000);
+test.each([
+  ['a deploy', false],
+  ['a deploy, its rollback and a second deploy', true],
+])('through %s, every record has its effect once and in order', async (_, rollsBack) => {
+  const postgres = await startPostgres();
+  onTestFinished(() => postgres.close());
+  const [s, db] = [await scenario({ partitions: 3 }), await postgres.database()];
+  await db.rows('CREATE TABLE entries (n serial, key text, partition integer, "offset" integer)');
+  const count = async (partition) =>
+    (await db.rows('SELECT count(*)::integer FROM entries WHERE partition = $1', [partition]))[0].count;
+  const fill = (partition, keyOf) => s.produce(RECORDS, { make: (i) => ({ partition, key: keyOf(i) }) });
+  const start = (checkout) => {
+    const handler = join(s.dir, `handler-${s.workers.length}.mjs`);
+    writeFileSync(handler, handlerOf(checkout, join(s.dir, 'gate-heal')));
+    const env = { ...PROTOCOL_ENV.cooperative, ...SMALL, KEYLANE_OUTAGE_DETECTION: 'off' };
+    const program = join(checkout, 'dist/src/cli/main.js');
+    return s.worker({ program, env: { ...env, KEYLANE_HANDLER: handler, DATABASE_URL: db.url } });
+  };
+  /** Starts the next member, and stops the last once the next has joined. */
+  const roll = async (last, checkout) => {
+    const next = start(checkout);
+    await logged(next, 'ownership');
+    expect(await last.stop()).toBe(0);
+    await until('all partitions', async () => (await next.scrape()).values('keylane_lag_records').length === 3);
+    return next;
+  };
+  const maps = async () => (await s.commits()).map(({ offset, metadata }) => decodeGapMap(offset, metadata));
+  const untilStuck = () =>
+    until('all that is healthy to be committed', async () => {
+      const [parked, gaps] = await maps();
+      const allParked = parked.parked.length === 3 && parked.position === RECORDS;
+      return allParked && gaps.finished.at(-1)?.[1] === RECORDS && gaps.finished.length === 8;
+    });
 
-  const back = await roll(s, present, { ...options, program });
-  expect((await logged(back, 'gap-map-ignored')).msg).toContain('format version 2');
+  const old = start(folder);
+  await logged(old, 'ownership');
+  const pause = [join(folder, 'dist/src/cli/main.js'), 'pause', `${s.topic}:${PAUSED}`];
+  execFileSync(process.execPath, pause, { env: envOf(s) });
+  await fill(PARKED, (i) => keyAt(i, 3));
+  await fill(GAPS, (i) => (i % 500 === 7 ? `gap${i}` : `k${i}`));
+  await fill(PAUSED, (i) => `k${i % 50}`);
+  await untilStuck();
+  expect((await s.commits()).map(({ metadata }) => metadata.slice(0, 3))).toEqual(['kl2', 'kl1', '']);
+
+  let present = await roll(old, root);
+  await until('version 3', async () => (await maps()).every(({ origin }) => origin));
+  if (rollsBack) present = await roll(await roll(present, folder), root);
+  await untilStuck();
+  expect(await Promise.all([PARKED, GAPS, PAUSED].map(count))).toEqual([RECORDS / 2, RECORDS - 8, 0]);
+
   s.open('heal');
+  await jsonOf(s, `resume ${s.topic}:${PAUSED}`);
   await s.caughtUp();
-  expect({ ...(await mixedFaults(s, 3)), repeated: [] }).toEqual(noFaults());
+  expect(await Promise.all([PARKED, GAPS, PAUSED].map(count))).toEqual([RECORDS, RECORDS, RECORDS]);
+  const before = 'lag("offset") OVER (PARTITION BY partition, key ORDER BY n) AS before';
+  expect(await db.rows(`SELECT * FROM (SELECT *, ${before} FROM entries) AS e WHERE before >= "offset"`)).toEqual([]);
+  if (rollsBack) return;
+  // The maps opened whole, so no record even met its claim.
+  expect(present.events('gap-map-ignored')).toEqual([]);
+  expect((await present.scrape()).sum('keylane_records_total', { outcome: 'duplicate' })).toBe(0);
 });
