@@ -145,6 +145,11 @@ async function checkRights(
     const limits = await admin.topicSettings([...read, ...written]).catch(() => undefined);
     for (const sentence of limits ? compareLimits(pairs, limits, settings.kafka) : [])
       report('sizes', 'warning', sentence);
+    for (const topic of new Set(written)) {
+      if (!limits?.get(topic)?.['cleanup.policy']?.includes('compact')) continue;
+      const loss = "so Kafka drops all but each key's last dead letter. Set cleanup.policy=delete on it";
+      report('topics', 'warning', `The dead-letter topic ${topic} is compacted, ${loss}.`);
+    }
   }
 
   const group = settings.kafka['group.id'];

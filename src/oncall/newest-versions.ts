@@ -23,7 +23,7 @@ interface Newest {
   offset: number;
   /** The replay's filters take it. */
   wanted: boolean;
-  /** `unverified`: Kafka has deleted records that came after it. */
+  /** `unverified`: Kafka has deleted records that came after it, or may have. */
   standing: 'newest' | 'superseded' | 'unverified';
   /** The offset of an older version that the group has yet to run. */
   pending?: number;
@@ -133,15 +133,17 @@ export class NewestVersions {
     ]);
     // One beyond the end is of a log that has been recreated since, so all that is there now is newer.
     const newerFrom = ({ offset }: Newest): number => (offset < end ? offset + 1 : 0);
-    for (const newest of wanted) if (newerFrom(newest) < start) newest.standing = 'unverified';
+    // Until its own record is found: if compaction has removed that, it may have removed a newer tombstone too.
+    for (const newest of wanted) if (newerFrom(newest) !== start && newest.offset < end) newest.standing = 'unverified';
     const progress = progressOf(commit, end);
-    const from = wanted.reduce((lowest, newest) => Math.min(lowest, newerFrom(newest)), commit?.offset ?? end);
+    const from = wanted.reduce((lowest, newest) => Math.min(lowest, newerFrom(newest) - 1), commit?.offset ?? end);
     await eachKey(session, source, Math.max(start, from), end, (key, offset) => {
       session.signal.throwIfAborted();
       const newest = source.keys.get(key);
       if (!newest?.wanted) return;
       if (offset >= newerFrom(newest)) newest.standing = 'superseded';
-      else if (offset < newest.offset && isUnfinished(progress, offset)) newest.pending ??= offset;
+      else if (offset === newest.offset) newest.standing = 'newest';
+      else if (isUnfinished(progress, offset)) newest.pending ??= offset;
     });
     source.end = end;
   }

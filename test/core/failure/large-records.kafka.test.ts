@@ -36,7 +36,7 @@ test.each([
   ]);
 });
 
-test('check names a dead-letter topic that takes less than its source', async () => {
+test('check names a dead-letter topic that takes less than its source, or is compacted', async () => {
   const s = await scenario({ config: { 'max.message.bytes': '2000000' } });
   const KEYLANE_HANDLER = moduleOf(s, 'export default () => {};');
   const warningsOf = async (name, config) => {
@@ -44,9 +44,10 @@ test('check names a dead-letter topic that takes less than its source', async ()
     const { checks } = await jsonOf(s, 'check', { KEYLANE_HANDLER, KEYLANE_DEAD_LETTER_TOPIC });
     return checks.filter(({ result }) => result !== 'ok').map(({ sentence }) => sentence);
   };
-  expect(await warningsOf('small', { 'compression.type': 'uncompressed' })).toEqual([
+  expect(await warningsOf('small', { 'compression.type': 'uncompressed', 'cleanup.policy': 'compact' })).toEqual([
     expect.stringContaining(`Set max.message.bytes=2002048 on ${s.topic}.small`),
     expect.stringContaining('Set compression.type=producer'),
+    expect.stringContaining('Set cleanup.policy=delete'),
   ]);
   expect(await warningsOf('roomy', { 'max.message.bytes': '2002048' })).toEqual([]);
 });
