@@ -16,6 +16,7 @@ int ReadBatch(const rd_kafka_message_t* message, Batch* batch) {
   batch->from_offset = op->rko_u.fetch.batch.from_offset;
   batch->timestamp = op->rko_u.fetch.batch.timestamp;
   batch->append_time = op->rko_u.fetch.batch.append_time;
+  batch->records_left = op->rko_u.fetch.batch.records_left;
   return op->rko_u.fetch.batch.whole;
 }
 
@@ -25,11 +26,12 @@ void SetPosition(const rd_kafka_message_t* batch, int64_t offset) {
   rd_kafka_update_app_pos(partition->rktp_rkt->rkt_rk, partition, position, RD_DO_LOCK);
 }
 
-void PutBack(rd_kafka_queue_t* queue, rd_kafka_message_t* batch, size_t bytes) {
+void PutBack(rd_kafka_queue_t* queue, rd_kafka_message_t* batch, size_t bytes, int32_t records) {
   rd_kafka_op_t* op = batch->_private;
   rd_kafka_q_t* q = queue->rkqu_q;
   batch->payload = (char*)batch->payload + (batch->len - bytes);
   batch->len = bytes;
+  op->rko_u.fetch.batch.records_left = records;
   // Its rko_len stays, because all of its memory is held until the last record has gone.
   mtx_lock(&q->rkq_lock);
   TAILQ_INSERT_HEAD(&q->rkq_q, op, rko_link);

@@ -15,6 +15,8 @@ typedef struct {
   // With `append_time` it is every record's, and otherwise what theirs are counted from.
   int64_t timestamp;
   int append_time;
+  // By its header, less those that have been read.
+  int32_t records_left;
 } Batch;
 
 // Before the client fetches anything. A user's plugin that watches each message still gets them one by one.
@@ -27,7 +29,7 @@ int ReadBatch(const rd_kafka_message_t* message, Batch* batch);
 void SetPosition(const rd_kafka_message_t* batch, int64_t offset);
 
 // Gives the queue the last bytes of a batch back, at its front. A pause or a seek meanwhile still drops them.
-void PutBack(rd_kafka_queue_t* queue, rd_kafka_message_t* batch, size_t bytes);
+void PutBack(rd_kafka_queue_t* queue, rd_kafka_message_t* batch, size_t bytes, int32_t records);
 
 // The memory that the queue's messages take, if each has so many bytes beside its payload.
 size_t QueuedBytes(rd_kafka_queue_t* queue, size_t uncounted_bytes);

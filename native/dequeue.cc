@@ -49,6 +49,8 @@ double HashLane(const WireRecord& record, const std::string& header) {
   return lane.data ? static_cast<double>(LaneHash(lane.data, lane.size)) : -1;
 }
 
+constexpr const char* kBadLengths = "is damaged: its lengths do not add up";
+
 // One call's way from a queue into the store.
 struct Intake {
   RecordStore& store;
@@ -57,12 +59,20 @@ struct Intake {
   const size_t max_bytes;
   size_t& uncounted_bytes;
   size_t count = 0, bytes = 0;
+  std::string problem = "";
 
   bool HasRoom() const { return count < into.capacity && bytes < max_bytes; }
 
-  void Add(const WireRecord& record, int32_t leader_epoch) {
+  bool Refuse(const char* what, int64_t offset, const std::string& reason) {
+    problem = std::string("the ") + what + " at offset " + std::to_string(offset) + " " + reason;
+    return false;
+  }
+
+  // These three are false for what cannot be read, and then `problem` says why.
+  bool Add(const WireRecord& record, int32_t leader_epoch) {
+    size_t size = RecordStore::BytesFor(record);
+    if (size > INT32_MAX) return Refuse("record", record.offset, "takes " + std::to_string(size) + " bytes, and the limit is 2 GiB");
     int32_t id = store.Add(record);
-    size_t size = store.BytesOf(id);
     into.ids[count] = id;
     into.sizes[count] = static_cast<int32_t>(size);
     into.leader_epochs[count] = leader_epoch;
@@ -70,31 +80,37 @@ struct Intake {
     into.timestamps[count] = static_cast<double>(record.timestamp);
     into.hashes[count++] = HashLane(record, lane_header);
     bytes += size;
+    return true;
   }
 
-  // Both are false for a record that cannot be read. What there is no room for goes back to the front of the queue.
-  bool AddBatch(Message message, const Batch& batch, rd_kafka_queue_t* queue) {
+  // What there is no room for goes back to the front of the queue.
+  bool AddBatch(Message message, Batch batch, rd_kafka_queue_t* queue) {
     WireReader reader(static_cast<const char*>(message->payload), message->len);
     int32_t leader_epoch = rd_kafka_message_leader_epoch(message.get());
     size_t before = count;
     uncounted_bytes = 0;
-    while (reader.left() > 0 && HasRoom()) {
+    for (; reader.left() > 0 && HasRoom(); batch.records_left--) {
       WireRecord record;
-      if (!record.Read(reader, batch)) return false;
-      if (record.offset >= batch.from_offset) Add(record, leader_epoch);
+      if (!record.Read(reader, batch)) return Refuse("batch", batch.base_offset, kBadLengths);
+      if (record.offset >= batch.from_offset && !Add(record, leader_epoch)) return false;
     }
-    if (count > before) SetPosition(message.get(), static_cast<int64_t>(into.offsets[count - 1]) + 1);
-    if (reader.left() > 0) PutBack(queue, message.release(), reader.left());
+    if (reader.left() > 0) {
+      if (count > before) SetPosition(message.get(), static_cast<int64_t>(into.offsets[count - 1]) + 1);
+      PutBack(queue, message.release(), reader.left(), batch.records_left);
+      return true;
+    }
+    if (batch.records_left > 0) return Refuse("batch", batch.base_offset, "is damaged: it has fewer records than it says");
+    // Compaction may have removed its last records.
+    SetPosition(message.get(), message->offset + 1);
     return true;
   }
 
   bool AddSingle(const rd_kafka_message_t* message) {
     WireRecord record;
     std::string headers;
-    if (!record.Describe(message, headers)) return false;
+    if (!record.Describe(message, headers)) return Refuse("record", message->offset, kBadLengths);
     uncounted_bytes = record.key.size + headers.size();
-    Add(record, rd_kafka_message_leader_epoch(message));
-    return true;
+    return Add(record, rd_kafka_message_leader_epoch(message));
   }
 };
 
@@ -102,11 +118,9 @@ void ReadPosition(rd_kafka_t* rk, const PartitionQueue& source, Summary& summary
   PartitionList list(rd_kafka_topic_partition_list_new(1));
   auto* position = rd_kafka_topic_partition_list_add(list.get(), source.topic.c_str(), source.partition);
   rd_kafka_position(rk, list.get());
-  int64_t low = -1, high = -1;
-  rd_kafka_get_watermark_offsets(rk, source.topic.c_str(), source.partition, &low, &high);
   summary.position = static_cast<double>(position->offset);
   summary.leader_epoch = rd_kafka_topic_partition_get_leader_epoch(position);
-  summary.log_end = static_cast<double>(high);
+  summary.log_end = static_cast<double>(ReadableEnd(rk, source.topic.c_str(), source.partition));
 }
 
 }  // namespace
@@ -145,7 +159,7 @@ Napi::Value Client::Dequeue(Info info) {
     bool whole = ReadBatch(message.get(), &batch);
     if (whole ? intake.AddBatch(std::move(message), batch, queue) : intake.AddSingle(message.get())) continue;
     code = RD_KAFKA_RESP_ERR__BAD_MSG;
-    problem = "a record is damaged: its lengths do not add up";
+    problem = intake.problem;
   }
 
   summary.count = static_cast<double>(intake.count);

@@ -11,6 +11,16 @@ void ReadTopicId(rd_kafka_topic_t* topic, int64_t* high, int64_t* low) {
   rd_kafka_topic_rdunlock(topic);
 }
 
+int64_t ReadableEnd(rd_kafka_t* rk, const char* topic, int32_t number) {
+  rd_kafka_toppar_t* partition = rd_kafka_toppar_get2(rk, topic, number, 0, 1);
+  if (!partition) return -1;
+  rd_kafka_toppar_lock(partition);
+  int64_t end = partition->rktp_ls_offset;
+  rd_kafka_toppar_unlock(partition);
+  rd_kafka_toppar_destroy(partition);
+  return end;
+}
+
 static void ForgetLeaderEpoch(rd_kafka_toppar_t* partition) {
   rd_kafka_toppar_lock(partition);
   partition->rktp_leader_epoch = -1;

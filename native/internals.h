@@ -22,6 +22,9 @@ void ReadTopicId(struct rd_kafka_topic_s* topic, int64_t* high, int64_t* low);
 // librdkafka ignores a leader whose epoch is below the last one that it saw, even when the topic is a new one.
 void ForgetLeaderEpochs(struct rd_kafka_topic_s* topic);
 
+// Where the last fetch found the log to end, as the isolation level sees it. Negative before the first.
+int64_t ReadableEnd(struct rd_kafka_s* rk, const char* topic, int32_t partition);
+
 #ifdef __cplusplus
 }
 #endif

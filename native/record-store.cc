@@ -22,8 +22,7 @@ int32_t LengthOf(Span bytes) { return bytes.data ? static_cast<int32_t>(bytes.si
 }  // namespace
 
 int32_t RecordStore::Add(const WireRecord& record) {
-  size_t header_bytes = 2 * sizeof(int32_t) * record.header_count + record.header_text_bytes;
-  size_t total_bytes = (sizeof(StoredRecord) + record.key.size + record.value.size + header_bytes + 7) & ~size_t{7};
+  size_t header_bytes = HeaderBytes(record), total_bytes = BytesFor(record);
 
   Slot slot = Allocate(total_bytes);
   char* block = reinterpret_cast<char*>(slot.record);

@@ -21,6 +21,10 @@ class RecordStore {
  public:
   ~RecordStore() { Clear(); }
 
+  // What it would take here. Add() takes only one whose size fits in 31 bits.
+  static size_t BytesFor(const WireRecord& record) {
+    return (sizeof(StoredRecord) + record.key.size + record.value.size + HeaderBytes(record) + 7) & ~size_t{7};
+  }
   int32_t Add(const WireRecord& record);
   // Null for an id that is not in use. Valid until the next Compact().
   const StoredRecord* Find(int32_t id) const {
@@ -42,6 +46,10 @@ class RecordStore {
     Chunk* chunk = nullptr;
     size_t bytes = 0;
   };
+
+  static size_t HeaderBytes(const WireRecord& record) {
+    return 2 * sizeof(int32_t) * record.header_count + record.header_text_bytes;
+  }
 
   Slot Allocate(size_t bytes);
   void Free(const Slot& slot);

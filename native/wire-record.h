@@ -107,9 +107,6 @@ struct WireRecord {
   }
 
  private:
-  // librdkafka's own limit. It also keeps a stored record's size within 32 bits.
-  static constexpr int64_t kMostHeaders = 100000;
-
   // Damaged numbers may overflow.
   static int64_t Sum(int64_t a, int64_t b) { return static_cast<int64_t>(static_cast<uint64_t>(a) + b); }
 
@@ -121,7 +118,6 @@ struct WireRecord {
 
   bool ReadHeaders(WireReader& reader) {
     int64_t count = reader.Varint();
-    if (count > kMostHeaders) return false;
     headers_ = reader.rest();
     for (; static_cast<int64_t>(header_count) < count && reader.ok(); header_count++) {
       header_text_bytes += reader.Take(reader.Varint()).size;

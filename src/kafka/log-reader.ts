@@ -1,4 +1,4 @@
-import { nameOf } from '../core/common/index.js';
+import { nameOf, type FetchError } from '../core/common/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { createRecordColumns } from '../protocol/record-columns.js';
 import { ENTRY_RECORD, ENTRY_WORDS, Slab } from '../protocol/slab.js';
@@ -12,6 +12,8 @@ const MOST_BYTES = 2 ** 20;
 /** A position can pass transaction markers with no record to announce it. */
 const LOOK_AGAIN_MS = 50;
 const SILENCE_MS = 30_000;
+/** Damage on the way is gone at the next fetch. */
+const MOST_FETCHES = 3;
 const QUEUE = 0;
 
 /** What a client that reads logs for a command needs, so that its memory stays flat. */
@@ -22,8 +24,13 @@ export const READER_PROPERTIES = {
   'fetch.wait.max.ms': '100',
 };
 
-/** A slab of these stored records, and where each lies in it. */
-export function unpack(client: Pick<NativeClient, 'pack'>, ids: Int32Array): { slab: Slab; places: number[] } {
+/** A slab, and where each record lies in it. */
+interface Records {
+  slab: Slab;
+  places: number[];
+}
+
+export function unpack(client: Pick<NativeClient, 'pack'>, ids: Int32Array): Records {
   const entries = new Int32Array(ids.length * ENTRY_WORDS);
   ids.forEach((id, i) => (entries[i * ENTRY_WORDS + ENTRY_RECORD] = id));
   const slab = new Slab(client.pack(entries, ENTRY_WORDS));
@@ -36,8 +43,22 @@ export async function* readLog(
   source: TopicPartition,
   from: number,
   until: number,
-): AsyncGenerator<{ slab: Slab; places: number[] }> {
-  if (from >= until) return;
+): AsyncGenerator<Records> {
+  for (let next = from, failures = 0; next < until;) {
+    const { reached, error } = yield* readUntilError(admin, source, next, until);
+    failures = reached > next ? 1 : failures + 1;
+    next = reached;
+    if (error && (error.kind === 'reset' || failures >= MOST_FETCHES))
+      throw new Error(`${nameOf(source)} cannot be read at ${reached}: ${error.message}`);
+  }
+}
+
+async function* readUntilError(
+  admin: Admin,
+  source: TopicPartition,
+  from: number,
+  until: number,
+): AsyncGenerator<Records, { reached: number; error?: FetchError }> {
   const { client } = admin;
   const columns = createRecordColumns(MOST_RECORDS);
   client.open(QUEUE, source.topic, source.partition);
@@ -52,7 +73,7 @@ export async function* readLog(
         client.release(columns.ids.subarray(0, count));
         yield { slab, places: places.filter((at) => slab.offset(at) >= next && slab.offset(at) < until) };
       }
-      if (error && reached < until) throw new Error(`${nameOf(source)} cannot be read at ${reached}: ${error.message}`);
+      if (error && reached < until) return { reached, error };
       if (reached > next) [next, movedAtMs] = [reached, performance.now()];
       else if (performance.now() - movedAtMs > SILENCE_MS)
         throw new Error(
@@ -60,6 +81,7 @@ export async function* readLog(
         );
       else await untilReadable(admin);
     }
+    return { reached: until };
   } finally {
     client.close(QUEUE);
   }

@@ -162,11 +162,7 @@ const CAUSES = {
       // Each batch's checksum stops matching, so the broker answers everything and no record is delivered.
       proxy.onResponse = (api, frame) =>
         void (api === API.fetch && frame.includes('xxxx') && frame.write('y', frame.indexOf('xxxx')));
-      return backlog(
-        10,
-        { make: () => ({ partition: 0 }) },
-        { env: { KAFKA_BOOTSTRAP_SERVERS: proxy.servers, KAFKA_CHECK_CRCS: 'true' } },
-      )(s);
+      return backlog(10, { make: () => ({ partition: 0 }) }, { env: { KAFKA_BOOTSTRAP_SERVERS: proxy.servers } })(s);
     },
     'slow_fetch',
     /fetch errors.*KEYLANE_BUFFER_BYTES, or add workers\.$/,

@@ -54,7 +54,7 @@ function endpoint(port) {
 
 /**
  * Stands between one client and a single plaintext broker on loopback, and puts itself in the broker's answers. Set
- * `onResponse(api, frame)` to change or delay one, or to return another. While `down` is set, connections are dropped.
+ * `onResponse(api, frame, request)` to change or delay one, or to return another. While `down` is set, connections are dropped.
  */
 export async function kafkaProxy(servers) {
   const brokerPort = Number(servers.split(':')[1]);
@@ -96,19 +96,20 @@ export async function kafkaProxy(servers) {
     const changes = new Map();
     let inOrder = Promise.resolve();
     eachFrame(client, (frame) => {
-      apis.set(frame.readInt32BE(8), frame.readInt16BE(4));
+      apis.set(frame.readInt32BE(8), frame);
       const change = proxy.onRequest?.(frame.readInt16BE(4), frame, client);
       if (change) changes.set(frame.readInt32BE(8), change);
       if (!client.destroyed) broker.write(frame);
     });
     eachFrame(broker, (frame) => {
-      const api = apis.get(frame.readInt32BE(4));
+      const request = apis.get(frame.readInt32BE(4));
+      const api = request?.readInt16BE(4);
       apis.delete(frame.readInt32BE(4));
       changes.get(frame.readInt32BE(4))?.(frame);
       const at = api === API.metadata || api === API.findCoordinator ? frame.indexOf(endpoint(brokerPort)) : -1;
       if (at >= 0) endpoint(server.address().port).copy(frame, at);
       inOrder = inOrder
-        .then(() => proxy.onResponse?.(api, frame))
+        .then(() => proxy.onResponse?.(api, frame, request))
         .then((other) => void client.write(Buffer.isBuffer(other) ? other : frame));
     });
   });

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { rdkafka } from '../../../src/kafka/addon.js';
 import { Cluster } from '../../../src/kafka/cluster.js';
 import { hasGaps } from '../../support/gap-maps.js';
+import { AT, batchesIn, CODECS, seal } from '../../support/batches.js';
 import { range } from '../../support/ownership.js';
 import { API, kafkaProxy } from '../../support/proxy.js';
 import { noFaults, scenario, until } from '../../support/scenario.js';
@@ -151,10 +152,12 @@ test('a batch in an unknown codec is named, and nothing past it is run or commit
   for (const codec of ['none', 'zstd', 'none']) await produceCompressed(s, codec);
   const proxy = await kafkaProxy(s.servers);
   proxy.onResponse = (api, frame) => {
-    const zstdMagic = api === API.fetch ? frame.indexOf(Buffer.from([0x28, 0xb5, 0x2f, 0xfd])) : -1;
-    const fromAttributesToRecords = 39;
-    if (zstdMagic >= 0) frame[zstdMagic - fromAttributesToRecords] = 7;
-    if (zstdMagic >= 0) spoiled++;
+    for (const batch of api === API.fetch ? batchesIn(frame) : []) {
+      if (batch.readInt16BE(AT.attributes) !== CODECS.indexOf('zstd')) continue;
+      batch.writeInt16BE(7, AT.attributes);
+      seal(batch);
+      spoiled++;
+    }
   };
   let spoiled = 0;
   const worker = s.worker({ env: { KAFKA_BOOTSTRAP_SERVERS: proxy.servers } });
@@ -169,13 +172,14 @@ test('a batch in an unknown codec is named, and nothing past it is run or commit
   expect(await s.faults()).toEqual(noFaults());
 });
 
+const UNCHECKED = { KAFKA_CHECK_CRCS: 'false' };
 // Each spoils the batch that starts at `at`.
 const DAMAGE = {
-  'a record': [{ KAFKA_CHECK_CRCS: 'true' }, (frame, at) => frame.write('?', frame.indexOf('middle', at))],
-  'its length': [{ KAFKA_CHECK_CRCS: 'true' }, (frame, at) => frame.writeInt32BE(1000, at + 8)],
-  "its first record's length": [{}, (frame, at) => frame.writeUInt16BE(0xfe7f, at + 61)],
-  "its first key's length": [{}, (frame, at) => frame.writeUInt8(0x03, at + 66)],
-  'its offset and format': [{}, (frame, at) => frame.fill(9, at + 4, at + 8).writeInt8(9, at + 16)],
+  'a record': [{}, (frame, at) => frame.write('?', frame.indexOf('middle', at))],
+  'its length': [{}, (frame, at) => frame.writeInt32BE(1000, at + 8)],
+  "its first record's length": [UNCHECKED, (frame, at) => frame.writeUInt16BE(0xfe7f, at + 61)],
+  "its first key's length": [UNCHECKED, (frame, at) => frame.writeUInt8(0x03, at + 66)],
+  'its offset and format': [UNCHECKED, (frame, at) => frame.fill(9, at + 4, at + 8).writeInt8(9, at + 16)],
 };
 
 test.each(Object.entries(DAMAGE))('a batch that arrives with %s damaged is fetched again', async (_, [env, spoil]) => {
