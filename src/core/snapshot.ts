@@ -162,7 +162,7 @@ export function describePartition(
   holdup: Holdup | undefined,
   nowMs: number,
 ): PartitionSnapshot {
-  const { topic, partition, state, tracker, logEnd } = owner;
+  const { topic, partition, state, tracker, logEnd, readableEnd } = owner;
   const route = rooms.routes.of(owner);
   const fetcher = route.intake.fetcherOf(owner);
   const paused = rooms.routes.isPaused(owner);
@@ -178,7 +178,7 @@ export function describePartition(
     commitPoint: known(tracker.commitPoint),
     logEnd: known(logEnd),
     lag: known(Math.max(0, logEnd - tracker.commitPoint)),
-    backlog: known(paused ? 0 : tracker.backlog(logEnd)),
+    backlog: known(paused ? 0 : tracker.backlog(readableEnd < 0 ? logEnd : readableEnd)),
     bufferedRecords: tracker.unfinished + tracker.parked.records,
     bufferedBytes: owner.bytes,
     blocker: oldest === NONE ? undefined : describeBlocker(oldest, rooms.buffer, route, nowMs),

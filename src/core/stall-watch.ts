@@ -138,6 +138,9 @@ export class StallWatch {
     if (cause === 'start' && partition.state === 'active')
       return `the control group's coordinator has not said whether it is paused (${steering?.problem?.reason ?? 'no answer'}); KEYLANE_CONTROL=off starts without asking`;
     if (cause === 'commit' || cause === 'lease') return committer.problem;
+    const { readableEnd, logEnd, tracker } = partition;
+    if (cause === 'fetch' && readableEnd >= 0 && readableEnd <= tracker.next && tracker.next < logEnd)
+      return intake.fetcherOf(partition).problem ?? `a transaction is open from offset ${readableEnd}`;
     const reason = cause === 'waiting' ? dispatcher.waitReasonOf(dispatcher.standInFor(firstOf(partition))) : undefined;
     return reason ? `it ${WAIT_REASONS[reason]}` : (partition.startProblem ?? intake.fetcherOf(partition).problem);
   }

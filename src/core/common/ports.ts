@@ -39,6 +39,7 @@ export interface Dequeued {
   queuedBytes?: number;
   /** Everything below this was delivered or never will be. */
   position?: LogBound;
+  /** As the isolation level sees it. */
   logEnd?: number;
   /** If any of the records is of a recreated topic, this is the new topic's id. */
   topicId?: string;

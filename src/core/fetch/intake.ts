@@ -181,7 +181,7 @@ export class Intake {
     return undefined;
   }
 
-  #keep(fetcher: Fetcher, { count, position, logEnd = 0 }: Dequeued): void {
+  #keep(fetcher: Fetcher, { count, position, logEnd = -1 }: Dequeued): void {
     const { partition } = fetcher;
     const { tracker, bytes: bytesBefore } = partition;
     const nextBefore = tracker.next;
@@ -191,6 +191,7 @@ export class Intake {
     else if (count > 0) tracker.advance(tracker.next, this.#columns.leaderEpochs[count - 1]);
     if (tracker.next > nextBefore) fetcher.noteProgress();
     partition.sawLogEnd(Math.max(logEnd, tracker.next));
+    partition.sawReadableEnd(logEnd);
   }
 
   #recover(fetcher: Fetcher, error: FetchError, nowMs: number): void {

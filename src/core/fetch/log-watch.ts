@@ -5,6 +5,7 @@ const INTERVAL_MS = 2000;
 
 /**
  * Asks where the logs end. Fetching does not tell that of a partition that is held or paused, or whose leader is silent.
+ * Where a log has grown it asks how much of that can be read, since an open transaction holds back all behind its start.
  * While keys are parked it also asks where they start, because retention does not wait.
  */
 export class LogWatch {
@@ -14,6 +15,7 @@ export class LogWatch {
   /** Those with a question open, and their positions then. A leader that does not answer is not asked again meanwhile. */
   readonly #asked = new Map<Partition, number>();
   #askedAtMs = -Infinity;
+  #active: readonly Partition[] = [];
 
   constructor(ports: Ports) {
     this.#ports = ports;
@@ -23,7 +25,13 @@ export class LogWatch {
     return nowMs - (this.#silentSinceMs ?? nowMs);
   }
 
+  /** `active` is a new list whenever it has changed. */
   tick(active: readonly Partition[], nowMs: number): void {
+    if (active !== this.#active) {
+      const known = new Set(this.#active);
+      this.#active = active;
+      this.#askReadableEnds(active.filter((partition) => !known.has(partition)));
+    }
     if (active.length === 0) this.#silentSinceMs = undefined;
     if (active.length === 0 || nowMs - this.#askedAtMs < INTERVAL_MS) return;
     this.#askedAtMs = nowMs;
@@ -32,7 +40,7 @@ export class LogWatch {
     this.#silentSinceMs ??= nowMs;
     this.#askStarts(due.filter(({ tracker }) => tracker.parked.size > 0));
     for (const partition of due) this.#asked.set(partition, partition.tracker.next);
-    this.#ports.kafka.offsets(due, 'end', (partitions, ends) =>
+    this.#ports.kafka.offsets(due, 'end', (partitions, ends) => {
       partitions.forEach((partition, i) => {
         const end = ends[i];
         const position = this.#asked.get(partition) ?? 0;
@@ -42,6 +50,17 @@ export class LogWatch {
         partition.pastLogEnd = end.offset < position;
         partition.leaderEpoch = end.leaderEpoch;
         partition.sawLogEnd(end.offset, this.#ports.nowMs());
+      });
+      this.#askReadableEnds(partitions.filter((_, i) => !(ends[i] instanceof Error)));
+    });
+  }
+
+  #askReadableEnds(partitions: readonly Partition[]): void {
+    const due = partitions.filter(({ logEnd, readableEnd, tracker }) => logEnd > Math.max(readableEnd, tracker.next));
+    if (due.length === 0) return;
+    this.#ports.kafka.offsets(due, 'readable', (answered, ends) =>
+      ends.forEach((end, i) => {
+        if (!(end instanceof Error)) answered[i].sawReadableEnd(end.offset);
       }),
     );
   }

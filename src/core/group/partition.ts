@@ -36,6 +36,8 @@ export class Partition implements PartitionRef, Assignment {
   /** Written by `sawLogEnd`: negative until it is known, and when a leader last said it. */
   logEnd = -1;
   logEndAtMs = 0;
+  /** Written by `sawReadableEnd`: where an open transaction begins, or else the log end. Negative until it is known. */
+  readableEnd = -1;
   /** Written by LogWatch, when its leader was last asked: the log ended below our position, and that leader's epoch. */
   pastLogEnd = false;
   leaderEpoch = -1;
@@ -89,5 +91,9 @@ export class Partition implements PartitionRef, Assignment {
   sawLogEnd(offset: number, answeredAtMs = this.logEndAtMs): void {
     this.logEnd = Math.max(this.logEnd, offset);
     this.logEndAtMs = answeredAtMs;
+  }
+
+  sawReadableEnd(offset: number): void {
+    this.readableEnd = Math.max(this.readableEnd, offset);
   }
 }
