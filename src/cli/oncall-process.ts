@@ -1,4 +1,5 @@
 import type * as OnCall from '../oncall/index.js';
+import { finishOutput } from '../protocol/output-main.js';
 import { boundExit } from './bound-exit.js';
 
 /** npx passes on a Ctrl-C that the terminal has sent us too. */
@@ -28,6 +29,7 @@ export async function runCommand(
   await boundExit();
   const commands = await import('../oncall/index.js');
   const status = await run(commands, new commands.Output(json));
+  await finishOutput(Infinity);
   // A handler's module may have left something running.
   await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write('', done))));
   process.exit(status);

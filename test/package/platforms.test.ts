@@ -6,6 +6,7 @@ import { afterAll, expect, inject, test } from 'vitest';
 import { run } from '../../scripts/lib/shell.mjs';
 import { ensure, FOR_ARM } from '../../scripts/lib/system.mjs';
 import { fetchSource, PINNED } from '../../scripts/native/sources.mjs';
+import { expectCleanCalls } from '../consumer/clean-calls.js';
 import { shell, succeed, writeFiles } from './project.js';
 import { expectWork, PROJECT } from './work.js';
 
@@ -37,6 +38,9 @@ test.each(NODES)('on %s it installs with no script, is small, and runs the demo 
   expect(await succeed(project, 'node --version', env)).toBe(`v${PINNED.nodes[node].version}\n`);
   expect(await succeed(project, 'npx --no keylane demo', env)).toMatch(/^ok +none lost/m);
   await expectWork(project, RUN, 'handler.ts', env);
+  // AsyncLocalStorage differs between these Nodes.
+  for (const threads of [true, false])
+    await expectCleanCalls(project, join(env.PATH, 'node'), { threads, hooks: true });
 });
 
 test.each(['pnpm@10', 'yarn@1'])('%s installs it', async (manager) => {
