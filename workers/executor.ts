@@ -8,16 +8,17 @@ import { cleanScope } from '../src/protocol/clean-context.js';
 import { monotonicMs } from '../src/protocol/clock.js';
 import type { AbortReason, BatchReport, Failure, FromThread } from '../src/protocol/messages.js';
 import { ENTRY_EPOCH, ENTRY_RECORD, type Slab } from '../src/protocol/slab.js';
+import { SPELL, type Spell, type Spelling } from '../src/protocol/spelling.js';
 import { Attempt, type ThreadContext } from './attempt.js';
 import { storages } from './storage-watch.js';
 import { CallTrace, hasSdk, traces } from './tracing.js';
 
-const ABORTS: Record<AbortReason, [message: string, name: string]> = {
-  timeout: ['the handler ran past KEYLANE_HANDLER_TIMEOUT', 'TimeoutError'],
+const abortsIn = (spell: Spell): Record<AbortReason, [message: string, name: string]> => ({
+  timeout: [`the handler ran past ${spell('handlerTimeout')}`, 'TimeoutError'],
   skip: ['the record was given up by keylane skip', 'AbortError'],
   lost: ['the partition was lost', 'AbortError'],
-  drain: ['the partition was revoked, and KEYLANE_DRAIN_TIMEOUT ran out', 'AbortError'],
-};
+  drain: [`the partition was revoked, and ${spell('drainTimeout')} ran out`, 'AbortError'],
+});
 
 const resolved = Promise.resolve();
 
@@ -32,6 +33,7 @@ export interface ExecutorParts {
   /** Calls get spans, once an SDK is there. */
   tracing: boolean;
   replays: boolean;
+  spelling: Spelling;
 }
 
 /** Makes one route's calls, as the lane runner starts them. `Subject` is what its handler is given. */
@@ -85,7 +87,9 @@ export abstract class Executor<
     const attempt = this.#attempts[ticket];
     if (!attempt) return;
     if (reason === 'timeout' || reason === 'skip') Atomics.store(this.#parts.board.states, ticket, OVERDUE);
-    cleanScope().runInAsyncScope(() => Attempt.abort(attempt, new DOMException(...ABORTS[reason])));
+    cleanScope().runInAsyncScope(() =>
+      Attempt.abort(attempt, new DOMException(...abortsIn(SPELL[this.#parts.spelling])[reason])),
+    );
   }
 
   discard(ticket: number): void {

@@ -60,7 +60,7 @@ export class Server {
 
   /** `afterTeardown` runs whether or not the handlers have one. */
   serve(afterTeardown?: () => Promise<void>): void {
-    const { port, group, tracing, replays } = this.#task;
+    const { port, group, tracing, replays, spelling } = this.#task;
     const log = this.#log;
     const post = this.#post;
     const outbox = new Outbox(post);
@@ -69,7 +69,7 @@ export class Server {
     const executors = (this.#executors = this.#routes.map(({ name, board, slots }, route) => {
       const { handler, context } = this.#setUps[route];
       const thread = { state: context.state, log: name === undefined ? log : log.child({ route: name }), outbox };
-      const parts = { route, board, slots, sources, thread, post, tracing, replays };
+      const parts = { route, board, slots, sources, thread, post, tracing, replays, spelling };
       return isBatchHandler(handler) ? new BatchExecutor(parts, handler) : new RecordExecutor(parts, handler);
     }));
     port.on('message', (message: ToThread) => {

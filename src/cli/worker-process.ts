@@ -41,7 +41,7 @@ class WorkerProcess implements MemberListener {
 
   constructor(settings: Settings) {
     this.#settings = settings;
-    this.#log = createLogger(settings.variables.KEYLANE_LOG_LEVEL, logBindingsOf(settings));
+    this.#log = createLogger(settings.logLevel, logBindingsOf(settings));
   }
 
   async start(watch: boolean): Promise<void> {
@@ -52,7 +52,7 @@ class WorkerProcess implements MemberListener {
       logCrash(log, error);
       this.#exitNow(EXIT_STATUSES.bug);
     });
-    const heapBytes = settings.variables.KEYLANE_WORKER_HEAP_BYTES;
+    const heapBytes = settings.workerHeapBytes;
     const heapWarnings = heapFlagWarnings(heapBytes, process.env.NODE_OPTIONS, process.execArgv);
     for (const warning of [...settings.warnings, ...heapWarnings]) log.warn({ event: 'odd-settings' }, warning);
 
@@ -71,7 +71,7 @@ class WorkerProcess implements MemberListener {
 
   stopping(): void {
     if (this.#deadlineMs < Infinity) return;
-    const timeoutMs = this.#settings.variables.KEYLANE_SHUTDOWN_TIMEOUT;
+    const timeoutMs = this.#settings.shutdownTimeout;
     this.#deadlineMs = performance.now() + timeoutMs;
     addon.exitAfter(timeoutMs, this.#exitStatus(false));
   }

@@ -1,5 +1,6 @@
 /** Brokers as consoles print them. librdkafka only logs an address that it cannot read, and then waits for ever. */
 import { isIPv6 } from 'node:net';
+import { SPELL } from '../protocol/spelling.js';
 import { splitList } from './lists.js';
 import { PLACEHOLDER } from './values.js';
 
@@ -26,13 +27,13 @@ export interface Brokers {
   scheme: string;
 }
 
-/** An error's message goes on from the variable and its value. */
-export function readBrokers(typed: string): Brokers | Error {
+/** An error's message goes on from the setting and its value. */
+export function readBrokers(typed: string, spell = SPELL.variable): Brokers | Error {
   if (PLACEHOLDER.test(typed)) return new Error('has a placeholder that was not expanded: write the address itself');
   // First, because the other messages quote what they refuse.
   if (/[@=]/.test(typed)) {
     return new Error(
-      `holds more than addresses like ${EXAMPLE_BROKERS}. A login belongs in KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD, and TLS in KAFKA_SECURITY_PROTOCOL`,
+      `holds more than addresses like ${EXAMPLE_BROKERS}. A login belongs in ${spell('kafka.sasl.username')} and ${spell('kafka.sasl.password')}, and TLS in ${spell('kafka.security.protocol')}`,
     );
   }
   const servers = new Set<string>();
@@ -50,7 +51,7 @@ export function readBrokers(typed: string): Brokers | Error {
     const allowed = SCHEMES.find(([spelling]) => spelling.test(scheme.toLowerCase()))?.[1];
     if (!allowed) {
       return new Error(
-        `has ${scheme}://, which does not say how to connect: write ${address}, and set KAFKA_SECURITY_PROTOCOL to one of ${PROTOCOLS.join(', ')}`,
+        `has ${scheme}://, which does not say how to connect: write ${address}, and set ${spell('kafka.security.protocol')} to one of ${PROTOCOLS.join(', ')}`,
       );
     }
     const left = protocols.filter((each) => allowed.includes(each));

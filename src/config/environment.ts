@@ -1,28 +1,41 @@
+/** Reads the settings from environment variables. */
 import { readFileSync } from 'node:fs';
+import { closest } from 'fastest-levenshtein';
+import { SPELL } from '../protocol/spelling.js';
+import { isSecret, type Findings } from './findings.js';
+import type { CheckProperty } from './kafka-properties.js';
+import { SETTING_NAMES, type SettingName, type Written } from './schema.js';
+import { tidy } from './values.js';
 
 export type Env = Record<string, string | undefined>;
 
-/** librdkafka's, by their names. */
-export type Properties = Record<string, string>;
-
-/** A key in PEM, or the login in a URL or a connection string. */
-const HOLDS_SECRET = /-----BEGIN|\S@|[?;&]\w+=|(key|password|secret|token)=/is;
+const SETTING_OF = new Map(SETTING_NAMES.map((name) => [SPELL.variable(name), name]));
 const ASSIGNMENT = /^\s*(?:export\s+)?((?:KAFKA|KEYLANE)_\w+)\s*=/m;
 
-/** What was wrong with the settings, and what was merely odd. */
-export class Findings {
-  readonly problems: string[] = [];
-  readonly warnings: string[] = [];
-
-  /** `complaint` goes on from the variable and its value: "is not a number". */
-  reject(name: string, value: string, complaint: string): void {
-    const hidden = isSecret(name) || HOLDS_SECRET.test(value);
-    this.problems.push(`${name}=${hidden ? '***' : value} ${complaint}`);
+export function readEnvironment(env: Env, check: CheckProperty, findings: Findings): Written {
+  const own = new Map<SettingName, string>();
+  for (const [variable, text] of variablesOf(env, 'KEYLANE_', (name) => SETTING_OF.has(name), findings)) {
+    const name = SETTING_OF.get(variable);
+    if (name) own.set(name, text);
+    else
+      findings.problems.push(
+        `${variable} is not a setting: did you mean ${closest(variable, [...SETTING_OF.keys()])}?`,
+      );
   }
-}
-
-export function isSecret(name: string): boolean {
-  return /PASS|SECRET|TOKEN|_PEM|JAAS|OAUTHBEARER_CONFIG|CREDENTIAL/.test(name) && !/_(FILE|URL)$/.test(name);
+  const kafka = new Map<string, string>();
+  const unknown: string[] = [];
+  const isKnown = (variable: string): boolean => check(propertyOf(variable), '').known;
+  for (const [variable, text] of variablesOf(env, 'KAFKA_', isKnown, findings)) {
+    if (propertyOf(variable) === 'max.poll.records') {
+      findings.warnings.push(
+        `${variable} belongs to the Java client and is ignored: KEYLANE_CONCURRENCY bounds running records, and KEYLANE_BUFFER_BYTES fetched ones`,
+      );
+    } else if (isKnown(variable)) kafka.set(propertyOf(variable), text);
+    else unknown.push(variable);
+  }
+  if (unknown.length > 0)
+    findings.warnings.push(`Ignored, because librdkafka has no such property: ${unknown.join(', ')}`);
+  return { own, kafka, ignored: unknown.map(propertyOf) };
 }
 
 /** KAFKA_A_B__C___D is a.b_c-d, as in Apache's image. */
@@ -34,10 +47,6 @@ export function propertyOf(variable: string): string {
     .replace(/_{1,3}/g, (run) => separators[run]);
 }
 
-export function variableOf(property: string): string {
-  return `KAFKA_${property.replaceAll('_', '__').replaceAll('-', '___').replaceAll('.', '_').toUpperCase()}`;
-}
-
 /** Kubernetes sets these for every service in the namespace, so for one named "kafka" or "keylane" too. */
 function isServiceLink(name: string, value: string): boolean {
   return (
@@ -46,16 +55,24 @@ function isServiceLink(name: string, value: string): boolean {
   );
 }
 
-/** The variables with this prefix that are set, without the spaces, quotes and line ends that files leave around them. */
-export function variablesOf(env: Env, prefix: string, findings: Findings): Map<string, string> {
+/**
+ * Node's --env-file leaves a byte order mark in the first name, and Node 20 also an indent, `export` or the comment before.
+ * Node has read the file before Keylane starts, so no other parser can take its place.
+ */
+export const variableIn = (typedName: string): string => typedName.trim().replace(/^(.*\n\s*)?(export\s+)?/s, '');
+
+/** The variables with this prefix that are set, directly or by a file. */
+export function variablesOf(
+  env: Env,
+  prefix: string,
+  isKnown: (name: string) => boolean,
+  findings: Findings,
+): Map<string, string> {
   const found = new Map<string, string>();
   for (const [typedName, typed = ''] of Object.entries(env)) {
-    // Node 20's --env-file puts a comment into the next name when a byte order mark or a blank line with spaces leads.
-    const name = typedName
-      .trim()
-      .replace(/^.*\n\s*/s, '')
-      .replace(/^export\s+/, '');
-    if (!name.startsWith(prefix)) continue;
+    const name = variableIn(typedName);
+    // A variable that is set already wins over the file, also where Node has not seen that they are the same.
+    if (!name.startsWith(prefix) || (name !== typedName && env[name] !== undefined)) continue;
     const swallowed = ASSIGNMENT.exec(typed)?.[1];
     if (swallowed) {
       findings.problems.push(
@@ -63,24 +80,15 @@ export function variablesOf(env: Env, prefix: string, findings: Findings): Map<s
       );
       continue;
     }
-    // Spaces and quotes may be part of a secret.
-    const value = isSecret(name)
-      ? typed.replace(/[\r\n]+$/, '')
-      : typed
-          .trim()
-          .replace(/^(["'])(.*)\1$|^[“‘](.*)[”’]$/s, '$2$3')
-          .trim();
+    const value = tidy(name, typed);
     if (value !== '' && !isServiceLink(name, value)) found.set(name, value);
   }
+  readFiles(found, isKnown, findings);
   return found;
 }
 
 /** Replaces each NAME_FILE by NAME, unless NAME_FILE means something itself. */
-export function readFiles(
-  variables: Map<string, string>,
-  isKnown: (name: string) => boolean,
-  findings: Findings,
-): void {
+function readFiles(variables: Map<string, string>, isKnown: (name: string) => boolean, findings: Findings): void {
   for (const [fileName, path] of [...variables]) {
     const name = fileName.replace(/_FILE$/, '');
     if (name === fileName || isKnown(fileName) || !isKnown(name)) continue;

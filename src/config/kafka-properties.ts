@@ -1,27 +1,22 @@
+import type { Spell } from '../protocol/spelling.js';
 import { PROTOCOLS } from './brokers.js';
-import { NOT_A_PATH, settleConnection } from './connection.js';
-import {
-  isSecret,
-  propertyOf,
-  readFiles,
-  variablesOf,
-  type Env,
-  type Findings,
-  type Properties,
-} from './environment.js';
+import { notAPath, settleConnection } from './connection.js';
+import { isSecret, type Findings } from './findings.js';
+import type { Written } from './schema.js';
 import { duration, oneOf, size, splitList, toggle, type Value } from './values.js';
 
-export type { Properties };
+/** librdkafka's, by their names. */
+export type Properties = Record<string, string>;
 
 /** Asks librdkafka about a property. */
 export type CheckProperty = (name: string, value: string) => { known: boolean; problem?: string };
 
 const isOn = (value: string): boolean => toggle.safeParse(value).data !== false;
 
-const REFUSED: Record<string, [refuses: (value: string) => boolean, reason: string]> = {
+const refusals = (spell: Spell): Partial<Record<string, [refuses: (value: string) => boolean, reason: string]>> => ({
   'enable.auto.commit': [
     isOn,
-    'it would commit records that have not finished. Keylane commits by itself: see KEYLANE_COMMIT_INTERVAL',
+    `it would commit records that have not finished. Keylane commits by itself: see ${spell('commitInterval')}`,
   ],
   'auto.commit.enable': [isOn, 'it would commit records that have not finished'],
   'enable.auto.offset.store': [isOn, 'it would mark records as done when they are fetched'],
@@ -35,10 +30,10 @@ const REFUSED: Record<string, [refuses: (value: string) => boolean, reason: stri
   'delivery.report.only.error': [isOn, 'Keylane must hear of every acknowledgement'],
   'sasl.jaas.config': [
     () => true,
-    'it belongs to the Java client. Set KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD instead',
+    `it belongs to the Java client. Set ${spell('kafka.sasl.username')} and ${spell('kafka.sasl.password')} instead`,
   ],
   'transactional.id': [() => true, 'Keylane does not produce in transactions'],
-};
+});
 
 const LOWER_CASE: Record<string, Value<string>> = {
   'auto.offset.reset': oneOf('earliest', 'latest', 'error', 'none', 'smallest', 'beginning', 'largest', 'end'),
@@ -48,43 +43,29 @@ const LOWER_CASE: Record<string, Value<string>> = {
 
 const EAGER_STRATEGIES = ['range', 'roundrobin'];
 
-/** The librdkafka properties that the KAFKA_* variables set, and no defaults. */
-export function readKafkaProperties(env: Env, check: CheckProperty, findings: Findings): Properties {
-  const variables = variablesOf(env, 'KAFKA_', findings);
-  const isKnown = (variable: string): boolean => check(propertyOf(variable), '').known;
-  readFiles(variables, isKnown, findings);
+/** The librdkafka properties that were set, and no defaults. */
+export function readKafkaProperties({ kafka, ignored }: Written, check: CheckProperty, findings: Findings): Properties {
   const properties: Properties = {};
-  const unknown: string[] = [];
-  for (const [variable, typed] of variables) {
-    const name = propertyOf(variable);
-    if (name === 'max.poll.records') {
-      findings.warnings.push(
-        `${variable} belongs to the Java client and is ignored: KEYLANE_CONCURRENCY bounds running records, and KEYLANE_BUFFER_BYTES fetched ones`,
-      );
-    } else if (!isKnown(variable)) {
-      unknown.push(variable);
-    } else {
-      const value = normalise(name, typed);
-      const complaint = value instanceof Error ? value.message : complaintOf(name, value, isSecret(variable), check);
-      if (complaint) findings.reject(variable, typed, complaint);
-      else properties[name] = value as string;
-    }
+  for (const [name, typed] of kafka) {
+    const value = normalise(name, typed);
+    const complaint = value instanceof Error ? value.message : complaintOf(name, value, check, findings);
+    if (complaint) findings.reject(findings.spell(`kafka.${name}`), typed, complaint);
+    else properties[name] = value as string;
   }
-  if (unknown.length > 0)
-    findings.warnings.push(`Ignored, because librdkafka has no such property: ${unknown.join(', ')}`);
-  settleConnection(properties, [...variables.keys()], findings);
+  settleConnection(properties, [...kafka.keys(), ...ignored], findings);
   return properties;
 }
 
-function complaintOf(name: string, value: string, secret: boolean, check: CheckProperty): string | undefined {
-  if (name in REFUSED && REFUSED[name][0](value)) return `is refused: ${REFUSED[name][1]}`;
+function complaintOf(name: string, value: string, check: CheckProperty, findings: Findings): string | undefined {
+  const [refuses, reason] = refusals(findings.spell)[name] ?? [];
+  if (refuses?.(value)) return `is refused: ${reason}`;
   if (name === 'group.instance.id' && /\$\{.*\}|\$\(.*\)/.test(value)) {
     return 'has a placeholder that was not expanded, so all members would share this id and fence each other';
   }
   // librdkafka would quote it in its errors.
-  if (name.endsWith('.location') && value.includes('-----BEGIN')) return NOT_A_PATH;
+  if (name.endsWith('.location') && value.includes('-----BEGIN')) return notAPath(findings);
   const { problem } = check(name, value);
-  return problem && (secret ? 'is not valid' : `is not valid: ${problem}`);
+  return problem && (isSecret(name) ? 'is not valid' : `is not valid: ${problem}`);
 }
 
 function normalise(name: string, typed: string): string | Error {

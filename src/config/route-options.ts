@@ -1,40 +1,18 @@
 import { closest } from 'fastest-levenshtein';
 import type { RouteDescription } from '../protocol/messages.js';
-import type { Findings } from './environment.js';
-import { VARIABLES, type Variables } from './schema.js';
+import type { Findings } from './findings.js';
+import { SETTING_NAMES, SETTINGS, type RouteSettingName as OptionName, type Values } from './schema.js';
 import type { Settings } from './settings.js';
-import { nameOrPattern, topics as topicList, type Value } from './values.js';
+import { nameOrPattern, topics as topicList } from './values.js';
 
-/** Each option of a route is a variable, which is its default. */
-const OPTIONS = {
-  ordering: 'KEYLANE_ORDERING',
-  concurrency: 'KEYLANE_CONCURRENCY',
-  handlerTimeout: 'KEYLANE_HANDLER_TIMEOUT',
-  retryBackoff: 'KEYLANE_RETRY_BACKOFF',
-  retryBackoffMax: 'KEYLANE_RETRY_BACKOFF_MAX',
-  maxAttempts: 'KEYLANE_MAX_ATTEMPTS',
-  giveUpAfter: 'KEYLANE_GIVE_UP_AFTER',
-  deadLetterTopic: 'KEYLANE_DEAD_LETTER_TOPIC',
-  outageDetection: 'KEYLANE_OUTAGE_DETECTION',
-  rateLimit: 'KEYLANE_RATE_LIMIT',
-  keyRateLimit: 'KEYLANE_KEY_RATE_LIMIT',
-  batchRecords: 'KEYLANE_BATCH_RECORDS',
-  batchBytes: 'KEYLANE_BATCH_BYTES',
-  batchWait: 'KEYLANE_BATCH_WAIT',
-  batchConcurrency: 'KEYLANE_BATCH_CONCURRENCY',
-  batchKeep: 'KEYLANE_BATCH_KEEP',
-} as const;
+export type { OptionName };
+export type Options = Pick<Values, OptionName>;
 
-export type OptionName = keyof typeof OPTIONS;
-export type Options = { [Name in OptionName]: Variables[(typeof OPTIONS)[Name]] };
-
-const OPTION_NAMES = Object.keys(OPTIONS) as OptionName[];
+export const OPTION_NAMES = SETTING_NAMES.filter((name): name is OptionName => 'route' in SETTINGS[name]);
 const KNOWN = ['topics', 'handler', 'name', ...OPTION_NAMES];
-/** These can be absent, so `null` takes back what a variable gives. */
-const OPTIONAL: readonly string[] = ['deadLetterTopic', 'giveUpAfter', 'rateLimit', 'keyRateLimit'];
 const LONGEST_NAME = 100;
 
-/** One route as its author wrote it, over the variables. A module with one handler has one, made of variables alone. */
+/** One route as its author wrote it, over the settings. A module with one handler has one, made of settings alone. */
 export class RouteOptions {
   readonly name: string;
   /** Names, and patterns that start with ^. */
@@ -59,7 +37,9 @@ export class RouteOptions {
     this.#settings = settings;
     this.#findings = findings;
     this.#own = options;
-    this.#unset = OPTIONAL.filter((option) => unreadable[option] === 'null');
+    this.#unset = OPTION_NAMES.filter(
+      (option) => SETTINGS[option].route === 'nullable' && unreadable[option] === 'null',
+    );
     this.batches = batches;
     this.claims = claims;
     const name = options?.name?.trim() || (topics ?? []).join(',').slice(0, LONGEST_NAME);
@@ -71,7 +51,7 @@ export class RouteOptions {
         this.refuse(`${option} cannot be ${unreadable[option]}: write text or a number`);
     }
     if (name.length > LONGEST_NAME) this.refuse(`name is too long: the most is ${LONGEST_NAME} characters`);
-    this.topics = options ? this.#readTopics(topics ?? []) : (settings.variables.KEYLANE_TOPICS ?? []);
+    this.topics = options ? this.#readTopics(topics ?? []) : (settings.topics ?? []);
     this.values = Object.fromEntries(OPTION_NAMES.map((option) => [option, this.#read(option)])) as Options;
   }
 
@@ -81,15 +61,15 @@ export class RouteOptions {
   }
 
   isSet(option: OptionName): boolean {
-    return this.isOwn(option) || (this.#settings.typed.has(OPTIONS[option]) && !this.#unset.includes(option));
+    return this.isOwn(option) || (this.#settings.typed.has(option) && !this.#unset.includes(option));
   }
 
   /** As the user wrote it, or would. */
   spell(option: OptionName): string {
     if (this.isOwn(option)) return `${option}=${this.#own?.[option]}`;
-    const typed = this.#settings.typed.get(OPTIONS[option]);
-    if (this.isSet(option)) return `${OPTIONS[option]}=${typed}`;
-    return this.#own ? option : OPTIONS[option];
+    const { spell, typed } = this.#settings;
+    if (this.isSet(option)) return `${spell(option)}=${typed.get(option)}`;
+    return this.#own ? option : spell(option);
   }
 
   refuse(complaint: string): void {
@@ -104,10 +84,9 @@ export class RouteOptions {
   #read(option: OptionName): unknown {
     if (this.#unset.includes(option)) return undefined;
     const text = this.#own?.[option];
-    const value: Value<unknown> = VARIABLES[OPTIONS[option]].value;
-    const result = text === undefined ? undefined : value.safeParse(text.trim());
+    const result = text === undefined ? undefined : SETTINGS[option].value.safeParse(text.trim());
     if (result?.error) this.refuse(`${this.spell(option)} ${result.error.issues[0].message}`);
-    return result?.data ?? this.#settings.variables[OPTIONS[option]];
+    return result?.data ?? this.#settings[option];
   }
 
   /** An entry may be a list itself, as when it comes from a variable. */

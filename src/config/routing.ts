@@ -1,9 +1,10 @@
 import { MOST_ROUTES, type RouteDescription } from '../protocol/messages.js';
-import { Findings } from './environment.js';
-import { RouteOptions, type OptionName, type Options } from './route-options.js';
-import { NO_TOPICS, SettingsError, type Settings } from './settings.js';
+import type { Spell } from '../protocol/spelling.js';
+import { Findings } from './findings.js';
+import { OPTION_NAMES, RouteOptions, type OptionName, type Options } from './route-options.js';
+import { noTopics, SettingsError, type Settings } from './settings.js';
 
-const BATCH_OPTIONS: OptionName[] = ['batchRecords', 'batchBytes', 'batchWait', 'batchConcurrency', 'batchKeep'];
+const BATCH_OPTIONS = OPTION_NAMES.filter((option) => option.startsWith('batch'));
 
 export interface ResolvedRoute extends Options {
   name: string;
@@ -14,7 +15,7 @@ export interface ResolvedRoute extends Options {
 
 /** What a worker reads, and how, once its handler's module is known. */
 export interface Routing {
-  /** Those that can get a topic here. KEYLANE_TOPICS may have left others out. */
+  /** Those that can get a topic here. The setting `topics` may have left others out. */
   routes: ResolvedRoute[];
   /** Names, and patterns that start with ^. */
   topics: readonly string[];
@@ -33,28 +34,28 @@ export function resolveRouting(settings: Settings, descriptions: readonly RouteD
   if (descriptions.length > MOST_ROUTES) {
     throw new SettingsError([`The handler's module has ${descriptions.length} routes: the most is ${MOST_ROUTES}`]);
   }
-  const findings = new Findings();
-  const chosen = settings.variables.KEYLANE_TOPICS;
+  const findings = new Findings(settings.spelling);
+  const { topics: chosen, spell } = settings;
   const single = descriptions[0].options === undefined;
   const all = descriptions.map((description, index) => new RouteOptions(description, index, settings, findings));
-  if (single && !chosen) findings.problems.push(NO_TOPICS);
+  if (single && !chosen) findings.problems.push(noTopics(spell));
   const deadLetterTopics = all.flatMap(({ values }) => values.deadLetterTopic ?? []);
   const firstFor = (topic: string): RouteOptions | undefined =>
     all.find(({ topics }) => (deadLetterTopics.includes(topic) ? topics.includes(topic) : matches(topics, topic)));
 
   for (const route of all) {
     checkPolicy(route, all);
-    checkTopics(route, all, firstFor, single);
+    checkTopics(route, all, firstFor, single, spell);
   }
   for (const topic of single ? [] : (chosen ?? [])) {
     if (isPattern(topic) || firstFor(topic)) continue;
     findings.problems.push(
-      `KEYLANE_TOPICS has ${topic}, which no route takes: add it to a route's topics, or take it out`,
+      `${spell('topics')} has ${topic}, which no route takes: add it to a route's topics, or take it out`,
     );
   }
   const used = all.filter((route) => single || !chosen || mayGet(route, chosen, firstFor));
   if (used.length === 0 && findings.problems.length === 0)
-    findings.problems.push('KEYLANE_TOPICS matches no topic of any route');
+    findings.problems.push(`${spell('topics')} matches no topic of any route`);
   if (findings.problems.length > 0) throw new SettingsError(findings.problems);
 
   const known = new Map<string, number>();
@@ -95,7 +96,7 @@ function mayGet(
 function checkPolicy(route: RouteOptions, all: readonly RouteOptions[]): void {
   const { values, batches } = route;
   for (const option of ['maxAttempts', 'giveUpAfter'] as const) {
-    // A variable is a default for the routes that can use it.
+    // A setting is a default for the routes that can use it.
     const meant =
       route.isOwn(option) ||
       (route.isSet(option) && route === all[0] && !all.some((each) => each.values.deadLetterTopic));
@@ -141,9 +142,10 @@ function checkTopics(
   all: readonly RouteOptions[],
   firstFor: (topic: string) => RouteOptions | undefined,
   single: boolean,
+  spell: Spell,
 ): void {
   const { topics, name, values } = route;
-  const where = single ? 'KEYLANE_TOPICS' : 'its topics';
+  const where = single ? spell('topics') : 'its topics';
   if (name && all.find((each) => each.name === name) !== route) {
     route.refuse(
       'an earlier route has the same name or topics: the first that matches takes a topic, and each needs a name of its own',

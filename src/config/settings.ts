@@ -2,26 +2,29 @@ import { statSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
-import { closest } from 'fastest-levenshtein';
 import { moduleResolve } from 'import-meta-resolve';
+import type { Spell, Spelling } from '../protocol/spelling.js';
 import { usableCores } from './cores.js';
-import { Findings, readFiles, variableOf, variablesOf, type Env } from './environment.js';
+import { readEnvironment, type Env } from './environment.js';
+import { Findings } from './findings.js';
 import { readKafkaProperties, type CheckProperty, type Properties } from './kafka-properties.js';
 import { needOfHook } from './login.js';
 import { readBlacklist } from './patterns.js';
-import { VARIABLES, type Variable, type Variables } from './schema.js';
+import { SETTING_NAMES, SETTINGS, type Values, type Written } from './schema.js';
 import { reconcileTimeouts, type Timeouts } from './timeouts.js';
 
 const MOST_DEFAULT_THREADS = 4;
 const BROKER_SIDE_UNDER_KIP_848 = ['session.timeout.ms', 'heartbeat.interval.ms', 'partition.assignment.strategy'];
 
-export const NO_TOPICS = `KEYLANE_TOPICS is not set, and the handler has no routes. ${VARIABLES.KEYLANE_TOPICS.meaning}`;
+export const noTopics = (spell: Spell): string =>
+  `${spell('topics')} is not set, and the handler has no routes. ${SETTINGS.topics.meaning}`;
 
-export interface Settings {
-  variables: Variables;
+export interface Settings extends Values {
+  spelling: Spelling;
+  spell: Spell;
   /** The text of those that were set. */
-  typed: ReadonlyMap<string, string>;
-  /** What the KAFKA_* variables set, and no defaults. */
+  typed: Written['own'];
+  /** The properties that were set, and no defaults. */
   kafka: Properties;
   /** Topics that no pattern reads. */
   blacklist: RegExp[];
@@ -29,7 +32,7 @@ export interface Settings {
   handlerPath: string | undefined;
   preloadPath: string | undefined;
   /** Undefined when the login has no use for `auth()`. `path` is the module in which to look for it. */
-  auth: { required: boolean; path: string | undefined } | undefined;
+  authHook: { required: boolean; path: string | undefined } | undefined;
   threads: number;
   protocol: 'cooperative' | 'eager' | 'consumer';
   offsetReset: 'earliest' | 'latest' | 'error';
@@ -49,54 +52,58 @@ export class SettingsError extends Error {
 
 /** Throws a SettingsError that lists every problem. `hasHandler`: the caller has it, so no module is named. */
 export function readSettings(env: Env, check: CheckProperty, hasHandler = false): Settings {
-  const findings = new Findings();
-  const typed = variablesOf(env, 'KEYLANE_', findings);
-  readFiles(typed, (name) => name in VARIABLES, findings);
-  const variables = parseVariables(typed, findings);
-  const kafka = readKafkaProperties(env, check, findings);
-  if (!kafka['group.id']) findings.problems.push('KAFKA_GROUP_ID is not set: name the consumer group');
-  if (!kafka['group.id'] && !kafka['bootstrap.servers'] && !typed.has('KEYLANE_TOPICS')) {
+  const findings = new Findings('variable');
+  return settle(readEnvironment(env, check, findings), check, hasHandler, findings);
+}
+
+/** The same for what any reader has found. */
+export function settle(written: Written, check: CheckProperty, hasHandler: boolean, findings: Findings): Settings {
+  const { spelling, spell } = findings;
+  const typed = written.own;
+  const values = parseValues(typed, findings);
+  const kafka = readKafkaProperties(written, check, findings);
+  if (!kafka['group.id']) findings.problems.push(`${spell('kafka.group.id')} is not set: name the consumer group`);
+  if (spelling === 'variable' && !kafka['group.id'] && !kafka['bootstrap.servers'] && !typed.has('topics')) {
     findings.problems.push(
       'If the settings are in a file, load it with node --env-file, and save it as UTF-8, with LF or CRLF',
     );
   }
 
-  const { KEYLANE_HANDLER: handler, KEYLANE_PRELOAD: preload, KEYLANE_AUTH: authModule } = variables;
+  const { handler, preload, auth } = values;
   const handlerPath = handler && resolve(handler);
   if (handler === undefined && !hasHandler)
-    findings.problems.unshift(`KEYLANE_HANDLER is not set. ${VARIABLES.KEYLANE_HANDLER.meaning}`);
+    findings.problems.unshift(`${spell('handler')} is not set. ${SETTINGS.handler.meaning}`);
   if (handlerPath && !isFile(handlerPath))
-    findings.reject('KEYLANE_HANDLER', handler, `is not a file: looked for ${handlerPath}`);
-  const preloadPath = moduleOf('KEYLANE_PRELOAD', preload, findings);
+    findings.reject(spell('handler'), handler, `is not a file: looked for ${handlerPath}`);
+  const preloadPath = moduleOf(spell('preload'), preload, findings);
   const need = needOfHook(kafka);
-  const authPath = need && (moduleOf('KEYLANE_AUTH', authModule, findings) ?? handlerPath);
-  // Whether there are routes, which need no KEYLANE_TOPICS, is known only once a thread has loaded the handler.
-  if (!typed.has('KEYLANE_TOPICS') && !handler && !hasHandler) findings.problems.push(NO_TOPICS);
-  if (
-    variables.KEYLANE_RETRY_BACKOFF > variables.KEYLANE_RETRY_BACKOFF_MAX &&
-    typed.has('KEYLANE_RETRY_BACKOFF') &&
-    typed.has('KEYLANE_RETRY_BACKOFF_MAX')
-  ) {
+  const authPath = need && (moduleOf(spell('auth'), auth, findings) ?? handlerPath);
+  // Whether there are routes, which need no topics, is known only once a thread has loaded the handler.
+  if (!typed.has('topics') && !handler && !hasHandler) findings.problems.push(noTopics(spell));
+  if (values.retryBackoff > values.retryBackoffMax && typed.has('retryBackoff') && typed.has('retryBackoffMax')) {
     findings.problems.push(
-      'KEYLANE_RETRY_BACKOFF is longer than KEYLANE_RETRY_BACKOFF_MAX: swap them, or raise the most',
+      `${spell('retryBackoff')} is longer than ${spell('retryBackoffMax')}: swap them, or raise the most`,
     );
   }
   const blacklist = readBlacklist(kafka['topic.blacklist'] ?? '');
-  if (blacklist instanceof Error) findings.reject('KAFKA_TOPIC_BLACKLIST', kafka['topic.blacklist'], blacklist.message);
+  if (blacklist instanceof Error)
+    findings.reject(spell('kafka.topic.blacklist'), kafka['topic.blacklist'], blacklist.message);
   const protocol = protocolOf(kafka, findings);
-  const timeouts = reconcileTimeouts(variables, (name) => typed.has(name), kafka, findings);
+  const timeouts = reconcileTimeouts(values, typed.has('drainTimeout'), kafka, findings);
   if (findings.problems.length > 0 || blacklist instanceof Error) throw new SettingsError(findings.problems);
 
   const reset = kafka['auto.offset.reset'] ?? 'earliest';
   return {
-    variables,
+    ...values,
+    spelling,
+    spell,
     typed,
     kafka,
     blacklist,
     handlerPath,
     preloadPath,
-    auth: need && { required: need === 'required', path: authPath },
-    threads: hasHandler ? 1 : (variables.KEYLANE_WORKERS ?? Math.min(MOST_DEFAULT_THREADS, usableCores())),
+    authHook: need && { required: need === 'required', path: authPath },
+    threads: hasHandler ? 1 : (values.workers ?? Math.min(MOST_DEFAULT_THREADS, usableCores())),
     protocol,
     offsetReset: /^(latest|largest|end)$/.test(reset) ? 'latest' : /^(error|none)$/.test(reset) ? 'error' : 'earliest',
     timeouts,
@@ -104,30 +111,27 @@ export function readSettings(env: Env, check: CheckProperty, hasHandler = false)
   };
 }
 
-/** A variable that is missing or wrong is reported, and takes its default so that the other checks can go on. */
-function parseVariables(typed: Map<string, string>, findings: Findings): Variables {
-  const names = Object.keys(VARIABLES);
-  for (const name of typed.keys()) {
-    if (!names.includes(name))
-      findings.problems.push(`${name} is not a setting: did you mean ${closest(name, names)}?`);
-  }
-  const entries = Object.entries<Variable<unknown>>(VARIABLES).map(([name, { value, fallback }]) => {
+/** One that is wrong is reported, and takes its default so that the other checks can go on. */
+function parseValues(typed: Written['own'], findings: Findings): Values {
+  const entries = SETTING_NAMES.map((name) => {
+    const { value, fallback } = SETTINGS[name];
     const text = typed.get(name);
     const result = text === undefined ? undefined : value.safeParse(text);
-    if (text !== undefined && result?.error) findings.reject(name, text, result.error.issues[0].message);
+    if (text !== undefined && result?.error)
+      findings.reject(findings.spell(name), text, result.error.issues[0].message);
     return [name, result?.data ?? (fallback === undefined ? undefined : value.parse(fallback))];
   });
-  return Object.fromEntries(entries) as Variables;
+  return Object.fromEntries(entries) as Values;
 }
 
 function isFile(path: string): boolean {
   return statSync(path, { throwIfNoEntry: false })?.isFile() === true;
 }
 
-function moduleOf(variable: string, specifier: string | undefined, findings: Findings): string | undefined {
+function moduleOf(name: string, specifier: string | undefined, findings: Findings): string | undefined {
   const path = specifier && findModule(specifier);
   if (specifier && !path)
-    findings.reject(variable, specifier, `is neither a file nor an installed package, seen from ${resolve()}`);
+    findings.reject(name, specifier, `is neither a file nor an installed package, seen from ${resolve()}`);
   return path;
 }
 
@@ -156,9 +160,9 @@ function protocolOf(kafka: Properties, findings: Findings): Settings['protocol']
   }
   for (const name of BROKER_SIDE_UNDER_KIP_848.filter((each) => each in kafka)) {
     findings.reject(
-      variableOf(name),
+      findings.spell(`kafka.${name}`),
       kafka[name],
-      'cannot be set with KAFKA_GROUP_PROTOCOL=consumer, where the broker decides it: remove it',
+      `cannot be set with ${findings.spell('kafka.group.protocol')}=consumer, where the broker decides it: remove it`,
     );
   }
   return 'consumer';

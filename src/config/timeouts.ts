@@ -1,6 +1,6 @@
-import type { Findings } from './environment.js';
+import type { Findings } from './findings.js';
 import type { Properties } from './kafka-properties.js';
-import type { VariableName, Variables } from './schema.js';
+import type { Values } from './schema.js';
 
 const DEFAULT_SESSION_MS = 45_000;
 const DEFAULT_MAX_POLL_MS = 300_000;
@@ -22,21 +22,19 @@ export interface Timeouts {
 
 /** Names the timeouts that contradict each other. A default gives way, and a value that was chosen is refused. */
 export function reconcileTimeouts(
-  variables: Variables,
-  chosen: (name: VariableName) => boolean,
+  settings: Values,
+  drainIsChosen: boolean,
   properties: Properties,
   findings: Findings,
 ): Timeouts {
+  const { spell } = findings;
   const maxPollMs = Number(properties['max.poll.interval.ms'] ?? DEFAULT_MAX_POLL_MS);
-  let drainMs = variables.KEYLANE_DRAIN_TIMEOUT;
-  const drainLimits = {
-    KEYLANE_SHUTDOWN_TIMEOUT: variables.KEYLANE_SHUTDOWN_TIMEOUT,
-    KAFKA_MAX_POLL_INTERVAL_MS: maxPollMs,
-  };
+  let drainMs = settings.drainTimeout;
+  const drainLimits = { shutdownTimeout: settings.shutdownTimeout, 'kafka.max.poll.interval.ms': maxPollMs };
   for (const [name, limitMs] of Object.entries(drainLimits)) {
     if (drainMs < limitMs) continue;
-    const conflict = `KEYLANE_DRAIN_TIMEOUT (${drainMs}ms) must be shorter than ${name} (${limitMs}ms), or no time is left to commit`;
-    if (chosen('KEYLANE_DRAIN_TIMEOUT')) findings.problems.push(conflict);
+    const conflict = `${spell('drainTimeout')} (${drainMs}ms) must be shorter than ${spell(name)} (${limitMs}ms), or no time is left to commit`;
+    if (drainIsChosen) findings.problems.push(conflict);
     else findings.warnings.push(`${conflict}: using ${(drainMs = limitMs / 2)}ms`);
   }
 
@@ -49,22 +47,24 @@ export function reconcileTimeouts(
     heartbeatMs = Number(
       properties['heartbeat.interval.ms'] ?? Math.ceil(Math.min(DEFAULT_HEARTBEAT_MS, sessionMs / 4)),
     );
-    const tooClose = `KAFKA_HEARTBEAT_INTERVAL_MS (${heartbeatMs}) is too close to KAFKA_SESSION_TIMEOUT_MS (${sessionMs}): one late heartbeat would cost the membership. Keep it to a third`;
+    const tooClose = `${spell('kafka.heartbeat.interval.ms')} (${heartbeatMs}) is too close to ${spell('kafka.session.timeout.ms')} (${sessionMs}): one late heartbeat would cost the membership. Keep it to a third`;
     if (heartbeatMs > sessionMs / 2) findings.problems.push(tooClose);
     else if (heartbeatMs > sessionMs / 3) findings.warnings.push(tooClose);
     if (maxPollMs < sessionMs) {
       findings.problems.push(
-        `KAFKA_MAX_POLL_INTERVAL_MS (${maxPollMs}) must be at least KAFKA_SESSION_TIMEOUT_MS (${sessionMs})`,
+        `${spell('kafka.max.poll.interval.ms')} (${maxPollMs}) must be at least ${spell('kafka.session.timeout.ms')} (${sessionMs})`,
       );
     }
     safeLeaseMs = sessionMs - heartbeatMs;
     leaseMs = Math.min(safeLeaseMs, (2 * sessionMs) / 3);
   }
-  const chosenLeaseMs = variables.KEYLANE_OWNERSHIP_LEASE;
+  const chosenLeaseMs = settings.ownershipLease;
   if (chosenLeaseMs !== undefined && chosenLeaseMs > safeLeaseMs) {
-    const limit = classic ? 'KAFKA_SESSION_TIMEOUT_MS less one heartbeat' : 'KAFKA_MAX_POLL_INTERVAL_MS';
+    const limit = classic
+      ? `${spell('kafka.session.timeout.ms')} less one heartbeat`
+      : spell('kafka.max.poll.interval.ms');
     findings.problems.push(
-      `KEYLANE_OWNERSHIP_LEASE (${chosenLeaseMs}ms) is longer than ${limit} (${safeLeaseMs}ms), so records could start after another member has taken over`,
+      `${spell('ownershipLease')} (${chosenLeaseMs}ms) is longer than ${limit} (${safeLeaseMs}ms), so records could start after another member has taken over`,
     );
   }
   return { drainMs, leaseMs: chosenLeaseMs ?? leaseMs, maxPollMs, sessionMs, heartbeatMs };

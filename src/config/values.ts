@@ -2,6 +2,7 @@
 import bytes from 'bytes';
 import ms, { type StringValue } from 'ms';
 import { z } from 'zod';
+import { isSecret } from './findings.js';
 import { splitList } from './lists.js';
 import { readPattern } from './patterns.js';
 
@@ -22,6 +23,15 @@ function reading<T>(read: (text: string) => T | Error): Value<T> {
 }
 
 export const text: Value<string> = z.string();
+/** As an option, it may be a file's URL too. */
+export const modulePath: Value<string> = z.string();
+
+/** Without the spaces, quotes and line ends that files leave around a value. Spaces and quotes may be part of a secret. */
+export function tidy(name: string, typed: string): string {
+  if (isSecret(name)) return typed.replace(/[\r\n]+$/, '');
+  const unquoted = typed.trim().replace(/^(["'])(.*)\1$|^[“‘](.*)[”’]$/s, '$2$3');
+  return unquoted.trim();
+}
 
 export function duration(leastMs: number): Value<number> {
   return reading((typed) => {

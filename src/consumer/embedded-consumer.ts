@@ -12,7 +12,7 @@ import { createLogger } from '../protocol/logger.js';
 import { identityOf, logBindingsOf, metricsOf, type Host } from '../runtime/host.js';
 import { listen } from '../runtime/listen.js';
 import { Member, type Ending } from '../runtime/member.js';
-import { inOptions, readOptions } from './options.js';
+import { readOptions } from './options.js';
 import { relayTo } from './relay.js';
 import type { Consumer } from './types.js';
 
@@ -47,7 +47,7 @@ export class EmbeddedConsumer implements Consumer {
     this.#settings = settings;
     this.#routing = routing;
     const relay = logger && relayTo(logger);
-    const log = createLogger(settings.variables.KEYLANE_LOG_LEVEL, logBindingsOf(settings), relay);
+    const log = createLogger(settings.logLevel, logBindingsOf(settings), relay);
     const launch: Host['launch'] =
       exported &&
       ((task) => {
@@ -97,7 +97,7 @@ export class EmbeddedConsumer implements Consumer {
   async #run(): Promise<void> {
     const settings = this.#settings;
     const { log } = this.#host;
-    for (const warning of settings.warnings) log.warn({ event: 'odd-settings' }, inOptions(warning));
+    for (const warning of settings.warnings) log.warn({ event: 'odd-settings' }, warning);
     const member = (this.#member = await Member.create(settings, this.#host, {
       joined: () => this.#joined.resolve(),
       stopping: () => (this.#stopping = true),
@@ -112,11 +112,10 @@ export class EmbeddedConsumer implements Consumer {
 
   #stopped(member: Member, { clean, closed }: Ending): void {
     const { log } = this.#host;
-    const { fault, reason } = member;
+    const { fault, reason: message } = member;
     this.#server?.close().closeAllConnections();
     if (!closed) member.close().catch((err: unknown) => log.error({ event: 'close-failed', err }, 'Closing failed'));
     if (fault !== 'bug') log.info({ event: 'stopped', clean }, 'Stopped');
-    const message = inOptions(reason);
     const cause = this.#setupError ?? member.startFailure;
     if (cause !== undefined) this.#end(new Error(message, { cause }));
     else this.#end(fault && (fault === 'settings' ? new SettingsError([message]) : new Error(message)));

@@ -3,22 +3,21 @@ import { inspect, types } from 'node:util';
 import { closest, distance } from 'fastest-levenshtein';
 import { authOf } from '../../workers/exported-auth.js';
 import { routesOf, type ExportedRoute } from '../../workers/exported-routes.js';
-import { propertyOf, variableOf, type Env } from '../config/environment.js';
-import { NO_TOKENS } from '../config/login.js';
+import { Findings } from '../config/findings.js';
+import type { CheckProperty } from '../config/kafka-properties.js';
+import { noTokens } from '../config/login.js';
 import { resolveRouting, type Routing } from '../config/routing.js';
-import { VARIABLES } from '../config/schema.js';
-import { readSettings, SettingsError, type Settings } from '../config/settings.js';
+import { SETTING_NAMES, SETTINGS, type SettingName } from '../config/schema.js';
+import { SettingsError, settle, type Settings } from '../config/settings.js';
+import { modulePath, tidy } from '../config/values.js';
 import { addon } from '../kafka/addon.js';
 import { loadLoginLibraries } from '../kafka/login.js';
 import { isObject } from '../protocol/is-object.js';
 import { consumerOptionsOf } from '../runtime/client-options.js';
-import type { ConsumerLogger } from './types.js';
+import type { ConsumerLogger, ConsumerOptions } from './types.js';
 
-const VARIABLE_OF = new Map(
-  (Object.keys(VARIABLES) as (keyof typeof VARIABLES)[]).map((variable) => [optionOf(variable), variable]),
-);
-const KNOWN = [...VARIABLE_OF.keys(), 'kafka', 'logger'];
-const NEED_THREADS = ['workers', 'workerHeapBytes', 'preload'];
+/** A new setting does not compile until the public type has it too. */
+const KNOWN: (keyof ConsumerOptions)[] = [...SETTING_NAMES, 'kafka', 'logger'];
 const LOG_METHODS = ['debug', 'info', 'warn', 'error'] as const;
 /** What KafkaJS calls them. */
 const PROPERTY_OF = new Map([
@@ -46,7 +45,8 @@ const MEANT = new Map([
     (member): [string, string] => [member, `handler: { ${member} }`],
   ),
 ]);
-const MODULES = ['handler', 'preload', 'auth'];
+
+const check: CheckProperty = (name, value) => addon.checkProperty(name, value);
 
 export interface ReadOptions {
   settings: Settings;
@@ -58,41 +58,36 @@ export interface ReadOptions {
   routing: Routing | undefined;
 }
 
-/** Reads the options by the variables' own rules. Throws a SettingsError that lists every problem. */
+/** Throws a SettingsError that lists every problem. */
 export function readOptions(options: unknown): ReadOptions {
   if (!isObject(options)) throw new SettingsError(['createConsumer() needs an object with kafka, topics and handler']);
   const { kafka = {}, logger, handler, ...rest } = options;
   const auth = authOf(rest, rest.auth === undefined ? handler : undefined);
   if (auth) delete rest.auth;
-  const problems: string[] = [];
+  const findings = new Findings('option');
+  const { problems, spell } = findings;
   const isModule = typeof handler === 'string' || isUrl(handler);
   const exported = isModule ? undefined : checked(() => routesOf(handler, 'handler'), problems);
   if (logger !== undefined && !LOG_METHODS.every((name) => isObject(logger) && typeof logger[name] === 'function'))
     problems.push(`logger must have the methods ${LOG_METHODS.join(', ')}, each taking fields and a message`);
-  for (const option of isModule ? [] : NEED_THREADS.filter((name) => rest[name] !== undefined))
-    problems.push(`${option} is for worker threads: give handler as a module's path or URL, or leave it out`);
-
-  const level = isObject(logger) ? VARIABLES.KEYLANE_LOG_LEVEL.value.safeParse(logger.level).data : undefined;
-  const env = {
-    KEYLANE_HTTP_ADDRESS: 'off',
-    KEYLANE_LOG_LEVEL: level,
-    ...variablesOf(isModule ? { ...rest, handler } : rest, problems),
-    ...propertiesOf(kafka, problems),
-  };
-  if (problems.length > 0) throw new SettingsError(problems);
-  try {
-    const settings = readSettings(env, (name, value) => addon.checkProperty(name, value), !isModule);
-    const descriptions = exported?.map(({ description }) => description);
-    const routing = descriptions && resolveRouting(settings, descriptions);
-    if (settings.auth?.required && !settings.auth.path && !auth) throw new SettingsError([NO_TOKENS]);
-    checked(() => checkClient(settings), problems, 'librdkafka refuses kafka: ');
-    if (problems.length === 0)
-      return { settings, logger: logger as ConsumerLogger | undefined, auth, exported, routing };
-  } catch (error) {
-    if (!(error instanceof SettingsError)) throw error;
-    problems.push(...error.problems.filter((problem) => !problem.includes('--env-file')).map(inOptions));
+  for (const name of SETTING_NAMES) {
+    if (!isModule && SETTINGS[name].needsThreads && rest[name] !== undefined)
+      problems.push(`${name} is for worker threads: give handler as a module's path or URL, or leave it out`);
   }
-  throw new SettingsError(problems);
+  const own = ownOf(isModule ? { ...rest, handler } : rest, problems);
+  if (!own.has('httpAddress')) own.set('httpAddress', 'off');
+  const level = isObject(logger) ? logger.level : undefined;
+  if (!own.has('logLevel') && SETTINGS.logLevel.value.safeParse(level).success) own.set('logLevel', level as string);
+  const written = { own, kafka: propertiesOf(kafka, problems), ignored: [] };
+  if (problems.length > 0) throw new SettingsError(problems);
+
+  const settings = settle(written, check, !isModule, findings);
+  const descriptions = exported?.map(({ description }) => description);
+  const routing = descriptions && resolveRouting(settings, descriptions);
+  if (settings.authHook?.required && !settings.authHook.path && !auth) throw new SettingsError([noTokens(spell)]);
+  checked(() => checkClient(settings), problems, 'librdkafka refuses kafka: ');
+  if (problems.length > 0) throw new SettingsError(problems);
+  return { settings, logger: logger as ConsumerLogger | undefined, auth, exported, routing };
 }
 
 function checkClient(settings: Settings): void {
@@ -100,35 +95,25 @@ function checkClient(settings: Settings): void {
   addon.checkConsumer(consumerOptionsOf(settings).properties);
 }
 
-/** Names the options where a message names their variables. */
-export function inOptions(message: string): string {
-  return message
-    .replace(/\bKEYLANE_[A-Z_]+/g, (variable) => (variable in VARIABLES ? optionOf(variable) : variable))
-    .replace(/\bKAFKA_([A-Z0-9_]*\*|[A-Z0-9_]+)/g, (variable) => `kafka['${propertyOf(variable)}']`);
-}
-
-function optionOf(variable: string): string {
-  const words = variable.slice('KEYLANE_'.length).toLowerCase();
-  return words.replace(/_(\w)/g, (_, letter: string) => letter.toUpperCase());
-}
-
-function variablesOf(options: Record<string, unknown>, problems: string[]): Env {
-  const env: Env = {};
-  for (const [option, value] of Object.entries(options)) {
-    const variable = VARIABLE_OF.get(option);
-    if (!variable) {
+function ownOf(options: Record<string, unknown>, problems: string[]): Map<SettingName, string> {
+  const own = new Map<SettingName, string>();
+  for (const [option, given] of Object.entries(options)) {
+    const name = SETTING_NAMES.find((each) => each === option);
+    if (!name) {
       const meant = meantBy(option);
       problems.push(`${option} is not an option${meant ? `: did you mean ${meant}?` : '. docs/embedding.md has them'}`);
-    } else if (value !== undefined && value !== null) {
+    } else if (given !== undefined && given !== null) {
+      const { value } = SETTINGS[name];
       const isFileUrl =
-        MODULES.includes(option) && (isUrl(value) || (typeof value === 'string' && value.startsWith('file:')));
-      const takesAnyText = VARIABLES[variable].value.safeParse('x').success;
-      const read = (): string => (isFileUrl ? fileURLToPath(String(value)) : textOf(value, !takesAnyText));
-      env[variable] = checked(read, problems, `${option} `);
-      if (option === 'handler' && !env[variable]?.trim()) problems.push('handler is empty: name a module');
+        value === modulePath && (isUrl(given) || (typeof given === 'string' && given.startsWith('file:')));
+      const read = (): string =>
+        isFileUrl ? fileURLToPath(String(given)) : textOf(given, !value.safeParse('x').success);
+      const text = tidy(name, checked(read, problems, `${name} `) ?? '');
+      if (text) own.set(name, text);
+      else if (name === 'handler') problems.push('handler is empty: name a module');
     }
   }
-  return env;
+  return own;
 }
 
 function meantBy(option: string): string | undefined {
@@ -138,22 +123,22 @@ function meantBy(option: string): string | undefined {
   return MEANT.get(option) ?? (distance(option, near) <= option.length / 3 ? near : undefined);
 }
 
-function propertiesOf(kafka: unknown, problems: string[]): Env {
+function propertiesOf(kafka: unknown, problems: string[]): Map<string, string> {
   if (!isObject(kafka))
     problems.push("kafka must be an object of librdkafka's properties, such as 'bootstrap.servers'");
-  const env: Env = {};
+  const properties = new Map<string, string>();
   for (const [name, value] of Object.entries(isObject(kafka) ? kafka : {})) {
     if (value === undefined || value === null) continue;
-    const variable = variableOf(name);
-    if (propertyOf(variable) === name && addon.checkProperty(name, '').known) {
-      const takesAnyText = addon.checkProperty(name, 'x').problem === undefined;
-      env[variable] = checked(() => textOf(value, !takesAnyText), problems, `kafka['${name}'] `);
+    if (check(name, '').known) {
+      const takesAnyText = check(name, 'x').problem === undefined;
+      const text = tidy(name, checked(() => textOf(value, !takesAnyText), problems, `kafka['${name}'] `) ?? '');
+      if (text) properties.set(name, text);
     } else {
       const meant = PROPERTY_OF.get(name);
       problems.push(`kafka['${name}'] is not a property of librdkafka${meant ? `: did you mean '${meant}'?` : ''}`);
     }
   }
-  return env;
+  return properties;
 }
 
 /** Where any text will do, `false` would pass for a name. */

@@ -136,7 +136,7 @@ export class StallWatch {
     const { committer, routes, steering } = this.#rooms;
     const { intake, dispatcher } = routes.of(partition);
     if (cause === 'start' && partition.state === 'active')
-      return `the control group's coordinator has not said whether it is paused (${steering?.problem?.reason ?? 'no answer'}); KEYLANE_CONTROL=off starts without asking`;
+      return `the control group's coordinator has not said whether it is paused (${steering?.problem?.reason ?? 'no answer'})`;
     if (cause === 'commit' || cause === 'lease') return committer.problem;
     const { readableEnd, logEnd, tracker } = partition;
     if (cause === 'fetch' && readableEnd >= 0 && readableEnd <= tracker.next && tracker.next < logEnd)

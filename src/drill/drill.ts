@@ -21,7 +21,7 @@ export async function runDrill(flags: DrillFlags, givenEnv: Env): Promise<number
   checkFlags(flags, settings);
   const plan = planDrill(flags, settings, isSet(userEnv, 'KAFKA_GROUP_INSTANCE_ID'));
   // The recorder reads the ordering too, and only in its plain form.
-  const env = overriding(userEnv, { KEYLANE_ORDERING: settings.variables.KEYLANE_ORDERING });
+  const env = overriding(userEnv, { KEYLANE_ORDERING: settings.ordering });
   const say = (line: string): void => console.error(line);
   for (const warning of settings.warnings) say(`Warning: ${warning}`);
   say(describePlan(plan));

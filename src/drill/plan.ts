@@ -61,7 +61,7 @@ export interface Plan {
 }
 
 export function planDrill(flags: DrillFlags, settings: Settings, staticMembers: boolean): Plan {
-  const { protocol, timeouts, variables, kafka } = settings;
+  const { protocol, timeouts, kafka } = settings;
   const sessionMs = timeouts.sessionMs ?? flags.brokerSession ?? BROKER_SESSION_MS;
   const heartbeatMs = timeouts.heartbeatMs ?? BROKER_HEARTBEAT_MS;
   const drainMs = Math.min(timeouts.drainMs, flags.handlerTime);
@@ -72,7 +72,7 @@ export function planDrill(flags: DrillFlags, settings: Settings, staticMembers: 
       name === 'kill' || name === 'freeze' ? sessionMs : name === 'added-partitions' ? discoveryMs : 0;
     // A restart is two rebalances of two rounds each, and members hear of a round at their next heartbeat.
     const outageMs = Math.max(0, unnoticedMs) + 4 * heartbeatMs + drainMs + START_MS;
-    const uncommittedMs = variables.KEYLANE_COMMIT_INTERVAL + heartbeatMs + SLACK_MS;
+    const uncommittedMs = settings.commitInterval + heartbeatMs + SLACK_MS;
     const share = Math.ceil(flags.partitions / flags.members) / flags.partitions;
     return {
       lagAgeMs: flags.maxLagAge ?? outageMs,

@@ -54,7 +54,7 @@ export class Scratch {
   async topic(suffix: string, partitions: number): Promise<string> {
     this.signal.throwIfAborted();
     const topic = `${this.#stem}-${suffix}`;
-    const pattern = this.#options.settings.variables.KEYLANE_TOPICS?.find(
+    const pattern = this.#options.settings.topics?.find(
       (entry) => entry.startsWith('^') && new RegExp(entry).test(topic),
     );
     if (pattern) {

@@ -1,12 +1,11 @@
 /** The user's own settings, as the drill and the tuner borrow them. */
-import { Findings, readFiles, variablesOf, type Env } from '../config/environment.js';
+import { variableIn, variablesOf, type Env } from '../config/environment.js';
+import { Findings } from '../config/findings.js';
 import { readSettings, type Settings } from '../config/settings.js';
 import { addon } from '../kafka/addon.js';
 
 const canonical = (name: string): string =>
-  name
-    .trim()
-    .replace(/^export\s+/, '')
+  variableIn(name)
     .replace(/_FILE$/i, '')
     .toUpperCase();
 
@@ -31,9 +30,7 @@ export const STAND_IN_ENV: Env = {
 
 /** So that the user's `auth()` is still found when a stand-in takes their handler's place. */
 export function withOwnAuth(env: Env): Env {
-  const findings = new Findings();
-  const typed = variablesOf(env, 'KEYLANE_', findings);
-  readFiles(typed, (name) => name === 'KEYLANE_HANDLER', findings);
+  const typed = variablesOf(env, 'KEYLANE_', (name) => name === 'KEYLANE_HANDLER', new Findings('variable'));
   return isSet(env, 'KEYLANE_AUTH') ? env : overriding(env, { KEYLANE_AUTH: typed.get('KEYLANE_HANDLER') });
 }
 
@@ -58,6 +55,6 @@ export function readUserSettings(env: Env, standIn?: string): Settings {
   const changes: Env = { KAFKA_GROUP_ID: 'unused', KAFKA_GROUP_INSTANCE_ID: undefined };
   if (standIn) changes.KEYLANE_HANDLER = standIn;
   const settings = readSettings(overriding(env, changes), (name, value) => addon.checkProperty(name, value));
-  if (standIn && settings.auth && !settings.variables.KEYLANE_AUTH) settings.auth.path = undefined;
+  if (standIn && settings.authHook && !settings.auth) settings.authHook.path = undefined;
   return settings;
 }

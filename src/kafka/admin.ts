@@ -152,7 +152,7 @@ export class Admin {
       if (event.type === 'reply') this.#requests.deliver(event.id, event);
       else if (event.type === 'readable') this.#onReadable?.();
       else if (event.type === 'log') this.#listener?.log(event.level, event.facility, event.message);
-      else if (event.type === 'error') this.#listener?.problem(diagnose(event));
+      else if (event.type === 'error') this.#listener?.problem(diagnose(event, this.#listener.spell));
     }
   };
 

@@ -9,6 +9,7 @@ import {
 } from '../core/common/index.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import type { RecordColumns } from '../protocol/record-columns.js';
+import type { Spell } from '../protocol/spelling.js';
 import { CODES, type NativeClient, type NativePartition, type NativeReply } from './addon.js';
 import { diagnose, KafkaError } from './errors.js';
 
@@ -54,6 +55,7 @@ export function dequeueFrom(
   maxBytes: number,
   { ids, sizes, leaderEpochs, offsets, timestamps, hashes }: RecordColumns,
   laneHeader?: string,
+  spell?: Spell,
 ): Dequeued {
   const end = client.dequeue(id, maxBytes, laneHeader, summary, ids, sizes, leaderEpochs, offsets, timestamps, hashes);
   const failed = typeof end !== 'string';
@@ -65,7 +67,7 @@ export function dequeueFrom(
     position: summary[3] >= 0 && !failed ? { offset: summary[3], leaderEpoch: summary[4] | 0 } : undefined,
     logEnd: summary[5] >= 0 ? summary[5] : undefined,
     topicId: (failed ? end.topicId : end) || undefined,
-    error: failed ? fetchErrorOf(end.code, end.message) : undefined,
+    error: failed ? fetchErrorOf(end.code, end.message, spell) : undefined,
   };
 }
 
@@ -95,7 +97,7 @@ export function commitResultOf(code: number): CommitResult {
   }
 }
 
-export function fetchErrorOf(code: number, message: string): FetchError {
+export function fetchErrorOf(code: number, message: string, spell?: Spell): FetchError {
   if (code === CODES.ERR__AUTO_OFFSET_RESET) {
     const end = /truncation detected.*broker end offset is (\d+)/.exec(message)?.[1];
     return { kind: 'reset', message, truncatedAt: end === undefined ? undefined : Number(end) };
@@ -103,7 +105,7 @@ export function fetchErrorOf(code: number, message: string): FetchError {
   const codec =
     code === CODES.ERR_UNSUPPORTED_COMPRESSION_TYPE || (code === CODES.ERR__NOT_IMPLEMENTED && /codec/.test(message));
   if (codec) return { kind: 'codec', message };
-  const { cause, advice } = diagnose({ code, message });
+  const { cause, advice } = diagnose({ code, message }, spell);
   return { kind: 'other', message: cause === 'other' ? message : `${advice} (${message})` };
 }
 

@@ -18,6 +18,7 @@ import {
 import type { TopicPartition } from '../protocol/messages.js';
 import type { RecordColumns } from '../protocol/record-columns.js';
 import { ENTRY_WORDS } from '../protocol/slab.js';
+import { SPELL } from '../protocol/spelling.js';
 import {
   addon,
   addonPath,
@@ -134,6 +135,7 @@ export class Consumer implements KafkaPort {
       listener: () => this.#listener,
     });
     this.subscription = new Subscription(options, {
+      spell: (name) => (this.#listener?.spell ?? SPELL.variable)(name),
       list: (done) => this.metadata.topicNames(done),
       changed: () => this.#subscribe(),
       unmatched: (pattern) =>
@@ -270,7 +272,7 @@ export class Consumer implements KafkaPort {
 
   dequeue(partition: PartitionRef, maxBytes: number, into: RecordColumns): Dequeued {
     const laneHeader = this.subscription.laneHeaderOf(partition.topic);
-    const dequeued = dequeueFrom(this.#client, partition.id, maxBytes, into, laneHeader);
+    const dequeued = dequeueFrom(this.#client, partition.id, maxBytes, into, laneHeader, this.#listener?.spell);
     return this.#options.sieve?.(partition, dequeued, into, this.#client) ?? dequeued;
   }
 
@@ -363,7 +365,7 @@ export class Consumer implements KafkaPort {
     if (this.#failed) return;
     const fatal = this.#client.fatalError();
     this.#failed = fatal !== undefined;
-    if (fatal) this.#listener?.fatal(diagnose(fatal));
-    else this.#listener?.problem(diagnose(error));
+    if (fatal) this.#listener?.fatal(diagnose(fatal, this.#listener.spell));
+    else this.#listener?.problem(diagnose(error, this.#listener.spell));
   }
 }

@@ -1,3 +1,4 @@
+import { SPELL, type Spell } from '../protocol/spelling.js';
 import { CODES, type NativeError } from './addon.js';
 
 /** Codes that are newer than node-rdkafka's table. */
@@ -40,63 +41,63 @@ export interface Diagnosis {
   detail: string;
 }
 
-const ADVICE: [codes: number[], cause: Cause, advice: string][] = [
+const adviceIn = (spell: Spell): [codes: number[], cause: Cause, advice: string][] => [
   [
     [CODES.ERR__TRANSPORT, CODES.ERR__ALL_BROKERS_DOWN, CODES.ERR__RESOLVE, CODES.ERR__TIMED_OUT],
     'unreachable',
-    'A Kafka broker cannot be reached; trying again. If it lasts, check KAFKA_BOOTSTRAP_SERVERS and KAFKA_SECURITY_PROTOCOL',
+    `A Kafka broker cannot be reached; trying again. If it lasts, check ${spell('kafka.bootstrap.servers')} and ${spell('kafka.security.protocol')}`,
   ],
   [
     [CODES.ERR__AUTHENTICATION, CODES.ERR_SASL_AUTHENTICATION_FAILED],
     'authentication',
-    'Authentication failed: check KAFKA_SASL_MECHANISM, and KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD or the source of tokens',
+    `Authentication failed: check ${spell('kafka.sasl.mechanism')}, and ${spell('kafka.sasl.username')} and ${spell('kafka.sasl.password')} or the source of tokens`,
   ],
   [
     [CODES.ERR__SSL],
     'tls',
-    "The TLS handshake failed. If the broker's certificate is not trusted, name its authority in KAFKA_SSL_CA_LOCATION; if the broker wants ours, check KAFKA_SSL_CERTIFICATE_LOCATION and KAFKA_SSL_KEY_LOCATION",
+    `The TLS handshake failed. If the broker's certificate is not trusted, name its authority in ${spell('kafka.ssl.ca.location')}; if the broker wants ours, check ${spell('kafka.ssl.certificate.location')} and ${spell('kafka.ssl.key.location')}`,
   ],
   [
     [CODES.ERR_TOPIC_AUTHORIZATION_FAILED],
     'authorization',
-    'Not authorized for a topic: this principal needs an ACL that allows Read on each topic in KEYLANE_TOPICS',
+    `Not authorized for a topic: this principal needs an ACL that allows Read on each topic in ${spell('topics')}`,
   ],
   [
     [CODES.ERR_GROUP_AUTHORIZATION_FAILED],
     'authorization',
-    'Not authorized for the group: this principal needs an ACL that allows Read on the group in KAFKA_GROUP_ID',
+    `Not authorized for the group: this principal needs an ACL that allows Read on the group in ${spell('kafka.group.id')}`,
   ],
   [
     [CODES.ERR_UNKNOWN_TOPIC_OR_PART, CODES.ERR__UNKNOWN_TOPIC],
     'missing_topic',
-    'A topic in KEYLANE_TOPICS does not exist; its work starts when it appears',
+    `A topic in ${spell('topics')} does not exist; its work starts when it appears`,
   ],
   [
     [CODES.ERR_INCONSISTENT_GROUP_PROTOCOL, UNSUPPORTED_ASSIGNOR],
     'strategy',
-    "The group does not share this member's assignment strategy. Set KAFKA_PARTITION_ASSIGNMENT_STRATEGY (KAFKA_GROUP_REMOTE_ASSIGNOR under KIP-848) to the group's, or stop every member before changing it",
+    `The group does not share this member's assignment strategy. Set ${spell('kafka.partition.assignment.strategy')} (${spell('kafka.group.remote.assignor')} under KIP-848) to the group's, or stop every member before changing it`,
   ],
   [
     [CODES.ERR_INVALID_SESSION_TIMEOUT],
     'session_timeout',
-    'The broker refuses KAFKA_SESSION_TIMEOUT_MS: choose a value between its group.min.session.timeout.ms and group.max.session.timeout.ms',
+    `The broker refuses ${spell('kafka.session.timeout.ms')}: choose a value between its group.min.session.timeout.ms and group.max.session.timeout.ms`,
   ],
   [
     [CODES.ERR_FENCED_INSTANCE_ID, UNRELEASED_INSTANCE_ID],
     'fenced',
-    'This member is fenced: another process uses the same KAFKA_GROUP_INSTANCE_ID. Give each its own',
+    `This member is fenced: another process uses the same ${spell('kafka.group.instance.id')}. Give each its own`,
   ],
   [
     [CODES.ERR__MAX_POLL_EXCEEDED],
     'max_poll',
-    'The main thread did not poll within KAFKA_MAX_POLL_INTERVAL_MS, so the member left the group and joins again. Look for a starved or frozen process, or a blocked stdout',
+    `The main thread did not poll within ${spell('kafka.max.poll.interval.ms')}, so the member left the group and joins again. Look for a starved or frozen process, or a blocked stdout`,
   ],
 ];
 
-export function diagnose({ code: given, message }: NativeError): Diagnosis {
+export function diagnose({ code: given, message }: NativeError, spell = SPELL.variable): Diagnosis {
   // Under TLS 1.3 a broker refuses our certificate after the handshake, so librdkafka sees only a read that failed.
   const code = given === CODES.ERR__TRANSPORT && /SSL alert number/.test(message) ? CODES.ERR__SSL : given;
-  const [, cause, advice] = ADVICE.find(([codes]) => codes.includes(code)) ?? [
+  const [, cause, advice] = adviceIn(spell).find(([codes]) => codes.includes(code)) ?? [
     [],
     'other',
     `Kafka reports ${describe(code)}`,
@@ -105,7 +106,7 @@ export function diagnose({ code: given, message }: NativeError): Diagnosis {
 }
 
 /** What a producer's error means. The rights and topics that it lacks are not the consumer's. */
-export function diagnoseProducer(error: NativeError): Diagnosis {
+export function diagnoseProducer(error: NativeError, spell = SPELL.variable): Diagnosis {
   const detail = error.message;
   switch (error.code) {
     // The answer to InitProducerId. Since Kafka 2.8, Write on any one topic is enough for that.
@@ -113,12 +114,11 @@ export function diagnoseProducer(error: NativeError): Diagnosis {
     case CODES.ERR_TOPIC_AUTHORIZATION_FAILED:
       return {
         cause: 'authorization',
-        advice:
-          'Not authorized to produce: this principal needs an ACL that allows Write on KEYLANE_DEAD_LETTER_TOPIC and on each topic that the handler produces to. Brokers before Kafka 2.8 also want IdempotentWrite on the cluster',
+        advice: `Not authorized to produce: this principal needs an ACL that allows Write on ${spell('deadLetterTopic')} and on each topic that the handler produces to. Brokers before Kafka 2.8 also want IdempotentWrite on the cluster`,
         detail,
       };
     default: {
-      const diagnosis = diagnose(error);
+      const diagnosis = diagnose(error, spell);
       if (['unreachable', 'authentication', 'tls'].includes(diagnosis.cause)) return diagnosis;
       const advice = `The producer has failed with ${describe(error.code)}; trying again. If it lasts, look in the broker's log`;
       return { cause: 'other', advice, detail };
@@ -127,7 +127,7 @@ export function diagnoseProducer(error: NativeError): Diagnosis {
 }
 
 /** Why a record was not written to this topic, and what to do where that is known. */
-export function deliveryError(code: number, topic: string): KafkaError {
+export function deliveryError(code: number, topic: string, spell = SPELL.variable): KafkaError {
   const name = describe(code);
   switch (code) {
     case CODES.ERR_TOPIC_AUTHORIZATION_FAILED:
@@ -136,7 +136,7 @@ export function deliveryError(code: number, topic: string): KafkaError {
     case CODES.ERR_UNKNOWN_TOPIC_OR_PART:
       return new KafkaError(
         code,
-        `${name}: check the spelling, or create ${topic}. The broker is asked to only with KAFKA_ALLOW_AUTO_CREATE_TOPICS=true`,
+        `${name}: check the spelling, or create ${topic}. The broker is asked to only with ${spell('kafka.allow.auto.create.topics')}=true`,
       );
     default:
       return new KafkaError(code);

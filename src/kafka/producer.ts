@@ -1,6 +1,7 @@
 import { backoffMs } from '../core/common/index.js';
 import { monotonicMs } from '../protocol/clock.js';
 import type { OutgoingRecord } from '../protocol/messages.js';
+import { SPELL, type Spell } from '../protocol/spelling.js';
 import { addon, CODES, type NativeClient } from './addon.js';
 import { deliveryError, diagnoseProducer, isAbandoned, KafkaError, type Diagnosis } from './errors.js';
 import type { ClientListener } from './listener.js';
@@ -55,6 +56,7 @@ export class Producer {
   /** It compresses, and the user has not asked for that. */
   #mayStopCompressing: boolean;
   readonly #listener: ClientListener | undefined;
+  readonly #spell: Spell;
   readonly #waiting = new Map<number, { topic: string; done: (error?: KafkaError) => void }>();
   readonly #tokens: TokenFeed | undefined;
   #stopTokens: (() => void) | undefined;
@@ -80,6 +82,7 @@ export class Producer {
       'message.max.bytes': NO_SIZE_CHECK,
     };
     this.#listener = listener;
+    this.#spell = listener?.spell ?? SPELL.variable;
     this.client = this.#connect();
     this.requests = new Requests(this.client);
   }
@@ -93,7 +96,7 @@ export class Producer {
   send(record: OutgoingRecord, done: (error?: KafkaError) => void): void {
     const { topic, partition = ANY_PARTITION, key, value, headerBlock, timestamp = 0 } = record;
     if (!fits(record, this.#mostBytes, this.#properties)) {
-      const why = `MSG_SIZE_TOO_LARGE: the record does not fit KAFKA_MESSAGE_MAX_BYTES=${this.#mostBytes}`;
+      const why = `MSG_SIZE_TOO_LARGE: the record does not fit ${this.#spell('kafka.message.max.bytes')}=${this.#mostBytes}`;
       return queueMicrotask(() => done(new KafkaError(CODES.ERR_MSG_SIZE_TOO_LARGE, why)));
     }
     const id = ++this.#lastId;
@@ -128,12 +131,13 @@ export class Producer {
     const events = this.client.poll();
     // Before the reports, so that those of purged records can give the cause.
     const fatal = !this.#backingOff && this.client.fatalError();
-    if (fatal) this.#backOff(diagnoseProducer(fatal));
+    if (fatal) this.#backOff(diagnoseProducer(fatal, this.#spell));
     for (const event of events) {
       if (event.type === 'delivery') this.#settle(event.ids, event.code);
       else if (event.type === 'reply') this.requests.deliver(event.id, event);
       else if (event.type === 'log') this.#listener?.log(event.level, event.facility, event.message);
-      else if (event.type === 'error' && !this.#backingOff) this.#listener?.problem(diagnoseProducer(event));
+      else if (event.type === 'error' && !this.#backingOff)
+        this.#listener?.problem(diagnoseProducer(event, this.#spell));
     }
   }
 
@@ -152,8 +156,7 @@ export class Producer {
     try {
       this.client = this.#connect();
     } catch (error) {
-      const advice =
-        'A new producer cannot be made, so nothing is written: check the files that the KAFKA_* settings name';
+      const advice = `A new producer cannot be made, so nothing is written: check the files that the ${this.#spell('kafka.*')} settings name`;
       return this.#backOff({ cause: 'other', advice, detail: (error as Error).message });
     }
     failed.detach();
@@ -179,14 +182,15 @@ export class Producer {
   #stopCompressing(code: number): void {
     this.#mayStopCompressing = false;
     this.#properties['compression.codec'] = 'none';
-    const advice =
-      'The broker takes no compressed records, so they are now sent as they are. KAFKA_COMPRESSION_TYPE=none does that from the start';
+    const advice = `The broker takes no compressed records, so they are now sent as they are. ${this.#spell('kafka.compression.type')}=none does that from the start`;
     this.#backOff({ cause: 'other', advice, detail: new KafkaError(code).message });
   }
 
   #errorOf(code: number, topic: string): KafkaError {
     // The next client will send it otherwise.
     if (this.#backingOff && NO_COMPRESSION.includes(code)) return this.#errorOf(CODES.ERR__FATAL, topic);
-    return this.#failure && isAbandoned(code) ? new KafkaError(code, this.#failure.advice) : deliveryError(code, topic);
+    return this.#failure && isAbandoned(code)
+      ? new KafkaError(code, this.#failure.advice)
+      : deliveryError(code, topic, this.#spell);
   }
 }

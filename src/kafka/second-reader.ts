@@ -87,7 +87,8 @@ export class SecondReader implements SecondReaderPort {
     if (message !== undefined || !this.#connection) {
       return { count: 0, empty: true, error: { kind: 'other', message: `the second reader cannot start: ${message}` } };
     }
-    const dequeued = dequeueFrom(this.#connection.client, id, maxBytes, into, this.#parts.laneHeaderOf(topic));
+    const spell = this.#parts.listener()?.spell;
+    const dequeued = dequeueFrom(this.#connection.client, id, maxBytes, into, this.#parts.laneHeaderOf(topic), spell);
     return this.#parts.sieve?.(partition, dequeued, into, this.#parts.consumer) ?? dequeued;
   }
 
@@ -98,7 +99,7 @@ export class SecondReader implements SecondReaderPort {
     for (const event of client.poll()) {
       if (event.type === 'reply') requests.deliver(event.id, event);
       else if (event.type === 'log') listener?.log(event.level, event.facility, event.message);
-      else if (event.type === 'error' && this.#topics.size > 0) listener?.problem(diagnose(event));
+      else if (event.type === 'error' && this.#topics.size > 0) listener?.problem(diagnose(event, listener.spell));
     }
   }
 

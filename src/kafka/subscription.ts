@@ -1,5 +1,6 @@
 import { backoffMs, type Reply, type Wait } from '../core/common/index.js';
 import { monotonicMs } from '../protocol/clock.js';
+import type { Spell } from '../protocol/spelling.js';
 
 const FIRST_RETRY_MS = 500;
 /** With nothing to read yet, or after a failure, the next look comes this soon at the latest. */
@@ -23,6 +24,7 @@ export interface SubscriptionOptions {
 }
 
 export interface SubscriptionHost {
+  spell: Spell;
   list(done: Reply<string[]>): void;
   changed(): void;
   /** No topic matches this pattern. */
@@ -115,7 +117,7 @@ export class Subscription {
     if (unmatched.length === 0) this.waits = [];
     else
       this.#waitFor(
-        `No topic that this worker may see matches ${unmatched.join(' or ')}, in KEYLANE_TOPICS or a route.`,
+        `No topic that this worker may see matches ${unmatched.join(' or ')}, in ${this.#host.spell('topics')} or a route.`,
       );
   }
 

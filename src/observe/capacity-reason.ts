@@ -1,7 +1,7 @@
 /** Why a route lags whose records do finish: what bounds its pace. */
 import { nameOf } from '../core/common/index.js';
 import { OUTAGE_LANES } from '../core/failure/index.js';
-import { HANG_FACTOR, spell, verdict, type Behind, type Evidence, type Verdict } from './verdict.js';
+import { HANG_FACTOR, spellForRoute, verdict, type Behind, type Evidence, type Verdict } from './verdict.js';
 import { counted, figure, span } from './wording.js';
 
 const BUSY_RATIO = 0.85;
@@ -21,18 +21,18 @@ const toDo = (behind: readonly Behind[]): string =>
 export function aboutLimits(evidence: Evidence, behind: readonly Behind[]): Verdict | undefined {
   const waitingFor = (reason: string): Behind | undefined =>
     behind.find(({ blocker }) => blocker?.waitReason === reason);
-  const drain = (variable: string): string => `Let it drain at that pace, or raise ${spell(evidence, variable)}.`;
+  const drain = (option: string): string => `Let it drain at that pace, or raise ${spellForRoute(evidence, option)}.`;
   if (waitingFor('rate_limit')) {
     const who = "this worker has used its share of the group's rate limit";
-    return verdict('rate_limit', `Held by a limit: ${who}, with ${toDo(behind)}.`, drain('KEYLANE_RATE_LIMIT'));
+    return verdict('rate_limit', `Held by a limit: ${who}, with ${toDo(behind)}.`, drain('rateLimit'));
   }
   const limited = waitingFor('key_rate_limit');
   if (limited) {
     const who = `the key of offset ${limited.blocker?.offset} in ${nameOf(limited)} has used its rate limit`;
-    return verdict('rate_limit', `Held by a limit: ${who}, with ${toDo(behind)}.`, drain('KEYLANE_KEY_RATE_LIMIT'));
+    return verdict('rate_limit', `Held by a limit: ${who}, with ${toDo(behind)}.`, drain('keyRateLimit'));
   }
   if (!waitingFor('batch_wait')) return undefined;
-  const lower = `For less delay, lower ${spell(evidence, 'KEYLANE_BATCH_WAIT')}.`;
+  const lower = `For less delay, lower ${spellForRoute(evidence, 'batchWait')}.`;
   return verdict('batch_wait', `Records wait for their batch to fill, with ${toDo(behind)}.`, lower);
 }
 
@@ -59,7 +59,7 @@ export function aboutCapacity(evidence: Evidence, behind: readonly Behind[]): Ve
     return verdict(
       'slow_dependency',
       `A slow dependency: ${counted(now.running, 'record')} wait in their handlers, and ${paceOf(evidence)}, with ${left}.`,
-      `Check what they wait for. To end such calls sooner, lower ${spell(evidence, 'KEYLANE_HANDLER_TIMEOUT')}.`,
+      `Check what they wait for. To end such calls sooner, lower ${spellForRoute(evidence, 'handlerTimeout')}.`,
     );
   }
   if (queued && depthOf(deepest) * (attemptMs ?? Infinity) >= HOT_LANE_MS) {
@@ -78,13 +78,13 @@ export function aboutCapacity(evidence: Evidence, behind: readonly Behind[]): Ve
     return verdict(
       'hot_partition',
       `A hot partition: ${nameOf(worst)} has ${figure(worst.backlog)} of the ${left}, while slots and threads are free.`,
-      'Have the producer spread its records, or raise KEYLANE_BUFFER_BYTES.',
+      `Have the producer spread its records, or raise ${evidence.spell('bufferBytes')}.`,
     );
   }
   return verdict(
     'slow_fetch',
     `Records arrive too slowly to fill the free slots, with ${left}.`,
-    'Look for fetch errors in the log, an open transaction, and a full CPU or network. Otherwise raise KEYLANE_BUFFER_BYTES, or add workers.',
+    `Look for fetch errors in the log, an open transaction, and a full CPU or network. Otherwise raise ${evidence.spell('bufferBytes')}, or add workers.`,
   );
 }
 
@@ -103,19 +103,19 @@ export function aboutSlowKeys(evidence: Evidence): Verdict | undefined {
   return aboutThreads(evidence, left) ?? slowHandler(evidence, Math.max(slow.length, evidence.meanRunning), left);
 }
 
-function aboutThreads({ busyRatios }: Evidence, left: string): Verdict | undefined {
+function aboutThreads({ busyRatios, spell }: Evidence, left: string): Verdict | undefined {
   const busy = busyRatios.reduce((a, b) => a + b, 0) / busyRatios.length;
   if (!(busy >= BUSY_RATIO)) return undefined;
   return verdict(
     'busy_threads',
     `Busy threads: handlers compute for ${figure(100 * busy)}% of the time of ${counted(busyRatios.length, 'thread')}, with ${left}.`,
-    'More concurrency would not help. Raise KEYLANE_WORKERS if cores are free, and otherwise add workers.',
+    `More concurrency would not help. Raise ${spell('workers')} if cores are free, and otherwise add workers.`,
   );
 }
 
 function aboutSlots(evidence: Evidence, left: string): Verdict {
   const { now, route } = evidence;
-  const setting = spell(evidence, route?.batches ? 'KEYLANE_BATCH_CONCURRENCY' : 'KEYLANE_CONCURRENCY');
+  const setting = spellForRoute(evidence, route?.batches ? 'batchConcurrency' : 'concurrency');
   const slots = `${route?.autoConcurrency ? 'the automatic limit' : setting} (${now.concurrency})`;
   return verdict(
     'slow_dependency',
@@ -127,11 +127,11 @@ function aboutSlots(evidence: Evidence, left: string): Verdict {
 }
 
 function slowHandler(evidence: Evidence, keys: number, left: string): Verdict {
-  const batches = evidence.route?.batches ? `raise ${spell(evidence, 'KEYLANE_BATCH_RECORDS')}` : 'use handleBatch';
+  const batches = evidence.route?.batches ? `raise ${spellForRoute(evidence, 'batchRecords')}` : 'use handleBatch';
   return verdict(
     'slow_handler',
     `A slow handler: ${paceOf(evidence)}, and about ${counted(Math.round(keys), 'key')} have records, each running one at a time, with ${left}.`,
-    `More workers or concurrency would not help. Make it faster, ${batches}, or if order does not matter set ${spell(evidence, 'KEYLANE_ORDERING', 'none')}.`,
+    `More workers or concurrency would not help. Make it faster, ${batches}, or if order does not matter set ${spellForRoute(evidence, 'ordering', 'none')}.`,
   );
 }
 
@@ -146,7 +146,7 @@ function hotLane(evidence: Evidence, partition: Behind): Verdict {
     return verdict(
       'hot_partition',
       `Order by partition is the limit: ${nameOf(partition)} has at least ${queue}, and ${paceOf(evidence)}.`,
-      `If order matters only within a key, set ${spell(evidence, 'KEYLANE_ORDERING', 'key')}.`,
+      `If order matters only within a key, set ${spellForRoute(evidence, 'ordering', 'key')}.`,
     );
   }
   return verdict(

@@ -1,6 +1,7 @@
 import type { Level, Logger } from 'pino';
 import { InvariantError, type CoreEvent, type OwnershipChange } from '../core/common/index.js';
 import type { Failure, TopicPartition } from '../protocol/messages.js';
+import type { Spell } from '../protocol/spelling.js';
 import { LogLimiter } from './log-limiter.js';
 import { explainHoldup, explainRefusal } from './waits.js';
 
@@ -24,11 +25,13 @@ export function errorFields({ name, message, stack }: Failure): object {
 /** Says in the log what the runtime decided. No line holds a key, a value or a header. */
 export class EventLog {
   readonly #log: Logger;
+  readonly #spell: Spell;
   readonly #group: string;
   readonly #routeOf: (topic: string) => string | undefined;
   readonly #limiter = new LogLimiter();
 
-  constructor(log: Logger, group: string, routeOf: (topic: string) => string | undefined) {
+  constructor(log: Logger, spell: Spell, group: string, routeOf: (topic: string) => string | undefined) {
+    this.#spell = spell;
     this.#group = group;
     this.#routeOf = routeOf;
     this.#log = log;
@@ -61,7 +64,10 @@ export class EventLog {
         return this.#ownership(event.change);
       case 'drained':
         if (event.abandoned > 0)
-          log.warn(fields, 'KEYLANE_DRAIN_TIMEOUT ran out: the records still running were aborted, and will run again');
+          log.warn(
+            fields,
+            `${this.#spell('drainTimeout')} ran out: the records still running were aborted, and will run again`,
+          );
         return;
       case 'commit':
         if (event.result === 'unreachable' || event.result === 'refused') {
@@ -79,7 +85,7 @@ export class EventLog {
         if (event.held) return log.info(fields, 'The coordinator answers again: records start');
         return log.warn(
           fields,
-          'No word from the coordinator within KEYLANE_OWNERSHIP_LEASE: no record starts until it answers',
+          `No word from the coordinator within ${this.#spell('ownershipLease')}: no record starts until it answers`,
         );
       case 'gap-map-limit':
         if (event.raised) return log.info(fields, 'The broker takes longer gap maps again');
@@ -89,7 +95,7 @@ export class EventLog {
       case 'start-offset-overruled':
         return log.warn(
           fields,
-          `startOffset returned ${event.overruled}, but the commit shows offset ${event.offset} as unfinished, so the partition starts there. Records finish in offset order only under KEYLANE_ORDERING=partition. To pass over them, use keylane seek`,
+          `startOffset returned ${event.overruled}, but the commit shows offset ${event.offset} as unfinished, so the partition starts there. Records finish in offset order only under ${this.#spell('ordering')}=partition. To pass over them, use keylane seek`,
         );
       case 'offset-reset':
         return log.warn(fields, `The position was reset: ${event.reason}`);
@@ -135,12 +141,12 @@ export class EventLog {
           type,
           RECORD_LINES,
           { ...fields, error: { type: event.error.name, message: event.error.message } },
-          'A dead letter was not accepted, so its record stays uncommitted; trying again. Check that KEYLANE_DEAD_LETTER_TOPIC, or the deadLetterTopic of its route, exists, may be written, and takes records of this size',
+          `A dead letter was not accepted, so its record stays uncommitted; trying again. Check that ${this.#spell('deadLetterTopic')}, or the deadLetterTopic of its route, exists, may be written, and takes records of this size`,
         );
       case 'stalled':
         return log[event.cause === 'slow_handler' || event.cause === 'waiting' ? 'warn' : 'error'](
           { ...fields, route: this.#routeOf(event.partitions[0].topic), partitions: names(event.partitions) },
-          `Stalled. ${explainHoldup(event.partitions, event.cause, event.detail)}`,
+          `Stalled. ${explainHoldup(event.partitions, event.cause, event.detail, this.#spell)}`,
         );
       case 'stall-ended':
         return log.info({ ...fields, partitions: names(event.partitions) }, 'Stalled partitions move again');
@@ -179,7 +185,7 @@ export class EventLog {
         );
       case 'control-refused':
         if (event.reason === undefined) return log.info(fields, 'The control group can be used again');
-        return log.warn(fields, explainRefusal(this.#group, event.reason));
+        return log.warn(fields, explainRefusal(this.#group, event.reason, this.#spell));
       case 'control-ignored':
         return log.warn(
           { ...fields, partitions: names(event.partitions) },
@@ -188,7 +194,7 @@ export class EventLog {
       case 'discarded':
         return log.error(fields, 'A record was discarded by keylane skip');
       case 'fatal':
-        return log.fatal({ event: type }, event.message);
+        return log.fatal({ event: type }, explainFatal(event, this.#spell));
       case 'rebalance':
       case 'assignment':
         return log.debug(fields, 'Group event');
@@ -218,6 +224,14 @@ export class EventLog {
     const passed = this.#limiter.pass(kind, most);
     if (passed) this.#log[level]({ ...fields, ...passed }, message);
   }
+}
+
+export function explainFatal({ cause, message }: CoreEvent & { type: 'fatal' }, spell: Spell): string {
+  const forbidden = {
+    no_position: "choosing one: set the group's offsets, or use earliest or latest",
+    parked_deleted: 'going on without those records: use earliest or latest',
+  };
+  return `${message}. ${spell('kafka.auto.offset.reset')}=error forbids ${forbidden[cause]}`;
 }
 
 /** For an error of Keylane's own, after which it commits nothing. */

@@ -1,3 +1,4 @@
+import type { Spell } from '../protocol/spelling.js';
 import { explainAbsence, verdict, type Evidence, type Reason, type Verdict } from './verdict.js';
 import { counted, span } from './wording.js';
 import { aboutWork } from './work-reason.js';
@@ -9,13 +10,17 @@ const CHECK = '`keylane check`';
 const WAIT = 'It ends by itself. To see the other members: `keylane group`';
 
 /** The specific causes come first, because each of them also makes librdkafka say that all brokers are down. */
-const PROBLEMS: [cause: string, reason: Reason, sentence: string][] = [
+const problemsIn = (spell: Spell): [cause: string, reason: Reason, sentence: string][] => [
   [
     'authentication',
     'rejected',
-    `Kafka rejects this worker's credentials. Mend the KAFKA_SASL_* settings, and try them with ${CHECK}`,
+    `Kafka rejects this worker's credentials. Mend the ${spell('kafka.sasl.*')} settings, and try them with ${CHECK}`,
   ],
-  ['tls', 'rejected', `The TLS handshake with Kafka fails. Mend the KAFKA_SSL_* settings, and try them with ${CHECK}`],
+  [
+    'tls',
+    'rejected',
+    `The TLS handshake with Kafka fails. Mend the ${spell('kafka.ssl.*')} settings, and try them with ${CHECK}`,
+  ],
   [
     'authorization',
     'rejected',
@@ -24,17 +29,17 @@ const PROBLEMS: [cause: string, reason: Reason, sentence: string][] = [
   [
     'strategy',
     'rejected',
-    "The group uses another assignment strategy. Set KAFKA_PARTITION_ASSIGNMENT_STRATEGY to the group's.",
+    `The group uses another assignment strategy. Set ${spell('kafka.partition.assignment.strategy')} to the group's.`,
   ],
   [
     'unreachable',
     'unreachable_broker',
-    `Kafka cannot be reached. Check KAFKA_BOOTSTRAP_SERVERS, and the way to each broker: ${CHECK}`,
+    `Kafka cannot be reached. Check ${spell('kafka.bootstrap.servers')}, and the way to each broker: ${CHECK}`,
   ],
   [
     'missing_topic',
     'missing_topic',
-    `A topic in KEYLANE_TOPICS does not exist, and its work starts when it appears. To name it: ${CHECK}`,
+    `A topic in ${spell('topics')} does not exist, and its work starts when it appears. To name it: ${CHECK}`,
   ],
 ];
 
@@ -77,7 +82,7 @@ export function explainLag(evidence: Evidence, routes: readonly (Verdict & { nam
   if (found.reason === 'unreachable_broker') return found;
   return verdict(
     absentTopics.some(({ forbidden }) => forbidden) ? 'rejected' : 'missing_topic',
-    explainAbsence(absentTopics),
+    explainAbsence(absentTopics, evidence.spell),
   );
 }
 
@@ -88,7 +93,7 @@ function aboutRoutes(evidence: Evidence, routes: readonly (Verdict & { name: str
   return verdict(reason, worst && routes.length > 1 ? `Route ${worst.name}. ${sentence}` : sentence);
 }
 
-function aboutKafka({ now, unassignedMs, problemAgesMs, lacksToken }: Evidence): Verdict | undefined {
+function aboutKafka({ now, unassignedMs, problemAgesMs, lacksToken, spell }: Evidence): Verdict | undefined {
   if (lacksToken)
     return verdict(
       'rejected',
@@ -97,10 +102,10 @@ function aboutKafka({ now, unassignedMs, problemAgesMs, lacksToken }: Evidence):
   const silent = now.brokerSilentMs >= SILENCE_MS;
   // While partitions are served, an error about one broker or one topic explains nothing.
   if (!silent && now.partitions.some(({ state }) => state !== 'assigning')) return undefined;
-  const youngestMs = Math.min(...PROBLEMS.map(([cause]) => problemAgesMs[cause] ?? Infinity));
+  const youngestMs = Math.min(...problemsIn(spell).map(([cause]) => problemAgesMs[cause] ?? Infinity));
   // Some errors come only once, so the last one stands until the member has got in.
   const lifeMs = unassignedMs === undefined ? PROBLEM_LIFE_MS : Math.max(PROBLEM_LIFE_MS, youngestMs);
-  const [, reason, sentence = ''] = PROBLEMS.find(([cause]) => problemAgesMs[cause] <= lifeMs) ?? [];
+  const [, reason, sentence = ''] = problemsIn(spell).find(([cause]) => problemAgesMs[cause] <= lifeMs) ?? [];
   if (silent && reason !== 'rejected' && reason !== 'missing_topic') {
     const silence = `Kafka has not answered for ${span(now.brokerSilentMs)}, so the real lag is unknown.`;
     return verdict('unreachable_broker', silence, `Check the way to each broker: ${CHECK}`);

@@ -3,6 +3,7 @@ import type { CoreEvent, Wait } from '../core/common/index.js';
 import type { PartitionSnapshot, Snapshot } from '../core/index.js';
 import type { Cause } from '../kafka/errors.js';
 import { monotonicMs } from '../protocol/clock.js';
+import type { Spell } from '../protocol/spelling.js';
 import { explainLag } from './lag-reason.js';
 import type { Identity, Readings } from './metrics.js';
 import { finishedOf, RouteMeter } from './route-meter.js';
@@ -27,6 +28,7 @@ interface Sample {
 /** Remembers the last minutes, and makes /status from them. The poll loop drives it, so it wakes nothing. */
 export class Monitor {
   readonly #identity: Identity;
+  readonly #spell: Spell;
   readonly #readings: Readings;
   readonly #otherWaits: () => Wait[];
   /** The first is the newest that is a whole window old, once there is one. */
@@ -42,9 +44,10 @@ export class Monitor {
   #longestPollMs = 0;
   #sampleDueMs = 0;
 
-  constructor(identity: Identity, readings: Readings, otherWaits: () => Wait[]) {
+  constructor(identity: Identity, spell: Spell, readings: Readings, otherWaits: () => Wait[]) {
     this.#otherWaits = otherWaits;
     this.#identity = identity;
+    this.#spell = spell;
     this.#readings = readings;
   }
 
@@ -84,7 +87,7 @@ export class Monitor {
     const { instance_id: instanceId, ...identity } = this.#identity;
     const threads = this.#readings.threads().map(({ busyRatio, heapBytes }) => ({ busyRatio, heapBytes }));
     const recent = this.#history.slice(-LAG_WINDOW_MS / SAMPLE_MS);
-    const waits = waitsOf(now, identity.group);
+    const waits = waitsOf(now, identity.group, this.#spell);
     for (const { what, sentence, sinceMs } of this.#otherWaits())
       waits.push({ what, stalled: false, forMs: Math.round(monotonicMs() - sinceMs), sentence });
     const evidence = this.#evidence(phase, now, threads);
@@ -161,6 +164,7 @@ export class Monitor {
     const first = this.#samples.at(0);
     return {
       phase,
+      spell: this.#spell,
       wallMs: Date.now(),
       ordering: 'key',
       now,

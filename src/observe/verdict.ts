@@ -1,6 +1,7 @@
 /** What the answer to "why am I lagging?" is made from, and what it is. Each sentence ends with what to do. */
 import type { RouteSettings } from '../core/common/index.js';
 import type { PartitionSnapshot, Snapshot } from '../core/index.js';
+import type { Spell } from '../protocol/spelling.js';
 
 /**
  * A partition lags when its commit point is short of where its log ended this long ago. That is judged by our own
@@ -48,6 +49,7 @@ export interface AbsentTopic {
 }
 
 export interface Evidence {
+  spell: Spell;
   phase: Phase;
   wallMs: number;
   ordering: RouteSettings['ordering'];
@@ -84,25 +86,21 @@ export function verdict(reason: Reason, ...sentences: string[]): Verdict {
 }
 
 /** A setting as this route's author knows it. */
-export function spell({ route }: Evidence, variable: string, value?: string): string {
-  const option = variable
-    .slice('KEYLANE_'.length)
-    .toLowerCase()
-    .replace(/_(\w)/g, (_, letter: string) => letter.toUpperCase());
+export function spellForRoute({ route, spell }: Evidence, option: string, value?: string): string {
   if (route?.named) return `the route's ${option}${value ? `: '${value}'` : ''}`;
-  return value ? `${variable}=${value}` : variable;
+  return value ? `${spell(option)}=${value}` : spell(option);
 }
 
 export function skipCommand({ route }: Evidence, place: string): string {
   return `\`keylane skip ${place}${route?.hasDeadLetterTopic === false ? ' --discard' : ''}\``;
 }
 
-export function explainAbsence(topics: readonly AbsentTopic[]): string {
+export function explainAbsence(topics: readonly AbsentTopic[], spell: Spell): string {
   const named = (forbidden: boolean): string =>
     topics.flatMap((each) => (each.forbidden === forbidden ? each.topic : [])).join(', ');
   const [missing, forbidden] = [named(false), named(true)];
   return [
-    missing && `A topic does not exist: ${missing}. Create it, or mend its name in KEYLANE_TOPICS or its route.`,
+    missing && `A topic does not exist: ${missing}. Create it, or mend its name in ${spell('topics')} or its route.`,
     forbidden && `Kafka does not let this worker see ${forbidden}. Allow it Read there.`,
     'To check again: `keylane check`',
   ]

@@ -3,6 +3,7 @@ import { DEFAULT_METADATA_BYTES } from '../core/group/index.js';
 import type { PartitionSnapshot, Snapshot } from '../core/index.js';
 import { controlGroupOf } from '../protocol/control-group.js';
 import type { TopicPartition } from '../protocol/messages.js';
+import type { Spell } from '../protocol/spelling.js';
 import type { Reason, Verdict } from './verdict.js';
 import type { Status, WaitStatus } from './status.js';
 import { counted, figure, span } from './wording.js';
@@ -10,11 +11,14 @@ import { counted, figure, span } from './wording.js';
 const MOST_NAMED = 5;
 
 /** What is wrong, and what to do. */
-const EXPLANATIONS: Record<StallCause, [what: string, remedy: string]> = {
-  start: ['it cannot start', 'Check that hook, or that broker and the way to it'],
+const explanationsIn = (spell: Spell): Record<StallCause, [what: string, remedy: string]> => ({
+  start: [
+    'it cannot start',
+    `Check that hook, or that broker and the way to it. With ${spell('control')}=off no start waits for the control group`,
+  ],
   leader: ['its leader does not answer, so its real lag is unknown', 'Check that broker and the way to it'],
   fetch: ['its log has records that no fetch brings', 'Look for fetch errors in the log, and for an open transaction'],
-  buffer: ["other partitions' records fill the buffer", 'Mend what holds those, or raise KEYLANE_BUFFER_BYTES'],
+  buffer: ["other partitions' records fill the buffer", `Mend what holds those, or raise ${spell('bufferBytes')}`],
   lease: [
     'the coordinator has answered no recent commit, so no record may start',
     'Check that broker, and whether a rebalance waits for a dead member',
@@ -25,11 +29,11 @@ const EXPLANATIONS: Record<StallCause, [what: string, remedy: string]> = {
   waiting: ['its oldest record is held back', 'See waitReason in the manual, under Metrics'],
   slow_handler: [
     'its records wait for handlers that have not returned',
-    'Check what they wait for, and KEYLANE_HANDLER_TIMEOUT',
+    `Check what they wait for, and ${spell('handlerTimeout')}`,
   ],
   commit: ['what has finished is not being committed', 'Check the coordinator and the ACLs'],
   handover: ['its hand-over has not ended', 'Check onRevoked and the coordinator'],
-};
+});
 
 /** These name a cause of their own, which says at least as much as a stall would. */
 const SPECIFIC: readonly (Reason | 'stalled')[] = [
@@ -47,19 +51,24 @@ export function explainHoldup(
   partitions: readonly TopicPartition[],
   cause: StallCause,
   detail: string | undefined,
+  spell: Spell,
 ): string {
-  const [what, remedy] = EXPLANATIONS[cause];
+  const [what, remedy] = explanationsIn(spell)[cause];
   const more = partitions.length > MOST_NAMED ? ` and ${counted(partitions.length - MOST_NAMED, 'other')}` : '';
   const names = `${partitions.slice(0, MOST_NAMED).map(nameOf).join(', ')}${more}`;
   return `${names}${partitions.length > 1 ? ', each' : ''}: ${what}${detail ? `: ${detail}` : ''}. ${remedy}.`;
 }
 
-export function explainRefusal(group: string, reason: string): string {
-  return `No pause, skip or seek reaches this worker (${reason}). Allow it Read on the group ${controlGroupOf(group)}, or set KEYLANE_CONTROL=off.`;
+export function explainRefusal(group: string, reason: string, spell: Spell): string {
+  return `No pause, skip or seek reaches this worker (${reason}). Allow it Read on the group ${controlGroupOf(group)}, or set ${spell('control')}=off.`;
 }
 
 /** One line for each cause, stalls first. */
-export function waitsOf({ partitions, metadataBytes, controlProblem }: Snapshot, group: string): WaitStatus[] {
+export function waitsOf(
+  { partitions, metadataBytes, controlProblem }: Snapshot,
+  group: string,
+  spell: Spell,
+): WaitStatus[] {
   const groups = new Map<string, PartitionSnapshot[]>();
   for (const partition of partitions) {
     const key = partition.holdup && `${partition.holdup.cause} ${partition.holdup.stalled}`;
@@ -70,7 +79,7 @@ export function waitsOf({ partitions, metadataBytes, controlProblem }: Snapshot,
     if (!holdup) return [];
     const forMs = Math.round(Math.max(...alike.map((each) => each.holdup?.forMs ?? 0)));
     const { cause, detail, stalled } = holdup;
-    return [{ what: cause, stalled, forMs, sentence: explainHoldup(alike, cause, detail) }];
+    return [{ what: cause, stalled, forMs, sentence: explainHoldup(alike, cause, detail, spell) }];
   });
   waits.sort((a, b) => (b.forMs ?? 0) - (a.forMs ?? 0));
   if (metadataBytes < DEFAULT_METADATA_BYTES) {
@@ -78,7 +87,7 @@ export function waitsOf({ partitions, metadataBytes, controlProblem }: Snapshot,
     waits.push({ what: 'gap_map_limit', stalled: false, sentence });
   }
   if (controlProblem?.refused)
-    waits.push({ what: 'control', stalled: false, sentence: explainRefusal(group, controlProblem.reason) });
+    waits.push({ what: 'control', stalled: false, sentence: explainRefusal(group, controlProblem.reason, spell) });
   return waits;
 }
 

@@ -3,7 +3,7 @@ import { nameOf } from '../core/common/index.js';
 import { OUTAGE_LANES } from '../core/failure/index.js';
 import type { Blocker, PartitionSnapshot, Snapshot } from '../core/index.js';
 import { aboutCapacity, aboutLimits, aboutSlowKeys } from './capacity-reason.js';
-import { HANG_FACTOR, LAG_WINDOW_MS, skipCommand, spell, verdict } from './verdict.js';
+import { HANG_FACTOR, LAG_WINDOW_MS, skipCommand, spellForRoute, verdict } from './verdict.js';
 import type { Behind, Evidence, Verdict } from './verdict.js';
 import { counted, figure, PARKED_REASONS, ranges, span } from './wording.js';
 
@@ -69,8 +69,8 @@ function aboutOutage(evidence: Evidence): Verdict {
       : `An outage: all ${failingRecords} keys that have records fail${how}.`,
     `Either a dependency is down, or the records that fail are bad themselves${places.length > 0 ? `, such as ${places.join(', ')}` : ''}.`,
     'Work resumes by itself when a dependency is back.',
-    `For bad records, mend the handler, or have it throw PermanentError${outage ? `, or set ${spell(evidence, 'KEYLANE_OUTAGE_DETECTION', 'off')}` : ''}.`,
-    `Giving up needs ${spell(evidence, 'KEYLANE_DEAD_LETTER_TOPIC')}.`,
+    `For bad records, mend the handler, or have it throw PermanentError${outage ? `, or set ${spellForRoute(evidence, 'outageDetection', 'off')}` : ''}.`,
+    `Giving up needs ${spellForRoute(evidence, 'deadLetterTopic')}.`,
     places.length > 0
       ? `To look at the first: \`keylane peek ${places[0]}\``
       : 'See the record-failed lines in the log.',
@@ -153,7 +153,7 @@ function aboutParked(evidence: Evidence): Verdict {
   const why = `${PARKED_REASONS[reason]}${errorClass ? ` (${errorClass})` : ''}`;
   const advice = {
     failing: adviceOn(evidence, place),
-    rate_limit: `Let it drain, or raise ${spell(evidence, 'KEYLANE_KEY_RATE_LIMIT')}.`,
+    rate_limit: `Let it drain, or raise ${spellForRoute(evidence, 'keyRateLimit')}.`,
     slow: `Make the handler faster for that key, or have its producer use a finer one. To see which it is: \`keylane peek ${place}\``,
     reading: `It goes on by itself. To see which key it is: \`keylane peek ${place}\``,
   };

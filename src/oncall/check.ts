@@ -95,11 +95,7 @@ async function checkRights(
   report: Report,
 ): Promise<void> {
   const { settings, routing, admin } = parts;
-  const {
-    KEYLANE_TOPICS: chosen = [],
-    KEYLANE_DEAD_LETTER_TOPIC: fallback,
-    KEYLANE_CONTROL: control,
-  } = settings.variables;
+  const { topics: chosen = [], deadLetterTopic: fallback, control } = settings;
   const entries = routing?.topics ?? chosen;
   const read = entries.filter((entry) => !entry.startsWith('^'));
   for (const pattern of entries.filter((entry) => entry.startsWith('^'))) {

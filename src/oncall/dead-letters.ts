@@ -91,7 +91,7 @@ function lineOf(json: boolean, { topic, partition }: TopicPartition, origin: Ori
 
 /** Routes can name their own, so the handler is loaded if it is there. */
 async function deadLetterTopicsOf({ env, settings, out }: Session): Promise<string[]> {
-  const fallback = settings.variables.KEYLANE_DEAD_LETTER_TOPIC;
+  const fallback = settings.deadLetterTopic;
   let topics = [fallback];
   try {
     if (isSet(env, 'KEYLANE_HANDLER'))

@@ -24,7 +24,7 @@ export async function readGroup({ admin }: Session, group: string): Promise<Grou
 /** Those that it has an owner or a commit for, or that the settings name. */
 export function topicsOf({ settings }: Session, { members, commits }: GroupState): string[] {
   const known: TopicPartition[] = [...commits.values(), ...members.flatMap(({ partitions }) => partitions)];
-  const named = settings.variables.KEYLANE_TOPICS?.filter((entry) => !entry.startsWith('^')) ?? [];
+  const named = settings.topics?.filter((entry) => !entry.startsWith('^')) ?? [];
   return [...new Set([...known.map(({ topic }) => topic), ...named])].sort();
 }
 

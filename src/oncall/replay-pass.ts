@@ -27,7 +27,7 @@ export interface PassListener extends Pick<Replay, 'failedAgain'> {
 export async function runPass(session: Session, pass: Pass, listener: PassListener): Promise<number> {
   const { admin, env, signal } = session;
   const settings = settingsOf(session, pass);
-  const level = isSet(env, 'KEYLANE_LOG_LEVEL') ? settings.variables.KEYLANE_LOG_LEVEL : 'fatal';
+  const level = isSet(env, 'KEYLANE_LOG_LEVEL') ? settings.logLevel : 'fatal';
   const write = (line: string): void => writeOutput(2, line);
   const log = createLogger(level, {}, write);
   const replay: Replay = {

@@ -90,7 +90,7 @@ async function planPass(
   const { admin, group, signal } = session;
   const { route, index, topic, routeOf } = parts;
   // A worker that reads fewer topics passes over the others' dead letters, so its progress is its own.
-  const identity = JSON.stringify([topic, route.name, session.settings.variables.KEYLANE_TOPICS?.toSorted(), typed]);
+  const identity = JSON.stringify([topic, route.name, session.settings.topics?.toSorted(), typed]);
   const stem = `${group}.replay-${createHash('sha256').update(identity).digest('hex').slice(0, 10)}`;
   const right = `Read on the groups whose names begin with ${group}.replay, and on the topic ${topic}`;
   const board = new Noticeboard(admin, stem);

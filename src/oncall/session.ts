@@ -57,7 +57,7 @@ export function commandSettings(env: Env, needsHandler: boolean): Settings {
   if (needsHandler) return read(env);
   const bare = overriding(withOwnAuth(env), { KEYLANE_HANDLER: undefined });
   const settings = read(overriding(bare, { KEYLANE_PRELOAD: undefined }));
-  return settings.auth ? read(bare) : settings;
+  return settings.authHook ? read(bare) : settings;
 }
 
 export async function withSession(

@@ -3,6 +3,7 @@ import type { EventLoopUtilization } from 'node:perf_hooks';
 import type { Assignment, ThreadsPort, Wait } from '../core/common/index.js';
 import type { AbortReason, BatchReport, Failure, PartitionHook, Routed, ThreadStats } from '../protocol/messages.js';
 import { Slab } from '../protocol/slab.js';
+import { SPELL } from '../protocol/spelling.js';
 import { Hooks } from './hooks.js';
 import { Supervisor, type Introduce, type PoolOptions, type SupervisorListener } from './supervisor.js';
 import type { Thread } from './thread.js';
@@ -102,7 +103,7 @@ export class Pool implements ThreadsPort {
   }
 
   kill(thread: number): void {
-    const message = 'the handler ran past KEYLANE_HANDLER_TIMEOUT and did not stop, so its thread was replaced';
+    const message = `the handler ran past ${SPELL[this.#options.settings.spelling]('handlerTimeout')} and did not stop, so its thread was replaced`;
     const failure: Failure = { kind: 'error', name: 'TimeoutError', message };
     this.#byIndex[thread].thread?.kill({ cause: 'timeout', failure });
   }

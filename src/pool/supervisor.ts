@@ -4,6 +4,7 @@ import { slotsOf, ticketsFor } from '../core/schedule/index.js';
 import { createBoard, type Board } from '../protocol/board.js';
 import { monotonicMs } from '../protocol/clock.js';
 import type { Failure, RouteDescription, RouteInThread, ThreadSettings, ThreadStats } from '../protocol/messages.js';
+import { SPELL } from '../protocol/spelling.js';
 import type { Death, Launch } from './launch.js';
 import { Thread, type ThreadListener } from './thread.js';
 
@@ -165,7 +166,7 @@ export class Supervisor {
   }
 
   #timedOut(thread: Thread, limitMs: number): void {
-    const message = `${stageOf(thread)} had not returned after ${limitMs}ms: mend what it waits for, or raise KEYLANE_SETUP_TIMEOUT`;
+    const message = `${stageOf(thread)} had not returned after ${limitMs}ms: mend what it waits for, or raise ${SPELL[this.#options.settings.spelling]('setupTimeout')}`;
     const failure: Failure = { kind: 'error', name: 'TimeoutError', message };
     this.#restarts.timedOut();
     thread.kill({ cause: 'setup', failure });

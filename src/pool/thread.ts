@@ -17,14 +17,10 @@ import type {
   ThreadTask,
   ToThread,
 } from '../protocol/messages.js';
+import { SPELL, type Spell } from '../protocol/spelling.js';
 import { deathBy, type Death, type Launch, type Launched } from './launch.js';
 
 const OWN_EXIT_MS = 250;
-const FAILED_AT: Record<Stage, string> = {
-  preload: 'KEYLANE_PRELOAD does not load',
-  load: 'KEYLANE_HANDLER does not load',
-  setup: "the handler's setup() threw",
-};
 
 export interface Answer {
   offset?: number;
@@ -58,6 +54,7 @@ export class Thread {
   readonly stopped: Promise<void>;
 
   readonly #listener: ThreadListener;
+  readonly #spell: Spell;
   readonly #port: MessagePort;
   readonly #fate = createFate();
   readonly #worker: Launched['worker'];
@@ -76,6 +73,7 @@ export class Thread {
   constructor(task: Omit<ThreadTask, 'port' | 'fate'>, launch: Launch, listener: ThreadListener) {
     const { port1, port2 } = new MessageChannel();
     this.#listener = listener;
+    this.#spell = SPELL[task.spelling];
     this.#port = port1;
     port1.on('message', (message: FromThread) => this.#receive(message));
     const { worker, ended } = launch({ ...task, port: port2, fate: this.#fate });
@@ -204,7 +202,7 @@ export class Thread {
       case 'unusable':
         this.kill({
           cause: 'setup',
-          failure: { ...message.failure, message: explain(message.stage, message.failure) },
+          failure: { ...message.failure, message: explain(message.stage, message.failure, this.#spell) },
         });
         break;
       case 'failure':
@@ -251,6 +249,7 @@ function routed(partitions: readonly Assignment[]): Routed[] {
   return partitions.map(({ topic, partition, route }) => ({ topic, partition, route }));
 }
 
-function explain(stage: Stage, { message }: Failure): string {
-  return `${FAILED_AT[stage]}: ${message}`;
+function explain(stage: Stage, { message }: Failure, spell: Spell): string {
+  if (stage === 'setup') return `the handler's setup() threw: ${message}`;
+  return `${spell(stage === 'load' ? 'handler' : 'preload')} does not load: ${message}`;
 }

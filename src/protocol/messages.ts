@@ -1,6 +1,7 @@
 import type { MessagePort } from 'node:worker_threads';
 import type { Board } from './board.js';
 import type { Fate } from './fate.js';
+import type { Spelling } from './spelling.js';
 
 export interface TopicPartition {
   topic: string;
@@ -77,6 +78,7 @@ export interface ThreadSettings {
   handlerPath: string | undefined;
   preloadPath: string | undefined;
   group: string;
+  spelling: Spelling;
   tracing: boolean;
   /** Its handler is replaced when one of its files changes. */
   watched: boolean;

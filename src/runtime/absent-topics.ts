@@ -3,6 +3,7 @@ import { CODES } from '../kafka/addon.js';
 import type { Metadata } from '../kafka/metadata.js';
 import { explainAbsence, type AbsentTopic } from '../observe/verdict.js';
 import { monotonicMs } from '../protocol/clock.js';
+import type { Spell } from '../protocol/spelling.js';
 
 const INTERVAL_MS = 3000;
 
@@ -11,20 +12,22 @@ export class AbsentTopics {
   all: readonly AbsentTopic[] = [];
 
   readonly #metadata: Metadata;
+  readonly #spell: Spell;
   readonly #found: (topic: AbsentTopic) => void;
   #sinceMs = 0;
   #timer: NodeJS.Timeout | undefined;
 
   /** `found` hears of each when it is first seen to be absent. */
-  constructor(metadata: Metadata, found: (topic: AbsentTopic) => void) {
+  constructor(metadata: Metadata, spell: Spell, found: (topic: AbsentTopic) => void) {
     this.#metadata = metadata;
+    this.#spell = spell;
     this.#found = found;
   }
 
   get waits(): Wait[] {
     return this.all.length === 0
       ? []
-      : [{ what: 'topics', sentence: explainAbsence(this.all), sinceMs: this.#sinceMs }];
+      : [{ what: 'topics', sentence: explainAbsence(this.all, this.#spell), sinceMs: this.#sinceMs }];
   }
 
   watch(topics: readonly string[]): void {

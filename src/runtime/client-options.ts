@@ -14,13 +14,13 @@ const HEADER = 'header:';
 const PATTERN_REFRESH_MS = 30_000;
 
 export function coreSettingsOf(settings: Settings): CoreSettings {
-  const { variables, kafka, threads, timeouts, offsetReset } = settings;
+  const { kafka, threads, timeouts, offsetReset } = settings;
   return {
     threads,
     inCallersThread: settings.handlerPath === undefined,
     offsetReset,
-    bufferBytes: variables.KEYLANE_BUFFER_BYTES,
-    commitIntervalMs: variables.KEYLANE_COMMIT_INTERVAL,
+    bufferBytes: settings.bufferBytes,
+    commitIntervalMs: settings.commitInterval,
     drainTimeoutMs: timeouts.drainMs,
     leaseMs: timeouts.leaseMs,
     fetchWaitMs: Number(kafka['fetch.wait.max.ms'] ?? FETCH_WAIT_MS),
@@ -65,8 +65,8 @@ export function readingOf(routing: Routing): Reading {
 }
 
 /** Our defaults, under whatever the user has set. */
-export function consumerOptionsOf({ variables, kafka, protocol, timeouts, blacklist }: Settings): ConsumerOptions {
-  const fetchBytes = partitionFetchBytes(variables.KEYLANE_BUFFER_BYTES);
+export function consumerOptionsOf({ bufferBytes, kafka, protocol, timeouts, blacklist }: Settings): ConsumerOptions {
+  const fetchBytes = partitionFetchBytes(bufferBytes);
   const largestRequest = Number(kafka['message.max.bytes'] ?? 1_000_000);
   const defaults: Record<string, string | number | undefined> = {
     'client.id': 'keylane',

@@ -35,13 +35,12 @@ export interface Host {
   sources?: (paths: string[]) => void;
 }
 
-export function identityOf({ variables, kafka, protocol }: Settings): Identity {
-  const release = variables.KEYLANE_RELEASE ?? '';
+export function identityOf({ release = '', kafka, protocol }: Settings): Identity {
   return { version, release, group: kafka['group.id'], instance_id: kafka['group.instance.id'] ?? '', protocol };
 }
 
-export function logBindingsOf({ kafka, variables }: Settings): Record<string, string | undefined> {
-  return { group: kafka['group.id'], instanceId: kafka['group.instance.id'], release: variables.KEYLANE_RELEASE };
+export function logBindingsOf({ kafka, release }: Settings): Record<string, string | undefined> {
+  return { group: kafka['group.id'], instanceId: kafka['group.instance.id'], release };
 }
 
 export function metricsOf(settings: Settings, log: Logger, ownsProcess: boolean): Metrics {

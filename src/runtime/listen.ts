@@ -7,8 +7,11 @@ import { endpointsOf } from './endpoints.js';
 import type { Member } from './member.js';
 
 /** Serves a member's endpoints, if the settings ask for that. When the address cannot be used, it stops the member. */
-export async function listen(member: Member, { variables }: Settings, log: Logger): Promise<Server | undefined> {
-  const address = variables.KEYLANE_HTTP_ADDRESS;
+export async function listen(
+  member: Member,
+  { httpAddress: address, spell }: Settings,
+  log: Logger,
+): Promise<Server | undefined> {
   if (address === 'off') return undefined;
   try {
     const onError = (err: unknown): void => log.error({ event: 'http-failed', err }, 'An HTTP route failed');
@@ -17,7 +20,7 @@ export async function listen(member: Member, { variables }: Settings, log: Logge
     log.info({ event: 'listening', host: address.host, port }, 'Serving metrics and probes');
     return server;
   } catch (error) {
-    const message = `KEYLANE_HTTP_ADDRESS cannot be used (${(error as Error).message}): choose another, or off`;
+    const message = `${spell('httpAddress')} cannot be used (${(error as Error).message}): choose another, or off`;
     log.fatal({ event: 'cannot-start' }, message);
     member.stop('settings', message);
     return undefined;

@@ -21,8 +21,6 @@ export type { Ending, Fault };
 const NATIVE_ABORT =
   "A native module of the handler's aborted as its thread ended, so the worker stops: mend what ended the thread, or update the module";
 const JOIN_PATIENCE_MS = 10_000;
-const NOT_JOINED =
-  'Not in the group yet. If its members use cooperative-sticky, the broker cannot convert it to KAFKA_GROUP_PROTOCOL=consumer while they run: this member joins when the last has stopped';
 
 export interface MemberListener {
   /** Once, when the group has first given it an assignment. */
@@ -50,7 +48,7 @@ export class Member {
     const options = { ...consumerOptionsOf(settings), tokens, sieve: host.replay?.sieve, leavesForGood: !!host.replay };
     const consumer = await Consumer.create(options);
     // A client of its own, whose questions wait behind no fetch and no join. The consumer reports what both meet.
-    const control = settings.variables.KEYLANE_CONTROL ? new Admin(options.properties, undefined, tokens) : undefined;
+    const control = settings.control ? new Admin(options.properties, undefined, tokens) : undefined;
     return new Member(settings, host, listener, { consumer, control, tokens });
   }
 
@@ -134,15 +132,15 @@ export class Member {
     }
     this.#phase = 'running';
     wiring.consumer.join(readingOf(routing));
-    const { threads, protocol, variables } = this.#settings;
-    const { KEYLANE_CONCURRENCY: concurrency, KEYLANE_ORDERING: ordering } = variables;
+    const { threads, protocol, concurrency, ordering, spell } = this.#settings;
     const { topics } = routing;
     const routes = wiring.routes.names;
     const batches = routing.routes.some((route) => route.batches);
     wiring.absentTopics.watch(topics);
     // Under KIP-848 librdkafka says nothing of a classic group that the broker will not convert.
+    const notJoined = `Not in the group yet. If its members use cooperative-sticky, the broker cannot convert it to ${spell('kafka.group.protocol')}=consumer while they run: this member joins when the last has stopped`;
     const warnIfNotJoined = (): void =>
-      void (this.ending || wiring.joined || log.warn({ event: 'not-joined' }, NOT_JOINED));
+      void (this.ending || wiring.joined || log.warn({ event: 'not-joined' }, notJoined));
     if (protocol === 'consumer') setTimeout(warnIfNotJoined, JOIN_PATIENCE_MS).unref();
     log.info(
       { event: 'started', version, topics, routes, batches, threads, concurrency, ordering, protocol },

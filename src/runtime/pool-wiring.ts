@@ -24,21 +24,22 @@ interface Parts {
 const DISMISSED: Failure = { kind: 'error', name: 'ThreadDied', message: 'its thread was replaced by a reload' };
 
 export function createPool(settings: Settings, host: Host, wiring: Parts): Pool {
-  const { variables, threads, handlerPath, preloadPath } = settings;
+  const { spelling, threads, handlerPath, preloadPath } = settings;
   const { log } = host;
   const options: PoolOptions = {
     threads,
-    launch: host.launch ?? ((task) => launch(task, variables.KEYLANE_WORKER_HEAP_BYTES)),
-    setupTimeoutMs: variables.KEYLANE_SETUP_TIMEOUT,
+    launch: host.launch ?? ((task) => launch(task, settings.workerHeapBytes)),
+    setupTimeoutMs: settings.setupTimeout,
     settings: {
       handlerPath,
       preloadPath,
       addonPath,
+      spelling,
       group: settings.kafka['group.id'],
-      tracing: variables.KEYLANE_TRACING,
+      tracing: settings.tracing,
       watched: host.sources !== undefined,
       replays: host.replay !== undefined,
-      logLevel: variables.KEYLANE_LOG_LEVEL,
+      logLevel: settings.logLevel,
       logBindings: logBindingsOf(settings),
       relaysLogs: host.relay !== undefined,
     },

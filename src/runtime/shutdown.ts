@@ -19,8 +19,8 @@ export interface Ending {
  * Drains, commits and leaves the group. Only then does it do what can crash: run `teardown`, and end the threads. All
  * is within the shutdown timeout, and polling goes on until the member has left.
  */
-export async function shutDown(wiring: Wiring, { variables, timeouts }: Settings, log: Logger): Promise<Ending> {
-  const totalMs = variables.KEYLANE_SHUTDOWN_TIMEOUT;
+export async function shutDown(wiring: Wiring, settings: Settings, log: Logger): Promise<Ending> {
+  const { shutdownTimeout: totalMs, timeouts, spell } = settings;
   const endMs = performance.now() + totalMs;
   // Each step stops so many shares before the end, which leaves the later ones some time however long it takes.
   const shareMs = Math.min(1000, totalMs / 10);
@@ -36,7 +36,7 @@ export async function shutDown(wiring: Wiring, { variables, timeouts }: Settings
   if (clean === 'late')
     log.error(
       { event: 'final-commit-failed' },
-      'KEYLANE_SHUTDOWN_TIMEOUT ran out before the final commit was accepted',
+      `${spell('shutdownTimeout')} ran out before the final commit was accepted`,
     );
 
   wiring.metrics.groupEvent('leave');

@@ -9,7 +9,7 @@ import type { Admin } from '../kafka/admin.js';
 import type { Consumer, ConsumerListener } from '../kafka/consumer.js';
 import { controlPortOf } from '../kafka/control.js';
 import { diagnose, type Diagnosis } from '../kafka/errors.js';
-import { EventLog, logCrash } from '../observe/event-log.js';
+import { EventLog, explainFatal, logCrash } from '../observe/event-log.js';
 import type { Metrics, Readings } from '../observe/metrics.js';
 import { Monitor } from '../observe/monitor.js';
 import { RetentionWatch } from '../observe/retention-watch.js';
@@ -18,6 +18,7 @@ import { monotonicMs } from '../protocol/clock.js';
 import type { PoolRoute } from '../pool/supervisor.js';
 import type { Failure, RouteDescription, TopicPartition } from '../protocol/messages.js';
 import { ENTRY_RECORD, ENTRY_WORDS, Slab } from '../protocol/slab.js';
+import type { Spell } from '../protocol/spelling.js';
 import { AbsentTopics } from './absent-topics.js';
 import { coreSettingsOf } from './client-options.js';
 import { identityOf, type Host } from './host.js';
@@ -31,7 +32,7 @@ export type Fault = 'settings' | 'fatal' | 'bug';
 
 export interface Clients {
   consumer: Consumer;
-  /** Undefined under KEYLANE_CONTROL=off. */
+  /** Undefined when `control` is off. */
   control: Admin | undefined;
   /** Only for a login by `auth()`. */
   tokens: Tokens | undefined;
@@ -45,6 +46,7 @@ export interface WiringListener {
 
 /** Connects the core to librdkafka, the threads and the observers. */
 export class Wiring implements ConsumerListener {
+  readonly spell: Spell;
   readonly consumer: Consumer;
   readonly tokens: Tokens | undefined;
   readonly pool: Pool;
@@ -70,18 +72,19 @@ export class Wiring implements ConsumerListener {
 
   constructor(settings: Settings, host: Host, { consumer, control, tokens }: Clients, listener: WiringListener) {
     const { log } = host;
+    const spell = (this.spell = settings.spell);
     this.consumer = consumer;
     this.tokens = tokens;
     this.#control = control;
-    this.absentTopics = new AbsentTopics(consumer.metadata, ({ topic, forbidden }) => {
+    this.absentTopics = new AbsentTopics(consumer.metadata, spell, ({ topic, forbidden }) => {
       const code = forbidden ? CODES.ERR_TOPIC_AUTHORIZATION_FAILED : CODES.ERR_UNKNOWN_TOPIC_OR_PART;
       const message = `Subscribed topic not available: ${topic}`;
-      if (settings.protocol === 'consumer') this.problem(diagnose({ code, message }));
+      if (settings.protocol === 'consumer') this.problem(diagnose({ code, message }, spell));
     });
     this.#protocol = settings.protocol;
     this.#log = log;
     this.routes = new RouteBook(settings, (routing, routes) => this.#setRoutes(routing, routes), host.replay?.reroute);
-    this.#events = new EventLog(log, settings.kafka['group.id'], (topic) => this.routes.nameOf(topic));
+    this.#events = new EventLog(log, spell, settings.kafka['group.id'], (topic) => this.routes.nameOf(topic));
     this.#listener = listener;
     this.metrics = host.metrics;
     this.publisher = new Publisher(settings.kafka, this, tokens, host.replay);
@@ -117,7 +120,7 @@ export class Wiring implements ConsumerListener {
       lacksToken: () => tokens?.lacking ?? false,
     };
     this.metrics.readFrom(readings);
-    this.monitor = new Monitor(identityOf(settings), readings, () => [
+    this.monitor = new Monitor(identityOf(settings), spell, readings, () => [
       ...(tokens?.waits ?? []),
       ...this.pool.waits,
       ...this.publisher.waits,
@@ -215,7 +218,9 @@ export class Wiring implements ConsumerListener {
     try {
       if (routing.routes.some(({ deadLetterTopic }) => deadLetterTopic)) this.publisher.open();
     } catch (error) {
-      throw new SettingsError([`librdkafka refuses the KAFKA_* settings: ${(error as Error).message}`]);
+      throw new SettingsError([
+        `librdkafka refuses the ${this.spell('kafka.*')} settings: ${(error as Error).message}`,
+      ]);
     }
     this.engine.setRoutes(routes, (topic) => routing.routeOf(topic));
     for (const topic of routing.topics) if (!topic.startsWith('^')) this.engine.expectTopic(topic);
@@ -236,6 +241,6 @@ export class Wiring implements ConsumerListener {
     this.metrics.event(event);
     this.monitor.event(event);
     // Not from inside the core's own call.
-    if (event.type === 'fatal') queueMicrotask(() => this.#listener.giveUp('fatal', event.message));
+    if (event.type === 'fatal') queueMicrotask(() => this.#listener.giveUp('fatal', explainFatal(event, this.spell)));
   }
 }

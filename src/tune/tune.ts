@@ -32,14 +32,13 @@ export async function runTune(flags: TuneFlags, givenEnv: Env): Promise<number> 
   const own = flags.runMyHandler === true;
   if (!own && !isSet(userEnv, 'KAFKA_BOOTSTRAP_SERVERS')) throw new SettingsError([NO_CLUSTER]);
   const settings = readUserSettings(userEnv, own ? undefined : SYNTHETIC_HANDLER);
-  if (own && !settings.variables.KEYLANE_TOPICS)
-    throw new SettingsError(['KEYLANE_TOPICS is not set: name the topics to tune on']);
+  if (own && !settings.topics) throw new SettingsError(['KEYLANE_TOPICS is not set: name the topics to tune on']);
   const say = (line: string): void => console.error(line);
   for (const warning of settings.warnings) say(`Warning: ${warning}`);
   const { latency, cpu, keys, skew, recordSize } = flags;
   say(
     own
-      ? `Running ${settings.handlerPath} on ${settings.variables.KEYLANE_TOPICS?.join(', ')}, from the start in every trial. Its side effects are real.`
+      ? `Running ${settings.handlerPath} on ${settings.topics?.join(', ')}, from the start in every trial. Its side effects are real.`
       : `A synthetic workload: ${millis(latency)} of waiting and ${millis(cpu)} of CPU for each record of ${whole(recordSize)} bytes, ` +
           `${whole(keys)} keys${skew > 0 ? `, one with ${Number((100 * skew).toPrecision(3))}% of the records` : ''}. For your own handler, see --run-my-handler.`,
   );

@@ -38,14 +38,12 @@ export interface Workload {
   remedy: string;
 }
 
-export async function ownWorkload(scratch: Scratch, { variables }: Settings): Promise<Workload> {
+export async function ownWorkload(scratch: Scratch, settings: Settings): Promise<Workload> {
   // With no dead-letter topic at all, a bad record would block its lane as it does not in production.
-  const deadLetters = variables.KEYLANE_DEAD_LETTER_TOPIC && (await scratch.topic('dead-letters', 1));
+  const deadLetters = settings.deadLetterTopic && (await scratch.topic('dead-letters', 1));
   // The trials have another dead-letter topic, so a pattern of theirs would read the real one.
-  const existing = [...(await scratch.cluster.topics()).keys()].filter(
-    (topic) => topic !== variables.KEYLANE_DEAD_LETTER_TOPIC,
-  );
-  const topics = (variables.KEYLANE_TOPICS ?? []).flatMap((entry) =>
+  const existing = [...(await scratch.cluster.topics()).keys()].filter((topic) => topic !== settings.deadLetterTopic);
+  const topics = (settings.topics ?? []).flatMap((entry) =>
     entry.startsWith('^') ? matching(entry, existing) : entry,
   );
   if (topics.length === 0) throw new SettingsError(['KEYLANE_TOPICS matches no topic, so there is nothing to tune on']);
@@ -107,7 +105,7 @@ export async function syntheticWorkload(
       TUNE_WAIT_MS: String(flags.latency),
       TUNE_ROUNDS: String(rounds),
     },
-    hotShare: settings.variables.KEYLANE_ORDERING === 'none' ? 0 : skew,
+    hotShare: settings.ordering === 'none' ? 0 : skew,
     remedy: 'Raise --max-backlog',
   };
 }

@@ -169,7 +169,7 @@ describe('a login', () => {
     [{ ...OAUTH, KAFKA_SECURITY_PROTOCOL: 'PLAINTEXT', KEYLANE_AUTH: 'nowhere.js' }, undefined],
     [LOGIN, undefined],
   ])('with %j looks for auth() as %j', ([env, auth]) => {
-    expect(read({ ...SASL, ...env }).auth).toEqual(auth);
+    expect(read({ ...SASL, ...env }).authHook).toEqual(auth);
   });
 
   test.for(['scram_sha_512', 'SCRAM-SHA512', 'ScramSha512'])('by %s is by SCRAM-SHA-512', (typed) => {

@@ -42,7 +42,8 @@ const bare = (text) => text.replace(/^(#.*)?\n/gm, '');
 test('the sample is valid as it stands, and with its lines for TLS and SCRAM', () => {
   expect(settingsOf(SAMPLE)).toMatchObject({
     kafka: { 'bootstrap.servers': '127.0.0.1:9092', 'group.id': 'orders-worker' },
-    variables: { KEYLANE_TOPICS: ['orders', 'refunds'], KEYLANE_HANDLER_TIMEOUT: 60_000 },
+    topics: ['orders', 'refunds'],
+    handlerTimeout: 60_000,
     warnings: [],
   });
   expect(settingsOf(SECURED)).toMatchObject({ kafka: { 'sasl.password': 'change#me' }, warnings: [] });
@@ -81,6 +82,13 @@ test.each([
 test.each(['', '\n', BOM, '# Nothing yet'])('a file that holds only %j leaves the environment to speak', (content) => {
   expect(settingsOf(content, BASE)).toEqual(read({}));
 });
+
+test.each([BOM, `${BOM}export `, `${BOM}# Ours\n`, '\t'])(
+  'a variable that is set wins over a line that starts with %j',
+  (start) => {
+    expect(settingsOf(`${start}KAFKA_GROUP_ID=from-the-file\n`, BASE)).toEqual(read({}));
+  },
+);
 
 test('a quote that is not closed is named, and the password that it swallows is not shown', () => {
   const text = SECURED.replace('MECHANISM=', 'MECHANISM="') + 'KEYLANE_RELEASE="1"\n';

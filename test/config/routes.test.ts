@@ -16,7 +16,7 @@ test.each([
   ['7200/h', 2],
   ['"20/s"', 20],
 ])('the rate %s is %f a second', (typed, perSecond) => {
-  expect(read({ KEYLANE_RATE_LIMIT: typed }).variables.KEYLANE_RATE_LIMIT).toBeCloseTo(perSecond);
+  expect(read({ KEYLANE_RATE_LIMIT: typed }).rateLimit).toBeCloseTo(perSecond);
 });
 
 test.each([

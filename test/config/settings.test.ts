@@ -4,7 +4,8 @@ import { dirname, join } from 'node:path';
 import { format, resolveConfig } from 'prettier';
 import { afterAll, expect, test } from 'vitest';
 import { usableCores } from '../../src/config/cores.js';
-import { VARIABLES } from '../../src/config/schema.js';
+import { SETTING_NAMES, SETTINGS } from '../../src/config/schema.js';
+import { SPELL } from '../../src/protocol/spelling.js';
 import { consumerOptionsOf } from '../../src/runtime/client-options.js';
 import { BASE, problemsOf, read } from '../support/read-settings.js';
 
@@ -52,7 +53,7 @@ test.for([
   ['KEYLANE_HTTP_ADDRESS', ':8080', { host: '0.0.0.0', port: 8080 }],
   ['KEYLANE_HTTP_ADDRESS', '[::1]:8080', { host: '::1', port: 8080 }],
 ])('%s=%j reads as %j', ([name, typed, value]) => {
-  expect(read({ [name]: typed }).variables[name]).toEqual(value);
+  expect(read({ [name]: typed })[SETTING_NAMES.find((each) => SPELL.variable(each) === name)]).toEqual(value);
 });
 
 test.for([
@@ -141,13 +142,13 @@ test('unknown KAFKA_* variables get one warning, max.poll.records its own, and s
 });
 
 test('NAME_FILE reads a file without its final newline, and a real property name wins', () => {
-  const { kafka, variables } = read({
+  const { kafka, release } = read({
     KAFKA_SASL_PASSWORD_FILE: file('password', ' pa ss \r\n'),
     KEYLANE_RELEASE_FILE: file('release', '\uFEFFv7\n'),
     KAFKA_SASL_OAUTHBEARER_ASSERTION_FILE: '/kept/as/it/is',
   });
   expect(kafka).toMatchObject({ 'sasl.password': ' pa ss ', 'sasl.oauthbearer.assertion.file': '/kept/as/it/is' });
-  expect(variables.KEYLANE_RELEASE).toBe('v7');
+  expect(release).toBe('v7');
 });
 
 test("the default thread count respects a container's CPU quota", () => {
@@ -159,8 +160,8 @@ test("the default thread count respects a container's CPU quota", () => {
 });
 
 test('the settings page lists what the schema says (vitest --update rewrites it)', async () => {
-  const rows = Object.entries(VARIABLES).map(([name, { fallback, shownDefault, meaning }]) => [
-    `\`${name}\``,
+  const rows = Object.entries(SETTINGS).map(([name, { fallback, shownDefault, meaning }]) => [
+    `\`${SPELL.variable(name)}\``,
     shownDefault ?? (fallback ? `\`${fallback}\`` : 'unset'),
     meaning,
   ]);

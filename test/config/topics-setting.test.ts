@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { problemsOf, read } from '../support/read-settings.js';
 
 const raw = String.raw;
-const topicsOf = (typed) => read({ KEYLANE_TOPICS: typed }).variables.KEYLANE_TOPICS;
+const topicsOf = (typed) => read({ KEYLANE_TOPICS: typed }).topics;
 
 const PATTERNS = [
   raw`^shop\.\d+`,

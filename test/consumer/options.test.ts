@@ -1,6 +1,6 @@
 import { AggregatorRegistry, register, Registry } from 'prom-client';
 import { expect, test, vi } from 'vitest';
-import { VARIABLES } from '../../src/config/schema.js';
+import { SETTINGS } from '../../src/config/schema.js';
 import { createConsumer } from '../../src/consumer/index.js';
 import { readOptions } from '../../src/consumer/options.js';
 
@@ -21,6 +21,17 @@ test.each([
   [{ handler: [{ topics: 'orders', handler() {}, deadLetterTopic: false }] }, /^Route 1 .*deadLetterTopic.*boolean/],
   [{ async *handler() {} }, 'handler is a generator: take the * off'],
   [{ handler: class Orders {} }, 'handler is a class: give an instance of it'],
+  [{ topics: ['KAFKA_LOGS/1'] }, /^topics=KAFKA_LOGS\/1 has "KAFKA_LOGS\/1"/],
+  [{ drainTimeout: 'KEYLANE_WORKERS' }, /^drainTimeout=KEYLANE_WORKERS is not a duration/],
+  [{ drainTimeout: '--env-file' }, /^drainTimeout=--env-file is not a duration/],
+  [
+    { kafka: { ...kafka, 'sasl.jaas.config': 'hunter2' } },
+    /^kafka\['sasl.jaas.config'\]=\*\*\* .*kafka\['sasl.username'\]/,
+  ],
+  [
+    { kafka: { ...kafka, 'security.protocol': 'ssl', 'ssl.ca.pem': '/etc/ca.pem' } },
+    /A path goes in kafka\['ssl.ca.location'\]$/,
+  ],
   [{ concurrency: 0 }, 'concurrency=0 is not a whole number from 1 to 100000, or auto'],
   [{ concurrency: NaN }, /^concurrency=NaN is not/],
   [{ drainTimeout: 30 }, 'drainTimeout=30 has no unit: write 30s or 30ms'],
@@ -77,13 +88,13 @@ test('options are read as their variables are, and no variable is', () => {
     'session.timeout.ms': '6000',
     log_level: '3',
   });
-  expect(settings.variables).toMatchObject({
-    KEYLANE_TOPICS: ['orders', '^shop\\.\\d{1,3}$'],
-    KEYLANE_BUFFER_BYTES: 2 ** 20,
-    KEYLANE_OUTAGE_DETECTION: false,
-    KEYLANE_RATE_LIMIT: undefined,
-    KEYLANE_CONCURRENCY: Number(VARIABLES.KEYLANE_CONCURRENCY.fallback),
-    KEYLANE_HTTP_ADDRESS: 'off',
+  expect(settings).toMatchObject({
+    topics: ['orders', '^shop\\.\\d{1,3}$'],
+    bufferBytes: 2 ** 20,
+    outageDetection: false,
+    rateLimit: undefined,
+    concurrency: Number(SETTINGS.concurrency.fallback),
+    httpAddress: 'off',
   });
 });
 
@@ -107,6 +118,23 @@ test('a consumer that is stopped before its start closes, and does not start', a
   await Promise.all([consumer.stop(), consumer.stop(), consumer.closed]);
   expect(consumer.status().phase).toBe('stopped');
   await expect(consumer.start()).rejects.toThrow('create another');
+});
+
+test('a running consumer names options in its log, its status and its failure', async () => {
+  const lines = [];
+  const write = (_, message) => lines.push(message);
+  const logger = { debug: write, info: write, warn: write, error: write };
+  const consumer = createConsumer({ ...good, logLevel: 'warn', logger, shutdownTimeout: '1s' });
+  void consumer.start();
+  await expect
+    .poll(() => consumer.status().sentence, { timeout: 20_000 })
+    .toContain("Check kafka['bootstrap.servers']");
+  await consumer.stop();
+  expect(lines.join('\n')).toMatch(/^drainTimeout .* shutdownTimeout[^]*check kafka\['bootstrap.servers'\]/);
+
+  const setup = () => Promise.reject(new Error('KAFKA_URL is missing'));
+  const failing = createConsumer({ ...good, shutdownTimeout: '1s', handler: { setup, handle() {} } });
+  await expect(failing.start()).rejects.toThrow("the handler's setup() threw: KAFKA_URL is missing");
 });
 
 test('pause refuses what is no topic of the consumer', () => {

@@ -45,13 +45,13 @@ describe.each(['deployment.yaml', 'statefulset.yaml'])('%s', (file) => {
 
   test('gives a worker longer to stop than it takes', () => {
     const { settings, pod } = load(file);
-    expect(1000 * pod.terminationGracePeriodSeconds).toBeGreaterThan(settings.variables.KEYLANE_SHUTDOWN_TIMEOUT);
+    expect(1000 * pod.terminationGracePeriodSeconds).toBeGreaterThan(settings.shutdownTimeout);
   });
 
   test('probes the port that the worker serves, and restarts nothing for being unready', () => {
     const { settings, container } = load(file);
     const [{ name: port, containerPort }] = container.ports;
-    expect(settings.variables.KEYLANE_HTTP_ADDRESS).toEqual({ host: '0.0.0.0', port: containerPort });
+    expect(settings.httpAddress).toEqual({ host: '0.0.0.0', port: containerPort });
     expect(container).toMatchObject({
       startupProbe: { httpGet: { path: '/livez', port } },
       livenessProbe: { httpGet: { path: '/livez', port } },
@@ -70,7 +70,7 @@ describe.each(['deployment.yaml', 'statefulset.yaml'])('%s', (file) => {
 
   test('has memory for the buffer and every heap', () => {
     const { settings, container } = load(file);
-    const { KEYLANE_BUFFER_BYTES: buffer, KEYLANE_WORKER_HEAP_BYTES: heap } = settings.variables;
+    const { bufferBytes: buffer, workerHeapBytes: heap } = settings;
     expect(size(0).parse(container.resources.limits.memory)).toBeGreaterThan(buffer + settings.threads * heap);
   });
 
@@ -99,10 +99,10 @@ describe('compose.yaml', () => {
   const { services } = parse(read('deploy/compose.yaml'), { merge: true });
 
   test('gives the worker valid settings, an address that Kafka advertises, and time to stop', () => {
-    const { warnings, kafka, variables } = settingsOf(services.worker.environment);
+    const { warnings, kafka, shutdownTimeout } = settingsOf(services.worker.environment);
     expect(warnings).toEqual([]);
     expect(services.kafka.environment.KAFKA_ADVERTISED_LISTENERS).toContain(`://${kafka['bootstrap.servers']}`);
-    expect(duration(0).parse(services.worker.stop_grace_period)).toBeGreaterThan(variables.KEYLANE_SHUTDOWN_TIMEOUT);
+    expect(duration(0).parse(services.worker.stop_grace_period)).toBeGreaterThan(shutdownTimeout);
   });
 
   test('mounts only files that exist, and publishes ports only on loopback', () => {

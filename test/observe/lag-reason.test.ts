@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { explainLag } from '../../src/observe/lag-reason.js';
 import { Steady } from '../../src/observe/steady.js';
+import { SPELL } from '../../src/protocol/spelling.js';
 
 /** Evidence about one partition, 1,000 records behind and moving, unless the arguments say otherwise. */
 function evidence({ now = {}, before = {}, partition = {}, blocker = {}, then = {}, ...rest }) {
@@ -25,6 +26,7 @@ function evidence({ now = {}, before = {}, partition = {}, blocker = {}, then = 
     failingRecords: 0,
   };
   return {
+    spell: SPELL.variable,
     phase: 'running',
     ordering: 'key',
     now: { ...snapshot, partitions: [{ ...one, blocker: head, ...partition }], ...now },

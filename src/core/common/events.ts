@@ -109,4 +109,5 @@ export type CoreEvent =
   | { type: 'control-refused'; reason: string | undefined }
   | { type: 'control-ignored'; partitions: TopicPartition[] }
   | ({ type: 'discarded' } & AtRecord)
-  | { type: 'fatal'; message: string };
+  /** Under `auto.offset.reset=error`: a partition has no position, or retention has deleted a parked key's records. */
+  | { type: 'fatal'; cause: 'no_position' | 'parked_deleted'; message: string };

@@ -165,9 +165,11 @@ export class Starter {
   ): start is StartPosition {
     const { topic, partition } = owner;
     if (start instanceof Error) {
-      const remedy =
-        "KAFKA_AUTO_OFFSET_RESET=error forbids choosing one: set the group's offsets, or use earliest or latest";
-      this.#ports.emit({ type: 'fatal', message: `${nameOf(owner)} has no position (${start.message}). ${remedy}` });
+      this.#ports.emit({
+        type: 'fatal',
+        cause: 'no_position',
+        message: `${nameOf(owner)} has no position (${start.message})`,
+      });
       return false;
     }
     const { offset, reset, ignored, overruled } = start;

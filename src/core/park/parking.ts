@@ -110,8 +110,8 @@ export class Parking {
     const { ports, lossIsFatal } = this.#parts;
     const from = Math.min(...lost.map(({ readFrom }) => readFrom));
     if (lossIsFatal) {
-      const message = `${nameOf(owner)} has a parked key at offset ${from}, and its log now starts at ${logStart}. KAFKA_AUTO_OFFSET_RESET=error forbids going on without those records: use earliest or latest`;
-      return ports.emit({ type: 'fatal', message });
+      const message = `${nameOf(owner)} has a parked key at offset ${from}, and its log now starts at ${logStart}`;
+      return ports.emit({ type: 'fatal', cause: 'parked_deleted', message });
     }
     for (const key of lost) tracker.parked.skipTo(key, logStart);
     ports.emit({ type: 'parked-records-deleted', topic, partition, keys: lost.length, from, to: logStart });
