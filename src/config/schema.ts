@@ -144,7 +144,7 @@ const TABLE = {
   deadLetterTopic: {
     value: topic,
     route: 'nullable',
-    meaning: 'Unset, a failing record is retried for ever. It blocks its lane, and in the end its partition.',
+    meaning: 'Unset, a failing record is retried for ever. Only its lane waits, and may be [parked](parking.md).',
   },
   maxAttempts: {
     value: count(1, 1_000_000),

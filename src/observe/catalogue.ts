@@ -131,7 +131,7 @@ export const CATALOGUE = {
   buffered_records: { type: 'gauge', help: 'Records taken from librdkafka that have not finished.' },
   buffered_bytes: {
     type: 'gauge',
-    help: 'What those count for. They get half of KEYLANE_BUFFER_BYTES, and prefetch the rest.',
+    help: 'What those count for. They get half of the buffer, and prefetch the rest.',
   },
   paused_partitions: { type: 'gauge', help: 'Partitions that backpressure holds or has paused.' },
   paused_on_request: {

@@ -12,6 +12,7 @@ import { Traffic } from '../../src/harness/traffic.js';
 import { until } from '../../src/harness/until.js';
 import { WorkerHandle } from '../../src/harness/worker-handle.js';
 import { Cluster, partitionsOf } from '../../src/kafka/cluster.js';
+import { SPELL } from '../../src/protocol/spelling.js';
 
 export { noFaults } from '../../src/harness/checker.js';
 export { until };
@@ -27,6 +28,9 @@ const IMPATIENT = {
 };
 /** Workers run their handler on the caller's thread, of which there is one, and which cannot be killed. */
 export const EMBEDDED = inject('embedded') === true;
+/** A setting as this run's workers name it. */
+export const spell = SPELL[EMBEDDED ? 'option' : 'variable'];
+export const spellPattern = (name) => spell(name).replace(/[[\].]/g, '\\$&');
 const PROGRAM = EMBEDDED ? join(import.meta.dirname, 'embedded-worker.mjs') : undefined;
 const TOOLS = new URL('./handler-tools.mjs', import.meta.url).href;
 

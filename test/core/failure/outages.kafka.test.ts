@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { deadLetters } from '../../support/read-topic.js';
-import { noFaults, scenario, until } from '../../support/scenario.js';
+import { noFaults, scenario, spell, until } from '../../support/scenario.js';
 
 test('while every key fails, work is held and nothing is dead-lettered; then it resumes', async () => {
   const s = await scenario({ partitions: 2 });
@@ -55,7 +55,7 @@ test('a dependency that hangs is an outage too', async () => {
   const before = s.events('start').length;
   await until('a probe to time out', () => s.events('fail').length > before);
   expect(worker.events('outage')).toMatchObject([{ active: true }]);
-  expect(worker.events('record-failed')[0].error.message).toContain('KEYLANE_HANDLER_TIMEOUT');
+  expect(worker.events('record-failed')[0].error.message).toContain(spell('handlerTimeout'));
   s.open('up');
   await s.caughtUp();
   expect(await dead.read()).toEqual([]);

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { build } from 'esbuild';
 import { expect, test } from 'vitest';
 import { deadLetters, readTopic } from '../../support/read-topic.js';
-import { noFaults, scenario, until } from '../../support/scenario.js';
+import { noFaults, scenario, spell, until } from '../../support/scenario.js';
 
 const attemptsAt = (s, offset) => s.events('start', { offset }).map(({ attempt }) => attempt);
 
@@ -182,7 +182,7 @@ test.each([
   await until('two refusals', () => worker.events('dead-letter-failed').length >= 2);
   const [line] = worker.events('dead-letter-failed');
   expect(line).toMatchObject({ level: 50, offset: 2, error: { message: expect.stringMatching(why) } });
-  expect(line.msg).toContain('KEYLANE_DEAD_LETTER_TOPIC');
+  expect(line.msg).toContain(spell('deadLetterTopic'));
   await until('the commit to reach the record', async () => (await s.committed())[0] >= 2);
   expect(await s.committed()).toEqual([2]);
   expect(s.events('start', { offset: 4 })).toEqual([]);

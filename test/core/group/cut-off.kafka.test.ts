@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { brief, changes, logged, PROTOCOL_ENV, reaches, verdict, working } from '../../support/ownership.js';
 import { API, kafkaProxy } from '../../support/proxy.js';
-import { EMBEDDED, noFaults, PROTOCOLS, scenario, SESSION_MS, until } from '../../support/scenario.js';
+import { EMBEDDED, noFaults, PROTOCOLS, scenario, SESSION_MS, spell, until } from '../../support/scenario.js';
 
 const slowUntilTold = (_record, _, { isOpen, sleep }) => isOpen('fast') || sleep(100);
 
@@ -66,7 +66,9 @@ test('a blocked main thread loses its partitions, commits nothing stale, and rej
   const excused = { repeated: [], ...(EMBEDDED && { overlappingAcrossMembers: [] }) };
   expect({ ...(await verdict(s, traffic)), ...excused }).toEqual(noFaults());
   expect(changes(blocked, 'lost')).toMatchObject([{ trigger: 'max_poll' }]);
-  expect((await logged(blocked, 'kafka-problem', { cause: 'max_poll' })).msg).toContain('KAFKA_MAX_POLL_INTERVAL_MS');
+  expect((await logged(blocked, 'kafka-problem', { cause: 'max_poll' })).msg).toContain(
+    spell('kafka.max.poll.interval.ms'),
+  );
 });
 
 test('while commit replies take 10 s, work goes on, metrics answer and the newest offset lands', async () => {

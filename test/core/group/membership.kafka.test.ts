@@ -5,7 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { toolArgs } from '../../../scripts/lib/broker.mjs';
 import { Cluster } from '../../../src/kafka/cluster.js';
 import { brief, changes, logged, PROTOCOL_ENV, range, reaches, verdict, working } from '../../support/ownership.js';
-import { noFaults, PROTOCOLS, scenario, until } from '../../support/scenario.js';
+import { noFaults, PROTOCOLS, scenario, spell, spellPattern, until } from '../../support/scenario.js';
 
 test.each([
   ['cooperative', 'older'],
@@ -21,7 +21,7 @@ test.each([
 
   expect(await fenced.exited).toBe(1);
   expect(fenced.events('fatal')).toMatchObject([
-    { cause: 'fenced', instanceId: 'twin', msg: expect.stringContaining('KAFKA_GROUP_INSTANCE_ID') },
+    { cause: 'fenced', instanceId: 'twin', msg: expect.stringContaining(spell('kafka.group.instance.id')) },
   ]);
   await s.settled(survivor);
   await s.produce(100);
@@ -111,7 +111,7 @@ test('a strategy that the group does not share is named with the way out, and di
   const stranger = s.worker({ env: PROTOCOL_ENV.eager });
 
   const { msg } = await logged(stranger, 'kafka-problem', { cause: 'strategy' });
-  expect(msg).toMatch(/KAFKA_PARTITION_ASSIGNMENT_STRATEGY.*stop every member/);
+  expect(msg).toMatch(new RegExp(`${spellPattern('kafka.partition.assignment.strategy')}.*stop every member`));
   expect((await stranger.get('/readyz')).status).toBe(503);
   await reaches(stranger, 'keylane_group_events_total', (errors) => errors > 0, { event: 'assignment_error' });
   expect(await verdict(s, traffic)).toEqual(noFaults());
@@ -134,7 +134,11 @@ test('a session timeout that the broker refuses is named, and the worker exits 2
   const worker = s.worker({ env: { KAFKA_SESSION_TIMEOUT_MS: '50m', KAFKA_MAX_POLL_INTERVAL_MS: '50m' } });
   expect(await worker.exited).toBe(2);
   expect(worker.events('fatal')).toMatchObject([
-    { msg: expect.stringMatching(/KAFKA_SESSION_TIMEOUT_MS.*group\.max\.session\.timeout\.ms/) },
+    {
+      msg: expect.stringMatching(
+        new RegExp(`${spellPattern('kafka.session.timeout.ms')}.*group\\.max\\.session\\.timeout\\.ms`),
+      ),
+    },
   ]);
 });
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { brief, logged, progress, PROTOCOL_ENV, verdict, working } from '../../support/ownership.js';
-import { noFaults, scenario } from '../../support/scenario.js';
+import { noFaults, scenario, spellPattern } from '../../support/scenario.js';
 
 const ENV = {
   ...PROTOCOL_ENV,
@@ -45,7 +45,9 @@ test.each([
     const { s, start, members, traffic } = await liveGroup(from);
     const waiting = [start(to), start(to)];
     for (const worker of waiting)
-      expect((await logged(worker, why)).msg).toMatch(/KAFKA_PARTITION_ASSIGNMENT_STRATEGY|KAFKA_GROUP_PROTOCOL/);
+      expect((await logged(worker, why)).msg).toMatch(
+        new RegExp(`${spellPattern('kafka.partition.assignment.strategy')}|${spellPattern('kafka.group.protocol')}`),
+      );
     await progress(s);
     expect(waiting.flatMap((worker) => worker.events('ownership'))).toEqual([]);
 

@@ -15,7 +15,7 @@ import {
 } from '../../support/ownership.js';
 import { API, failPartition, kafkaProxy } from '../../support/proxy.js';
 import { expectNewTopicRead, recreate } from '../../support/recreation.js';
-import { noFaults, scenario, until } from '../../support/scenario.js';
+import { noFaults, scenario, spell, until } from '../../support/scenario.js';
 
 const NOT_LEADER_OR_FOLLOWER = 6;
 const only = (s, offsets) => [{ ...s.partitions[0], offsets }];
@@ -192,7 +192,7 @@ test('under auto.offset.reset=error, a group with no commit says so and exits 1'
   await s.produce(10);
   const worker = s.worker({ env: { KAFKA_AUTO_OFFSET_RESET: 'error' } });
   expect(await worker.exited).toBe(1);
-  expect(worker.events('fatal')).toMatchObject([{ msg: expect.stringContaining('KAFKA_AUTO_OFFSET_RESET') }]);
+  expect(worker.events('fatal')).toMatchObject([{ msg: expect.stringContaining(spell('kafka.auto.offset.reset')) }]);
   expect(s.events('start')).toEqual([]);
   expect(await s.committed()).toEqual([-1001]);
 });

@@ -11,7 +11,7 @@ import {
   reaches,
 } from '../../support/ownership.js';
 import { recreate } from '../../support/recreation.js';
-import { scenario, until } from '../../support/scenario.js';
+import { scenario, spell, until } from '../../support/scenario.js';
 
 const LATEST = {
   ...PROTOCOL_ENV.cooperative,
@@ -153,7 +153,7 @@ test('startOffset cannot pass a record that was unfinished at a kill, even befor
   await s.caughtUp();
   expect(finishedBy(s, second)).toContain(3);
   expect(second.events('start-offset-overruled')).toMatchObject([
-    { level: 40, overruled: 20, msg: expect.stringContaining('KEYLANE_ORDERING=partition') },
+    { level: 40, overruled: 20, msg: expect.stringContaining(`${spell('ordering')}=partition`) },
   ]);
 });
 
