@@ -17,7 +17,7 @@ const MOST_DEFAULT_THREADS = 4;
 const BROKER_SIDE_UNDER_KIP_848 = ['session.timeout.ms', 'heartbeat.interval.ms', 'partition.assignment.strategy'];
 
 export const noTopics = (spell: Spell): string =>
-  `${spell('topics')} is not set, and the handler has no routes. ${SETTINGS.topics.meaning}`;
+  `${spell('topics')} is not set, and the handler has no routes: name the topics to read`;
 
 export interface Settings extends Values {
   spelling: Spelling;
@@ -58,39 +58,35 @@ export function readSettings(env: Env, check: CheckProperty, hasHandler = false)
 
 /** The same for what any reader has found. */
 export function settle(written: Written, check: CheckProperty, hasHandler: boolean, findings: Findings): Settings {
-  const { spelling, spell } = findings;
+  const { spelling, spell, problems } = findings;
   const typed = written.own;
   const values = parseValues(typed, findings);
   const kafka = readKafkaProperties(written, check, findings);
-  if (!kafka['group.id']) findings.problems.push(`${spell('kafka.group.id')} is not set: name the consumer group`);
+  if (!kafka['group.id']) problems.push(`${spell('kafka.group.id')} is not set: name the consumer group`);
   if (spelling === 'variable' && !kafka['group.id'] && !kafka['bootstrap.servers'] && !typed.has('topics')) {
-    findings.problems.push(
-      'If the settings are in a file, load it with node --env-file, and save it as UTF-8, with LF or CRLF',
-    );
+    problems.push('If the settings are in a file, load it with node --env-file, and save it as UTF-8, with LF or CRLF');
   }
 
   const { handler, preload, auth } = values;
   const handlerPath = handler && resolve(handler);
   if (handler === undefined && !hasHandler)
-    findings.problems.unshift(`${spell('handler')} is not set. ${SETTINGS.handler.meaning}`);
+    problems.unshift(`${spell('handler')} is not set: name the handler's module`);
   if (handlerPath && !isFile(handlerPath))
     findings.reject(spell('handler'), handler, `is not a file: looked for ${handlerPath}`);
   const preloadPath = moduleOf(spell('preload'), preload, findings);
   const need = needOfHook(kafka);
   const authPath = need && (moduleOf(spell('auth'), auth, findings) ?? handlerPath);
   // Whether there are routes, which need no topics, is known only once a thread has loaded the handler.
-  if (!typed.has('topics') && !handler && !hasHandler) findings.problems.push(noTopics(spell));
+  if (!typed.has('topics') && !handler && !hasHandler) problems.push(noTopics(spell));
   if (values.retryBackoff > values.retryBackoffMax && typed.has('retryBackoff') && typed.has('retryBackoffMax')) {
-    findings.problems.push(
-      `${spell('retryBackoff')} is longer than ${spell('retryBackoffMax')}: swap them, or raise the most`,
-    );
+    problems.push(`${spell('retryBackoff')} is longer than ${spell('retryBackoffMax')}: swap them, or raise the most`);
   }
   const blacklist = readBlacklist(kafka['topic.blacklist'] ?? '');
   if (blacklist instanceof Error)
     findings.reject(spell('kafka.topic.blacklist'), kafka['topic.blacklist'], blacklist.message);
   const protocol = protocolOf(kafka, findings);
   const timeouts = reconcileTimeouts(values, typed.has('drainTimeout'), kafka, findings);
-  if (findings.problems.length > 0 || blacklist instanceof Error) throw new SettingsError(findings.problems);
+  if (problems.length > 0 || blacklist instanceof Error) throw new SettingsError(problems);
 
   const reset = kafka['auto.offset.reset'] ?? 'earliest';
   return {

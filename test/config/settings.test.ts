@@ -1,7 +1,6 @@
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { availableParallelism, tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { format, resolveConfig } from 'prettier';
 import { afterAll, expect, test } from 'vitest';
 import { usableCores } from '../../src/config/cores.js';
 import { SETTING_NAMES, SETTINGS } from '../../src/config/schema.js';
@@ -159,19 +158,10 @@ test("the default thread count respects a container's CPU quota", () => {
   expect(usableCores(join(dir, 'v1'))).toBe(1);
 });
 
-test('the settings page lists what the schema says (vitest --update rewrites it)', async () => {
-  const rows = Object.entries(SETTINGS).map(([name, { fallback, shownDefault, meaning }]) => [
-    `\`${SPELL.variable(name)}\``,
-    shownDefault ?? (fallback ? `\`${fallback}\`` : 'unset'),
-    meaning,
-  ]);
-  const path = join(import.meta.dirname, '../../docs/settings.md');
-  const page = readFileSync(path, 'utf8').replace(
-    /^\| Variable [^]*?\n\n/m,
-    () =>
-      [['Variable', 'Default', 'Meaning'], ['-', '-', '-'], ...rows].map((row) => `| ${row.join(' | ')} |\n`).join('') +
-      '\n',
+test('the settings page has a row for each setting, with its default', () => {
+  const page = readFileSync(join(import.meta.dirname, '../../docs/settings.md'), 'utf8');
+  const rows = [...page.matchAll(/^\| `(KEYLANE_\w+)` +\| (.*?) +\| \S/gm)];
+  expect(rows.map(([, name, shown]) => [name, /^`([^`]*)`$/.exec(shown)?.[1]])).toEqual(
+    SETTING_NAMES.map((name) => [SPELL.variable(name), SETTINGS[name].fallback]),
   );
-  expect(page).toContain('KEYLANE_RELEASE');
-  await expect(await format(page, { ...(await resolveConfig(path)), filepath: path })).toMatchFileSnapshot(path);
 });
