@@ -36,7 +36,7 @@ export function readFlags(): Flags {
     .addOption(
       new Option('--services [names]', `in place of the rows, of ${SERVICES.join(', ')} (default: all)`)
         .argParser(namesOf(SERVICES))
-        .conflicts(['rows', 'contenders', 'other', 'buildConfluent', 'foreign']),
+        .conflicts(['rows', 'contenders', 'buildConfluent', 'foreign']),
     )
     .option('--rounds <count>', 'measured rounds', rounds, 3)
     .option('--scale <factor>', 'multiplies record counts and durations', factor, 1)

@@ -56,7 +56,7 @@ export function buildConfluent(): void {
 export async function buildPrograms(): Promise<void> {
   const sources = [
     ...['keylane', 'embedded', 'drain', 'bare'].map((name) => `programs/${name}`),
-    ...['batch', 'sink', 'idempotent-sink', 'counting-sink', 'stamp', 'call', 'sticking'].map(
+    ...['batch', 'sink', 'idempotent-sink', 'single-sink', 'counting-sink', 'stamp', 'call', 'sticking'].map(
       (name) => `programs/services/${name}`,
     ),
     ...[...CLIENTS, 'kafkajs-sink'].map((name) => `peers/${name}`),

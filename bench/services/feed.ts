@@ -12,11 +12,16 @@ export interface Feed extends TopicLayout {
   outcome: Outcome;
 }
 
-export async function seedFeed({ topics }: Rig, scale: number, badOneIn?: number): Promise<Feed> {
+export async function seedFeed(
+  { topics }: Rig,
+  scale: number,
+  badOneIn?: number,
+  name = badOneIn ? 'changes-bad' : 'changes',
+): Promise<Feed> {
   // Never so few that none is bad.
   const records = Math.max(BAD.oneIn, Math.round(CDC.records * scale));
   const stream = { records, keys: Math.ceil(records / CDC.recordsPerKey), badOneIn };
-  const layout = { name: badOneIn ? 'changes-bad' : 'changes', partitions: CDC.partitions };
+  const layout = { name, partitions: CDC.partitions };
   function* encoded(): Generator<{ partition: number; key: string; value: string | null }> {
     for (const change of changesOf(stream)) {
       const { id } = change;

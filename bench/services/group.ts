@@ -39,12 +39,13 @@ export class Group {
   }
 
   /** The scenario's own settings win over `--env`, because its report states them. */
-  startKeylane(handler: string, settings: Record<string, string>, job?: SinkJob | CallJob): Contender {
+  startKeylane(handler: string, settings: Record<string, string>, job?: SinkJob | CallJob, checkout = root): Contender {
     const { nodeArgs, env, topics } = this.#rig;
-    return this.#start([...nodeArgs, join(root, 'dist/src/cli/main.js'), 'run'], {
+    return this.#start([...nodeArgs, join(checkout, 'dist/src/cli/main.js'), 'run'], {
       KEYLANE_HTTP_ADDRESS: '127.0.0.1:0',
       ...env,
       ...(job && { BENCH_JOB: JSON.stringify(job) }),
+      BENCH_CHECKOUT: checkout,
       KAFKA_BOOTSTRAP_SERVERS: topics.bootstrap,
       KAFKA_GROUP_ID: this.id,
       KEYLANE_TOPICS: this.topic,

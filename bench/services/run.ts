@@ -10,7 +10,16 @@ import { measureKills } from './kills.js';
 import { measureLatency } from './latency.js';
 import { measureParking, seedMixed } from './parking.js';
 import { measureRate } from './rate.js';
-import { AUTO, autoRow, BAD, fixedRow, fixedSettingsFor, PARKING, type ServiceName } from './scenarios.js';
+import {
+  AUTO,
+  autoRow,
+  BAD,
+  fixedRow,
+  fixedSettingsFor,
+  PARKING,
+  SINGLE_SHARE,
+  type ServiceName,
+} from './scenarios.js';
 import { measureSink, type Sink } from './sink.js';
 
 const BACKLOG: TopicShape = { ...SMALL, name: 'paced' };
@@ -27,13 +36,14 @@ export interface ServicePlan {
 /** Yields each measured run as it ends. It adds PostgreSQL to `versions` if it starts one. */
 export async function* runServices(rig: Rig, plan: ServicePlan, versions: Record<string, string>): AsyncGenerator<Run> {
   const { scale } = plan;
-  if (wants(plan, 'cdc', 'idempotent', 'bad', 'kills')) {
+  if (wants(plan, 'cdc', 'idempotent', 'single', 'bad', 'kills')) {
     const database = await Database.start();
     try {
       versions.PostgreSQL = await database.version();
-      const feed = await seedFeed(rig, scale);
-      if (wants(plan, 'cdc', 'idempotent', 'bad')) yield* sinkRounds(rig, plan, database, feed);
-      if (wants(plan, 'kills')) yield once(rig, 'kills', () => measureKills(rig, database, feed, scale));
+      if (wants(plan, 'single')) yield* singleRounds(rig, plan, database);
+      const feed = wants(plan, 'cdc', 'idempotent', 'bad', 'kills') && (await seedFeed(rig, scale));
+      if (feed && wants(plan, 'cdc', 'idempotent', 'bad')) yield* sinkRounds(rig, plan, database, feed);
+      if (feed && wants(plan, 'kills')) yield once(rig, 'kills', () => measureKills(rig, database, feed, scale));
     } finally {
       await database.close();
     }
@@ -66,6 +76,19 @@ async function* sinkRounds(rig: Rig, plan: ServicePlan, database: Database, clea
   if (plan.warmUp) for (const entry of entries.filter(([row]) => row === 'cdc')) await run(entry, 0);
   for (let round = 1; round <= plan.rounds; round++) {
     for (const entry of round % 2 === 1 ? entries : entries.toReversed()) yield run(entry, round);
+  }
+}
+
+async function* singleRounds(rig: Rig, plan: ServicePlan, database: Database): AsyncGenerator<Run> {
+  const feed = await seedFeed(rig, SINGLE_SHARE * plan.scale, undefined, 'changes-single');
+  const contenders: ContenderName[] = rig.otherCheckout ? ['keylane', 'other'] : ['keylane'];
+  const run = (contender: ContenderName, round: number): Promise<Run> =>
+    record(rig, { row: 'single', contender, round }, () =>
+      measureSink(rig, database, feed, 'single-sink', contender === 'other' ? rig.otherCheckout : undefined),
+    );
+  if (plan.warmUp) for (const contender of contenders) await run(contender, 0);
+  for (let round = 1; round <= plan.rounds; round++) {
+    for (const contender of round % 2 === 1 ? contenders : contenders.toReversed()) yield run(contender, round);
   }
 }
 

@@ -1,10 +1,12 @@
 /** The service scenarios: their sizes at a scale of 1, and how their figures are laid out. */
 import type { Section } from '../report.js';
 
-export const SERVICES = ['cdc', 'idempotent', 'bad', 'kills', 'latency', 'rate', 'auto', 'parking'] as const;
+export const SERVICES = ['cdc', 'idempotent', 'single', 'bad', 'kills', 'latency', 'rate', 'auto', 'parking'] as const;
 export type ServiceName = (typeof SERVICES)[number];
 
 export const CDC = { records: 300_000, partitions: 12, recordsPerKey: 5, connections: 12 };
+/** A transaction for each record is slower, so it gets this share of the records. */
+export const SINGLE_SHARE = 0.2;
 export const BAD = { oneIn: 10_000, maxAttempts: 3, backoffMs: 200 };
 export const KILLS = 20;
 export const LATENCY = { perSecond: 5, seconds: 40, batchWaitMs: 10 };
@@ -27,6 +29,7 @@ export const SECTIONS: Section[] = [
     rows: [
       { name: 'cdc', title: 'CDC' },
       { name: 'idempotent', title: 'CDC with idempotentBatch' },
+      { name: 'single', title: 'CDC with idempotent, a record at a time' },
       { name: 'bad', title: `CDC, one record in ${BAD.oneIn.toLocaleString('en-US')} bad` },
     ],
     metrics: ['recordsPerSecond', 'cpuMicrosPerRecord', 'peakMiB', 'records', 'wrongRows', 'deadLetters'],

@@ -52,6 +52,17 @@ export function judgeServices(summaries: readonly Summary[], services: readonly 
       exact('cdc', 'kafkajs'),
     ],
     idempotent: [ofPlain('idempotent', 40), exact('idempotent')],
+    single: [
+      verdict(
+        'single',
+        'Speed against the other checkout',
+        (100 * speed('single')) / speed('single', 'other'),
+        'at least',
+        95,
+        '%',
+      ),
+      exact('single'),
+    ],
     bad: [
       ofPlain('bad', 70),
       verdict('bad', 'Missing or surplus dead letters', wrongLetters, 'at most', 0, 'records'),
