@@ -1,13 +1,25 @@
+import { once } from 'node:events';
 import type { Logger } from 'pino';
+import { RetryLaterError } from '../src/handler/errors.js';
+import { RELAY_MARK } from '../src/handler/marks.js';
 import { toOutgoing } from '../src/handler/outgoing.js';
+import { ProduceGuard, type Produce, type Relay } from '../src/handler/relay.js';
 import type { Context, KafkaRecord, ProducedRecord } from '../src/handler/types.js';
-import type { Outbox } from './outbox.js';
+import type { Board } from '../src/protocol/board.js';
+import { monotonicMs } from '../src/protocol/clock.js';
+import type { OutgoingRecord } from '../src/protocol/messages.js';
+import type { Sender } from './sender.js';
+import type { Topics } from './topics.js';
 import { traces } from './tracing.js';
 
 export interface ThreadContext {
   state: unknown;
   log: Logger;
-  outbox: Outbox;
+  sender: Sender;
+  topics: Topics;
+  board: Board;
+  /** The route has `batchKeep: 'last'`. */
+  keepsLast: boolean;
 }
 
 /** What an attempt has produced. */
@@ -16,6 +28,7 @@ interface Sends {
   pending: Set<(reason: Error) => void>;
   error?: Error;
   onSettled?: () => void;
+  relay?: Relay;
 }
 
 /**
@@ -28,15 +41,15 @@ export class Attempt implements Context<unknown> {
 
   readonly #thread: ThreadContext;
   readonly #record: KafkaRecord;
-  readonly #batchRecords: number | undefined;
+  readonly #batch: readonly KafkaRecord[] | undefined;
   #controller: AbortController | undefined;
   #log: Logger | undefined;
   #sends: Sends | undefined;
   #over = false;
 
   /** Of a batch, `record` is the first. */
-  constructor(thread: ThreadContext, record: KafkaRecord, attempt: number, batchRecords?: number) {
-    this.#batchRecords = batchRecords;
+  constructor(thread: ThreadContext, record: KafkaRecord, attempt: number, batch?: readonly KafkaRecord[]) {
+    this.#batch = batch;
     this.state = thread.state;
     this.attempt = attempt;
     this.#thread = thread;
@@ -49,18 +62,19 @@ export class Attempt implements Context<unknown> {
 
   get log(): Logger {
     const { topic, partition, offset } = this.#record;
-    const records = this.#batchRecords;
+    const records = this.#batch?.length;
     const place = records === undefined || records === 1 ? { topic, partition, offset } : {};
     return (this.#log ??= this.#thread.log.child({ ...place, records, attempt: this.attempt }));
   }
 
-  get produce(): (record: ProducedRecord) => Promise<void> {
-    return (record) => {
-      const acknowledged = new Promise<void>((resolve, reject) => this.#send(record, resolve, reject));
-      // The failure is the record's, awaited or not. Unhandled, it would end the thread.
-      acknowledged.catch(() => undefined);
-      return acknowledged;
-    };
+  get produce(): Produce {
+    const produce: Produce = (record) =>
+      this.#send(() => {
+        this.#sends?.relay?.guard.check(this);
+        return this.#toOutgoing(record);
+      });
+    produce[RELAY_MARK] = () => ((this.#sends ??= { pending: new Set() }).relay ??= this.#newRelay());
+    return produce;
   }
 
   static abort(attempt: Attempt, reason: Error): void {
@@ -90,7 +104,45 @@ export class Attempt implements Context<unknown> {
     return signal?.aborted ? (signal.reason as Error) : attempt.#sends?.error;
   }
 
-  #send(record: ProducedRecord, resolve: () => void, reject: (error: Error) => void): void {
+  #toOutgoing(record: ProducedRecord): OutgoingRecord {
+    return toOutgoing(record, this.#batch ?? [this.#record]);
+  }
+
+  #newRelay(): Relay {
+    const { topics, board } = this.#thread;
+    let aborted: Promise<unknown> | undefined;
+    return {
+      prepare: (record) => {
+        const outgoing = this.#toOutgoing(record);
+        return traces.get(this)?.stamp(outgoing) ?? outgoing;
+      },
+      check: async (record) => {
+        const { signal } = this;
+        signal.throwIfAborted();
+        await Promise.race([topics.check(record), (aborted ??= once(signal, 'abort'))]);
+        signal.throwIfAborted();
+      },
+      send: (record) =>
+        this.#send(() => {
+          if (monotonicMs() <= board.leaseMs[0]) return record;
+          // A worker that wakes from a freeze would send it after a new owner's later events.
+          throw new RetryLaterError('stored events wait, because this worker may have lost the partition');
+        }).catch((error: unknown) => {
+          topics.doubt(record.topic);
+          throw error;
+        }),
+      guard: new ProduceGuard(),
+    };
+  }
+
+  #send(make: () => OutgoingRecord): Promise<void> {
+    const acknowledged = new Promise<void>((resolve, reject) => this.#start(make, resolve, reject));
+    // The failure is the record's, awaited or not. Unhandled, it would end the thread.
+    acknowledged.catch(() => undefined);
+    return acknowledged;
+  }
+
+  #start(make: () => OutgoingRecord, resolve: () => void, reject: (error: Error) => void): void {
     const sends = (this.#sends ??= { pending: new Set() });
     let withdraw: (() => void) | undefined;
     let endSpan: ((error?: Error) => void) | undefined;
@@ -110,10 +162,10 @@ export class Attempt implements Context<unknown> {
         throw new Error('produce() was called after its record had ended');
       }
       this.#controller?.signal.throwIfAborted();
-      let outgoing = toOutgoing(record);
+      let outgoing = make();
       const trace = traces.get(this);
       if (trace) [outgoing, endSpan] = trace.send(outgoing);
-      withdraw = this.#thread.outbox.send(outgoing, settle);
+      withdraw = this.#thread.sender.send(outgoing, settle);
     } catch (error) {
       settle(error as Error);
     }

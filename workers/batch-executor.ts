@@ -1,6 +1,6 @@
 import { BatchFailures } from '../src/handler/batch-failures.js';
 import { toFailure } from '../src/handler/failure.js';
-import { DUPLICATE_MARK, LANE_MARK, PLACE_MARK, type Marked } from '../src/handler/marks.js';
+import { DUPLICATE_MARK, KEEPS_LAST_MARK, LANE_MARK, PLACE_MARK, type Marked } from '../src/handler/marks.js';
 import type { BatchContext, BatchHandler, KafkaRecord } from '../src/handler/types.js';
 import { DUPLICATE, FINISHED } from '../src/protocol/board.js';
 import type { Failure } from '../src/protocol/messages.js';
@@ -15,10 +15,11 @@ class BatchAttempt extends Attempt implements BatchContext<unknown> {
   readonly fail: BatchContext['fail'];
   readonly [LANE_MARK]: (record: KafkaRecord) => number;
   readonly [PLACE_MARK]: (record: KafkaRecord) => number;
+  readonly [KEEPS_LAST_MARK]: boolean;
   readonly #failures: BatchFailures;
 
   constructor(thread: ThreadContext, records: Records, slab: Slab, attempt: number) {
-    super(thread, records[0], attempt, records.length);
+    super(thread, records[0], attempt, records);
     const failures = (this.#failures = new BatchFailures(records));
     // V8 puts a function that is assigned straight to a property among the old objects, and with it the whole batch.
     const fail: BatchContext['fail'] = (record, error) => {
@@ -33,6 +34,7 @@ class BatchAttempt extends Attempt implements BatchContext<unknown> {
     this.fail = fail;
     this[LANE_MARK] = laneOf;
     this[PLACE_MARK] = placeOf;
+    this[KEEPS_LAST_MARK] = thread.keepsLast;
   }
 
   static failuresOf(attempt: BatchAttempt): [place: number, failure: Failure][] {

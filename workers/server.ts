@@ -9,9 +9,10 @@ import { Slab } from '../src/protocol/slab.js';
 import { BatchExecutor } from './batch-executor.js';
 import { answer, callsOf, type SetUp } from './calls.js';
 import { isBatchHandler, type AnyHandler, type ExportedRoute } from './exported-routes.js';
-import { Outbox } from './outbox.js';
 import { RecordExecutor } from './record-executor.js';
+import { Sender } from './sender.js';
 import { reportStats } from './stats.js';
+import { Topics } from './topics.js';
 
 /** Sets up the handlers of one thread, and then does as the main thread says. That may be the same thread. */
 export class Server {
@@ -63,12 +64,14 @@ export class Server {
     const { port, group, tracing, replays, spelling } = this.#task;
     const log = this.#log;
     const post = this.#post;
-    const outbox = new Outbox(post);
+    const sender = new Sender(post);
+    const topics = new Topics(post);
     /** By epoch. */
     const sources = new Map<number, Source>();
-    const executors = (this.#executors = this.#routes.map(({ name, board, slots }, route) => {
+    const executors = (this.#executors = this.#routes.map(({ name, board, slots, keepsLast }, route) => {
       const { handler, context } = this.#setUps[route];
-      const thread = { state: context.state, log: name === undefined ? log : log.child({ route: name }), outbox };
+      const routeLog = name === undefined ? log : log.child({ route: name });
+      const thread = { state: context.state, log: routeLog, sender, topics, board, keepsLast };
       const parts = { route, board, slots, sources, thread, post, tracing, replays, spelling };
       return isBatchHandler(handler) ? new BatchExecutor(parts, handler) : new RecordExecutor(parts, handler);
     }));
@@ -78,14 +81,14 @@ export class Server {
         return executors[slab.route].receive(slab);
       }
       switch (message.type) {
-        case 'partition':
-          sources.set(message.epoch, { topic: message.topic, partition: message.partition, group });
-          if (Reflect.get(globalThis, WANTS_RETENTION_MARK)) post({ type: 'ask-retention', topic: message.topic });
+        case 'partition': {
+          const { topic, partition } = message;
+          sources.set(message.epoch, { topic, partition, group, keptMs: () => topics.keptMs(topic) });
+          if (Reflect.get(globalThis, WANTS_RETENTION_MARK)) topics.keptMs(topic);
           break;
-        case 'retention':
-          for (const source of sources.values()) {
-            if (source.topic === message.topic) source.retentionMs = message.retentionMs;
-          }
+        }
+        case 'topic':
+          topics.answered(message.topic, message.facts);
           break;
         case 'forget':
           sources.delete(message.epoch);
@@ -94,7 +97,7 @@ export class Server {
           executors[message.route].abort(message.ticket, message.reason);
           break;
         case 'produced':
-          outbox.acknowledge(message.results);
+          sender.acknowledge(message.results);
           break;
         case 'call':
           this.#answer(message.call, afterTeardown).then(

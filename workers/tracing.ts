@@ -71,20 +71,19 @@ export class CallTrace {
 
   /** Starts the span of a produced record, and returns the record with its context, and what ends the span. */
   send(record: OutgoingRecord): [OutgoingRecord, (error?: Error) => void] {
-    const active = registered().context?.active();
-    const parent = active && trace.getSpan(active) ? active : this.#context;
+    const parent = this.#current();
     const options = { kind: SpanKind.PRODUCER, attributes: operation('send', record.topic) };
     const span = startSpan(`send ${record.topic}`, options, parent);
     const end = (error?: Error): void => {
       if (error) markFailed(span, error);
       span.end();
     };
-    const added = headersOf(trace.setSpan(parent, span));
-    // A handler that passes a context on by itself knows best which.
-    if (decodeHeaders(Buffer.from(record.headerBlock)).some(({ key }) => Object.hasOwn(added, key)))
-      return [record, end];
-    const headerBlock = new Uint8Array(Buffer.concat([record.headerBlock, encodeHeaders(added)]));
-    return [{ ...record, headerBlock }, end];
+    return [carrying(record, trace.setSpan(parent, span)), end];
+  }
+
+  /** For an event that is stored: it carries the handler's context, whichever attempt sends it. */
+  stamp(record: OutgoingRecord): OutgoingRecord {
+    return carrying(record, this.#current());
   }
 
   /** A batch's dead letter stays in its own record's trace, by the headers that it has. */
@@ -96,11 +95,23 @@ export class CallTrace {
   end(): void {
     this.#span.end();
   }
+
+  #current(): Context {
+    const active = registered().context?.active();
+    return active && trace.getSpan(active) ? active : this.#context;
+  }
 }
 
 function startSpan(name: string, options: SpanOptions, parent: Context): Span {
   // An SDK that has been taken away again leaves the API's own provider, which records nothing.
   return (registered().trace ?? trace).getTracer(TRACER).startSpan(name, options, parent);
+}
+
+function carrying(record: OutgoingRecord, carried: Context): OutgoingRecord {
+  const added = headersOf(carried);
+  // A handler that passes a context on by itself knows best which.
+  if (decodeHeaders(Buffer.from(record.headerBlock)).some(({ key }) => Object.hasOwn(added, key))) return record;
+  return { ...record, headerBlock: new Uint8Array(Buffer.concat([record.headerBlock, encodeHeaders(added)])) };
 }
 
 function operation(name: 'process' | 'send', topic: string | undefined): Attributes {

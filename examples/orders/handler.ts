@@ -26,6 +26,7 @@ export default defineHandler({
       [product, quantity],
     );
     const status = rowCount === 1 ? 'reserved' : 'refused';
+    // Part of the transaction: it is sent after the COMMIT, or never.
     await produce({
       topic: confirmations,
       key: product,

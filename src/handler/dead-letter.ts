@@ -5,9 +5,16 @@ import { Slab } from '../protocol/slab.js';
 import { SlabRecord, TIMESTAMP_HEADER } from './record.js';
 
 const FIRST = 'keylane-id';
-const NAMES = ['id', 'topic', 'partition', 'offset', 'group', 'attempts', 'error', 'timestamp'].map(
-  (name) => `keylane-${name}`,
-);
+export const DEAD_LETTER_HEADERS = [
+  'id',
+  'topic',
+  'partition',
+  'offset',
+  'group',
+  'attempts',
+  'error',
+  'timestamp',
+].map((name) => `keylane-${name}`);
 /** A header's two lengths. */
 const HEAD_BYTES = 8;
 
@@ -30,7 +37,7 @@ export function originOf(slab: Slab, at: number): Origin | undefined {
   const own = headers.slice(headers.findLastIndex(({ key }) => key === FIRST));
   const first = own.at(0);
   if (first?.key !== FIRST || !first.value) return undefined;
-  const [id, topic, partition, offset, group, attempts, error = ''] = NAMES.map((name) =>
+  const [id, topic, partition, offset, group, attempts, error = ''] = DEAD_LETTER_HEADERS.map((name) =>
     own.find(({ key }) => key === name)?.value?.toString(),
   );
   const isCount = (text = ''): boolean => /^\d{1,16}$/.test(text);
@@ -63,7 +70,7 @@ export class OriginalRecord extends SlabRecord {
     // Tracing headers follow Keylane's, in place of the record's own.
     const headers = Buffer.concat([
       block.subarray(0, ownHeadersAt),
-      withoutHeaders(block.subarray(ownHeadersAt), NAMES),
+      withoutHeaders(block.subarray(ownHeadersAt), DEAD_LETTER_HEADERS),
     ]);
     super({ topic, partition, group }, Slab.of(offset, timestamp, slab.key(at), slab.value(at), headers), 0);
     this.#id = origin.id;

@@ -2,11 +2,13 @@
 
 /** Set to true on a record whose effects had happened before. */
 export const DUPLICATE_MARK = Symbol.for('keylane.duplicate');
+/** On a record: the Postgres helpers that it has been through in this attempt. */
+export const WRAPPERS_MARK = Symbol.for('keylane.wrappers');
 /** On a record: the consumer group that it was read for. */
 export const GROUP_MARK = Symbol.for('keylane.group');
-/** On a record: its topic's retention in ms. Infinity if it keeps records for ever or is only compacted. */
+/** On a record: for how many ms its topic, or that one's dead-letter topic, can keep it. Infinity for ever. */
 export const TOPIC_RETENTION_MARK = Symbol.for('keylane.topicRetention');
-/** Set to true on the thread's global object by code that reads that mark. Otherwise the brokers are not asked. */
+/** Set to true on the thread's global object by code that reads that mark. The brokers are then asked ahead of time. */
 export const WANTS_RETENTION_MARK = Symbol.for('keylane.wantsRetention');
 /** On a batch's context: a function that gives each of its records' lanes, as a value that only that lane has. */
 export const LANE_MARK = Symbol.for('keylane.lane');
@@ -14,9 +16,14 @@ export const LANE_MARK = Symbol.for('keylane.lane');
 export const PLACE_MARK = Symbol.for('keylane.place');
 /** Set to true on a batch function that must see every record, because it skips those that it has seen before. */
 export const CLAIMS_MARK = Symbol.for('keylane.claims');
+/** True on a batch's context when older records of its keys may have been left out. */
+export const KEEPS_LAST_MARK = Symbol.for('keylane.keepsLast');
+/** On a context's `produce`: a function that gives its `Relay`. */
+export const RELAY_MARK = Symbol.for('keylane.relay');
 
 export interface Marked {
   [DUPLICATE_MARK]?: boolean;
+  [WRAPPERS_MARK]?: unknown[];
   readonly [GROUP_MARK]?: string;
   /** Undefined while it is not known. */
   readonly [TOPIC_RETENTION_MARK]?: number;

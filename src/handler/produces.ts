@@ -1,7 +1,5 @@
 import type { Logger } from 'pino';
-import type { Context } from './types.js';
-
-type Produce = Context['produce'];
+import type { Produce } from './relay.js';
 
 /** Keeps account of what a handler produces, whether or not it awaits it. */
 export class Produces {
@@ -16,9 +14,11 @@ export class Produces {
     this.#context = context;
   }
 
-  readonly produce: Produce = (record) => {
+  readonly produce: Produce = (record) => this.watch(() => this.#send(record));
+
+  watch(send: () => Promise<void>): Promise<void> {
     const acknowledged = (async () => {
-      if (!this.#closed) return this.#send(record);
+      if (!this.#closed) return send();
       const message = 'produce() was called after its record had ended, and nothing was sent: await what calls it';
       this.#context.log.error(message);
       throw new Error(message);
@@ -28,7 +28,7 @@ export class Produces {
       .finally(() => this.#pending.delete(watched));
     this.#pending.add(watched);
     return acknowledged;
-  };
+  }
 
   /** Waits for every acknowledgement, and takes no more. It throws the first failure, even one that was caught. */
   async finish(): Promise<void> {

@@ -14,8 +14,8 @@ export const TIMESTAMP_HEADER = 'keylane-timestamp';
 
 export interface Source extends TopicPartition {
   group: string;
-  /** Its topic's, once that is known. */
-  retentionMs?: number;
+  /** For how long its records can be kept, once that is known. */
+  keptMs?: () => number | undefined;
 }
 
 /** A view of one record in a slab. It builds its buffers only when they are asked for. */
@@ -47,7 +47,7 @@ export class SlabRecord implements KafkaRecord, Marked {
   }
 
   get [TOPIC_RETENTION_MARK](): number | undefined {
-    return this.#source.retentionMs;
+    return this.#source.keptMs?.();
   }
 
   get key(): Buffer | null {

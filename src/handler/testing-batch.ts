@@ -37,9 +37,7 @@ export async function runBatch<State = undefined>(
   const lanes = lanesOf(records, options.ordering ?? 'key');
   const batch: (KafkaRecord & Marked)[] = [...records];
   const failures = new BatchFailures(batch);
-  const { produced, state } = await runAttempt(parts, options, (context) => {
-    // A worker makes new records for each attempt, where a test may pass the same ones again.
-    for (const record of batch) delete record[DUPLICATE_MARK];
+  const { produced, state } = await runAttempt(parts, batch, options, (context) => {
     const ofBatch = {
       fail: (record: KafkaRecord, error: unknown) => failures.add(record, error),
       [LANE_MARK]: (record: KafkaRecord) => lanes[failures.placeOf(record)],

@@ -29,10 +29,6 @@ export async function runHandler<State = undefined>(
     );
   }
   const marked: KafkaRecord & Marked = record;
-  const { produced, state } = await runAttempt(parts, options, (context) => {
-    // A worker makes a new record for each attempt, where a test may pass the same one again.
-    delete marked[DUPLICATE_MARK];
-    return parts.handle(record, context);
-  });
+  const { produced, state } = await runAttempt(parts, [record], options, (context) => parts.handle(record, context));
   return { outcome: marked[DUPLICATE_MARK] ? 'duplicate' : 'processed', produced, state };
 }

@@ -14,6 +14,14 @@ const MOST_PARTITIONS_ASKED = 200;
 /** Any other error about a topic passes. */
 const NOT_THERE = [CODES.ERR_UNKNOWN_TOPIC_OR_PART, CODES.ERR_TOPIC_AUTHORIZATION_FAILED, CODES.ERR_TOPIC_EXCEPTION];
 
+export type TopicSettings = Record<string, string | undefined>;
+
+/** Infinity for a topic that never deletes by age, and NaN when the settings do not say. */
+export function retentionMsOf(settings: TopicSettings): number {
+  const ms = settings['cleanup.policy']?.includes('delete') === false ? -1 : Number(settings['retention.ms']);
+  return ms < 0 ? Infinity : ms;
+}
+
 /**
  * Asks the cluster about topics, in a way that no single broker can hold up.
  *
@@ -25,7 +33,7 @@ export class Metadata {
   readonly #client: NativeClient;
   readonly #requests: Requests;
   readonly #topics = new Map<string, { id: string; leaders: readonly (number | undefined)[] }>();
-  readonly #retentionAskers = new Map<string, ((retentionMs: number) => void)[]>();
+  readonly #settingsAskers = new Map<string, ((settings: TopicSettings) => void)[]>();
   /** The broker that answered last. */
   #broker: number | undefined;
   #askedAtMs = 0;
@@ -112,18 +120,33 @@ export class Metadata {
     });
   }
 
-  /** Infinity for a topic that never deletes by age. It does not call back when the topic's settings cannot be read. */
+  /** It does not call back when the topic's settings cannot be read. */
   retentionMs(topic: string, done: (retentionMs: number) => void): void {
-    // Every thread asks for every partition, so those who ask together share one request.
-    if (this.#retentionAskers.get(topic)?.push(done) !== undefined) return;
-    const askers = [done];
-    this.#retentionAskers.set(topic, askers);
-    this.#askAny('describeConfigs', [topic], ({ configs = [] }) => {
-      this.#retentionAskers.delete(topic);
-      const settings = configs.at(0)?.settings ?? {};
-      const ms = settings['cleanup.policy'] === 'compact' ? -1 : Number(settings['retention.ms']);
-      if (!Number.isNaN(ms)) for (const asker of askers) asker(ms < 0 ? Infinity : ms);
+    this.settings(topic, (settings) => {
+      const ms = retentionMsOf(settings);
+      if (!Number.isNaN(ms)) done(ms);
     });
+  }
+
+  /** Empty when they cannot be read. */
+  settings(topic: string, done: (settings: TopicSettings) => void): void {
+    // Every thread asks, so those who ask together share one request.
+    if (this.#settingsAskers.get(topic)?.push(done) !== undefined) return;
+    const askers = [done];
+    this.#settingsAskers.set(topic, askers);
+    this.#askAny('describeConfigs', [topic], ({ configs = [] }) => {
+      this.#settingsAskers.delete(topic);
+      for (const asker of askers) asker(configs.at(0)?.settings ?? {});
+    });
+  }
+
+  /** What this principal may do with a topic, in capitals. Undefined when the broker does not tell. */
+  rights(topic: string, done: Reply<string[] | undefined>): void {
+    const answered = ({ code, message, topics = [], refusedTopics = [] }: NativeReply): void => {
+      const failure = code || refusedTopics.at(0)?.code;
+      done(failure ? new KafkaError(failure, message) : topics.at(0)?.operations);
+    };
+    this.#askAny('describeTopics', [topic], answered, true);
   }
 
   /** Every topic that this principal may see. */
@@ -140,6 +163,7 @@ export class Metadata {
     question: 'describeTopics' | 'describeConfigs',
     topics: readonly string[],
     done: (reply: NativeReply) => void,
+    rights = false,
   ): void {
     if (this.#closed) return;
     const unasked = this.#candidates();
@@ -157,7 +181,7 @@ export class Metadata {
         this.#broker = reply.code ? undefined : broker;
         done(reply);
       });
-      this.#client[question](id, topics, broker);
+      this.#client[question](id, topics, broker, rights);
       timer = setTimeout(askNext, ASK_NEXT_AFTER_MS).unref();
     };
     askNext();

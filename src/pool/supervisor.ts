@@ -18,13 +18,13 @@ export interface PoolOptions {
 }
 
 /** What a thread must know of a route that it serves. */
-export interface PoolRoute extends Pick<RouteInThread, 'exported' | 'name'> {
+export interface PoolRoute extends Pick<RouteInThread, 'exported' | 'name' | 'keepsLast'> {
   concurrency: number;
 }
 
 export interface SupervisorListener extends Pick<
   ThreadListener,
-  'wake' | 'produce' | 'timeZone' | 'retention' | 'sources' | 'logLine'
+  'wake' | 'produce' | 'timeZone' | 'topicFacts' | 'sources' | 'logLine'
 > {
   /** A thread has loaded the module. Returns the routes to serve, or why they will not do. */
   loaded(routes: RouteDescription[]): readonly PoolRoute[] | Failure;
@@ -132,16 +132,16 @@ export class Supervisor {
       timeZone: (zone) => this.#listener.timeZone(zone),
       sources: (paths) => this.#listener.sources(paths),
       logLine: (line) => this.#listener.logLine(line),
-      retention: (topic, done) => this.#listener.retention(topic, done),
+      topicFacts: (topic) => this.#listener.topicFacts(topic),
       produce: (record, done) => {
         if (!this.#retired) this.#listener.produce(record, done);
       },
       loaded: (descriptions) => {
         const served = this.#listener.loaded(descriptions);
         if ('kind' in served) return served;
-        return (routes = served.map(({ exported, name, concurrency }, route) => {
+        return (routes = served.map(({ exported, name, keepsLast, concurrency }, route) => {
           const slots = slotsOf(this.index, threads, concurrency, route);
-          return { exported, name, slots, board: createBoard(ticketsFor(slots)) };
+          return { exported, name, keepsLast, slots, board: createBoard(ticketsFor(slots)) };
         }));
       },
       ready: () =>

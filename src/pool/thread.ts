@@ -15,6 +15,7 @@ import type {
   Stage,
   ThreadStats,
   ThreadTask,
+  TopicFacts,
   ToThread,
 } from '../protocol/messages.js';
 import { SPELL, type Spell } from '../protocol/spelling.js';
@@ -39,8 +40,7 @@ export interface ThreadListener {
   timeZone(zone: string): void;
   sources(paths: string[]): void;
   logLine(line: string): void;
-  /** Never calls back for a topic whose settings may not be read. */
-  retention(topic: string, done: (retentionMs: number) => void): void;
+  topicFacts(topic: string): Promise<TopicFacts>;
 }
 
 /** One life of one worker thread, as the main thread sees it. */
@@ -217,9 +217,9 @@ export class Thread {
           this.#listener.produce(record, (failure) => this.#acknowledge(record.id, failure));
         }
         break;
-      case 'ask-retention': {
+      case 'ask-topic': {
         const { topic } = message;
-        this.#listener.retention(topic, (retentionMs) => this.post({ type: 'retention', topic, retentionMs }));
+        void this.#listener.topicFacts(topic).then((facts) => this.post({ type: 'topic', topic, facts }));
         break;
       }
       case 'time-zone':

@@ -1,50 +1,50 @@
 import type { PoolClient } from 'pg';
-import type { KafkaRecord } from '../handler/types.js';
+import type { Context, KafkaRecord } from '../handler/types.js';
 import type { Claim, Renewal, Scope } from './claims.js';
-import { retryLater } from './effect.js';
+import type { Claimed } from './effect.js';
 import type { Ledger } from './ledger.js';
-import { Transaction } from './transaction.js';
+import { retryLater, Transaction } from './transaction.js';
 
 /** Within a batch, claims of the same group and topic share one `scope` object. */
 export interface RecordClaim extends Claim {
   record: KafkaRecord;
 }
 
-export interface Claimed {
-  /** Open, and holding the claims. */
-  transaction: Transaction;
-  /** Those that were not claimed before, in the batch's order. */
-  made: RecordClaim[];
-}
-
-/** Claims a batch's records in a new transaction. Undefined when all are duplicates. */
+/**
+ * Claims a batch's records in a new transaction. Undefined when all are duplicates. The duplicates' stored events are
+ * sent first, since they are older than any that the new records produce.
+ */
 export async function claimBatch(
   ledger: Ledger,
   batch: readonly RecordClaim[],
-  signal: AbortSignal,
-): Promise<Claimed | undefined> {
-  const { pool, claims, retention } = ledger;
+  context: Context<unknown>,
+): Promise<Claimed<RecordClaim> | undefined> {
+  const { pool, claims, outbox, retention } = ledger;
   let wanted = firstOfEachId(batch);
-  let transaction: Transaction | undefined;
-  try {
-    while (wanted.length > 0) {
-      transaction = await Transaction.connect(pool, signal);
+  while (wanted.length > 0) {
+    let transaction: Transaction | undefined;
+    let unsent: string[];
+    try {
+      transaction = await Transaction.connect(pool, context.signal);
       const met = await claims.beginAll(transaction.client, wanted);
+      if (met.length === 0) return { transaction, made: wanted };
       const duplicates = new Set(met);
       wanted = wanted.filter((claim) => !duplicates.has(claim));
-      const mayBeDue = met.length > 0 && retention.ms < Infinity && claims.mayRenew;
-      const due = mayBeDue ? await dueForRenewal(ledger, transaction.client, met) : [];
-      if (due.length === 0 && wanted.length > 0) return { transaction, made: wanted };
-      // Renewing gives up the new claims, so the next turn makes them again.
+      unsent = await outbox.table.find(transaction.client, met);
+      const aging = claims.mayRenew ? met.filter(({ record }) => retention.renews(record)) : [];
+      const due = aging.length > 0 ? await dueForRenewal(ledger, transaction.client, aging) : [];
+      if (due.length + unsent.length === 0 && wanted.length > 0) return { transaction, made: wanted };
+      // Renewing and sending give up the new claims, so the next turn makes them again.
       const renewed = due.length > 0 && (await claims.renewAll(transaction.client, due));
       await (renewed ? transaction.commit() : transaction.rollBack());
+    } catch (error) {
+      await transaction?.rollBack(error);
+      // Never charged, not even a timeout: a dead letter would let a key go on past a stale owner's open write.
+      throw retryLater('the batch cannot be claimed in PostgreSQL', error);
     }
-    return undefined;
-  } catch (error) {
-    await transaction?.rollBack(error);
-    // Never charged, not even a timeout: a dead letter would let a key go on past a stale owner's open write.
-    throw retryLater('the batch cannot be claimed in PostgreSQL', error);
+    if (unsent.length > 0) await outbox.sendAgain(context, unsent);
   }
+  return undefined;
 }
 
 function firstOfEachId(batch: readonly RecordClaim[]): RecordClaim[] {

@@ -1,22 +1,11 @@
 /** The claims table. It is stored data: docs/postgres.md specifies it, and a test pins it. */
-import { createHash } from 'node:crypto';
-import { inspect } from 'node:util';
 import type { Pool, PoolClient, QueryResult } from 'pg';
-import { sqlStateOf } from './transaction.js';
+import { DEFAULT_TABLE, partsOf, quoted, stored } from './names.js';
+import { sqlStateOf, STATES } from './transaction.js';
 
-export const DEFAULT_TABLE = 'keylane_claims';
-
-const LONGEST_NAME_BYTES = 63;
-/** Three of these fit an index entry. */
-const LONGEST_TEXT_BYTES = 512;
-const HASHED = 'sha256:';
 /** A frozen member can hold claims for long. Waiting on all of them would take every connection of the pool. */
 const CLAIM_WAIT_MS = 2000;
 const PRUNE_BATCH_ROWS = 1000;
-const INSUFFICIENT_PRIVILEGE = '42501';
-const UNDEFINED_TABLE = '42P01';
-const LOCK_NOT_AVAILABLE = '55P03';
-const UNIQUE_VIOLATION = '23505';
 /** A batch's claims as rows, from the values of `columnsOf`. */
 const WANTED = `SELECT ($1::text[])[scope] COLLATE "C" AS group_id, ($2::text[])[scope] COLLATE "C" AS topic,
     id COLLATE "C", ahead_ms, place
@@ -30,10 +19,13 @@ export interface Scope {
   topic: string;
 }
 
-/** One of a batch's claims. */
-export interface Claim {
+export interface ClaimKey {
   scope: Scope;
   id: string;
+}
+
+/** One of a batch's claims. */
+export interface Claim extends ClaimKey {
   /** How far from now to date it. */
   aheadMs: number;
 }
@@ -51,7 +43,7 @@ export interface Renewal extends Claim {
 
 /** The statements that create a claims table, for a migration. */
 export function claimsTableSql(table: string = DEFAULT_TABLE): string {
-  const name = quoted(table);
+  const name = quoted(partsOf(table));
   return `CREATE TABLE ${name} (
   group_id text COLLATE "C" NOT NULL,
   topic text COLLATE "C" NOT NULL,
@@ -64,9 +56,12 @@ CREATE INDEX ON ${name} (group_id, topic, claimed_at);
 }
 
 export class Claims {
+  /** Bounds a transaction's waits for locks, and its idling. */
+  readonly timeoutsSql: string;
   readonly #table: string;
   readonly #name: string;
   readonly #begin: string;
+  #path: readonly string[];
   #exists = false;
   #mayRenew = true;
   #cleanBatches = 0;
@@ -74,10 +69,17 @@ export class Claims {
 
   constructor(table: string, idleTimeoutMs?: number) {
     this.#table = table;
-    this.#name = quoted(table);
+    this.#path = partsOf(table);
+    this.#name = quoted(this.#path);
     // For the transaction, not the session: a pooler refuses it at start-up, and shares the session with others.
     const idle = idleTimeoutMs ? `; SET LOCAL idle_in_transaction_session_timeout = ${Math.ceil(idleTimeoutMs)}` : '';
-    this.#begin = `BEGIN; SHOW lock_timeout; SET LOCAL lock_timeout = ${CLAIM_WAIT_MS}${idle}`;
+    this.timeoutsSql = `SET LOCAL lock_timeout = ${CLAIM_WAIT_MS}${idle}`;
+    this.#begin = `BEGIN; SHOW lock_timeout; ${this.timeoutsSql}`;
+  }
+
+  /** The table's name, after its schema once a claim has been tried. */
+  get path(): readonly string[] {
+    return this.#path;
   }
 
   /** False once the role has been refused the right to. */
@@ -192,22 +194,27 @@ export class Claims {
     );
   }
 
-  /** Deletes one batch of old claims. `held`: none, because a claim that is dated ahead tells of a replay. */
+  /**
+   * Deletes one batch of old claims, but for those whose events wait in `outbox`. `held`: none, because a claim that is
+   * dated ahead tells of a replay.
+   */
   async prune(
     pool: Pool,
     { group, topic }: Scope,
     retentionMs: number,
     despiteReplay: boolean,
+    outbox: string | undefined,
   ): Promise<'more' | 'done' | 'held'> {
     const scope = 'group_id = $1 AND topic = $2';
     const old = `claimed_at < now() - $3 * interval '1 ms'`;
+    const sent = outbox ? `AND NOT EXISTS (SELECT FROM ${outbox} WHERE ${scope} AND id = claim.id)` : '';
     const { rows } = await pool.query<{ result: 'more' | 'done' | 'held' }>(
       `WITH replay AS (
          SELECT FROM (SELECT max(claimed_at) FROM ${this.#name} WHERE ${scope}) AS latest
          WHERE max > clock_timestamp() AND NOT $4),
        gone AS (
          DELETE FROM ${this.#name} WHERE NOT EXISTS (SELECT FROM replay) AND ${old} AND ctid = ANY (ARRAY(
-           SELECT ctid FROM ${this.#name} WHERE ${scope} AND ${old} LIMIT ${PRUNE_BATCH_ROWS})) RETURNING 1)
+           SELECT ctid FROM ${this.#name} AS claim WHERE ${scope} AND ${old} ${sent} LIMIT ${PRUNE_BATCH_ROWS})) RETURNING 1)
        SELECT CASE WHEN EXISTS (SELECT FROM replay) THEN 'held'
          WHEN count(*) = ${PRUNE_BATCH_ROWS} THEN 'more' ELSE 'done' END AS result FROM gone`,
       [stored(group), stored(topic), retentionMs, despiteReplay],
@@ -228,7 +235,7 @@ export class Claims {
       );
       return true;
     } catch (error) {
-      if (sqlStateOf(error) !== UNIQUE_VIOLATION) throw error;
+      if (sqlStateOf(error) !== STATES.uniqueViolation) throw error;
       // Each such try leaves an error in PostgreSQL's log, so they become ever rarer.
       this.#cleanBatchesNeeded *= CLEAN_BATCHES;
       await client.query('ROLLBACK');
@@ -243,8 +250,8 @@ export class Claims {
       const [, shown] = (await client.query(this.#begin)) as unknown as QueryResult<{ lock_timeout: string }>[];
       return await claim(shown.rows[0].lock_timeout);
     } catch (error) {
-      if (sqlStateOf(error) === UNDEFINED_TABLE) this.#exists = false;
-      if (sqlStateOf(error) !== LOCK_NOT_AVAILABLE) throw error;
+      if (sqlStateOf(error) === STATES.undefinedTable) this.#exists = false;
+      if (sqlStateOf(error) !== STATES.lockNotAvailable) throw error;
       throw new Error(
         "another open transaction holds its claim, perhaps an earlier owner's. The option idleTimeout bounds how long that can last",
         { cause: error },
@@ -257,7 +264,7 @@ export class Claims {
       await client.query(statement, values);
       return true;
     } catch (error) {
-      if (sqlStateOf(error) !== INSUFFICIENT_PRIVILEGE) throw error;
+      if (sqlStateOf(error) !== STATES.insufficientPrivilege) throw error;
       // A role that may not delete cannot prune either, until the pruning shows that it has been granted that.
       this.#mayRenew = false;
       return false;
@@ -273,16 +280,23 @@ export class Claims {
 
   /** It looks first, because even CREATE TABLE IF NOT EXISTS needs the right to create. */
   async #create(client: PoolClient): Promise<void> {
-    const exists = async (): Promise<boolean> =>
-      (await client.query('SELECT 1 WHERE to_regclass($1) IS NOT NULL', [this.#name])).rowCount === 1;
+    const exists = async (): Promise<boolean> => {
+      const { rows } = await client.query<{ nspname: string; relname: string }>(
+        `SELECT nspname, relname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+         WHERE pg_class.oid = to_regclass($1)`,
+        [this.#name],
+      );
+      for (const { nspname, relname } of rows) this.#path = [nspname, relname];
+      return rows.length > 0;
+    };
     try {
-      if (!(await exists())) await client.query(claimsTableSql(this.#table));
+      if (!(await exists())) await client.query(claimsTableSql(this.#table)).then(exists);
     } catch (error) {
       // Of those who create it at once, one succeeds. The others fail, in several ways, once that one has committed.
       if (sqlStateOf(error) === undefined) throw error;
       if (!(await exists())) {
         throw new Error(
-          `the table ${this.#name} does not exist and cannot be created (${(error as Error).message}). Run claimsTableSql() in a migration, and grant this role SELECT, INSERT and DELETE on it`,
+          `the table ${this.#name} does not exist and cannot be created (${(error as Error).message}). Run this, which is claimsTableSql(), in a migration, and grant this role SELECT, INSERT and DELETE on the table: ${claimsTableSql(this.#table).replace(/\s+/g, ' ').trim()}`,
           { cause: error },
         );
       }
@@ -302,21 +316,4 @@ function columnsOf(claims: readonly Claim[]): unknown[] {
     claims.map(({ id }) => stored(id)),
     `{${claims.map(({ aheadMs }) => aheadMs).join()}}`,
   ];
-}
-
-function quoted(table: unknown): string {
-  const parts = typeof table === 'string' ? table.split('.').map((part) => part.trim()) : [''];
-  const fits = (part: string): boolean => /^[^"\0]+$/.test(part) && Buffer.byteLength(part) <= LONGEST_NAME_BYTES;
-  if (parts.length > 2 || !parts.every(fits)) {
-    throw new TypeError(
-      `table: ${inspect(table)} is not a table name: write name or schema.name, with no quotes and at most ${LONGEST_NAME_BYTES} bytes in each part`,
-    );
-  }
-  return parts.map((part) => `"${part}"`).join('.');
-}
-
-/** Text that an index cannot hold is hashed, and so is text that could pass for such a hash. */
-function stored(text: string): string {
-  const plain = Buffer.byteLength(text) <= LONGEST_TEXT_BYTES && !text.includes('\0') && !text.startsWith(HASHED);
-  return plain ? text : HASHED + createHash('sha256').update(text).digest('hex');
 }

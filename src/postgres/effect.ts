@@ -1,27 +1,54 @@
 /** The handler's part of a transaction, and what its failures mean. */
 import type { PoolClient } from 'pg';
 import { RetryLaterError } from '../handler/errors.js';
+import { KEEPS_LAST_MARK, RELAY_MARK } from '../handler/marks.js';
 import { Produces } from '../handler/produces.js';
+import type { Produce } from '../handler/relay.js';
 import type { Context } from '../handler/types.js';
-import { sqlStateOf, type Transaction } from './transaction.js';
+import type { OutgoingRecord } from '../protocol/messages.js';
+import type { ClaimKey } from './claims.js';
+import { Events } from './events.js';
+import type { HelperName } from './options.js';
+import { relayOf, type Outbox } from './outbox.js';
+import { retryLater, sqlStateOf, STATES, wentOnError, type Transaction } from './transaction.js';
 
 export interface TransactionContext<State = undefined> extends Context<State> {
   /** In the transaction that holds the record's claim. Do not commit, roll back or release it. */
   readonly db: PoolClient;
+  /** Part of the transaction: the event is sent after COMMIT, or never. Resolves once its topic and size are checked. */
+  readonly produce: Context['produce'];
+}
+
+/** An open transaction, and the claims that it has made. */
+export interface Claimed<Made extends ClaimKey = ClaimKey> {
+  transaction: Transaction;
+  made: readonly Made[];
 }
 
 /** No fault of the record's: a conflict with another transaction, a standby, a full disk. */
 const PASSING_STATES = ['40001', '40P01', '25006', '53100'];
 
-/** Runs the handler, and then commits. It rolls back if that throws, and if `keep` says no. */
+/** Runs the handler, commits, and sends what it produced. It rolls back if the handler throws, and if `keep` says no. */
 export async function runEffect<State>(
-  transaction: Transaction,
+  outbox: Outbox,
+  claimed: Claimed,
   context: Context<State>,
   handle: (context: TransactionContext<State>) => unknown,
   keep: () => boolean = () => true,
 ): Promise<void> {
+  const { transaction } = claimed;
   const { state, attempt, signal } = context;
-  const produces = new Produces(context.produce, context);
+  const relay = (context.produce as Produce | undefined)?.[RELAY_MARK];
+  const guard = relay?.().guard;
+  const events = (transaction.watcher = new Events(transaction.client));
+  const produces = new Produces((record) => {
+    const steps = relayOf(context);
+    return steps.check(events.add(steps.prepare(record)));
+  }, context);
+  produces.produce[RELAY_MARK] = relay;
+  let stored: Stored | undefined;
+  let committed = false;
+  guard?.begin();
   try {
     await handle({
       ...context,
@@ -34,9 +61,16 @@ export async function runEffect<State>(
       produce: produces.produce,
       db: transaction.db,
     });
-    // Once the claim is committed the handler never runs again, so nothing could produce these a second time.
-    await produces.finish();
-    await (keep() ? transaction.commit() : transaction.rollBack());
+    // A batch may have given a refused event's error to `fail`.
+    await produces.finish().catch((error: unknown) => {
+      if (keep()) throw error;
+    });
+    if (!keep()) return void (await transaction.rollBack());
+    transaction.close();
+    stored = await store(outbox, claimed, events);
+    if (guard?.refusal) throw guard.refusal;
+    await transaction.commit();
+    committed = true;
   } catch (error) {
     produces.close();
     const connected = await transaction.rollBack(error);
@@ -44,11 +78,34 @@ export async function runEffect<State>(
     if (!connected) throw retryLater('the connection to PostgreSQL was lost', error);
     if (PASSING_STATES.includes(sqlStateOf(error) ?? '')) throw retryLater('PostgreSQL cannot write now', error);
     throw error;
+  } finally {
+    guard?.end(committed);
+  }
+  if (stored) await outbox.send(context, stored.transactionId, stored.events);
+}
+
+interface Stored {
+  transactionId: string;
+  events: OutgoingRecord[];
+}
+
+async function store({ table }: Outbox, { transaction, made }: Claimed, all: Events): Promise<Stored | undefined> {
+  try {
+    const events = await all.standing();
+    if (events.length === 0) return undefined;
+    return { events, transactionId: await table.insert(transaction.client, made, events) };
+  } catch (error) {
+    if (sqlStateOf(error) === STATES.inFailedTransaction) throw wentOnError();
+    // Too much for one statement, which a smaller batch may not be.
+    if (error instanceof RangeError) throw error;
+    throw retryLater('events cannot be stored in the outbox', error);
   }
 }
 
-export function retryLater(what: string, cause: unknown): RetryLaterError {
-  // A refused connection to a name with several addresses has a code and no message.
-  const { message, code } = (cause ?? {}) as { message?: string; code?: string };
-  return new RetryLaterError(`${what}: ${message || code || 'no reason was given'}`, { cause });
+/** The records wait, uncharged: they are not at fault, and would otherwise all be dead-lettered. */
+export function refuseKeepLast(helper: HelperName, context: Context<unknown> & { [KEEPS_LAST_MARK]?: boolean }): void {
+  if (!context[KEEPS_LAST_MARK]) return;
+  throw new RetryLaterError(
+    `${helper}() cannot go with batchKeep: 'last' (KEYLANE_BATCH_KEEP): a superseded record gets no claim, so a crash could apply it late. Keep all`,
+  );
 }

@@ -2,16 +2,18 @@ import type { PoolClient } from 'pg';
 import { BatchFailures } from '../handler/batch-failures.js';
 import { CLAIMS_MARK, DUPLICATE_MARK, LANE_MARK, PLACE_MARK, type Marked } from '../handler/marks.js';
 import type { BatchContext, KafkaRecord } from '../handler/types.js';
-import { claimBatch, type Claimed, type RecordClaim } from './batch-claim.js';
+import { claimBatch, type RecordClaim } from './batch-claim.js';
 import type { Scope } from './claims.js';
-import { runEffect } from './effect.js';
+import { refuseKeepLast, runEffect, type Claimed } from './effect.js';
 import { scopeOf } from './identity.js';
-import { openLedger, type Ledger } from './ledger.js';
+import { noteWrapper, openLedger, refuseSecondWrapper, type Ledger } from './ledger.js';
 import { check, type IdempotentOptions } from './options.js';
 
 export interface BatchTransactionContext<State = undefined> extends BatchContext<State> {
   /** In the transaction that holds the records' claims. Do not commit, roll back or release it. */
   readonly db: PoolClient;
+  /** Part of the transaction: the event is sent after COMMIT, or never. Resolves once its topic and size are checked. */
+  readonly produce: BatchContext['produce'];
 }
 
 type Effect<State> = (records: KafkaRecord[], context: BatchTransactionContext<State>) => unknown;
@@ -34,21 +36,24 @@ export function idempotentBatch<State = undefined>(
 
   const wrapped = async (records: KafkaRecord[], context: BatchContext<State>): Promise<void> => {
     const lanes = lanesOf(records, context);
+    refuseKeepLast('idempotentBatch', context);
+    for (const record of records) refuseSecondWrapper(ledger, record);
     const errors: Errors = new Map();
     const all = claimsOf(ledger, records, context, errors);
     let batch: RecordClaim[];
-    let claimed: Claimed | undefined;
+    let claimed: Claimed<RecordClaim> | undefined;
     // A call that is not kept has failed a record, so each turn has fewer.
     do {
       batch = aheadOfFailures(all, errors, lanes);
-      claimed = await claimBatch(ledger, batch, context.signal);
-    } while (claimed && !(await apply(claimed, context, handleBatch, errors)));
+      claimed = await claimBatch(ledger, batch, context);
+    } while (claimed && !(await apply(ledger, claimed, context, handleBatch, errors)));
 
     const made = new Set(claimed?.made);
     for (const claim of batch) if (!made.has(claim)) (claim.record as Marked)[DUPLICATE_MARK] = true;
+    for (const { record } of batch) noteWrapper(ledger, record);
     for (const [record, error] of errors) context.fail(record, error);
     for (const [scope, record] of new Map(claimed?.made.map(({ scope, record }) => [scope, record]))) {
-      ledger.pruner.claimed(scope, context, ledger.retention.pruneWaitMs(record as Marked));
+      ledger.pruner.claimed(scope, record, context);
     }
   };
   return Object.assign(wrapped, { [CLAIMS_MARK]: true });
@@ -102,12 +107,13 @@ function aheadOfFailures(claims: RecordClaim[], errors: Errors, lanes: Lanes): R
 
 /** Calls the handler and commits. False when it failed records: those are added to `errors`, and nothing is kept. */
 async function apply<State>(
-  { transaction, made }: Claimed,
+  { outbox }: Ledger,
+  claimed: Claimed<RecordClaim>,
   context: BatchContext<State>,
   handleBatch: Effect<State>,
   errors: Errors,
 ): Promise<boolean> {
-  const records = made.map(({ record }) => record);
+  const records = claimed.made.map(({ record }) => record);
   const failures = new BatchFailures(records);
   let decided = false;
   const fail = (record: KafkaRecord, error: unknown): void => {
@@ -115,7 +121,8 @@ async function apply<State>(
     else context.log.error('fail() was called after its batch had ended, and had no effect: await what calls it');
   };
   await runEffect(
-    transaction,
+    outbox,
+    claimed,
     context,
     (inTransaction) => handleBatch([...records], Object.assign(inTransaction, { fail })),
     () => {

@@ -1,10 +1,10 @@
 import { DUPLICATE_MARK, type Marked } from '../handler/marks.js';
 import type { Context, KafkaRecord } from '../handler/types.js';
-import { retryLater, runEffect, type TransactionContext } from './effect.js';
+import { refuseKeepLast, runEffect, type TransactionContext } from './effect.js';
 import { scopeOf } from './identity.js';
-import { openLedger } from './ledger.js';
+import { noteWrapper, openLedger, refuseSecondWrapper } from './ledger.js';
 import { check, type IdempotentOptions } from './options.js';
-import { Transaction } from './transaction.js';
+import { retryLater, Transaction } from './transaction.js';
 
 /** Wraps a handler, so that its writes through `db` happen once for each id, however often the record is delivered. */
 export function idempotent<State = undefined>(
@@ -12,26 +12,30 @@ export function idempotent<State = undefined>(
   handle: (record: KafkaRecord, context: TransactionContext<State>) => unknown,
 ): (record: KafkaRecord, context: Context<State>) => Promise<void> {
   check('idempotent', options, handle);
-  const { pool, claims, retention, pruner, idOf } = openLedger(options);
+  const ledger = openLedger(options);
+  const { pool, claims, outbox, retention, pruner, idOf } = ledger;
 
   return async (record: KafkaRecord & Marked, context) => {
     if (Array.isArray(record)) {
       throw new TypeError('idempotent() was given a batch: for handleBatch, use idempotentBatch()');
     }
+    refuseKeepLast('idempotent', context);
     const scope = scopeOf('idempotent', record);
     const id = idOf(record);
+    refuseSecondWrapper(ledger, record);
     retention.check(record, context);
     let transaction: Transaction | undefined;
+    /** Of a duplicate: the transactions whose events may not have been sent. */
+    let unsent: string[] | undefined;
     try {
       transaction = await Transaction.connect(pool, context.signal);
       const { client } = transaction;
       if (!(await claims.begin(client, scope, id, retention.aheadMs(record)))) {
         const renewed =
-          retention.ms < Infinity &&
+          retention.renews(record) &&
           (await claims.renew(client, scope, id, (ageMs) => retention.renewal(record, ageMs)));
-        await (renewed ? transaction.commit() : transaction.rollBack());
-        record[DUPLICATE_MARK] = true;
-        return;
+        unsent = await outbox.table.find(client, [{ scope, id }], renewed ? 'COMMIT' : 'ROLLBACK');
+        transaction.release();
       }
     } catch (error) {
       await transaction?.rollBack(error);
@@ -39,7 +43,14 @@ export function idempotent<State = undefined>(
       throw retryLater('the record cannot be claimed in PostgreSQL', error);
     }
 
-    await runEffect(transaction, context, (inTransaction) => handle(record, inTransaction));
-    pruner.claimed(scope, context, retention.pruneWaitMs(record));
+    if (unsent) {
+      if (unsent.length > 0) await outbox.sendAgain(context, unsent);
+      record[DUPLICATE_MARK] = true;
+    } else {
+      const claimed = { transaction, made: [{ scope, id }] };
+      await runEffect(outbox, claimed, context, (inTransaction) => handle(record, inTransaction));
+      pruner.claimed(scope, record, context);
+    }
+    noteWrapper(ledger, record);
   };
 }

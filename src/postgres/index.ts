@@ -3,3 +3,4 @@ export type { TransactionContext } from './effect.js';
 export { idempotentBatch, type BatchTransactionContext } from './idempotent-batch.js';
 export { idempotent } from './idempotent.js';
 export type { IdempotentOptions } from './options.js';
+export { outboxTableSql } from './outbox-table.js';

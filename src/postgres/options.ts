@@ -9,7 +9,7 @@ export interface IdempotentOptions {
   id?: (record: KafkaRecord) => string | number | bigint;
   /** `name` or `schema.name`. By default `keylane_claims`. */
   table?: string;
-  /** How long a claim is kept, such as `30d`, or `forever`. By default `14d`. */
+  /** How long a claim is kept, such as `30d`, or `forever`. By default for longer than its topic keeps records. */
   retention?: string;
   /**
    * PostgreSQL ends a transaction that has been idle for this long, such as `30s`, which frees a frozen worker's claims.
@@ -37,7 +37,8 @@ export function check(helper: HelperName, options: IdempotentOptions, handle: un
   if (typeof handle !== 'function') throw new TypeError(`${helper}() needs the handler as its second argument`);
 }
 
-export function retentionMsOf(retention: unknown = '14d'): number {
+export function retentionMsOf(retention: unknown): number | undefined {
+  if (retention === undefined) return undefined;
   if (typeof retention === 'string' && retention.trim().toLowerCase() === 'forever') return Infinity;
   return durationMsOf('retention', retention, "'14d', '36h' or 'forever'");
 }

@@ -1,7 +1,10 @@
 import type { Pool } from 'pg';
 import type { Logger } from 'pino';
-import type { Claims, Scope } from './claims.js';
 import { toFailure } from '../handler/failure.js';
+import type { KafkaRecord } from '../handler/types.js';
+import type { Claims, Scope } from './claims.js';
+import type { OutboxTable } from './outbox-table.js';
+import type { Retention } from './retention.js';
 
 const INTERVAL_MS = 60_000;
 /** Records that always carry old timestamps look like a replay with no end, and the table must not grow for ever. */
@@ -11,37 +14,42 @@ const LONGEST_REPLAY_MS = 86_400_000;
 export class Pruner {
   readonly #pool: Pool;
   readonly #claims: Claims;
-  readonly #retentionMs: number;
+  readonly #outbox: OutboxTable;
+  readonly #retention: Retention;
   readonly #dueAtMs = new Map<string, number>();
   readonly #heldSinceMs = new Map<string, number>();
 
-  constructor(pool: Pool, claims: Claims, retentionMs: number) {
+  constructor(pool: Pool, claims: Claims, outbox: OutboxTable, retention: Retention) {
     this.#pool = pool;
     this.#claims = claims;
-    this.#retentionMs = retentionMs;
+    this.#outbox = outbox;
+    this.#retention = retention;
   }
 
-  /** The pruning begins `waitMs` later. */
-  claimed(scope: Scope, context: { readonly log: Logger }, waitMs: number): void {
+  claimed(scope: Scope, record: KafkaRecord, context: { readonly log: Logger }): void {
     const name = `${scope.topic} ${scope.group}`;
-    if (this.#retentionMs === Infinity || performance.now() < (this.#dueAtMs.get(name) ?? 0)) return;
+    const retention = this.#retention;
+    if (retention.chosenMs === Infinity || performance.now() < (this.#dueAtMs.get(name) ?? 0)) return;
     this.#dueAtMs.set(name, Infinity);
     const { log } = context;
     setTimeout(() => {
-      void this.#prune(name, scope, log).then(() =>
-        this.#dueAtMs.set(name, performance.now() + Math.min(INTERVAL_MS, this.#retentionMs)),
+      // Only now, when the brokers have had time to answer.
+      void this.#prune(name, scope, retention.pruneAtMs(scope.topic, record, log), log).then(() =>
+        this.#dueAtMs.set(name, performance.now() + Math.min(INTERVAL_MS, retention.chosenMs ?? Infinity)),
       );
-    }, waitMs).unref();
+    }, retention.pruneWaitMs(record)).unref();
   }
 
   /** Each batch queues for a connection behind the records that wait for one. */
-  async #prune(name: string, scope: Scope, log: Logger): Promise<void> {
+  async #prune(name: string, scope: Scope, retentionMs: number, log: Logger): Promise<void> {
+    if (retentionMs === Infinity || this.#pool.ending) return;
     const heldSinceMs = this.#heldSinceMs.get(name);
     const despiteReplay = heldSinceMs !== undefined && performance.now() - heldSinceMs >= LONGEST_REPLAY_MS;
     try {
+      const outbox = await this.#outbox.nameIfUsed(this.#pool);
       let result = 'more';
       while (result === 'more' && !this.#pool.ending) {
-        result = await this.#claims.prune(this.#pool, scope, this.#retentionMs, despiteReplay);
+        result = await this.#claims.prune(this.#pool, scope, retentionMs, despiteReplay, outbox);
       }
       if (result !== 'held') {
         this.#heldSinceMs.delete(name);

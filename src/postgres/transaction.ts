@@ -1,13 +1,36 @@
 import type { Pool, PoolClient } from 'pg';
+import { RetryLaterError } from '../handler/errors.js';
 
 /** Statements with which a handler, or its query builder, would part its writes from the claim. */
 const TRANSACTION_CONTROL =
   /^\s*(begin|start\s+transaction|commit|end|abort|rollback(?!\s+((work|transaction)\s+)?to\b))\b/i;
-const READ_ONLY = '25006';
+
+export const STATES = {
+  uniqueViolation: '23505',
+  readOnly: '25006',
+  inFailedTransaction: '25P02',
+  insufficientPrivilege: '42501',
+  duplicateObject: '42710',
+  undefinedTable: '42P01',
+  duplicateTable: '42P07',
+  lockNotAvailable: '55P03',
+};
 
 /** The SQLSTATE of an error that PostgreSQL sent. */
 export function sqlStateOf(error: unknown): string | undefined {
   return error instanceof Error && 'severity' in error && 'code' in error ? String(error.code) : undefined;
+}
+
+export function retryLater(what: string, cause: unknown): RetryLaterError {
+  // A refused connection to a name with several addresses has a code and no message.
+  const { message, code } = (cause ?? {}) as { message?: string; code?: string };
+  return new RetryLaterError(`${what}: ${message || code || 'no reason was given'}`, { cause });
+}
+
+export function wentOnError(): Error {
+  return new Error(
+    'a statement failed and the handler went on, so PostgreSQL rolled everything back: let the error through, or put a SAVEPOINT before the statement',
+  );
 }
 
 /** One attempt's hold on a pooled connection. When the signal fires it closes the connection, and so rolls back. */
@@ -16,6 +39,8 @@ export class Transaction {
   readonly client: PoolClient;
   /** For the handler's. It stops working at the end, when the connection may be serving another record. */
   readonly db: PoolClient;
+  /** Hears of each of the handler's statements before it is sent. */
+  watcher: { before(statement: string): void } | undefined;
 
   readonly #signal: AbortSignal;
   #open = true;
@@ -53,16 +78,22 @@ export class Transaction {
     });
   }
 
+  /** The handler's part is over. */
+  close(): void {
+    this.#open = false;
+  }
+
   async commit(): Promise<void> {
     this.#open = false;
     this.#signal.throwIfAborted();
     const { command } = await this.client.query('COMMIT');
     // PostgreSQL answers so, and with no error, once any statement has failed.
-    if (command === 'ROLLBACK') {
-      throw new Error(
-        'a statement failed and the handler went on, so PostgreSQL rolled everything back: let the error through, or put a SAVEPOINT before the statement',
-      );
-    }
+    if (command === 'ROLLBACK') throw wentOnError();
+    this.#release(false);
+  }
+
+  /** For a transaction that was ended through `client`. */
+  release(): void {
     this.#release(false);
   }
 
@@ -73,7 +104,7 @@ export class Transaction {
     try {
       await this.client.query('ROLLBACK');
       // After a failover, only a new connection finds the new primary.
-      this.#release(sqlStateOf(cause) === READ_ONLY);
+      this.#release(sqlStateOf(cause) === STATES.readOnly);
       return true;
     } catch {
       this.#release(true);
@@ -83,9 +114,13 @@ export class Transaction {
 
   #query(args: unknown[]): unknown {
     const [statement] = args as [string | { text?: string } | undefined];
-    const control = TRANSACTION_CONTROL.exec(typeof statement === 'string' ? statement : (statement?.text ?? ''));
+    const text = typeof statement === 'string' ? statement : (statement?.text ?? '');
+    const control = TRANSACTION_CONTROL.exec(text);
     const client = this.client as { query(...args: unknown[]): unknown };
-    if (this.#open && !control) return client.query(...args);
+    if (this.#open && !control) {
+      this.watcher?.before(text);
+      return client.query(...args);
+    }
     const refusal = new Error(
       control
         ? `${control[1].toUpperCase()} is not for the handler: idempotent() owns the transaction. Use a SAVEPOINT to undo a part`

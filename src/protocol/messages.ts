@@ -41,6 +41,15 @@ export interface OutgoingRecord {
   timestamp?: number;
 }
 
+export interface TopicFacts {
+  /** For how long it, or its dead-letter topic, can keep a record. Undefined when that cannot be read. */
+  keptMs: number | undefined;
+  /** Why nothing can be written to it. `passing`: the brokers did not answer. */
+  refusal: { message: string; passing?: boolean } | undefined;
+  limit: { bytes: number; advice: string };
+  needsKey: boolean;
+}
+
 export interface ThreadStats {
   heapBytes: number;
   gcSeconds: number;
@@ -69,6 +78,7 @@ export interface RouteInThread {
   name: string | undefined;
   board: Board;
   slots: number;
+  keepsLast: boolean;
 }
 
 /** What every thread of a member is told. */
@@ -124,7 +134,7 @@ export type ToThread =
   | { type: 'routes'; routes: RouteInThread[] }
   | ({ type: 'partition'; epoch: number } & TopicPartition)
   | { type: 'forget'; epoch: number }
-  | { type: 'retention'; topic: string; retentionMs: number }
+  | { type: 'topic'; topic: string; facts: TopicFacts }
   | { type: 'abort'; route: number; ticket: number; reason: AbortReason }
   | { type: 'call'; id: number; call: Call }
   | { type: 'produced'; results: { id: number; failure?: Failure }[] }
@@ -148,7 +158,7 @@ export type FromThread =
   | { type: 'stats'; stats: ThreadStats }
   /** The handler has set `process.env.TZ`, which a thread cannot. */
   | { type: 'time-zone'; zone: string }
-  | { type: 'ask-retention'; topic: string };
+  | { type: 'ask-topic'; topic: string };
 
 /** `instanceof` would fail in Jest, whose tests have an ArrayBuffer of their own. */
 export function isSlab(message: ToThread): message is ArrayBuffer {

@@ -10,6 +10,8 @@ import type { PoolOptions } from '../pool/supervisor.js';
 import type { Failure } from '../protocol/messages.js';
 import { logBindingsOf, type Host } from './host.js';
 import type { Publisher } from './publisher.js';
+import type { RouteBook } from './route-book.js';
+import { factsOf } from './topic-facts.js';
 
 /** Those who hear from the threads. They need not exist until the pool is started. */
 interface Parts {
@@ -17,6 +19,7 @@ interface Parts {
   readonly metrics: Metrics;
   readonly consumer: Consumer;
   readonly publisher: Publisher;
+  readonly routes: RouteBook;
   loaded: PoolListener['loaded'];
   wake(): void;
 }
@@ -76,7 +79,7 @@ export function createPool(settings: Settings, host: Host, wiring: Parts): Pool 
         `The handler sets TZ=${zone}, which has no effect in a worker thread: set it in the environment that starts Keylane`,
       );
     },
-    retention: (topic, done) => wiring.consumer.metadata.retentionMs(topic, done),
+    topicFacts: (topic) => factsOf(topic, wiring.routes.deadLetterTopicOf(topic), wiring.consumer.metadata, settings),
     wake: () => wiring.wake(),
     pack: (entries) => wiring.consumer.pack(entries),
     produce: (record, done) => wiring.publisher.produce(record, done),

@@ -42,6 +42,11 @@ export class RouteBook {
     return this.names[this.routing?.routeOf(topic) ?? -1];
   }
 
+  deadLetterTopicOf(topic: string): string | undefined {
+    const route = this.routing?.reads(topic) ? this.routing.routeOf(topic) : undefined;
+    return route === undefined ? undefined : this.routing?.routes[route].deadLetterTopic;
+  }
+
   loaded(descriptions: RouteDescription[]): PoolRoute[] | Failure {
     const first = (this.#first ??= { descriptions, answer: this.#resolve(descriptions) });
     return isDeepStrictEqual(descriptions, first.descriptions) ? first.answer : refusal(CHANGED);
@@ -55,9 +60,10 @@ export class RouteBook {
       const routes = routing.routes.map((route) => ({ ...routeSettingsOf(route, this.#settings.threads), replays }));
       this.#known(routing, routes);
       this.routing = routing;
-      return routing.routes.map(({ exported, name }, index) => ({
+      return routing.routes.map(({ exported, name, batchKeep }, index) => ({
         exported,
         name: descriptions[exported].options && name,
+        keepsLast: batchKeep === 'last',
         concurrency: routes[index].concurrency,
       }));
     } catch (error) {

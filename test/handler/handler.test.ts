@@ -181,11 +181,40 @@ describe('keylane/testing', () => {
     [{ topic: 't' }, 'needs a value'],
     [{ topic: 't', value: {} }, 'serialise it first'],
     [{ topic: 't', value: '', headers: { n: 1 } }, 'header "n"'],
+    [{ ...createRecord({ key: 'k' }), topic: 't', value: '' }, 'key: record.key, value, headers: record.headers'],
+    [{ topic: 't', value: '', header: {} }, "'header' is not a field"],
+    [{ topic: 't', messages: [{ value: '' }] }, "'messages' is not a field"],
+    [[{ topic: 't', value: '' }], 'one record for each call'],
+    [{ topic: 't', value: '', headers: new Map([['a', 'b']]) }, 'Object.fromEntries'],
+    [{ topic: 't', value: '', headers: [['a', 'b']] }, 'Object.fromEntries'],
+    [{ topic: 't', value: '', headers: [{ a: 'b' }] }, '[{ key, value }]'],
     [{ topic: 'refused', value: '' }, 'Kafka refused'],
   ])('fails the record as a worker would when it produces %j and looks away', async (record, message) => {
     const produce = () => Promise.reject(new Error('Kafka refused'));
     const run = runHandler((_, context) => void context.produce(record), createRecord(), { produce });
     await expect(run).rejects.toThrow(message);
+  });
+
+  describe("with a dead letter's headers", () => {
+    const own = { 'keylane-id': 'old', 'keylane-topic': 'orders', 'keylane-timestamp': '5', 'keylane-error': 'bad' };
+    const letter = createRecord({ key: 'k', value: 'v', headers: { tenant: 'acme', ...own } });
+    const produced = async (...events) => {
+      const handle = (_, { produce }) => events.forEach((fields) => produce({ topic: 't', key: 'k', ...fields }));
+      return (await runHandler(handle, letter)).produced;
+    };
+
+    test('a new event has its own id and timestamp, and keeps the other headers', async () => {
+      const named = (id) => ({ value: 'v', headers: [...letter.headers, { key: 'event-id', value: id }] });
+      const events = await produced(named('a'), named('b'), { value: 'other', headers: letter.headers });
+      expect(events.map(({ id }) => id)).toEqual(['a', 'b', expect.stringMatching(/^t:0:/)]);
+      expect(events.filter(({ timestamp }) => timestamp === 5)).toEqual([]);
+      expect(events[0].headers.map(({ key }) => key)).toEqual(['tenant', 'event-id']);
+    });
+
+    test('the dead letter itself, passed on, is still the same event', async () => {
+      const [passed] = await produced({ value: letter.value, headers: letter.headers });
+      expect([passed.id, passed.timestamp, passed.headers]).toEqual(['old', 5, letter.headers]);
+    });
   });
 
   test('an attempt whose signal has fired is unfinished, although its handler returns', async () => {

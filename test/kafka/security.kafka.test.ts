@@ -268,33 +268,40 @@ test('with Read alone a worker runs, names the right that its producer lacks, an
   expect(await worker.stop()).toBe(0);
 });
 
-test("the Postgres helper learns a topic's retention with DescribeConfigs, and runs without it", async () => {
+test("the Postgres helper checks events and learns a topic's retention, with DescribeConfigs and without", async () => {
   const s = await scenario({ servers: broker.servers, config: { 'retention.ms': String(30 * 86_400_000) } });
   const postgres = await startPostgres();
   onTestFinished(() => postgres.close());
   const db = await postgres.database();
-  const start = () =>
+  const start = (retention) =>
     s.worker({
       env: sasl(),
-      args: { from: import.meta.url, url: db.url },
+      args: { from: import.meta.url, url: db.url, retention },
       setup: async (_, { args }) => {
         const require = process.getBuiltinModule('node:module').createRequire(args.from);
         const pool = new (require('pg').Pool)({ connectionString: args.url });
-        return require('keylane/postgres').idempotent({ pool }, () => undefined);
+        return require('keylane/postgres').idempotent({ pool, retention: args.retention }, (record, { produce }) =>
+          record.key === null ? produce({ topic: record.topic, value: '' }) : undefined,
+        );
       },
       handle: (record, context) => context.state(record, context),
     });
   await s.produce(5);
   const without = start();
   await s.caughtUp();
+  await until('word that claims stay', () => without.events('claims-not-pruned')[0]?.msg.includes('DescribeConfigs'));
   expect(await without.stop()).toBe(0);
   expect([...without.events('retention-too-short'), ...without.events('kafka-problem')]).toEqual([]);
 
   await broker.allow('app', ['DescribeConfigs'], { topic: s.topic });
-  const worker = start();
+  const worker = start('14d');
   s.traffic(20);
   const warning = await until('the warning', () => worker.events('retention-too-short')[0]);
-  expect(warning.msg).toMatch(`${s.topic} keeps records for 30 days, but claims are kept for 14 days`);
+  expect(warning.msg).toMatch('can keep records for 37 days, but claims are kept for 14 days');
+
+  await s.produce(1, { make: () => ({ key: null }) });
+  const { error } = await until('the event to be refused', () => worker.events('record-failed')[0]);
+  expect(error.message).toMatch(/before COMMIT.*allows Write/);
 });
 
 test('a pattern needs only Read, and passes over the topics that the principal has no right to', async () => {

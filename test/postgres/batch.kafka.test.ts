@@ -263,7 +263,7 @@ describe('fail', () => {
 describe('the transaction', () => {
   test.each([
     ['a throw', () => Promise.reject(new RangeError('bad')), RangeError],
-    ['a refused produce', (_, { produce }) => void produce({ topic: 'out', value: '' }), SyntaxError],
+    ['a refused produce', (_, { produce }) => void produce({ topic: 'out' }), TypeError],
     ['a lost connection', (_, { db }) => db.query('SELECT pg_terminate_backend(pg_backend_pid())'), RetryLaterError],
   ])('%s keeps nothing, and marks no duplicate', async (_, then, type) => {
     const db = await database();
@@ -272,8 +272,7 @@ describe('the transaction', () => {
       await then(records, context);
     });
     const records = events('a', 'b', 'a');
-    const produce = () => Promise.reject(new SyntaxError('refused'));
-    expect(await failure(run(handler, records, { produce }))).toBeInstanceOf(type);
+    expect(await failure(run(handler, records))).toBeInstanceOf(type);
     expect(records.filter((record) => record[DUPLICATE_MARK])).toEqual([]);
     expect([await db.claims(), await db.effects()]).toEqual([[], []]);
   });
@@ -353,7 +352,7 @@ describe('retention', () => {
       .spyOn(globalThis, 'setTimeout')
       .mockImplementation((task, delayMs, ...rest) => setTimeout(task, delayMs === 10_000 ? 0 : delayMs, ...rest));
     onTestFinished(() => spy.mockRestore());
-    const handler = idempotentBatch({ pool: db.pool({ idleTimeoutMillis: 0 }) }, write);
+    const handler = idempotentBatch({ pool: db.pool({ idleTimeoutMillis: 0 }), retention: '14d' }, write);
     await run(handler, [event('a'), event('b', { topic: 'other' })]);
     await until('the old claims to go', async () => (await db.claims()).length <= 2);
     expect(await db.claims()).toEqual(['a', 'b']);

@@ -53,6 +53,21 @@ describe('claims', () => {
     expect(await db.effects()).toEqual(['a', 'a', 'a']);
   });
 
+  test("a second wrapped function that would meet the first one's claim is refused, on every attempt", async () => {
+    const db = await database();
+    const pool = db.pool();
+    const both = (options) => {
+      const [first, second] = [idempotent({ pool }, write), idempotent({ pool, ...options }, write)];
+      return (record, context) => first(record, context).then(() => second(record, context));
+    };
+    const record = event('a');
+    for (const attempt of [1, 2])
+      await expect(runHandler(both(), record, { attempt })).rejects.toThrow('a table of its own');
+    await runHandler(both({ table: 'other' }), record);
+    await runHandler(both({ id: () => 'another' }), record);
+    expect(await db.effects()).toEqual(['a', 'a', 'a']);
+  });
+
   test('a table from the first version is still created, and its claims still hold', async () => {
     const db = await database();
     const fixture = readFileSync(new URL('../fixtures/claims-v1.sql', import.meta.url), 'utf8');
@@ -93,10 +108,10 @@ describe('claims', () => {
   test('a role that may not create tables is told what to do, and works once a migration has run', async () => {
     const db = await database();
     await db.rows('CREATE ROLE modest LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC');
-    const handler = idempotent({ pool: db.pool({ user: 'modest' }) }, () => undefined);
+    const handler = idempotent({ pool: db.pool({ user: 'modest' }), retention: '14d' }, () => undefined);
     const error = await failure(runHandler(handler, event('a')));
     expect(error).toBeInstanceOf(RetryLaterError);
-    expect(error.message).toMatch(/permission denied.*claimsTableSql/);
+    expect(error.message).toMatch(/permission denied.*claimsTableSql.*CREATE TABLE/);
     await db.rows(`${claimsTableSql()} GRANT SELECT, INSERT ON keylane_claims TO modest`);
     const lines = [];
     const log = pino({}, { write: (line) => lines.push(JSON.parse(line)) });
@@ -140,7 +155,7 @@ describe('a replay', () => {
   const kept = (record, ms) => Object.defineProperty(record, TOPIC_RETENTION_MARK, { value: ms });
   const ids = (count) => Array.from({ length: count }, (_, i) => `e${i}`);
 
-  /** 500 claims that are past the default retention, and a thread whose waits before pruning the test ends. */
+  /** 500 claims that are past a retention of 14 days, and a thread whose waits before pruning the test ends. */
   async function expired() {
     const db = await database();
     await db.rows(`${claimsTableSql()}
@@ -153,14 +168,14 @@ describe('a replay', () => {
       return setTimeout(() => undefined);
     });
     onTestFinished(() => spy.mockRestore());
-    const thread = (config) => {
+    const thread = (config, options = { retention: '14d' }) => {
       const pool = db.pool({ idleTimeoutMillis: 0, ...config });
       const pruning = vi.spyOn(pool, 'query');
-      const handler = idempotent({ pool }, write);
+      const handler = idempotent({ pool, ...options }, write);
       const pruned = async () => {
         for (const { task } of waits.splice(0)) task();
-        await until('the pruning', () => pruning.mock.settledResults.some(({ type }) => type !== 'incomplete'));
-        pruning.mockClear();
+        const ended = () => pruning.mock.settledResults.filter(({ type }) => type !== 'incomplete').length;
+        await until('the pruning', () => ended() === pruning.mock.calls.length);
       };
       return { handler, pool, pruned };
     };
@@ -239,6 +254,40 @@ describe('a replay', () => {
     expect(await outcome(handler, event('e7'))).toBe('duplicate');
     const scans = plans.join().match(/(Seq|Index|Tid) Scan (using|on) keylane_claims\w*/g);
     expect(scans).toEqual(['Index Scan using keylane_claims_pkey', expect.stringContaining('Tid Scan')]);
+  });
+
+  test.each([
+    ['a week', 7 * DAY_MS, 1, []],
+    ['a month', 30 * DAY_MS, 501, []],
+    ['ever', Infinity, 501, ['keeps records for ever']],
+    ['nobody knows how long', undefined, 501, ['DescribeConfigs']],
+  ])('finds its claims by default in a topic that keeps records for %s', async (_, ms, left, warnings) => {
+    const { thread, count } = await expired();
+    const { handler, pruned } = thread({}, {});
+    const lines = [];
+    const log = pino({}, { write: (line) => lines.push(JSON.parse(line).msg) });
+    await runHandler(handler, kept(event('new'), ms), { log });
+    await pruned();
+    expect([await count(), lines]).toEqual([left, warnings.map((text) => expect.stringContaining(text))]);
+  });
+
+  test("finds its claims after a dead letter of a short-lived topic has been claimed under the original's", async () => {
+    const { thread, count } = await expired();
+    const { handler, pruned } = thread({}, {});
+    await runHandler(handler, kept(event('new', { topic: 'dead', headers: { 'keylane-topic': 'test' } }), DAY_MS));
+    await pruned();
+    expect(await count()).toBe(501);
+  });
+
+  test('finds the claim of an event that is still unsent, however old', async () => {
+    const { db, thread } = await expired();
+    const { handler, pool, pruned } = thread();
+    const producing = idempotent({ pool }, (_, { produce }) => produce({ topic: 'out', value: 'late' }));
+    await failure(runHandler(producing, event('unsent'), { produce: () => Promise.reject(new Error('refused')) }));
+    await db.rows("UPDATE keylane_claims SET claimed_at = now() - interval '1 year'");
+    await runHandler(handler, event('new'));
+    await pruned();
+    expect(await db.column('SELECT id FROM keylane_claims ORDER BY id')).toEqual(['new', 'unsent']);
   });
 
   test('gets longer to show itself where the topic outlasts the claims', async () => {
@@ -335,8 +384,13 @@ describe('the transaction', () => {
   test.each([
     ['throws', () => Promise.reject(new PermanentError('bad')), 'bad'],
     ['swallows a failed statement', ({ db }) => db.query('SELECT 1/0').catch(() => 0), 'rolled everything back'],
-    ['ignores a produce that fails', ({ produce }) => void produce({ topic: 't', value: '' }), 'Kafka refused'],
-    ['catches a produce that fails', ({ produce }) => produce({ topic: 't', value: '' }).catch(() => 0), 'refused'],
+    ['ignores a produce that fails', ({ produce }) => void produce({ topic: 't' }), 'needs a value'],
+    ['catches a produce that fails', ({ produce }) => produce({ topic: 't' }).catch(() => 0), 'needs a value'],
+    [
+      'produces after a failed statement',
+      ({ db, produce }) => db.query('SELECT 1/0').catch(() => produce({ topic: 't', value: '' })),
+      'rolled everything back',
+    ],
     ['commits by itself', ({ db }) => db.query({ text: ' commit' }), 'COMMIT is not for the handler'],
     ['releases the client', ({ db }) => db.release(), 'not for the handler'],
   ])('a handler that %s leaves no claim and no effect', async (_, then, message) => {
@@ -348,21 +402,6 @@ describe('the transaction', () => {
     expect(error).not.toBeInstanceOf(RetryLaterError);
     expect(await outcome(idempotent({ pool }, write), event('a'))).toBe('processed');
     expect(await db.effects()).toEqual(['a']);
-  });
-
-  test('it commits only when a produce that nobody awaits is acknowledged', async () => {
-    const db = await database();
-    const handler = idempotent({ pool: db.pool() }, async (record, context) => {
-      await write(record, context);
-      context.produce({ topic: 't', value: '' });
-    });
-    let seen;
-    const produce = async () => {
-      await until('the open transaction', async () => (await db.sessions("state = 'idle in transaction'")).length);
-      seen = await db.effects();
-    };
-    await runHandler(handler, event('a'), { produce });
-    expect([seen, await db.effects()]).toEqual([[], ['a']]);
   });
 
   test('savepoints work, the lock timeout is unchanged, and db is dead afterwards', async () => {
@@ -454,7 +493,7 @@ describe('in a worker', () => {
     await postgres.start();
     await s.caughtUp();
     expect(sorted(await db.effects())).toEqual(upTo(100));
-    expect(sorted((await readTopic(s, out)).map(({ value }) => value))).toEqual(upTo(100));
+    expect(sorted([...new Set((await readTopic(s, out)).map(({ value }) => `${value}`))])).toEqual(upTo(100));
     expect([await dead.read(), worker.events('thread-died')]).toEqual([[], []]);
   });
 

@@ -97,6 +97,7 @@ export async function runOrders({ orders, kills, restarts }) {
   const rows = await db.rows('SELECT product, available FROM stock');
   expect(Object.fromEntries(rows.map(({ product, available }) => [product, available]))).toEqual(stock);
   expect(await claimed()).toBe(orders);
+  expect(await db.rows('TABLE keylane_claims_outbox')).toEqual([]);
   const read = await readTopic(s, out, 3);
   const wrong = read.filter(({ text, value }) => `${value}` !== JSON.stringify(confirmations[text['event-id']]));
   expect(wrong.slice(0, 5).map(({ value }) => `${value}`)).toEqual([]);

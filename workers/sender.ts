@@ -11,8 +11,12 @@ interface Letter {
   done: (error?: Error) => void;
 }
 
+export function bytesOf({ key, value, headerBlock }: OutgoingRecord): number {
+  return (key?.length ?? 0) + (value?.length ?? 0) + headerBlock.length;
+}
+
 /** Passes what handlers produce to the main thread, in order and in bulk. Past its bounds, they wait here. */
-export class Outbox {
+export class Sender {
   readonly #post: (message: FromThread) => void;
   readonly #waiting = new Set<Letter>();
   readonly #sent = new Map<number, Letter>();
@@ -26,8 +30,7 @@ export class Outbox {
 
   /** Returns a function that withdraws the record, if it has not left yet. */
   send(record: OutgoingRecord, done: (error?: Error) => void): () => void {
-    const bytes = (record.key?.length ?? 0) + (record.value?.length ?? 0) + record.headerBlock.length;
-    const letter = { id: ++this.#lastId, record, bytes, done };
+    const letter = { id: ++this.#lastId, record, bytes: bytesOf(record), done };
     this.#waiting.add(letter);
     if (!this.#flushDue) setImmediate(() => this.#flush());
     this.#flushDue = true;

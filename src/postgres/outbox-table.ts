@@ -1,0 +1,200 @@
+/** The outbox table. It is stored data: docs/postgres.md specifies it, and a test pins it. */
+import { createHash, randomUUID } from 'node:crypto';
+import type { Pool, PoolClient } from 'pg';
+import type { OutgoingRecord } from '../protocol/messages.js';
+import type { ClaimKey, Claims } from './claims.js';
+import { DEFAULT_TABLE, LONGEST_NAME_BYTES, partsOf, quoted, stored } from './names.js';
+import { sqlStateOf, STATES } from './transaction.js';
+
+const SUFFIX = '_outbox';
+/** How those fail who create a table while another does. */
+const CREATED_MEANWHILE: string[] = [STATES.uniqueViolation, STATES.duplicateTable, STATES.duplicateObject];
+/** Whatever the pool's own level is: these statements must see the newest rows, and have nothing to conflict over. */
+const READ_COMMITTED = 'SET TRANSACTION ISOLATION LEVEL READ COMMITTED';
+
+interface EventRow {
+  to_topic: string;
+  to_partition: number | null;
+  timestamp_ms: string | null;
+  key: Buffer | null;
+  value: Buffer | null;
+  headers: Buffer;
+}
+
+/** The statements that create the outbox of the claims table `table`, for a migration. */
+export function outboxTableSql(table: string = DEFAULT_TABLE): string {
+  return createSql(quoted(outboxOf(partsOf(table))));
+}
+
+function outboxOf(parts: readonly string[]): string[] {
+  const name = parts[parts.length - 1];
+  const fits = Buffer.byteLength(name + SUFFIX) <= LONGEST_NAME_BYTES;
+  const stem = fits ? name : `keylane_${createHash('sha256').update(name).digest('hex').slice(0, 16)}`;
+  return [...parts.slice(0, -1), stem + SUFFIX];
+}
+
+function createSql(name: string): string {
+  return `CREATE TABLE ${name} (
+  transaction_id uuid NOT NULL,
+  n integer NOT NULL,
+  stored_at timestamptz NOT NULL DEFAULT statement_timestamp(),
+  group_id text COLLATE "C",
+  topic text COLLATE "C",
+  id text COLLATE "C",
+  to_topic text,
+  to_partition integer,
+  timestamp_ms bigint,
+  key bytea,
+  value bytea,
+  headers bytea,
+  PRIMARY KEY (transaction_id, n)
+);
+CREATE INDEX ON ${name} (id);
+`;
+}
+
+/**
+ * Row n of a transaction holds its nth claim and its nth event. A batch's events belong to none of its records in
+ * particular, so any of its claims leads to all of them.
+ */
+export class OutboxTable {
+  readonly #claims: Claims;
+  #readable = false;
+  #writable = false;
+
+  constructor(claims: Claims) {
+    this.#claims = claims;
+  }
+
+  /** In the claims table's schema, whatever search path a handler has set in its transaction. */
+  get #name(): string {
+    return quoted(outboxOf(this.#claims.path));
+  }
+
+  /** Stores events in the open transaction, and resolves with its id. */
+  async insert(client: PoolClient, claims: readonly ClaimKey[], events: readonly OutgoingRecord[]): Promise<string> {
+    if (!this.#writable) await this.#create(client);
+    const transactionId = randomUUID();
+    const bytes = (view: Uint8Array | null): Buffer | null =>
+      view && Buffer.from(view.buffer, view.byteOffset, view.length);
+    await this.#query(
+      client,
+      `INSERT INTO ${this.#name}
+         (transaction_id, group_id, topic, id, to_topic, to_partition, timestamp_ms, key, value, headers, n)
+       SELECT $10, * FROM unnest($1::text[], $2::text[], $3::text[],
+         $4::text[], $5::integer[], $6::bigint[], $7::bytea[], $8::bytea[], $9::bytea[]) WITH ORDINALITY`,
+      [
+        ...columnsOf(claims),
+        ...(['topic', 'partition', 'timestamp'] as const).map((field) => events.map((event) => event[field])),
+        ...(['key', 'value', 'headerBlock'] as const).map((field) => events.map((event) => bytes(event[field]))),
+        transactionId,
+      ],
+    );
+    return transactionId;
+  }
+
+  /**
+   * The transactions that made any of these claims, and still have rows. `ending` is a COMMIT or ROLLBACK to run
+   * first. While
+   * there is no table, looking for one shares its round trip.
+   */
+  async find(client: PoolClient, claims: readonly ClaimKey[], ending = ''): Promise<string[]> {
+    if (!this.#readable) {
+      if (!(await this.#may(client, ['SELECT'], ending))) return [];
+      this.#readable = true;
+    } else if (ending) await client.query(ending);
+    const rows = await this.#query<{ transaction_id: string }>(
+      client,
+      `SELECT DISTINCT transaction_id::text FROM ${this.#name} WHERE id = ANY ($3::text[])
+       AND (group_id, topic, id) IN (SELECT * FROM unnest($1::text[], $2::text[], $3::text[]))`,
+      columnsOf(claims),
+    );
+    return rows.map((row) => row.transaction_id);
+  }
+
+  /** Undefined while there is no table that this role can have written to. Another worker may create it at any time. */
+  async nameIfUsed(pool: Pool): Promise<string | undefined> {
+    this.#readable ||= (await this.#may(pool, ['SELECT'])) === true;
+    return this.#readable ? this.#name : undefined;
+  }
+
+  /** Begins a transaction that deletes these rows, and gives their events in order. Others wait for it, and get none. */
+  async take(client: PoolClient, transactionIds: readonly string[]): Promise<OutgoingRecord[]> {
+    await client.query(`BEGIN; ${READ_COMMITTED}; ${this.#claims.timeoutsSql}`);
+    const rows = await this.#query<EventRow>(
+      client,
+      `WITH taken AS (DELETE FROM ${this.#name} WHERE transaction_id = ANY ($1::uuid[]) RETURNING *)
+       SELECT to_topic, to_partition, timestamp_ms::text, key, value, headers FROM taken
+       WHERE to_topic IS NOT NULL ORDER BY stored_at, transaction_id, n`,
+      [transactionIds],
+    );
+    // A view would take its whole pool of buffers to the main thread.
+    const copy = (bytes: Buffer | null): Uint8Array | null => bytes && new Uint8Array(bytes);
+    return rows.map((row) => ({
+      topic: row.to_topic,
+      partition: row.to_partition ?? undefined,
+      timestamp: row.timestamp_ms === null ? undefined : Number(row.timestamp_ms),
+      key: copy(row.key),
+      value: copy(row.value),
+      headerBlock: new Uint8Array(row.headers),
+    }));
+  }
+
+  /** The ids are those that `insert` made, so they need no escaping. */
+  async delete(pool: Pool, transactionIds: readonly string[]): Promise<void> {
+    const ids = `'{${transactionIds.join()}}'`;
+    await this.#query(pool, `${READ_COMMITTED}; DELETE FROM ${this.#name} WHERE transaction_id = ANY (${ids})`);
+  }
+
+  async #query<Row extends object>(client: Pool | PoolClient, text: string, values?: unknown[]): Promise<Row[]> {
+    try {
+      return (await client.query<Row>(text, values)).rows;
+    } catch (error) {
+      const state = sqlStateOf(error);
+      if (state === STATES.undefinedTable) this.#readable = false;
+      if (state === STATES.undefinedTable || state === STATES.insufficientPrivilege) this.#writable = false;
+      throw error;
+    }
+  }
+
+  /** Whether this role has all these rights. Null if there is no table. `ending` ends the open transaction first. */
+  async #may(client: Pool | PoolClient, rights: readonly string[], ending = ''): Promise<boolean | null> {
+    const table = `to_regclass(E'${this.#name.replace(/['\\]/g, '$&$&')}')`;
+    const all = rights.map((right) => `has_table_privilege(${table}, '${right}')`).join(' AND ');
+    // Opening pg_class makes a transaction notice a table that is younger than itself.
+    const results = await client.query<{ may: boolean | null }>(
+      ending ? `${ending}; SELECT ${all} AS may` : `SELECT ${all} AS may FROM pg_class LIMIT 1`,
+    );
+    return [results].flat().at(-1)?.rows[0].may ?? null;
+  }
+
+  /** In the handler's transaction, because the pool may have no other connection. That can still roll back. */
+  async #create(client: PoolClient): Promise<void> {
+    const name = this.#name;
+    const grant = `GRANT SELECT, INSERT, DELETE ON ${name} TO this role`;
+    const may = await this.#may(client, ['SELECT', 'INSERT', 'DELETE']);
+    if (may === false) throw new Error(`this role lacks a right to the outbox table: ${grant}`);
+    if (may) return void (this.#writable = true);
+    try {
+      await client.query(`SAVEPOINT keylane; ${createSql(name)} RELEASE SAVEPOINT keylane`);
+    } catch (error) {
+      const state = sqlStateOf(error);
+      if (state === undefined) throw error;
+      if (!CREATED_MEANWHILE.includes(state)) {
+        throw new Error(
+          `the table ${name} does not exist and cannot be created (${(error as Error).message}). Run this, which is outboxTableSql(), in a migration, and ${grant}: ${createSql(name).replace(/\s+/g, ' ').trim()}`,
+          { cause: error },
+        );
+      }
+      await client.query('ROLLBACK TO SAVEPOINT keylane; RELEASE SAVEPOINT keylane');
+    }
+  }
+}
+
+function columnsOf(claims: readonly ClaimKey[]): string[][] {
+  return [
+    claims.map(({ scope }) => stored(scope.group)),
+    claims.map(({ scope }) => stored(scope.topic)),
+    claims.map(({ id }) => stored(id)),
+  ];
+}

@@ -1,0 +1,91 @@
+import type { Pool } from 'pg';
+import { RELAY_MARK } from '../handler/marks.js';
+import type { Produce, Relay } from '../handler/relay.js';
+import type { Context } from '../handler/types.js';
+import type { OutgoingRecord } from '../protocol/messages.js';
+import type { OutboxTable } from './outbox-table.js';
+import { retryLater, Transaction } from './transaction.js';
+
+/**
+ * Sends stored events. A record finishes only once their rows are gone, so a row is never older than its key's latest
+ * event: a repeat cannot end a key's events with an old one, and the table holds only what Kafka may lack.
+ */
+export class Outbox {
+  readonly table: OutboxTable;
+  readonly #pool: Pool;
+  /** The deletion that has not begun yet. */
+  #next: { transactionIds: string[]; done: Promise<void> } | undefined;
+  #last: Promise<unknown> = Promise.resolve();
+
+  constructor(pool: Pool, table: OutboxTable) {
+    this.#pool = pool;
+    this.table = table;
+  }
+
+  /** For a transaction that has just committed. */
+  async send(context: Context<unknown>, transactionId: string, events: readonly OutgoingRecord[]): Promise<void> {
+    await sendAll(relayOf(context), events);
+    await untilAborted(this.#delete(transactionId), context.signal).catch((error: unknown) => {
+      throw retryLater('events were sent, but cannot be deleted from the outbox', error);
+    });
+  }
+
+  /**
+   * For transactions whose claims a record has met. Their rows stay locked meanwhile: a batch's records can come again
+   * in several threads, and none may send its events late, after another has gone on to newer ones.
+   */
+  async sendAgain(context: Context<unknown>, transactionIds: readonly string[]): Promise<void> {
+    const unusable = (error: unknown): never => {
+      throw retryLater('stored events cannot be taken from the outbox', error);
+    };
+    const transaction = await Transaction.connect(this.#pool, context.signal).catch(unusable);
+    try {
+      const events = await this.table.take(transaction.client, transactionIds).catch(unusable);
+      await sendAll(relayOf(context), events);
+      await transaction.commit().catch(unusable);
+      if (events.length === 0) return;
+      context.log.info({ event: 'outbox-sent', events: events.length }, "Sent an earlier attempt's stored events");
+    } catch (error) {
+      await transaction.rollBack(error);
+      throw error;
+    }
+  }
+
+  /** One statement runs at a time, for all who have come since the one before began. */
+  #delete(transactionId: string): Promise<void> {
+    if (!this.#next) {
+      const transactionIds: string[] = [];
+      const done = this.#last.then(() => {
+        this.#next = undefined;
+        return this.table.delete(this.#pool, transactionIds);
+      });
+      this.#next = { transactionIds, done };
+      this.#last = done.catch(() => undefined);
+    }
+    this.#next.transactionIds.push(transactionId);
+    return this.#next.done;
+  }
+}
+
+export function relayOf(context: Context<unknown>): Relay {
+  const relay = (context.produce as Produce | undefined)?.[RELAY_MARK]?.();
+  if (relay) return relay;
+  throw new TypeError(
+    "idempotent() needs the context's own produce to send events, not a wrapper of it. In a test, use runHandler() or runBatch()",
+  );
+}
+
+/** Even after a failure it waits for the rest, so that none is still on its way when the rows are unlocked. */
+async function sendAll(relay: Relay, events: readonly OutgoingRecord[]): Promise<void> {
+  const results = await Promise.allSettled(events.map((event) => relay.send(event)));
+  for (const result of results) if (result.status === 'rejected') throw result.reason;
+}
+
+function untilAborted(work: Promise<void>, signal: AbortSignal): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const giveUp = (): void => reject(signal.reason as Error);
+    if (signal.aborted) giveUp();
+    signal.addEventListener('abort', giveUp);
+    void work.then(resolve, reject).finally(() => signal.removeEventListener('abort', giveUp));
+  });
+}

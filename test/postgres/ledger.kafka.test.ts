@@ -1,0 +1,6 @@
+import { test } from 'vitest';
+import { runLedger } from './ledger.js';
+
+test('a ledger that produces its generated ids has an event for each row, in order, through kills', async () => {
+  await runLedger(2);
+});

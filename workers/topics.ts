@@ -1,0 +1,68 @@
+import { RetryLaterError } from '../src/handler/errors.js';
+import type { FromThread, OutgoingRecord, TopicFacts } from '../src/protocol/messages.js';
+import { bytesOf } from './sender.js';
+
+const FRESH_MS = 60_000;
+/** Kafka's limit is on a batch. This covers its head, and a lone record's lengths. */
+const FRAMING_BYTES = 100;
+
+/** What this thread knows of topics. It asks the main thread only about those that somebody needs. */
+export class Topics {
+  readonly #post: (message: FromThread) => void;
+  readonly #known = new Map<string, { facts: TopicFacts; untilMs: number }>();
+  readonly #asked = new Map<string, { answer: Promise<TopicFacts>; resolve: (facts: TopicFacts) => void }>();
+
+  constructor(post: (message: FromThread) => void) {
+    this.#post = post;
+  }
+
+  /** As it was last heard. Undefined before that. */
+  keptMs(topic: string): number | undefined {
+    if (!this.#fresh(topic)) void this.#ask(topic);
+    return this.#known.get(topic)?.facts.keptMs;
+  }
+
+  /** Rejects if the topic would refuse the record. Only a new answer refuses, so that a fix takes effect at once. */
+  async check(record: OutgoingRecord): Promise<void> {
+    const facts = this.#fresh(record.topic);
+    const refusal = (!facts || refusalOf(record, facts)) && refusalOf(record, await this.#ask(record.topic));
+    if (refusal) throw refusal;
+  }
+
+  /** It has refused a record, so what is known of it may be out of date. */
+  doubt(topic: string): void {
+    const known = this.#known.get(topic);
+    if (known) known.untilMs = 0;
+  }
+
+  answered(topic: string, facts: TopicFacts): void {
+    this.#known.set(topic, { facts, untilMs: performance.now() + FRESH_MS });
+    this.#asked.get(topic)?.resolve(facts);
+    this.#asked.delete(topic);
+  }
+
+  #fresh(topic: string): TopicFacts | undefined {
+    const known = this.#known.get(topic);
+    return known && performance.now() < known.untilMs ? known.facts : undefined;
+  }
+
+  #ask(topic: string): Promise<TopicFacts> {
+    const asked = this.#asked.get(topic);
+    if (asked) return asked.answer;
+    let resolve: (facts: TopicFacts) => void = () => undefined;
+    const answer = new Promise<TopicFacts>((given) => (resolve = given));
+    this.#asked.set(topic, { answer, resolve });
+    this.#post({ type: 'ask-topic', topic });
+    return answer;
+  }
+}
+
+function refusalOf(record: OutgoingRecord, { refusal, limit, needsKey }: TopicFacts): Error | undefined {
+  const failed = (why: string, type: new (message: string) => Error = Error): Error =>
+    new type(`producing to ${record.topic} failed before COMMIT: ${why}`);
+  if (refusal) return failed(refusal.message, refusal.passing ? RetryLaterError : Error);
+  if (needsKey && record.key === null) return failed('the topic is compacted, so give the event a key');
+  const bytes = bytesOf(record) + FRAMING_BYTES;
+  if (bytes <= limit.bytes) return undefined;
+  return failed(`the event takes ${bytes} bytes before compression, and the limit is ${limit.bytes}: ${limit.advice}`);
+}
