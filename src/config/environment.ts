@@ -71,8 +71,14 @@ export function variablesOf(
   const found = new Map<string, string>();
   for (const [typedName, typed = ''] of Object.entries(env)) {
     const name = variableIn(typedName);
+    if (!name.startsWith(prefix)) continue;
     // A variable that is set already wins over the file, also where Node has not seen that they are the same.
-    if (!name.startsWith(prefix) || (name !== typedName && env[name] !== undefined)) continue;
+    if (name !== typedName && env[name] !== undefined) {
+      // Further down than the first line, the other one may be an earlier line of the file, which should have lost.
+      if (!typedName.startsWith('\uFEFF') && env[name] !== typed)
+        findings.warnings.push(`${name} is set twice, and its indented line in the file is ignored: keep one`);
+      continue;
+    }
     const swallowed = ASSIGNMENT.exec(typed)?.[1];
     if (swallowed) {
       findings.problems.push(

@@ -83,12 +83,18 @@ test.each(['', '\n', BOM, '# Nothing yet'])('a file that holds only %j leaves th
   expect(settingsOf(content, BASE)).toEqual(read({}));
 });
 
-test.each([BOM, `${BOM}export `, `${BOM}# Ours\n`, '\t'])(
+test.each([BOM, `${BOM}export `, `${BOM}# Ours\n`])(
   'a variable that is set wins over a line that starts with %j',
   (start) => {
     expect(settingsOf(`${start}KAFKA_GROUP_ID=from-the-file\n`, BASE)).toEqual(read({}));
   },
 );
+
+test('a later line that is indented wins, or a warning says that it has not', () => {
+  // Node 20 keeps the tab in the name, and later ones drop it.
+  const { concurrency, warnings } = settingsOf(`${SAMPLE}\tKEYLANE_CONCURRENCY=7\n`);
+  expect(warnings).toEqual(concurrency === 7 ? [] : [expect.stringContaining('KEYLANE_CONCURRENCY is set twice')]);
+});
 
 test('a quote that is not closed is named, and the password that it swallows is not shown', () => {
   const text = SECURED.replace('MECHANISM=', 'MECHANISM="') + 'KEYLANE_RELEASE="1"\n';
