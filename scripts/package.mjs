@@ -2,6 +2,7 @@
 import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
+import { buildSync } from 'esbuild';
 import { main, root, run } from './lib/shell.mjs';
 import { buildRelease } from './native/release.mjs';
 import { copyShared, packed } from './native/sources.mjs';
@@ -13,12 +14,12 @@ const BINARIES = join(root, 'build/release/binaries');
 const STAGE = join(root, 'build/release/package');
 
 /**
- * Dependencies that travel inside the package, each with what is left out. zod and oxc-transform hold 10 MB that
+ * Dependencies that travel inside the package, each with what is left out. zod and typescript hold 20 MB that
  * Keylane never loads. esbuild, which tsx needs, has an install script that it does not need.
  */
 const CARRIED = {
   zod: /\/(src|v3|mini|v4-mini)$|\.d\.c?ts$/,
-  'oxc-transform': /wasm|webcontainer/,
+  typescript: /\/(bin|lib\/(?!typescript\.js$).*)$/,
   esbuild: /\/(install\.js|bin)$/,
   tsx: /\/dist\/(cli|repl)\.[cm]js$/,
 };
@@ -51,6 +52,8 @@ function carry() {
     dependencies[name] = String(manifest.version);
     writeManifest(to, { ...manifest, scripts: undefined, bin: undefined, optionalDependencies: undefined });
   }
+  const outfile = join(STAGE, 'node_modules/typescript/lib/typescript.js');
+  buildSync({ entryPoints: [outfile], outfile, allowOverwrite: true, minify: true, logLevel: 'error' });
   return { dependencies, optionalDependencies, bundleDependencies: Object.keys(CARRIED) };
 }
 

@@ -1,30 +1,26 @@
-/** Node runs these hooks for `import`, on a thread of its own. */
-import { readFile } from 'node:fs/promises';
-import type { InitializeHook, LoadHook, ResolveHook } from 'node:module';
+/** Hooks for `import`. Where Node runs them on a thread of its own, `next` returns a promise. */
+import type { LoadHook, ResolveHook } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { compile, type CompilerOptions } from './decorators.js';
-import { isNotFound, OPTIONAL } from './metadata-types.js';
+import { OPTIONAL, orIfMissing } from './metadata-types.js';
 
-let options: CompilerOptions = {};
+let [options, formats]: [CompilerOptions, string[]] = [{}, []];
 
-export const initialize: InitializeHook<CompilerOptions> = (given) => {
-  options = given;
-};
+export function initialize(given: [CompilerOptions, string[]]): void {
+  [options, formats] = given;
+}
 
-export const resolve: ResolveHook = async (specifier, context, next) => {
+export const resolve: ResolveHook = (specifier, context, next) => {
   if (!specifier.startsWith(OPTIONAL)) return next(specifier, context);
-  try {
-    return await next(specifier.slice(OPTIONAL.length), context);
-  } catch (error) {
-    if (isNotFound(error)) return { url: 'data:text/javascript,', shortCircuit: true };
-    throw error;
-  }
+  const empty = { url: 'data:text/javascript,', shortCircuit: true };
+  return orIfMissing(() => next(specifier.slice(OPTIONAL.length), context), empty);
 };
 
-export const load: LoadHook = async (url, context, next) => {
-  const file = url.startsWith('file:') && context.format?.startsWith('module') ? fileURLToPath(url) : '';
-  const source = /\.m?tsx?$/.test(file) ? await readFile(file, 'utf8') : '';
-  const compiled = compile(source, file, 'esm', options);
-  if (compiled === undefined) return next(url, context);
-  return { format: 'module', source: compiled, shortCircuit: true };
+export const load: LoadHook = (url, context, next) => {
+  const format = formats.find((each) => context.format?.startsWith(each));
+  const file = format && url.startsWith('file:') ? fileURLToPath(url) : '';
+  const source = compile(file, format === 'module', options);
+  if (source === undefined) return next(url, context);
+  // Without that flag, Node 22 gives CommonJS a `require` that has no cache and skips the hooks for it.
+  return { format, source, shortCircuit: true, shouldBeReloadedByCJSLoader: format === 'commonjs' };
 };

@@ -1,61 +1,46 @@
-import { pathToFileURL } from 'node:url';
-import { transformSync as finish } from 'esbuild';
+import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import type { TsConfigJsonResolved } from 'get-tsconfig';
-import { transformSync, type HelperMode, type TransformResult } from 'oxc-transform';
-import { __decorate, __metadata, __param } from 'tslib';
-import { TYPE_HELPERS, withOptionalTypes } from './metadata-types.js';
+import type TS from 'typescript';
+import { importedNames, optionalTypes, type Transformer } from './metadata-types.js';
 
 export type CompilerOptions = NonNullable<TsConfigJsonResolved['compilerOptions']>;
 
-/** The globals that the compiled code calls. It cannot import them, since it lies outside this package. */
-export const HELPERS = {
-  keylaneDecorators: { decorate: __decorate, decorateMetadata: __metadata, decorateParam: __param, ...TYPE_HELPERS },
-};
-
 /** Compiles a file as tsc does with `emitDecoratorMetadata`. Undefined for one without decorators. */
-export function compile(
-  source: string,
-  file: string,
-  format: 'cjs' | 'esm',
-  options: CompilerOptions,
-): string | undefined {
+export function compile(file: string, esm: boolean, given: CompilerOptions): string | undefined {
+  const source = /\.[cm]?tsx?$/.test(file) ? readFileSync(file, 'utf8') : '';
   if (!source.includes('@')) return undefined;
-  const plain = stripTypes(source, file, options, false);
-  // The usual loader reports a syntax error.
-  if (
-    plain.errors.some(({ severity }) => String(severity) === 'Error') ||
-    !plain.code.includes('babelHelpers.decorate')
-  )
-    return undefined;
-  const { code, map } = stripTypes(source, file, options, true);
-  const mapUrl = `data:application/json;base64,${Buffer.from(JSON.stringify(map)).toString('base64')}`;
-  const url = format === 'cjs' && { 'import.meta.url': JSON.stringify(pathToFileURL(file).href) };
-  return finish(`${withOptionalTypes(code, plain.code, format)}\n//# sourceMappingURL=${mapUrl}`, {
-    format,
-    loader: 'jsx',
-    tsconfigRaw: JSON.stringify({ compilerOptions: options }),
-    platform: 'node',
-    target: `node${process.versions.node}`,
-    define: { babelHelpers: 'keylaneDecorators', ...url },
-    keepNames: true,
-    sourcemap: 'inline',
-    sourcefile: file,
-  }).code;
-}
+  // Only now: it costs a thread time and memory.
+  const ts = createRequire(import.meta.url)('typescript') as typeof TS;
+  const isDecorated = (node: TS.Node): boolean => ts.isDecorator(node) || !!ts.forEachChild(node, isDecorated);
+  if (!isDecorated(ts.createSourceFile(file, source, ts.ScriptTarget.Latest))) return undefined;
 
-function stripTypes(source: string, file: string, options: CompilerOptions, withMetadata: boolean): TransformResult {
-  const assignsFields = !(options.useDefineForClassFields ?? !/^es(\d|201\d|202[01])$/i.test(options.target ?? ''));
-  return transformSync(file, source, {
-    sourcemap: withMetadata,
-    jsx: 'preserve',
-    decorator: { legacy: true, emitDecoratorMetadata: withMetadata },
-    helpers: { mode: 'External' as HelperMode },
-    assumptions: { setPublicClassFields: assignsFields },
-    typescript: {
-      removeClassFieldsWithoutInitializer: assignsFields,
-      onlyRemoveTypeImports: options.verbatimModuleSyntax,
-      jsxPragma: options.jsxFactory,
-      jsxPragmaFrag: options.jsxFragmentFactory,
-    },
+  const { options } = ts.convertCompilerOptionsFromJson(given, '');
+  const emit = (asEsm: boolean, emitDecoratorMetadata: boolean, after: Transformer): TS.TranspileOutput => {
+    const impliedNodeFormat = asEsm ? ts.ModuleKind.ESNext : ts.ModuleKind.CommonJS;
+    return ts.transpileModule(source, {
+      fileName: file,
+      reportDiagnostics: true,
+      transformers: { before: [() => (root) => Object.assign(root, { impliedNodeFormat })], after: [after] },
+      compilerOptions: {
+        ...Object.fromEntries(Object.entries(options).filter(([name]) => /^(jsx|strict|verbatim)/.test(name))),
+        ...(!given.jsx?.startsWith('react-jsx') && { jsx: ts.JsxEmit.React }),
+        useDefineForClassFields:
+          given.useDefineForClassFields ?? (options.target ?? ts.ScriptTarget.Latest) >= ts.ScriptTarget.ES2022,
+        target: ts.ScriptTarget.ES2022,
+        module: ts.ModuleKind.NodeNext,
+        inlineSourceMap: true,
+        experimentalDecorators: true,
+        emitDecoratorMetadata,
+      },
+    });
+  };
+  let used: string[] = [];
+  const { diagnostics } = emit(true, false, () => (root) => {
+    used = root.statements.flatMap((each) => importedNames(ts, each).map(({ local }) => local));
+    return root;
   });
+  // The usual loader reports a syntax error.
+  if (diagnostics?.some((each) => each.file)) return undefined;
+  return emit(esm, true, optionalTypes(ts, used, esm)).outputText;
 }

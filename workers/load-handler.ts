@@ -6,7 +6,7 @@ export async function prepareLoading(paths: readonly string[]): Promise<void> {
   process.setSourceMapsEnabled(true);
   const typed = paths.find((path) => /\.[cm]?tsx?$/.test(path));
   // Only now: the loader costs each thread time and memory.
-  if (typed) await (await import('./typescript.js')).registerTypeScript(typed);
+  if (typed) (await import('./typescript.js')).registerTypeScript(typed);
 }
 
 export async function loadRoutes(path: string): Promise<ExportedRoute[]> {

@@ -8,7 +8,7 @@ import { ensure, FOR_ARM } from '../../scripts/lib/system.mjs';
 import { fetchSource, PINNED } from '../../scripts/native/sources.mjs';
 import { expectCleanCalls } from '../consumer/clean-calls.js';
 import { shell, succeed, writeFiles } from './project.js';
-import { expectWork, PROJECT } from './work.js';
+import { decorated, expectWork, PROJECT } from './work.js';
 
 const MOST_BYTES = 60e6;
 const NODES = Object.keys(PINNED.nodes);
@@ -38,7 +38,12 @@ test.each(NODES)('on %s it installs with no script, is small, and runs the demo 
   expect(await succeed(project, 'node --version', env)).toBe(`v${PINNED.nodes[node].version}\n`);
   expect(await succeed(project, 'npx --no keylane demo', env)).toMatch(/^ok +none lost/m);
   await expectWork(project, RUN, 'handler.ts', env);
-  // AsyncLocalStorage differs between these Nodes.
+  // The hooks that load modules differ between these Nodes.
+  for (const type of ['module', 'commonjs']) {
+    writeFiles(project, decorated(type));
+    await expectWork(project, RUN, `${type}/handler.ts`, env);
+  }
+  // AsyncLocalStorage differs too.
   for (const threads of [true, false])
     await expectCleanCalls(project, join(env.PATH, 'node'), { threads, hooks: true });
 });

@@ -22,6 +22,22 @@ const ORDER = 'export enum Size { Large = 2 }\nexport interface Order { items: n
 
 export const PROJECT = { 'package.json': { private: true }, 'handler.ts': HANDLER, 'order.ts': ORDER };
 
+/** That handler, behind a module that does not load unless its decorator metadata is right. */
+export const decorated = (type) => ({
+  [`${type}/package.json`]: { type },
+  [`${type}/tsconfig.json`]: { compilerOptions: { experimentalDecorators: true, emitDecoratorMetadata: true } },
+  [`${type}/stock.ts`]: `export class Stock {}
+    export interface Shape {}
+    Object.assign(Reflect, { metadata: (_: string, types: unknown) => (target: any) => void (target.types = types) });`,
+  [`${type}/handler.ts`]: `import { deepStrictEqual } from 'node:assert';
+    import { Shape, Stock } from './stock.js';
+    import { SQSEvent } from 'only-types';
+    @((target: any) => target)
+    class Orders { constructor(a: Stock, b: Shape, c: SQSEvent) {} }
+    deepStrictEqual((Orders as any).types.map(({ name }: any) => name), ['Stock', 'Object', 'Object']);
+    export { default } from '../handler.js';`,
+});
+
 /** Two orders are handled, and the third goes to the dead-letter topic at its first attempt. */
 export async function expectWork(project, line, handler, more = {}) {
   const s = await scenario();
