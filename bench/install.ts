@@ -3,8 +3,7 @@ import { availableParallelism } from 'node:os';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { build } from 'esbuild';
-import { root, run, unlessDone } from '../scripts/lib/shell.mjs';
-import { filesIn } from '../scripts/native/compiler.mjs';
+import { filesIn, root, run, unlessDone } from '../scripts/lib/shell.mjs';
 import { sourceOf } from '../scripts/native/sources.mjs';
 import { CLIENTS } from './rows.js';
 

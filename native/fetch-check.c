@@ -1,5 +1,5 @@
 // Checks a partition's part of a fetch answer before librdkafka reads any of it, so also the markers, and the aborted or
-// outdated batches that it would skip. librdkafka calls these on a broker's thread: see patches.mjs.
+// outdated batches that it would skip. librdkafka calls these on a broker's thread: see librdkafka/patches.
 //
 // Kafka's checksum leaves out a batch's offset, length, leader epoch and format. A wrong length or format fails the
 // checksum all the same. An offset is judged by its neighbours: it may leave a gap, as compaction does, but not overlap.
@@ -18,7 +18,7 @@ enum { kLength = 8, kEpoch = 12, kFormat = 16, kChecksum = 17, kAttributes = 21,
 enum { kHeaderBytes = 61, kOldHeaderBytes = 26 };
 enum { kMostAsks = 20 };
 
-// What a partition keeps from one answer to the next: see patches.mjs.
+// What a partition keeps from one answer to the next: see librdkafka/patches.
 typedef struct rd_kafka_fetch_check_s Check;
 
 typedef struct {

@@ -19,7 +19,7 @@ function load(path) {
     const remedy =
       process.platform === 'win32'
         ? 'On Windows, run it in WSL or in a container'
-        : 'Build it for this machine with "npx keylane build", which needs a C and a C++ compiler';
+        : 'Build it for this machine with "npx keylane build", which needs a C and a C++ compiler, make, patch and Python 3';
     throw new Error(
       `Keylane's native code does not load on ${describePlatform()} with Node ${process.version}: ${why}. ${remedy}.`,
       { cause },

@@ -10,8 +10,8 @@ import { copyShared, packed } from './native/sources.mjs';
 /** @typedef {Record<string, string>} Versions */
 /** @typedef {{ dependencies?: Versions, optionalDependencies?: Versions, [field: string]: unknown }} Manifest */
 
-const BINARIES = join(root, 'build/release/binaries');
-const STAGE = join(root, 'build/release/package');
+const BINARIES = join(root, 'build/package/binaries');
+const STAGE = join(root, 'build/package/stage');
 
 /**
  * Dependencies that travel inside the package, each with what is left out. zod and typescript hold 20 MB that

@@ -22,7 +22,7 @@ function compileTypeScript() {
       .filter((file) => /\.(ts|json)$/.test(file))
       .flatMap((file) => [file, read(join(folder, file))]),
   );
-  const settings = [read('package.json'), read('tsconfig.json'), read('scripts/bundle.mjs')];
+  const settings = ['package.json', 'tsconfig.json', 'scripts/bundle.mjs', 'binding.gyp'].map(read);
   return unlessDoneAsync(join(root, 'dist/.keylane-built'), [...settings, ...sources], () => {
     console.error('Compiling TypeScript');
     // The compiler leaves the output of a file that has moved.
@@ -34,7 +34,7 @@ function compileTypeScript() {
 await main(async () => {
   const forTests = process.argv.includes('--tests');
   ensure([...TO_BUILD, ...(forTests ? FOR_TESTS : [])]);
-  if (!existsSync(join(root, 'build/objects/local'))) console.error('Compiling librdkafka (once)');
+  if (!existsSync(join(root, 'build/Release/keylane.node'))) console.error('Compiling librdkafka (once)');
   const fetched = fetchAll();
   await Promise.all([fetched.then(buildLocally), Promise.all([fetched, installPackages()]).then(compileTypeScript)]);
   if (forTests) ensureJars();

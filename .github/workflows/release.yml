@@ -22,7 +22,7 @@ jobs:
       - uses: actions/upload-artifact@v4
         with:
           name: macos-binaries
-          path: build/release/binaries
+          path: build/package/binaries
 
   package:
     needs: macos

@@ -1,4 +1,4 @@
-// What librdkafka's configure script would find on Linux and macOS. Written out, so that a build needs only a compiler.
+// What librdkafka's configure script would find on Linux and macOS. Written out, so that a build need not run it.
 #pragma once
 
 #define BUILT_WITH "KEYLANE"
@@ -18,14 +18,7 @@
 #define WITH_LIBDL 1
 #define WITH_PLUGINS 1
 
-// These two are not linked: see lazy-libraries.c.
-#if __has_include(<curl/curl.h>)
-#define WITH_CURL 1
-#define WITH_OAUTHBEARER_OIDC 1
-#endif
-#if __has_include(<sasl/sasl.h>)
-#define WITH_SASL_CYRUS 1
-#endif
+// binding.gyp adds libcurl and Cyrus SASL. They are not linked: see lazy-libraries.c.
 
 #define HAVE_ATOMICS_32 1
 #define HAVE_ATOMICS_32_ATOMIC 1

@@ -27,7 +27,12 @@ const hasGssapi = () =>
   process.platform === 'darwin' || succeeds('sh', ['-c', 'ls /usr/lib*/sasl2 /usr/lib/*/sasl2 | grep -q gssapi']);
 
 /** @type {Need[]} */
-export const TO_BUILD = [{ apt: 'g++', brew: 'gcc', present: onPath('c++') }];
+export const TO_BUILD = [
+  { apt: 'g++', brew: 'gcc', present: onPath('c++') },
+  { apt: 'make', brew: 'make', present: onPath('make') },
+  { apt: 'patch', brew: 'gpatch', present: onPath('patch') },
+  { apt: 'python3', brew: 'python', present: onPath('python3') },
+];
 
 /**
  * Without these headers a build has no OIDC and no Kerberos.

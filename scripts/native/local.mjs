@@ -1,53 +1,40 @@
 // The binaries for this machine and this Node, by the system's compilers.
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { root, succeeds } from '../lib/shell.mjs';
-import { abiOf, buildBinaries } from './recipe.mjs';
+import { folderFor, nodeGyp } from './gyp.mjs';
 import { copyShared, fetchLibraries } from './sources.mjs';
 
 const BINARIES = join(root, 'binaries');
-
-/**
- * @param {string} variable
- * @param {string} fallback
- */
-function compilerOf(variable, fallback) {
-  const command = (process.env[variable]?.trim() || fallback).split(/\s+/);
-  if (!succeeds(command[0], [...command.slice(1), '--version'])) {
-    throw new Error(
-      `Building needs a C and a C++ compiler, and ${command[0]} does not run. Install g++ or clang, or set ${variable}.`,
-    );
-  }
-  return command;
-}
+const COMPILERS = { CC: process.env.CC?.trim() || 'cc', CXX: process.env.CXX?.trim() || 'c++' };
 
 /** All that TypeScript needs of the native code. */
 export async function fetchAll() {
+  const tools = [COMPILERS.CC, COMPILERS.CXX, process.env.MAKE ?? 'make', 'patch'];
+  const missing = tools.filter((tool) => !succeeds('sh', ['-c', `command -v ${tool.split(/\s/)[0]}`]));
+  if (missing.length > 0) {
+    throw new Error(
+      `Building needs a C and a C++ compiler (CC and CXX), make, patch and Python 3. Install ${missing.join(', ')}.`,
+    );
+  }
   await fetchLibraries();
   copyShared(BINARIES);
 }
 
+/** The headers that are named, or else those beside this Node. Where it has none, node-gyp downloads them. */
+function nodeDir() {
+  const named = process.env.npm_config_nodedir;
+  const folder = resolve(named ?? join(process.execPath, '../..'));
+  const header = join(folder, 'include/node/node_version.h');
+  const abi = new RegExp(`^#define NODE_MODULE_VERSION ${process.versions.modules}\\b`, 'm');
+  if (existsSync(header) && abi.test(readFileSync(header, 'utf8'))) return folder;
+  if (!named) return undefined;
+  throw new Error(`${folder}/include/node has no headers of Node ${process.version}: fix or unset npm_config_nodedir.`);
+}
+
 /** Fetch first. */
-export async function buildLocally() {
-  const node = join(process.env.npm_config_nodedir ?? resolve(process.execPath, '../..'), 'include/node');
-  if (!existsSync(join(node, 'node_api.h'))) {
-    throw new Error(`Node's headers are not in ${node}: set npm_config_nodedir to the folder that holds include/node.`);
-  }
-  if (abiOf(node) !== process.versions.modules) {
-    throw new Error(
-      `The headers in ${node} are not those of Node ${process.version}: unset npm_config_nodedir, or mend it.`,
-    );
-  }
-  const [cc, cxx] = [compilerOf('CC', 'cc'), compilerOf('CXX', 'c++')];
-  const has = (/** @type {string} */ header) => succeeds(cc[0], [...cc.slice(1), '-E', '-'], `#include <${header}>`);
-  await buildBinaries({
-    platform: `${process.platform}-${process.arch}`,
-    cc,
-    cxx,
-    nodes: [node],
-    features: ['curl/curl.h', 'sasl/sasl.h'].filter(has).join(),
-    cold: '-O0',
-    objects: join(root, 'build/objects/local'),
-    binaries: BINARIES,
-  });
+export function buildLocally() {
+  const folder = existsSync(join(root, 'binding.gyp')) ? root : folderFor('local');
+  const env = { ...COMPILERS, npm_config_nodedir: nodeDir() };
+  return nodeGyp(folder, '', env, join(BINARIES, `${process.platform}-${process.arch}`));
 }

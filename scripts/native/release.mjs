@@ -1,13 +1,12 @@
 // The binaries that a release carries.
-import { cpSync, existsSync } from 'node:fs';
+import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { root, run, succeeds, unlessDone } from '../lib/shell.mjs';
 import { ensure, FOR_LOGINS } from '../lib/system.mjs';
-import { buildBinaries } from './recipe.mjs';
-import { fetchSource, PINNED } from './sources.mjs';
+import { folderFor, nodeGyp } from './gyp.mjs';
+import { fetchSource, PINNED, sourceOf } from './sources.mjs';
 
 const GLIBC = '2.28';
-const MACOS = '12.0';
 const MACHINES = { x64: 'x86_64', arm64: 'aarch64' };
 
 /** zig compiles for any Linux processor and any glibc, and links its C++ library in. */
@@ -25,7 +24,7 @@ function findZig() {
 /** The headers of libcurl and Cyrus, which are the same for both processors, apart from the system's others. */
 function loginHeaders() {
   ensure(FOR_LOGINS);
-  const folder = join(root, 'build/release/include');
+  const folder = join(root, 'build/targets/include');
   for (const name of ['curl', 'sasl']) {
     const listed = run('cc', ['-M', '-xc', '-'], { input: `#include <${name}/${name}.h>` });
     const [found] = new RegExp(`\\S+/${name}(?=/${name}\\.h)`).exec(listed) ?? [''];
@@ -34,31 +33,36 @@ function loginHeaders() {
   return folder;
 }
 
-/** @param {keyof typeof MACHINES} arch */
+/**
+ * On macOS, gyp tells the system's compilers the processor.
+ * @param {keyof typeof MACHINES} arch
+ */
 function compilersFor(arch) {
-  if (process.platform === 'darwin') {
-    const flags = ['-arch', arch === 'x64' ? 'x86_64' : arch, `-mmacosx-version-min=${MACOS}`];
-    return { cc: ['cc', ...flags], cxx: ['c++', ...flags] };
-  }
-  const zig = findZig();
+  if (process.platform === 'darwin') return { CC: 'cc', CXX: 'c++' };
+  const zig = `'${findZig()}'`;
   // Unless it is told not to, zig adds debugging data, and checks for undefined behaviour.
-  const flags = ['-target', `${MACHINES[arch]}-linux-gnu.${GLIBC}`, '-g0', '-s', '-fno-sanitize=undefined', '-UNDEBUG'];
-  const all = [...flags, '-idirafter', loginHeaders()];
-  return { cc: [zig, 'cc', ...all], cxx: [zig, 'c++', ...all] };
+  const target = `-target ${MACHINES[arch]}-linux-gnu.${GLIBC}`;
+  const flags = `${target} -g0 -s -fno-sanitize=undefined -UNDEBUG -idirafter '${loginHeaders()}'`;
+  return { CC: `${zig} cc ${flags}`, CXX: `${zig} c++ ${flags}`, AR: `${zig} ar` };
 }
 
 /**
- * For both processors of this operating system.
+ * For both processors of this operating system. The addon is compiled against the oldest Node, and loads in all.
  * @param {string} binaries
  */
 export async function buildRelease(binaries) {
-  const folders = await Promise.all(Object.entries(PINNED.nodes).map(([name, source]) => fetchSource(name, source)));
-  const nodes = folders.map((folder) => join(folder, 'include/node'));
-  if (!nodes.every(existsSync)) throw new Error('A Node of native/sources.json has no headers.');
+  const nodes = Object.entries(PINNED.nodes);
+  await Promise.all(nodes.map(([name, source]) => fetchSource(name, source)));
   for (const arch of /** @type {const} */ (['x64', 'arm64'])) {
     const platform = `${process.platform}-${arch}`;
     console.error(`Compiling for ${platform}`);
-    const objects = join(root, 'build/objects', platform);
-    await buildBinaries({ platform, ...compilersFor(arch), nodes, features: '', cold: '-Os', objects, binaries });
+    const compilers = compilersFor(arch);
+    const addon = `../../${platform}-${nodes[0][0]}/build/Release/keylane.node`;
+    for (const [i, [node]] of nodes.entries()) {
+      const only = i === 0 ? '' : `binding --built_addon=${addon}`;
+      const args = `${only} --arch=${arch} --for_release=1 --with_curl=1 --with_sasl=1`;
+      const env = { ...compilers, npm_config_nodedir: sourceOf(node) };
+      await nodeGyp(folderFor(`${platform}-${node}`), args, env, join(binaries, platform));
+    }
   }
 }

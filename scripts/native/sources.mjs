@@ -1,9 +1,8 @@
 // The pinned sources of native/sources.json. They come from npm, so whoever can install Keylane can build it.
 import { createHash } from 'node:crypto';
-import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { PATCHES } from '../../native/librdkafka/patches.mjs';
-import { root, runAsync, unlessDoneAsync } from '../lib/shell.mjs';
+import { filesIn, root, run, runAsync, unlessDoneAsync } from '../lib/shell.mjs';
 
 /** @typedef {{ version: string, package: string, integrity: string, folder?: string, licence?: string }} Source */
 
@@ -11,9 +10,13 @@ import { root, runAsync, unlessDoneAsync } from '../lib/shell.mjs';
 export const PINNED = JSON.parse(readFileSync(join(root, 'native/sources.json'), 'utf8'));
 
 const CONFIG = join(root, 'native/librdkafka/config.h');
+const PATCHES = filesIn(join(root, 'native/librdkafka/patches'), /\.patch$/);
 
-/** @param {string} name */
-export const sourceOf = (name) => join(root, 'build/sources', name);
+/**
+ * Not in build/, which `node-gyp rebuild` removes.
+ * @param {string} name
+ */
+export const sourceOf = (name) => join(root, '.cache/sources', name);
 
 /**
  * @param {string} name
@@ -21,8 +24,10 @@ export const sourceOf = (name) => join(root, 'build/sources', name);
  */
 export async function fetchSource(name, source) {
   const folder = sourceOf(name);
-  const changes = name === 'librdkafka' ? [JSON.stringify(PATCHES), readFileSync(CONFIG)] : [];
+  const changes = name === 'librdkafka' ? [CONFIG, ...PATCHES].map((file) => readFileSync(file)) : [];
   await unlessDoneAsync(join(folder, '.keylane-fetched'), [source.integrity, ...changes], async () => {
+    const old = `${folder}.old`;
+    if (existsSync(folder) && !existsSync(old)) renameSync(folder, old);
     rmSync(folder, { recursive: true, force: true });
     mkdirSync(folder, { recursive: true });
     // Under `npm pack` or `npm publish`, their own flags are in the environment.
@@ -32,9 +37,11 @@ export async function fetchSource(name, source) {
     const integrity = `sha512-${createHash('sha512').update(readFileSync(tarball)).digest('base64')}`;
     if (integrity !== source.integrity) throw new Error(`${source.package} is not what native/sources.json pins`);
     const inside = join('package', source.folder ?? '');
-    await runAsync('tar', ['xzf', tarball, '-C', folder, `--strip-components=${inside.split('/').length}`, inside]);
+    await runAsync('tar', ['xzmf', tarball, '-C', folder, `--strip-components=${inside.split('/').length}`, inside]);
     rmSync(tarball);
     if (name === 'librdkafka') patch(folder);
+    keepUnchanged(old, folder);
+    rmSync(old, { recursive: true, force: true });
   });
   return folder;
 }
@@ -70,12 +77,23 @@ export function copyShared(binaries) {
   }
 }
 
-/** @param {string} folder */
+/**
+ * A patch that does not fit exactly stops the build.
+ * @param {string} folder
+ */
 function patch(folder) {
   cpSync(CONFIG, join(folder, 'config.h'));
-  for (const { file, from, to } of PATCHES) {
-    const parts = readFileSync(join(folder, file), 'utf8').split(from);
-    if (parts.length !== 2) throw new Error(`A patch fits ${parts.length - 1} places in ${file}:\n${from}`);
-    writeFileSync(join(folder, file), parts.join(to));
+  for (const file of PATCHES) run('patch', ['-p1', '-f', '-F0', '-i', file], { cwd: folder });
+}
+
+/**
+ * Files that are as they were keep their dates, so that after a changed patch make compiles only what that touches.
+ * @param {string} old
+ * @param {string} folder
+ */
+function keepUnchanged(old, folder) {
+  for (const file of readdirSync(folder, { recursive: true, encoding: 'utf8' })) {
+    const [was, is] = [join(old, file), join(folder, file)];
+    if (/\.[ch]$/.test(file) && existsSync(was) && readFileSync(was).equals(readFileSync(is))) renameSync(was, is);
   }
 }

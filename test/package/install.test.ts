@@ -1,4 +1,4 @@
-import { cpSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { build } from 'esbuild';
@@ -45,6 +45,11 @@ describe.each(Object.keys(SOURCES))('installed in an empty project from %s', (so
 
   test('only an install from git compiles, and once', () => {
     expect(readFileSync(join(dir, 'compiled'), 'utf8')).toBe(source === 'a git URL' ? '\n' : '');
+  });
+
+  test('it has no binding.gyp at its top, which a package manager would compile', () => {
+    expect(existsSync(join(project, 'node_modules/keylane/package.json'))).toBe(true);
+    expect(existsSync(join(project, 'node_modules/keylane/binding.gyp'))).toBe(false);
   });
 
   test('npx keylane demo passes its checks', async () => {

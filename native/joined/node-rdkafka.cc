@@ -1,0 +1,12 @@
+// node-rdkafka's binding.
+#include "src/admin.cc"
+#include "src/binding.cc"
+#include "src/callbacks.cc"
+#include "src/common.cc"
+#include "src/config.cc"
+#include "src/connection.cc"
+#include "src/errors.cc"
+#include "src/kafka-consumer.cc"
+#include "src/producer.cc"
+#include "src/topic.cc"
+#include "src/workers.cc"

@@ -1,0 +1,13 @@
+// librdkafka's C++ interface, which node-rdkafka uses.
+#include "ConfImpl.cpp"
+#include "ConsumerImpl.cpp"
+#include "HandleImpl.cpp"
+#include "HeadersImpl.cpp"
+#include "KafkaConsumerImpl.cpp"
+#include "MessageImpl.cpp"
+#include "MetadataImpl.cpp"
+#include "ProducerImpl.cpp"
+#include "QueueImpl.cpp"
+#include "RdKafka.cpp"
+#include "TopicImpl.cpp"
+#include "TopicPartitionImpl.cpp"
