@@ -1,8 +1,7 @@
-import { randomUUID } from 'node:crypto';
+import { isInteger, parse } from 'lossless-json';
 import { Malformed } from './schema.js';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
 export interface ParsedJson {
   /** As JSON.parse gives it. */
@@ -20,17 +19,18 @@ export function parseJson(payload: Buffer): ParsedJson {
   } catch {
     throw new Malformed('it is not valid JSON in UTF-8');
   }
-  return { rounded, exact: (/\d{16}/.test(text) ? withBigints(text) : undefined) ?? rounded };
+  // Node.js 20 shows a reviver no source text, so a slower parser reads what may have been rounded.
+  const exact = holdsLargeNumber(rounded)
+    ? parse(text, null, { parseNumber, onDuplicateKey: (key) => key.newValue })
+    : rounded;
+  return { rounded, exact };
 }
 
-/** Node.js 20 shows a reviver no source text, so large integers pass through the parser as marked strings. */
-function withBigints(text: string): unknown {
-  const mark = randomUUID();
-  const marked = text.replace(STRING_OR_NUMBER, (token) =>
-    /^-?\d{16,}$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${mark}${token}"` : token,
-  );
-  if (marked.length === text.length) return undefined;
-  return JSON.parse(marked, (_, value: unknown) =>
-    typeof value === 'string' && value.startsWith(mark) ? BigInt(value.slice(mark.length)) : value,
-  );
+function holdsLargeNumber(value: unknown): boolean {
+  if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  return typeof value === 'object' && value !== null && Object.values(value).some(holdsLargeNumber);
+}
+
+function parseNumber(text: string): number | bigint {
+  return isInteger(text) && !Number.isSafeInteger(Number(text)) ? BigInt(text) : Number(text);
 }
