@@ -18,9 +18,9 @@ export const NAMED_TYPES: unknown[] = ['record', 'error', 'enum', 'fixed'];
 
 /** No name is checked: writers differ in what they allow, and Debezium's come from a database. */
 export function nameOf(node: Node, around: string): { name: string; namespace: string } {
-  const short = String(node.name).replace(/^\./, '');
+  const given = String(node.name);
   const space = typeof node.namespace === 'string' ? node.namespace : around;
-  const name = space && !short.includes('.') ? `${space}.${short}` : short;
+  const name = space && !given.includes('.') ? `${space}.${given}` : given.replace(/^\./, '');
   return { name, namespace: name.slice(0, Math.max(0, name.lastIndexOf('.'))) };
 }
 

@@ -9,13 +9,23 @@ export const OPTIONS: Options = {
   validateFormats: false,
   logger: false,
   ownProperties: true,
-  code: { regExp: Object.assign((pattern: string) => regExpOf(pattern) ?? /(?:)/, { code: 'regExpOf' }) },
+  code: { regExp: Object.assign(matcherOf, { code: 'matcherOf' }) },
 };
+
+/** To Java, `$` also matches before a last line break, and only ASCII has spaces. Either reading passes. */
+function matcherOf(pattern: string): { test(text: string): boolean; toString(): string } {
+  const regExp = regExpOf(pattern) ?? /(?:)/;
+  const asInJava = (text: string): string => text.replace(/\r?\n$/, '').replace(/[^\S\t-\r ]/g, '\ufffd');
+  // Ajv tells patterns apart by their text.
+  return { test: (text) => regExp.test(text) || regExp.test(asInJava(text)), toString: () => pattern };
+}
 
 /** Undefined unless it means the same in Java and here. Most of what is Java's alone does not compile. */
 function regExpOf(pattern: string): RegExp | undefined {
-  // Java lets any sign be escaped, as in `\_`.
-  const plain = pattern.replace(/\\([^A-Za-z\d])/gu, (_, sign: string) => `\\u{${sign.codePointAt(0)?.toString(16)}}`);
+  // Java lets any sign be escaped, as in `\_`, and a hyphen follow a class, as in `[\w-.]`.
+  const plain = pattern
+    .replace(/\\([^A-Za-z\d])/gu, (_, sign: string) => `\\u{${sign.codePointAt(0)?.toString(16)}}`)
+    .replace(/(?<=\\[dsw])-/gi, '\\x2d');
   try {
     return /\\v|&&|\\[pP]\{(?![A-Z][a-z]?\})/.test(plain) ? undefined : new RegExp(plain, 'u');
   } catch {

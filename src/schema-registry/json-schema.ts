@@ -5,15 +5,20 @@ import { parseJson } from './json-text.js';
 import { loadPeer } from './peers.js';
 import { Malformed, namedReferences, type Codec, type Schema } from './schema.js';
 
-/** Ajv sees only numbers, and these can refuse a large integer just because it was rounded. */
+/** Ajv sees only numbers, and these can refuse a long one just because it was rounded. */
 const UPSET_BY_ROUNDING = ['exclusiveMaximum', 'exclusiveMinimum', 'uniqueItems'];
+const CONNECT_DECIMAL = /"connect\.type"\s*:\s*"bytes"/;
 
 export function compileJson(schema: Schema, validates: boolean): Codec {
-  if (!validates) return (payload) => parseJson(payload).exact;
+  // A double is printed with up to 17 digits, but of a decimal it is sure to hold only 15.
+  const doubleDigits = [{ schema }, ...namedReferences(schema)].some((each) => CONNECT_DECIMAL.test(each.schema.text))
+    ? 15
+    : 17;
+  if (!validates) return (payload) => parseJson(payload, doubleDigits).exact;
   const validate = validatorOf(schema, []);
   let validateRounded: ValidateFunction | undefined;
   return (payload) => {
-    const { rounded, exact } = parseJson(payload);
+    const { rounded, exact } = parseJson(payload, doubleDigits);
     if (validate(rounded)) return exact;
     if (exact !== rounded && (validateRounded ??= validatorOf(schema, UPSET_BY_ROUNDING))(rounded)) return exact;
     // The path in the schema, since the path in the value holds the record's own keys.

@@ -1,16 +1,19 @@
-import { isInteger, parse } from 'lossless-json';
+import { compareNumber, isInteger, isNumber, parse, splitNumber } from 'lossless-json';
 import { Malformed } from './schema.js';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
+/** A shorter number is never rounded. A match inside a string costs only time. */
+const LONG_NUMBERS = /(?<![\d."])\d[\d.]{15,}(?:[eE][+-]?\d+)?/g;
 
 export interface ParsedJson {
   /** As JSON.parse gives it. */
   rounded: unknown;
-  /** The same value, unless it holds an integer beyond 2^53: that is a bigint here. */
+  /** The same value, unless it holds what a number would round: that is a bigint here, or a decimal's text. */
   exact: unknown;
 }
 
-export function parseJson(payload: Buffer): ParsedJson {
+/** A fraction of up to `doubleDigits` digits is taken for a double, whatever its last digit. */
+export function parseJson(payload: Buffer, doubleDigits: number): ParsedJson {
   let text: string;
   let rounded: unknown;
   try {
@@ -19,18 +22,22 @@ export function parseJson(payload: Buffer): ParsedJson {
   } catch {
     throw new Malformed('it is not valid JSON in UTF-8');
   }
-  // Node.js 20 shows a reviver no source text, so a slower parser reads what may have been rounded.
-  const exact = holdsLargeNumber(rounded)
-    ? parse(text, null, { parseNumber, onDuplicateKey: (key) => key.newValue })
-    : rounded;
-  return { rounded, exact };
+  if (!text.match(LONG_NUMBERS)?.some((each) => isNumber(each) && !fitsNumber(each, doubleDigits))) {
+    return { rounded, exact: rounded };
+  }
+  // Node.js 20 shows a reviver no source text, so a slower parser reads it again.
+  const parseNumber = (each: string): unknown =>
+    fitsNumber(each, doubleDigits) ? Number(each) : isInteger(each) ? BigInt(each) : each;
+  return { rounded, exact: parse(text, null, { parseNumber, onDuplicateKey: (key) => key.newValue }) };
 }
 
-function holdsLargeNumber(value: unknown): boolean {
-  if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER;
-  return typeof value === 'object' && value !== null && Object.values(value).some(holdsLargeNumber);
-}
-
-function parseNumber(text: string): number | bigint {
-  return isInteger(text) && !Number.isSafeInteger(Number(text)) ? BigInt(text) : Number(text);
+function fitsNumber(text: string, doubleDigits: number): boolean {
+  const number = Number(text);
+  if (isInteger(text)) return Number.isSafeInteger(number);
+  const digits = splitNumber(text).digits.length;
+  // Java writes `E25` only for a double, and up to version 18 may miss its last digit.
+  if (digits <= (/E\d/.test(text) ? 17 : doubleDigits)) return true;
+  // Some writers print a double with more digits than it needs.
+  const printed = [String(number), number.toPrecision(Math.min(digits, 100))];
+  return Number.isFinite(number) && printed.some((each) => compareNumber(each, text) === 0);
 }

@@ -22,8 +22,19 @@ export interface File {
 /** Adds a file's types to the root. Some serializers register a descriptor in base64, which Apicurio gives back as it came. */
 export function addFile(library: Library, root: protobuf.Root, schema: string): File {
   if (/^[A-Za-z\d+/]+={0,2}$/.test(schema)) return addDescriptor(library, root, Buffer.from(schema, 'base64'));
-  const { package: name = '', imports = [], weakImports = [] } = library.parse(schema, root, { keepCase: true });
+  const {
+    package: name = '',
+    imports = [],
+    weakImports = [],
+  } = library.parse(withPlainPackages(schema), root, { keepCase: true });
   return { package: name, imports: [...imports, ...weakImports], ...scan(library, schema) };
+}
+
+/** Connect names a package after its source, such as `my-server.2024.t`. The parser refuses that, and no value shows it. */
+function withPlainPackages(text: string): string {
+  const stringOrName =
+    /"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|((?<=\bpackage\s+)[\w.-]+|(?<![\w.-])[\w.-]+(?=\s+\w+\s*=))/g;
+  return text.replace(stringOrName, (all, name?: string) => name?.replace(/-|(?<=^|\.)(?=\d)/g, '_') ?? all);
 }
 
 function addDescriptor({ Root, Type, Enum }: Library, root: protobuf.Root, bytes: Buffer): File {

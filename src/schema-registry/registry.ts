@@ -10,6 +10,9 @@ const MOST_REFERENCES = 1000;
 /** How long a new schema may take to reach the registry's nodes. */
 const GRACE_MS = 30_000;
 const REMEMBERED_UNKNOWN_IDS = 10_000;
+const REMEMBERED_SUBJECTS = 5000;
+
+type Ask = (path: string) => Promise<Registered | undefined>;
 
 /** Fetches a schema with all that it refers to. */
 export class Registry {
@@ -17,6 +20,8 @@ export class Registry {
   readonly #throttle: Throttle;
   readonly #references = new Cache<string, Registered>(CACHED_REFERENCES);
   readonly #unknownSinceMs = new Map<string, number>();
+  /** By subject. */
+  readonly #lastFound = new Map<string, { path: string; text: string }>();
   /** The endpoint that had the last schema, so that a dead one costs its timeout once. */
   #preferred = 0;
 
@@ -26,12 +31,13 @@ export class Registry {
   }
 
   async schema(id: number | string, subject: string): Promise<Schema> {
-    const path = `/schemas/${typeof id === 'number' ? 'ids' : 'guids'}/${id}`;
-    const paths = typeof id === 'number' && subject ? [`${path}?subject=${encodeURIComponent(subject)}`] : [];
-    // Other naming strategies use other subjects. Confluent's registry then takes the id alone, but not all do.
-    if (!contextOf(subject) || paths.length === 0) paths.push(path);
-    const root = await this.#get(paths, () => this.#unknown(id, paths[0]));
-    this.#unknownSinceMs.delete(paths[0]);
+    const key = `${id} ${subject}`;
+    const root = await this.#throttle.run(async () => {
+      const registered = await this.#find(id, subject);
+      if (!registered) throw this.#unknown(id, key);
+      return registered;
+    });
+    this.#unknownSinceMs.delete(key);
 
     const seen = new Map<string, Schema>();
     const link = async (
@@ -57,9 +63,23 @@ export class Registry {
     return link(root, '', contextOf(subject));
   }
 
-  #unknown(id: number | string, path: string): Error {
-    const sinceMs = this.#unknownSinceMs.get(path) ?? performance.now();
-    putLast(this.#unknownSinceMs, path, sinceMs, REMEMBERED_UNKNOWN_IDS);
+  async #find(id: number | string, subject: string): Promise<Registered | undefined> {
+    const path = `/schemas/${typeof id === 'number' ? 'ids' : 'guids'}/${id}`;
+    return this.#lookUp(async (ask) => {
+      if (typeof id !== 'number' || !subject) return ask(path);
+      const registered = await ask(`${path}?subject=${encodeURIComponent(subject)}`);
+      if (registered) putLast(this.#lastFound, subject, { path, text: registered.text }, REMEMBERED_SUBJECTS);
+      if (registered || contextOf(subject)) return registered;
+      // Other naming strategies use other subjects. Confluent's registry then takes the id alone, but not all do.
+      // That means the default context, so it must give what the subject gave before.
+      const last = this.#lastFound.get(subject);
+      return !last || (await ask(last.path))?.text === last.text ? ask(path) : undefined;
+    });
+  }
+
+  #unknown(id: number | string, key: string): Error {
+    const sinceMs = this.#unknownSinceMs.get(key) ?? performance.now();
+    putLast(this.#unknownSinceMs, key, sinceMs, REMEMBERED_UNKNOWN_IDS);
     const what = `the schema registry has no schema ${id}`;
     return performance.now() - sinceMs < GRACE_MS
       ? new RetryLaterError(`${what}: it may be new, so it is asked for during ${GRACE_MS / 1000} s`)
@@ -68,34 +88,37 @@ export class Registry {
 
   async #reference(reference: Reference): Promise<Registered> {
     const path = pathOf(reference);
-    // The record is sound: the registry has lost something, or a migration has not brought it yet.
-    const missing = (): Error =>
-      new RetryLaterError(
+    const load = async (): Promise<Registered> => {
+      const registered = await this.#lookUp((ask) => ask(path));
+      if (registered) return registered;
+      // The record is sound: the registry has lost something, or a migration has not brought it yet.
+      throw new RetryLaterError(
         `the schema registry lacks version ${reference.version} of ${reference.subject}, which a schema refers to: restore it`,
       );
-    return this.#references.get(path, () => this.#get([path], missing));
+    };
+    return this.#references.get(path, () => this.#throttle.run(load));
   }
 
-  /** A node may lag, so a schema is missing only if every one says so, by each of the paths. */
-  #get(paths: string[], missing: () => Error): Promise<Registered> {
-    return this.#throttle.run(async () => {
-      const { endpoints } = this.#settings;
-      const first = this.#preferred;
-      const failures = new Map<number, string>();
-      for (const path of paths) {
-        for (let tried = 0; tried < endpoints.length; tried++) {
-          const at = (first + tried) % endpoints.length;
-          if (failures.has(at)) continue;
-          const registered = await request(endpoints[at], this.#settings, path).catch(
-            (error: Error) => void failures.set(at, error.message),
-          );
-          if (!registered) continue;
-          this.#preferred = at;
-          return registered;
-        }
+  /** A node may lag, so a schema is missing only if every one says so, to all that `search` asks. */
+  async #lookUp(search: (ask: Ask) => ReturnType<Ask>): ReturnType<Ask> {
+    const { endpoints } = this.#settings;
+    const first = this.#preferred;
+    const failures = new Map<number, string>();
+    const found = await search(async (path) => {
+      for (let tried = 0; tried < endpoints.length; tried++) {
+        const at = (first + tried) % endpoints.length;
+        if (failures.has(at)) continue;
+        const registered = await request(endpoints[at], this.#settings, path).catch(
+          (error: Error) => void failures.set(at, error.message),
+        );
+        if (!registered) continue;
+        this.#preferred = at;
+        return registered;
       }
-      throw failures.size > 0 ? new RetryLaterError([...new Set(failures.values())].join('; ')) : missing();
+      return undefined;
     });
+    if (found || failures.size === 0) return found;
+    throw new RetryLaterError([...new Set(failures.values())].join('; '));
   }
 }
 

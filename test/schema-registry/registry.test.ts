@@ -140,6 +140,26 @@ describe('subjects', () => {
     expect(await createDecoder({ url: [lagging.url, (await contexts()).url] }).value(recordOf('orders'))).toBe('order');
   });
 
+  test.each([
+    ['another context waits for its own', 'order', /^RetryLaterError.*no schema 2/],
+    ['the default context takes the id alone', 'default', /^other$/],
+  ])('when a new id is not yet under its subject, a topic of %s', async (_, first, expected) => {
+    const advance = holdClock();
+    const { url, answers } = await startRegistry({
+      '/schemas/ids/1': named('default'),
+      '/schemas/ids/1?subject=orders-value': named(first),
+      '/schemas/ids/2': named('other'),
+      '/schemas/ids/2?subject=orders-value': null,
+    });
+    const { value } = createDecoder({ url });
+    const next = recordOf('orders', { value: framed(2, [2]) });
+    expect(await value(recordOf('orders'))).toBe(first);
+    expect(await value(next).catch(String)).toMatch(expected);
+    answers['/schemas/ids/2?subject=orders-value'] = named('other');
+    advance(1001);
+    expect(await value(next)).toBe('other');
+  });
+
   test('references are in the context of their schema, unless they name another', async () => {
     const using = (subject: string) => ({ ...referring(subject), schema: '"E"' });
     const { url } = await startRegistry({

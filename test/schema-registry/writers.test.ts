@@ -33,6 +33,11 @@ describe('Avro', () => {
     expect(await decode(Buffer.from(written[name].payload, 'hex'))).toStrictEqual(expected);
   });
 
+  test('a name with a leading dot is in no namespace', async () => {
+    const schema = record('x.R', { a: record('.C', { v: 'int' }), b: record('C', { on: 'boolean' }), c: '.C' });
+    expect(await (await decoderFor('AVRO', schema))([2, 1, 4])).toEqual({ a: { v: 1 }, b: { on: true }, c: { v: 2 } });
+  });
+
   test('references may define one type in two versions, and each keeps its own', async () => {
     const decode = await decoderFor('AVRO', record('R', { a: 'x.A', b: 'x.B', c: 'x.C' }), ['x.C', 'x.A', 'x.B'], {
       'x.A': [record('x.A', { c: record('C', { old: 'int' }), again: 'C' })],
@@ -77,6 +82,13 @@ describe('Protobuf', () => {
     expect(await failure(decode([4, 0, 2]))).toMatch(/^PermanentError.*ambiguous.*p\.M\.A or p\.M\.B/);
   });
 
+  test.each(['my-server.db.t', 'db.2024.t', '3rd'])("Connect's package %s is decoded", async (name) => {
+    const source = `package ${name}.s; message S { optional string s = 1 [default = "a-b c = d"]; }`;
+    const schema = `package ${name}; import "a-b"; message E { .${name}.E.V v = 1; ${name}.s.S s = 2; message V { int32 n = 1; } }`;
+    const decode = await decoderFor('PROTOBUF', proto3(schema), ['a-b'], { 'a-b': [source] });
+    expect(await decode([0, 10, 2, 8, 1, 18, 0])).toEqual({ v: { n: 1 }, s: { s: 'a-b c = d' } });
+  });
+
   test('a map after the types leaves no doubt', async () => {
     const schema =
       'message M { option (o) = "{"; message A { int32 a = 1; } message B { int32 b = 1; } map<int32, A> m = 1; }';
@@ -113,6 +125,10 @@ describe('JSON Schema', () => {
     ["Connect's NaN", connect('number', 'float64'), 'NaN', null],
     ['a union of formats', { oneOf: ['date', 'email'].map((format) => ({ type: 'string', format })) }, 'a@b.c', 1],
     ['a union that can be judged', { oneOf: [{ minimum: 1 }, { maximum: 2 }] }, 3, 1],
+    ["Java's end of a line", { pattern: '^abc$' }, 'abc\n', 'abc\nd'],
+    ["Java's spaces", { pattern: '^\\S+$' }, 'a\u00a0b', 'a b'],
+    ['a hyphen after a class', { pattern: '^[\\w-.]+$' }, 'a-b.c', 'a b'],
+    ['two patterns', { items: [{ pattern: 'a' }, { pattern: 'b' }] }, ['a', 'b'], ['a', 'a']],
     ['a negated format', { type: 'string', not: { format: 'email' } }, 'a', 1],
     ['a negated pattern', { not: { pattern: '^\\p{Lu}' } }, 'a', 'Ä'],
     ["a condition in Java's dialect", { type: 'string', if: { pattern: '(?i)a' }, then: false }, 'b', 1],
@@ -146,6 +162,21 @@ describe('JSON Schema', () => {
     const decode = await decoderFor('JSON', schema);
     expect(await decode(JSON.stringify(good))).toEqual(good);
     expect(await failure(decode(JSON.stringify(bad)))).toMatch(/^PermanentError.*breaks the rule/);
+  });
+
+  test.each([true, false])("Connect's NUMERIC decimals keep every digit, with validate: %s", async (validate) => {
+    const decode = await decoderFor('JSON', { items: connect('number', 'bytes') }, [], {}, { validate });
+    for (const text of ['99999999999999.99', '-12345678901234567890.123456789', '1.000000000000000001E-7']) {
+      expect(await decode(`[19.99,${text}]`)).toEqual([19.99, text]);
+    }
+    const ordinary = '[1.500000000000000000,0.30000000000000004,0.10000000000000001,3.2596290313603895E25,1.5E300]';
+    expect(await decode(ordinary)).toEqual(JSON.parse(ordinary));
+  });
+
+  test('in any schema, a fraction with more digits than a double is its text', async () => {
+    const decode = await decoderFor('JSON', { items: { type: 'number', exclusiveMinimum: 0.1 } });
+    expect(await decode('[0.100000000000000000001,0.29999999999999998890]')).toEqual(['0.100000000000000000001', 0.3]);
+    expect(await failure(decode('["0.2"]'))).toMatch(/breaks the rule/);
   });
 
   test('two references of one name and one $id are kept apart', async () => {
