@@ -1,5 +1,6 @@
 import { SettingsError } from '../config/settings.js';
 import { nameOf } from '../core/common/index.js';
+import { keepBeginning } from '../core/group/index.js';
 import { counted, figure, ranges } from '../observe/wording.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import {
@@ -126,7 +127,7 @@ async function apply(
   session.signal.throwIfAborted();
   if (state.members.length === 0) {
     await overtake(session, moves);
-    if (await commitAlone(session, moves)) return moves.map(() => ({ outcome: 'done' }));
+    if (await commitAlone(session, state, moves)) return moves.map(() => ({ outcome: 'done' }));
   }
   const unowned = state.members.length > 0 ? moves.filter((move) => isUnowned(state, move)) : [];
   if (unowned.length > 0)
@@ -145,13 +146,10 @@ async function apply(
 }
 
 /** False when a member has joined meanwhile. */
-function commitAlone(session: Session, moves: readonly Move[]): Promise<boolean> {
-  const commits = moves.map(({ topic, partition, to }) => ({
-    topic,
-    partition,
-    offset: to,
-    leaderEpoch: -1,
-    metadata: '',
-  }));
+function commitAlone(session: Session, state: GroupState, moves: readonly Move[]): Promise<boolean> {
+  const commits = moves.map(({ topic, partition, to }) => {
+    const old = state.commits.get(nameOf({ topic, partition }));
+    return { topic, partition, offset: to, leaderEpoch: -1, metadata: old ? keepBeginning(old, to) : '' };
+  });
   return commitIfStopped(session, session.group, commits);
 }

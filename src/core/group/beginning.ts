@@ -5,8 +5,8 @@ import { compareLogs, logOf, type Origin } from './origin.js';
 
 const FIRST_RETRY_MS = 100;
 const LAST_RETRY_MS = 1000;
-/** Every commit carries them. */
-const MOST_NOTED = 8;
+/** Of the names of topics that exist, a commit notes this many. */
+const MOST_NAMES = 8;
 
 /** What a subscribed name or pattern matched when this member first saw it. */
 interface FirstSight {
@@ -67,9 +67,19 @@ export class Beginning {
   /** For the commits of a partition of this topic. `own` is that of its last commit, if that was of this log. */
   originOf(topic: string, topicId: string, own: Origin | undefined, group: GroupOrigins): Origin {
     const log = logOf(this.#kafka.clusterId(), topicId);
-    const noted = [...this.#seen.values()].sort((a, b) => Number(b.open) - Number(a.open)).slice(0, MOST_NOTED);
-    const matched = new Map(noted.map(({ entry, digest }) => [entry, own?.matched?.get(entry) ?? digest]));
+    const matched = new Map(
+      this.#notedBy(topic).map(({ entry, digest }) => [entry, own?.matched?.get(entry) ?? digest]),
+    );
     return { log, matched, partitions: own?.partitions ?? this.#partitionsOf(topic, topicId, log, group) };
+  }
+
+  /** A recreated topic has lost its commits, so each notes the names that follow its own. */
+  #notedBy(topic: string): FirstSight[] {
+    const sights = [...this.#seen.values()];
+    const names = sights.filter(({ open }) => !open);
+    const next = 1 + names.findIndex(({ matches }) => matches(topic));
+    const following = [...names.slice(next, next + MOST_NAMES), ...names.slice(0, next)].slice(0, MOST_NAMES);
+    return [...sights.filter(({ open }) => open), ...following];
   }
 
   #partitionsOf(topic: string, topicId: string, log: string, group: GroupOrigins): number | undefined {

@@ -8,7 +8,7 @@ import {
   encodeRanges,
   shortHash,
 } from './map-digits.js';
-import type { Origin } from './origin.js';
+import { logOf, type Origin } from './origin.js';
 import { decodeKeys, earliestFailure, encodeKeys, KEY_BYTES } from './parked-map.js';
 import { cutAt, progressAt, topOf, type Progress } from './progress.js';
 
@@ -58,6 +58,13 @@ export function encodeGapMap(
   text += encodeProgress(base, progress, ordering, room() - ':r'.length);
   const matched = [...(origin.matched ?? [])].slice(0, Math.max(0, (room() - ':s'.length) / (2 * NAME_DIGITS)));
   return withChecksum(matched.length > 0 ? `${text}:s${matched.flat().join('')}` : text);
+}
+
+/** For another offset: no progress and no log, but still what there was when the group began. */
+export function keepBeginning({ offset, metadata }: { offset: number; metadata: string }, base: number): string {
+  const { origin } = decodeGapMap(offset, metadata);
+  if (origin?.partitions === undefined) return '';
+  return encodeGapMap(base, progressAt(base), { ...origin, log: logOf('', '') }, '', DEFAULT_METADATA_BYTES);
 }
 
 /** The same map at a length of `bytes`, to learn whether the broker takes that much. */

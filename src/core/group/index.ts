@@ -1,7 +1,7 @@
 /** Which partitions are ours, where each starts, and what is committed. */
 export { Beginning } from './beginning.js';
 export { Committer, isDirty } from './committer.js';
-export { decodeGapMap, DEFAULT_METADATA_BYTES, mostParkedKeys } from './gap-map.js';
+export { decodeGapMap, DEFAULT_METADATA_BYTES, keepBeginning, mostParkedKeys } from './gap-map.js';
 export type { RunningRecords } from './handover.js';
 export { Ownership } from './ownership.js';
 export type { ParkedKey } from './parked-keys.js';

@@ -1,5 +1,6 @@
 // Where a partition starts when it is new, when its log has changed, and when a hook has a say.
 import { expect, test } from 'vitest';
+import { jsonOf } from '../../support/oncall.js';
 import {
   changes,
   commitFromOutside,
@@ -30,7 +31,7 @@ const startOf = (worker, topic, partition) =>
     return offset !== undefined && { offset };
   }).then(({ offset }) => offset);
 
-test('under latest, a partition that is added is read from its start, whether the group runs or not', async () => {
+test('under latest, a partition that is added is read from its start, whether the group runs, or is stopped and moved', async () => {
   const s = await scenario();
   await s.produce(5);
   const first = s.worker({ env: LATEST });
@@ -44,6 +45,7 @@ test('under latest, a partition that is added is read from its start, whether th
   expect(finishedBy(s, first, { partition: 1 })).toEqual(range(0, 20));
   expect(await first.stop()).toBe(0);
 
+  await jsonOf(s, `seek ${s.topic} --to latest --yes`);
   await s.addPartitions(3);
   await fill(s, 20, { partition: 2 });
   const second = s.worker({ env: LATEST });
