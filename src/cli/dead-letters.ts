@@ -55,7 +55,7 @@ export function addDeadLetters(program: Command): void {
     .action((flags: Flags & { dryRun?: boolean; restart?: boolean; unverified?: boolean }, command: Command) => {
       const { error, topic, key, since, until, from, restart = false, dryRun = false, unverified = false } = flags;
       const times = { since: since?.typed, until: until?.typed };
-      const typed = { error: error?.toLowerCase(), topic, key, ...times, ...(unverified && { unverified: 'yes' }) };
+      const typed = { error: error?.toLowerCase(), topic, key, ...times };
       const request = { filter: filterOf(flags, command), typed, from, restart, unverified };
       return runOnCluster({ ...flags, handler: true, windsDown: true }, ({ replay }, session) =>
         replay(session, request, dryRun),

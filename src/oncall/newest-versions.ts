@@ -18,13 +18,15 @@ import { ask, logOffsets, type Session } from './session.js';
 const COMMIT_PATIENCE_MS = 5000;
 const LOOK_MS = 200;
 
+/** `unverified`: Kafka has deleted records that came after it, or may have. */
+export type Standing = 'newest' | 'superseded' | 'unverified';
+
 /** A key's newest dead letter. */
 interface Newest {
   offset: number;
   /** The replay's filters take it. */
   wanted: boolean;
-  /** `unverified`: Kafka has deleted records that came after it, or may have. */
-  standing: 'newest' | 'superseded' | 'unverified';
+  standing: Standing;
   /** The offset of an older version that the group has yet to run. */
   pending?: number;
   runs?: boolean;
@@ -70,7 +72,7 @@ export class NewestVersions {
     return versions;
   }
 
-  standingOf(origin: Origin, key: Buffer | null): Newest['standing'] {
+  standingOf(origin: Origin, key: Buffer | null): Standing {
     if (!key) return 'newest';
     const newest = this.#newestOf(origin, key);
     return newest?.offset === origin.offset ? newest.standing : 'superseded';

@@ -11,7 +11,7 @@ import { isObject } from '../protocol/is-object.js';
 import type { Slab } from '../protocol/slab.js';
 import { matches, NO_TOPIC, stretchesOf, type Filter, type Stretch } from './dead-letters.js';
 import { finishedBetween, progressOf, readGroup, refuseUnknown } from './group-state.js';
-import { NewestVersions } from './newest-versions.js';
+import { NewestVersions, type Standing } from './newest-versions.js';
 import { ask, commitIfStopped, type Session } from './session.js';
 
 const PREFIX = 'klr1:';
@@ -74,9 +74,15 @@ export async function planReplay(
     if (topic === undefined) continue;
     const routeOf = (original: string): number | undefined =>
       routing.reads(original) ? routing.routeOf(original) : undefined;
-    const { pass, strays: found } = await planPass(session, request, { route, index, topic, routeOf });
+    const parts = { route, index, topic, routeOf };
+    const { pass, strays: found } = await planPass(session, request, parts, 'newest');
     passes.push(pass);
     strays.set(topic, found);
+    if (!request.unverified || !pass.versions) continue;
+    // An earlier run has gone past these, so they have progress of their own, and the others do not run again.
+    const { pass: rest } = await planPass(session, request, parts, 'unverified');
+    passes.push({ ...rest, left: { superseded: 0, unverified: 0 } });
+    pass.left.unverified = 0;
   }
   if (passes.length === 0) throw new SettingsError([NO_TOPIC]);
   return { passes, strays: [...strays.values()].reduce((a, b) => a + b) };
@@ -84,14 +90,16 @@ export async function planReplay(
 
 async function planPass(
   session: Session,
-  { filter: asked, typed, restart, unverified }: ReplayRequest,
+  { filter: asked, typed, restart }: ReplayRequest,
   parts: { route: ResolvedRoute; index: number; topic: string; routeOf: (topic: string) => number | undefined },
+  runs: 'newest' | 'unverified',
 ): Promise<{ pass: Pass; strays: number }> {
   const { admin, group, signal } = session;
   const { route, index, topic, routeOf } = parts;
   // A worker that reads fewer topics passes over the others' dead letters, so its progress is its own.
   const identity = JSON.stringify([topic, route.name, session.settings.topics?.toSorted(), typed]);
-  const stem = `${group}.replay-${createHash('sha256').update(identity).digest('hex').slice(0, 10)}`;
+  const hash = createHash('sha256').update(runs === 'newest' ? identity : identity + runs);
+  const stem = `${group}.replay-${hash.digest('hex').slice(0, 10)}`;
   const right = `Read on the groups whose names begin with ${group}.replay, and on the topic ${topic}`;
   const board = new Noticeboard(admin, stem);
   const marks = new Map(
@@ -120,11 +128,9 @@ async function planPass(
   const isOfRoute = (origin: Origin, slab: Slab, at: number): boolean => routeFor(origin, slab, at) === index;
   const versions =
     route.batches && route.batchKeep === 'last' ? await NewestVersions.find(session, topic, isOfRoute) : undefined;
-  const whyLeft = (origin: Origin, slab: Slab, at: number): keyof Pass['left'] | undefined => {
-    const standing = versions?.standingOf(origin, slab.key(at));
-    return standing === 'superseded' || (standing === 'unverified' && !unverified) ? standing : undefined;
-  };
-  const left = { superseded: 0, unverified: 0 };
+  const standingOf = (origin: Origin, slab: Slab, at: number): Standing =>
+    versions?.standingOf(origin, slab.key(at)) ?? 'newest';
+  const left = { newest: 0, superseded: 0, unverified: 0 };
   let [records, earlier, strays] = [0, 0, 0];
   const groups = new Set<string>();
   for (const stretch of stretches) {
@@ -138,9 +144,10 @@ async function planPass(
         const found = routeFor(origin, slab, at);
         if (found === undefined) strays++;
         if (found !== index) continue;
-        const why = whyLeft(origin, slab, at);
-        if (offset < stretch.done || finishedBetween(progress, offset, offset + 1) > 0) earlier += Number(!why);
-        else if (why) left[why]++;
+        const standing = standingOf(origin, slab, at);
+        const isPast = offset < stretch.done || finishedBetween(progress, offset, offset + 1) > 0;
+        if (isPast) earlier += Number(standing === runs);
+        else if (standing !== runs) left[standing]++;
         else {
           versions?.willRun(origin, slab.key(at));
           records++;
@@ -166,7 +173,7 @@ async function planPass(
     stretches: stretches.map((stretch) => ({ ...stretch, from: Math.max(stretch.from, stretch.done) })),
     takes: (slab, at) => {
       const origin = originOf(slab, at);
-      return origin !== undefined && isOfRoute(origin, slab, at) && !whyLeft(origin, slab, at);
+      return origin !== undefined && isOfRoute(origin, slab, at) && standingOf(origin, slab, at) === runs;
     },
     begin: async () => {
       if (records > 0) await note(true);

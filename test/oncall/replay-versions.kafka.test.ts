@@ -51,12 +51,15 @@ test('a version is replayed only on request when Kafka has deleted what came aft
   expect(s.notes()).toEqual([1]);
 });
 
-test('nor is one whose own record is missing from the log, as after compaction', async () => {
+test('nor is one whose own record is missing from the log, as after compaction, and the request repeats no other', async () => {
   const { s, dead, env } = await sink();
   await s.produce(2, { make: (i) => ({ key: i === 0 ? 'other' : 'k1' }) });
   await s.cluster.produceAll([0, 1].map((offset) => letterOf(s, dead.topic, offset)));
   expect(await jsonOf(s, 'dead-letters replay', env, 1)).toMatchObject({ succeeded: 1, unverified: 1 });
   expect(s.notes()).toEqual([1]);
+  const rest = await jsonOf(s, 'dead-letters replay --unverified', env);
+  expect(s.notes()).toEqual([1, 0]);
+  expect(rest).toMatchObject({ records: 1, earlier: 1, superseded: 0, unverified: 0 });
 });
 
 test('a version is not replayed while the group has yet to run an older one in its place', async () => {
