@@ -17,7 +17,9 @@ const PROBATION_MS = 5000;
 
 /** A topic refuses a batch as a whole, so batches stay well under any limit that one is likely to have. */
 const BATCH_BYTES = 65_536;
-/** librdkafka's most. It would judge a record before it is compressed, so the user's limit is kept from it. */
+/** A broker answers no request over 100 MiB: it closes the connection, on which other records wait too. */
+const MOST_BYTES = 100_000_000;
+/** librdkafka's most. It would judge a record before it is compressed, so our limit is kept from it. */
 const NO_SIZE_CHECK = '1000000000';
 /** Event Hubs says the first in its standard tier, which takes no codec. */
 const NO_COMPRESSION: number[] = [CODES.ERR_UNSUPPORTED_FOR_MESSAGE_FORMAT, CODES.ERR_UNSUPPORTED_COMPRESSION_TYPE];
@@ -51,7 +53,7 @@ export interface ProducerFailure {
  */
 export class Producer {
   readonly #properties: Record<string, string>;
-  /** The user's limit on a request. Without one, the broker is the judge. */
+  /** The limit on a request. Below it, the broker is the judge. */
   readonly #mostBytes: number;
   /** It compresses, and the user has not asked for that. */
   #mayStopCompressing: boolean;
@@ -73,7 +75,7 @@ export class Producer {
   constructor(properties: Record<string, string>, listener?: ClientListener, tokens?: TokenFeed) {
     loadLoginLibraries(properties);
     this.#tokens = tokens;
-    this.#mostBytes = Number(properties['message.max.bytes'] ?? Infinity);
+    this.#mostBytes = Number(properties['message.max.bytes'] ?? MOST_BYTES);
     this.#mayStopCompressing = codecOf(properties) === undefined;
     this.#properties = {
       ...DEFAULTS,

@@ -20,7 +20,6 @@ export function requestBytes(record: OutgoingRecord, properties: Record<string, 
 
 /** Whether its request is within this limit once compressed. Only gzip can be tried here: other codecs are left to the broker. */
 export function fits(record: OutgoingRecord, mostBytes: number, properties: Record<string, string>): boolean {
-  if (mostBytes === Infinity) return true;
   const bytes = requestBytes(record, properties);
   if (bytes <= mostBytes) return true;
   const codec = codecOf(properties);
