@@ -138,9 +138,7 @@ export class StallWatch {
     if (cause === 'start' && partition.state === 'active')
       return `the control group's coordinator has not said whether it is paused (${steering?.problem?.reason ?? 'no answer'})`;
     if (cause === 'commit' || cause === 'lease') return committer.problem;
-    const { readableEnd, logEnd, tracker } = partition;
-    if (cause === 'fetch' && readableEnd >= 0 && readableEnd <= tracker.next && tracker.next < logEnd)
-      return intake.fetcherOf(partition).problem ?? `a transaction is open from offset ${readableEnd}`;
+    if (cause === 'fetch') return intake.fetcherOf(partition).problem ?? explainSilence(partition);
     const reason = cause === 'waiting' ? dispatcher.waitReasonOf(dispatcher.standInFor(firstOf(partition))) : undefined;
     return reason ? `it ${WAIT_REASONS[reason]}` : (partition.startProblem ?? intake.fetcherOf(partition).problem);
   }
@@ -149,4 +147,10 @@ export class StallWatch {
 /** The record to blame, or NONE. A parked key holds up no other, so it is only when nothing else is left to do. */
 function firstOf({ tracker, logEnd }: Partition): number {
   return tracker.backlog(logEnd) > 0 ? tracker.head : tracker.oldest;
+}
+
+/** Why fetches that do not fail bring nothing. A broker also sends nothing from a batch whose length is damaged. */
+function explainSilence({ readableEnd, logEnd, tracker: { next } }: Partition): string {
+  const open = readableEnd >= 0 && readableEnd <= next && next < logEnd;
+  return open ? `a transaction is open from offset ${readableEnd}` : `nothing comes from offset ${next}`;
 }

@@ -99,7 +99,8 @@ test('every way of standing still is reported, and a partition with nothing to d
       proxy.onResponse = spoil[cause];
       await s.produce(1);
       const worker = s.worker({ env: { ...env, KAFKA_BOOTSTRAP_SERVERS: proxy.servers }, ...parts });
-      await stalled(worker, cause, [`${s.topic}:0`]);
+      const { sentence } = await stalled(worker, cause, [`${s.topic}:0`]);
+      if (cause === 'fetch') expect(sentence).toContain('nothing comes from offset 0');
       proxy.onResponse = undefined;
       s.open('go');
       await until('the record', () => s.events('finish').length === 1);

@@ -147,7 +147,7 @@ export async function readerBehindProxy(s, properties = {}) {
   onTestFinished(() => admin.close());
   const { client } = admin;
   const columns = createRecordColumns(1000);
-  async function read(from, until) {
+  async function read(from, until, givesUp = () => false) {
     const records = [];
     client.open(0, s.topic, 0);
     client.startReading(0, from);
@@ -159,7 +159,7 @@ export async function readerBehindProxy(s, properties = {}) {
         client.release(ids);
         const textOf = (bytes) => (bytes?.length > 1000 ? `${bytes.length} bytes` : bytes?.toString());
         records.push(...places.map((at) => [slab.offset(at), textOf(slab.value(at))]));
-        if (error || position?.offset >= until) return { records, error: error?.message };
+        if (error || position?.offset >= until || (count === 0 && givesUp())) return { records, error: error?.message };
         await new Promise((resolve) => setTimeout(resolve, 1));
       }
       throw new Error(`neither offset ${until} nor an error came, after ${records.length} records`);
