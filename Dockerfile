@@ -1,4 +1,4 @@
-# A base image for workers. Add a handler to it: see docs/deploying.md.
+# A base image for workers. Add a handler to it: see docs/running/deploying.md.
 # It installs the package that `npm run package` leaves beside this file.
 ARG NODE_IMAGE=node:24-bookworm-slim
 FROM ${NODE_IMAGE}

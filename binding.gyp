@@ -1,4 +1,4 @@
-# The native build: docs/releasing.md has the picture. `npm run setup` runs it, and puts what it makes in binaries/.
+# The native build: docs/maintaining/releasing.md has the picture. `npm run setup` runs it, and puts what it makes in binaries/.
 # The installed package has this file in dist/, because package managers compile one that they find at the top.
 {
   'variables': {

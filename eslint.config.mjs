@@ -3,7 +3,7 @@ import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
-/** What each folder of src may import, beside src/protocol. docs/architecture.md says why. */
+/** What each folder of src may import, beside src/protocol. docs/maintaining/architecture.md says why. */
 const FOLDERS = {
   protocol: [],
   config: [],

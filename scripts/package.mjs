@@ -1,4 +1,4 @@
-// Makes the package that users install: docs/releasing.md.
+// Makes the package that users install: docs/maintaining/releasing.md.
 import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';

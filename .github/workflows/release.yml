@@ -1,4 +1,4 @@
-# Builds the package for Linux and macOS. It has never been run: see docs/releasing.md.
+# Builds the package for Linux and macOS. It has never been run: see docs/maintaining/releasing.md.
 name: release
 on:
   push:

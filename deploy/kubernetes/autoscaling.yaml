@@ -1,4 +1,4 @@
-# Scales deployment.yaml with KEDA, on the records that could run now. docs/deploying.md says how to choose the numbers.
+# Scales deployment.yaml with KEDA, on the records that could run now. docs/running/deploying.md says how to choose the numbers.
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:

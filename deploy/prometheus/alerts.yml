@@ -1,4 +1,4 @@
-# Each job is taken to be one consumer group. docs/runbook.md has a section for each alert.
+# Each job is taken to be one consumer group. docs/running/runbook.md has a section for each alert.
 groups:
   - name: keylane
     rules:

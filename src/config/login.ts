@@ -42,7 +42,7 @@ function complaintOf(mechanism: string, properties: Properties, spell: Spell): s
   }
   if (mechanism === 'OAUTHBEARER') return tokenComplaintOf(properties, spell);
   if (mechanism === 'AWS_MSK_IAM')
-    return `is the Java client's: choose OAUTHBEARER, with the auth() of docs/cloud.md; or ${CHOICES}`;
+    return `is the Java client's: choose OAUTHBEARER, with the auth() of docs/running/cloud.md; or ${CHOICES}`;
   if (mechanism !== 'GSSAPI') return `is not a mechanism that librdkafka has: choose ${CHOICES}`;
   if (hasKerberos(properties)) return undefined;
   return `needs ${spell('kafka.sasl.kerberos.keytab')}, or ${spell('kafka.sasl.kerberos.min.time.before.relogin')}=0 to use a ticket that is there already`;

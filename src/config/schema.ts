@@ -11,7 +11,7 @@ export interface Setting {
   fallback?: string;
 }
 
-/** Each row is a KEYLANE_* variable and an option of `createConsumer`. docs/settings.md says what it means. */
+/** Each row is a KEYLANE_* variable and an option of `createConsumer`. docs/reference/settings.md says what it means. */
 const TABLE = {
   handler: { value: kind.modulePath },
   preload: { value: kind.modulePath, needsThreads: true },

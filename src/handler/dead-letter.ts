@@ -1,4 +1,4 @@
-/** A dead letter's own headers. docs/formats.md specifies them. */
+/** A dead letter's own headers. docs/maintaining/formats.md specifies them. */
 import { decodeHeaders, withoutHeaders } from '../protocol/headers.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { Slab } from '../protocol/slab.js';

@@ -15,7 +15,7 @@ const BY_PARTITION = { topic: [], partition: [] };
 const BY_ROUTE = { route: [] };
 const GROUP_SECONDS = [0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 
-/** Every series that Keylane serves. docs/metrics.md is made from this. */
+/** Every series that Keylane serves. docs/reference/metrics.md is made from this. */
 export const CATALOGUE = {
   poll_interval_seconds: {
     type: 'histogram',

@@ -43,7 +43,7 @@ export interface WaitStatus {
   sentence: string;
 }
 
-/** What /status answers, as docs/metrics.md describes it. It holds no key, no value and no message of the handler's. */
+/** What /status answers, as docs/reference/metrics.md describes it. It holds no key, no value and no message of the handler's. */
 export interface Status {
   reason: Reason | 'stalled';
   sentence: string;

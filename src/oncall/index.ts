@@ -1,4 +1,4 @@
-/** The commands for whoever is on call. docs/commands.md describes them. */
+/** The commands for whoever is on call. docs/reference/commands.md describes them. */
 export { check } from './check.js';
 export { listDeadLetters } from './dead-letters.js';
 export { showGroup } from './group.js';

@@ -26,7 +26,7 @@ export interface ReplayRequest {
   unverified: boolean;
 }
 
-/** docs/formats.md specifies it. */
+/** docs/maintaining/formats.md specifies it. */
 interface Bookmark {
   /** Each has a group of its own, so a new one starts from the beginning. */
   round: number;

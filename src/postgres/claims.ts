@@ -1,4 +1,4 @@
-/** The claims table. It is stored data: docs/postgres.md specifies it, and a test pins it. */
+/** The claims table. It is stored data: docs/guides/postgres.md specifies it, and a test pins it. */
 import type { Pool, PoolClient, QueryResult } from 'pg';
 import { DEFAULT_TABLE, partsOf, quoted, stored } from './names.js';
 import { sqlStateOf, STATES } from './transaction.js';

@@ -1,4 +1,4 @@
-/** The outbox table. It is stored data: docs/postgres.md specifies it, and a test pins it. */
+/** The outbox table. It is stored data: docs/guides/postgres.md specifies it, and a test pins it. */
 import { createHash, randomUUID } from 'node:crypto';
 import type { Pool, PoolClient } from 'pg';
 import type { OutgoingRecord } from '../protocol/messages.js';

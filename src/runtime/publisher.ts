@@ -55,7 +55,7 @@ export class Publisher {
     }
   }
 
-  /** `slab` holds the one record. docs/formats.md specifies the headers. */
+  /** `slab` holds the one record. docs/maintaining/formats.md specifies the headers. */
   deadLetter(topic: string, letter: DeadLetter, slab: Slab, done: (error?: Error) => void): void {
     const at = slab.words[slab.entry(0) + ENTRY_RECORD];
     const replay = this.#replay;

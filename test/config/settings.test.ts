@@ -159,7 +159,7 @@ test("the default thread count respects a container's CPU quota", () => {
 });
 
 test('the settings page has a row for each setting, with its default', () => {
-  const page = readFileSync(join(import.meta.dirname, '../../docs/settings.md'), 'utf8');
+  const page = readFileSync(join(import.meta.dirname, '../../docs/reference/settings.md'), 'utf8');
   const rows = [...page.matchAll(/^\| `(KEYLANE_\w+)` +\| (.*?) +\| \S/gm)];
   expect(rows.map(([, name, shown]) => [name, /^`([^`]*)`$/.exec(shown)?.[1]])).toEqual(
     SETTING_NAMES.map((name) => [SPELL.variable(name), SETTINGS[name].fallback]),

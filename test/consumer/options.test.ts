@@ -14,7 +14,7 @@ test.each([
   [{ constructor: 1 }, /^constructor is not an option/],
   [{ eachMessage() {} }, 'eachMessage is not an option: did you mean handler?'],
   [{ setup() {} }, 'setup is not an option: did you mean handler: { setup }?'],
-  [{ colour: 'red' }, 'colour is not an option. docs/embedding.md has them'],
+  [{ colour: 'red' }, 'colour is not an option. docs/guides/embedding.md has them'],
   [{ deadLetterTopic: false }, 'deadLetterTopic cannot be false: write text or a number'],
   [{ topics: ['orders', false] }, 'topics cannot be false: write text or a number'],
   [{ kafka: { ...kafka, 'group.id': false } }, /^kafka\['group.id'\] cannot be false/],

@@ -97,7 +97,7 @@ test("the autoscaler's query leaves out only the routes that have an outage, and
 test('every alert has a test and a section in the runbook that ends in a command', () => {
   for (const { alert } of rules.filter((rule) => rule.alert)) {
     expect(read('deploy/prometheus/alerts.test.yml')).toContain(alert);
-    const section = read('docs/runbook.md')
+    const section = read('docs/running/runbook.md')
       .split(/^## /m)
       .find((text) => text.startsWith(`${alert}\n`));
     expect(section).toMatch(/^keylane .*\n```\n*$/m);

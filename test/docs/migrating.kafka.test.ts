@@ -8,7 +8,7 @@ import { range } from '../support/ownership.js';
 import { scenario, until } from '../support/scenario.js';
 import { project, service } from '../support/service.js';
 
-const [kafkajs, rdkafka, after] = blocksOf('docs/migrating.md').map(({ code }) => code);
+const [kafkajs, rdkafka, after] = blocksOf('docs/learning/migrating.md').map(({ code }) => code);
 
 test.for([
   ['KafkaJS', kafkajs],
@@ -34,7 +34,7 @@ test.for([
 });
 
 test("the page names each of KafkaJS's consumer options, and only properties that librdkafka has", () => {
-  const page = proseOf('docs/migrating.md');
+  const page = proseOf('docs/learning/migrating.md');
   const types = readFileSync(join(root, 'node_modules/kafkajs/types/index.d.ts'), 'utf8');
   const options = [...types.matchAll(/^export \w+ (?:KafkaConfig|ConsumerConfig|ConsumerRunConfig) [^]*?^\}/gm)]
     .flatMap(([block]) => [...block.matchAll(/^ {2}(\w+)\??:/gm)])

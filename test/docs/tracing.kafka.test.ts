@@ -15,7 +15,7 @@ const [CONSUMER, PRODUCER, ERROR] = [4, 3, 2];
 async function traced(records, files) {
   const s = await scenario();
   await s.produce(records.length, { make: (i) => ({ value: '{}', ...records[i] }) });
-  const [{ code }] = blocksOf('docs/tracing.md').filter(({ language }) => language === 'ts');
+  const [{ code }] = blocksOf('docs/guides/tracing.md').filter(({ language }) => language === 'ts');
   const file = join(s.dir, 'spans');
   const redirect = `import { appendFileSync } from 'node:fs';
     console.dir = (span) => appendFileSync(${JSON.stringify(file)}, JSON.stringify(span) + '\\n');`;

@@ -10,7 +10,7 @@ import { blocksOf, proseOf } from '../support/doc-blocks.js';
 import { readTopic } from '../support/read-topic.js';
 import { scenario, until } from '../support/scenario.js';
 
-const PAGE = 'docs/tutorial.md';
+const PAGE = 'docs/learning/tutorial.md';
 const PACKAGE = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
 const WORKER_COMMAND = /^((?:\w+=\S+ )*)node (\S+) node_modules\/\.bin\/keylane run\n$/;
 

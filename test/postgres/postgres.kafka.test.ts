@@ -328,7 +328,7 @@ describe('a replay', () => {
 
 describe('through PgBouncer', () => {
   test.each([
-    ['the manual', () => blocksOf('docs/postgres.md')[0].code],
+    ['the manual', () => blocksOf('docs/guides/postgres.md')[0].code],
     ['the example', () => readFileSync(new URL('../../examples/orders/handler.ts', import.meta.url), 'utf8')],
   ])('the handler in %s applies an event once, and bounds an idle transaction', async (_, source) => {
     const [s, db] = [await scenario(), await database()];

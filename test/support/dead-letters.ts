@@ -3,7 +3,7 @@ import { join } from 'node:path';
 
 const TOOLS = new URL('./handler-tools.mjs', import.meta.url).href;
 
-/** As docs/formats.md specifies it: the dead letter of this offset, of one of ten keys. */
+/** As docs/maintaining/formats.md specifies it: the dead letter of this offset, of one of ten keys. */
 export const letterOf = (s, topic, offset, keys = 10) => ({
   topic,
   key: `k${offset % keys}`,

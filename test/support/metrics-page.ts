@@ -32,7 +32,7 @@ const LABEL_VALUES = {
     discarded: 'Somebody dropped it with `keylane skip --discard`.',
     finished_earlier: 'The gap map says that an earlier owner finished it, so it did not run.',
     superseded:
-      "A newer record of its key ran in its place, under [`batchKeep: 'last'`](batches.md#only-the-newest-record-of-a-key).",
+      "A newer record of its key ran in its place, under [`batchKeep: 'last'`](../guides/batches.md#only-the-newest-record-of-a-key).",
     duplicate: 'It ran, and `keylane/postgres` found its effects already there. No other repeat can be seen.',
   },
   result: {
@@ -78,9 +78,9 @@ const LABEL_VALUES = {
 };
 
 const REASONS: Record<Reason | 'stalled', string> = {
-  rate_limit: 'Records wait for a [rate limit](limits.md), as they were told to.',
+  rate_limit: 'Records wait for a [rate limit](../guides/limits.md), as they were told to.',
   paused: 'Nothing lags but what somebody has [paused](commands.md#pause-and-resume).',
-  batch_wait: 'Records wait for their [batch](batches.md) to fill.',
+  batch_wait: 'Records wait for their [batch](../guides/batches.md) to fill.',
   starting: 'The threads are loading the handler and running `setup`.',
   stopping: 'The worker is shutting down, or has.',
   rejected:
@@ -94,7 +94,7 @@ const REASONS: Record<Reason | 'stalled', string> = {
   dead_letters: 'Half of the last hundred records or more were dead-lettered, within 15 minutes.',
   catching_up: 'An outage, or a silence of Kafka, is over, and its backlog shrinks.',
   stuck_record: 'A commit point stands still at a record that has failed, or has run ten times as long as is usual.',
-  parked_keys: 'Only [parked keys](parking.md) lag. The others are current, and more workers would not help.',
+  parked_keys: 'Only [parked keys](../guides/parking.md) lag. The others are current, and more workers would not help.',
   hot_key: 'Records queue behind one key, and more slots or threads would not help.',
   slow_handler: 'Slots and threads are free, but there are too few keys for a handler of this pace.',
   hot_partition:
@@ -112,7 +112,7 @@ function table(head, rows) {
 
 const code = (text) => `\`${text}\``;
 
-/** docs/metrics.md, before prettier. It throws for a label value that is not described. */
+/** docs/reference/metrics.md, before prettier. It throws for a label value that is not described. */
 export function metricsPage() {
   const entries = Object.entries<Entry>(CATALOGUE);
   const series = entries.map(([name, { type, help, labels = {} }]) => [
@@ -154,11 +154,11 @@ value or a handler's error message. They are read-only and need no login.
 | \`/status\` | What the worker owns and why it lags, as JSON. |
 | \`/\` | The same as a page, with plots of the last five minutes. It loads nothing from elsewhere. |
 
-\`deploy/prometheus\` has alerts, and \`deploy/grafana\` a dashboard. The [runbook](runbook.md) goes from each alert to its remedy.
+\`deploy/prometheus\` has alerts, and \`deploy/grafana\` a dashboard. The [runbook](../running/runbook.md) goes from each alert to its remedy.
 
 ## Why am I lagging?
 
-![The status page of a worker with a stuck record](images/status.png)
+![The status page of a worker with a stuck record](../images/status.png)
 
 The page has the worst partitions first, and its tables can be sorted and filtered. It turns grey within 3 seconds when the
 worker stops answering.

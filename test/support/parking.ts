@@ -6,7 +6,7 @@ import { until } from './scenario.js';
 
 const { h64 } = await xxhash();
 
-/** As docs/formats.md specifies it, with none of the addon's code. */
+/** As docs/maintaining/formats.md specifies it, with none of the addon's code. */
 export const hashOf = (key) => Number(h64(key) % 2n ** 48n);
 
 /** Its buffer holds about a thousand small records, so that a key is parked soon. */

@@ -1,4 +1,4 @@
-/** A commit's metadata. docs/formats.md is the specification: version 3 is written, and every version must stay readable. */
+/** A commit's metadata. docs/maintaining/formats.md is the specification: version 3 is written, and every version must stay readable. */
 import {
   checksum,
   decodeRanges,

@@ -1,4 +1,4 @@
-/** How a gap map writes numbers, hashes and ranges of offsets. docs/formats.md is the specification. */
+/** How a gap map writes numbers, hashes and ranges of offsets. docs/maintaining/formats.md is the specification. */
 import { crc32 } from 'node:zlib';
 
 /** Offsets that have finished: from the first up to, but not including, the second. Ascending and disjoint. */

@@ -1,4 +1,4 @@
-/** How a gap map writes its parked keys. docs/formats.md is the specification. */
+/** How a gap map writes its parked keys. docs/maintaining/formats.md is the specification. */
 import { encodeFixed, encodeNumber, type DigitReader } from './map-digits.js';
 import type { CarriedFailure, ParkedEntry } from './progress.js';
 

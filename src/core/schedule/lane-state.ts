@@ -1,8 +1,8 @@
 import { Transitions } from '../common/index.js';
 
 /**
- * Why a lane can wait, and what its first record then does. The status, a stall's report and docs/metrics.md all take
- * their words from here. docs/architecture.md has the steps to add one.
+ * Why a lane can wait, and what its first record then does. The status, a stall's report and docs/reference/metrics.md all take
+ * their words from here. docs/maintaining/architecture.md has the steps to add one.
  */
 export const WAIT_REASONS = {
   retry: 'has failed, and sits out its backoff',

@@ -1,4 +1,4 @@
-/** What the control group holds for one partition, in version 1. docs/formats.md is its specification. */
+/** What the control group holds for one partition, in version 1. docs/maintaining/formats.md is its specification. */
 import { isObject } from '../../protocol/is-object.js';
 import type { TopicPartition } from '../../protocol/messages.js';
 import { nameOf, type ControlText } from '../common/index.js';
