@@ -97,6 +97,8 @@ test('every way of standing still is reported, and a partition with nothing to d
         lease: (api, frame) => api === API.offsetCommit && failPartition(frame, s.topic, TOPIC_AUTHORIZATION_FAILED),
       };
       proxy.onResponse = spoil[cause];
+      // A partition with no commit would not start until its first was accepted.
+      if (cause === 'lease') await commitFromOutside(s, [{ partition: 0, offset: 0, metadata: '' }]);
       await s.produce(1);
       const worker = s.worker({ env: { ...env, KAFKA_BOOTSTRAP_SERVERS: proxy.servers }, ...parts });
       const { sentence } = await stalled(worker, cause, [`${s.topic}:0`]);
