@@ -25,8 +25,8 @@ const FOLDERS = {
   cli: ['config', 'demo', 'drill', 'harness', 'kafka', 'observe', 'oncall', 'runtime', 'tune'],
 };
 
-/** What each room of the core may import, beside common. */
-const ROOMS = {
+/** What each module of the core may import, beside common. */
+const MODULES = {
   common: [],
   group: [],
   records: ['group'],
@@ -40,8 +40,8 @@ const ROOMS = {
 const NATIVE = { regex: '^#node-rdkafka', message: 'Only src/kafka touches node-rdkafka.' };
 const NO_IO = { regex: '^(?!\\.|node:zlib$)|/(clock|logger)\\.js$', message: 'The core does no I/O.' };
 const DOORS = {
-  regex: `(^\\.\\.?|/core)/(${Object.keys(ROOMS).join('|')})/(?!index\\.js$)|/core/(?!index\\.js$)[^/]+$`,
-  message: 'Enter a room of the core by its index.js.',
+  regex: `(^\\.\\.?|/core)/(${Object.keys(MODULES).join('|')})/(?!index\\.js$)|/core/(?!index\\.js$)[^/]+$`,
+  message: 'Enter a module of the core by its index.js.',
 };
 
 function imports(path, mayImport, more = []) {
@@ -54,10 +54,10 @@ function imports(path, mayImport, more = []) {
   return { files: [`${path}/**/*.ts`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
 }
 
-function room(name, mayImport) {
-  const others = Object.keys(ROOMS).filter((each) => !['common', ...mayImport].includes(each));
+function coreModule(name, mayImport) {
+  const others = Object.keys(MODULES).filter((each) => !['common', ...mayImport].includes(each));
   const regex = `^\\.\\./((${others.join('|')})/|[^/]+$)`;
-  return imports(`src/core/${name}`, [], [NO_IO, { regex, message: `See what the room ${name} may import.` }]);
+  return imports(`src/core/${name}`, [], [NO_IO, { regex, message: `See what the module ${name} may import.` }]);
 }
 
 export default defineConfig(
@@ -77,7 +77,7 @@ export default defineConfig(
   ...Object.entries(FOLDERS).map(([name, mayImport]) => imports(`src/${name}`, mayImport)),
   imports('workers', ['core', 'handler']),
   imports('src/core', [], [NO_IO]),
-  ...Object.entries(ROOMS).map(([name, mayImport]) => room(name, mayImport)),
+  ...Object.entries(MODULES).map(([name, mayImport]) => coreModule(name, mayImport)),
   {
     files: ['src/{auth,runtime,pool,observe,consumer}/**/*.ts'],
     rules: { 'no-restricted-globals': ['error', { name: 'process', message: 'Only src/cli owns the process.' }] },

@@ -5,7 +5,7 @@ import { RELAY_MARK } from '../src/handler/marks.js';
 import { toOutgoing } from '../src/handler/outgoing.js';
 import { ProduceGuard, type Produce, type Relay } from '../src/handler/relay.js';
 import type { Context, KafkaRecord, ProducedRecord } from '../src/handler/types.js';
-import type { Board } from '../src/protocol/board.js';
+import type { CallTable } from '../src/protocol/call-table.js';
 import { monotonicMs } from '../src/protocol/clock.js';
 import type { OutgoingRecord } from '../src/protocol/messages.js';
 import type { Sender } from './sender.js';
@@ -17,7 +17,7 @@ export interface ThreadContext {
   log: Logger;
   sender: Sender;
   topics: Topics;
-  board: Board;
+  callTable: CallTable;
   /** The route has `batchKeep: 'last'`. */
   keepsLast: boolean;
 }
@@ -109,7 +109,7 @@ export class Attempt implements Context<unknown> {
   }
 
   #newRelay(): Relay {
-    const { topics, board } = this.#thread;
+    const { topics, callTable } = this.#thread;
     let aborted: Promise<unknown> | undefined;
     return {
       prepare: (record) => {
@@ -124,7 +124,7 @@ export class Attempt implements Context<unknown> {
       },
       send: (record) =>
         this.#send(() => {
-          if (monotonicMs() <= board.leaseMs[0]) return record;
+          if (monotonicMs() <= callTable.leaseMs[0]) return record;
           // A worker that wakes from a freeze would send it after a new owner's later events.
           throw new RetryLaterError('stored events wait, because this worker may have lost the partition');
         }).catch((error: unknown) => {

@@ -2,7 +2,7 @@ import { BatchFailures } from '../src/handler/batch-failures.js';
 import { toFailure } from '../src/handler/failure.js';
 import { DUPLICATE_MARK, KEEPS_LAST_MARK, LANE_MARK, PLACE_MARK, type Marked } from '../src/handler/marks.js';
 import type { BatchContext, BatchHandler, KafkaRecord } from '../src/handler/types.js';
-import { DUPLICATE, FINISHED } from '../src/protocol/board.js';
+import { DUPLICATE, FINISHED } from '../src/protocol/call-table.js';
 import type { Failure } from '../src/protocol/messages.js';
 import { ENTRY_ATTEMPT, ENTRY_LANE, ENTRY_TICKET, NONE, type Slab } from '../src/protocol/slab.js';
 import { Attempt, type ThreadContext } from './attempt.js';

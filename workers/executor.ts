@@ -3,11 +3,11 @@ import { OriginalRecord } from '../src/handler/dead-letter.js';
 import { toFailure } from '../src/handler/failure.js';
 import { SlabRecord, type Source } from '../src/handler/record.js';
 import type { KafkaRecord } from '../src/handler/types.js';
-import { FAILED, OVERDUE, type Board } from '../src/protocol/board.js';
+import { FAILED, OVERDUE, type CallTable } from '../src/protocol/call-table.js';
 import { cleanScope } from '../src/protocol/clean-context.js';
 import { monotonicMs } from '../src/protocol/clock.js';
 import type { AbortReason, BatchReport, Failure, FromThread } from '../src/protocol/messages.js';
-import { ENTRY_EPOCH, ENTRY_RECORD, type Slab } from '../src/protocol/slab.js';
+import { ENTRY_ASSIGNMENT, ENTRY_RECORD, type Slab } from '../src/protocol/slab.js';
 import { SPELL, type Spell, type Spelling } from '../src/protocol/spelling.js';
 import { Attempt, type ThreadContext } from './attempt.js';
 import { storages } from './storage-watch.js';
@@ -24,9 +24,9 @@ const resolved = Promise.resolve();
 
 export interface ExecutorParts {
   route: number;
-  board: Board;
+  callTable: CallTable;
   slots: number;
-  /** By epoch. */
+  /** By assignment id. */
   sources: ReadonlyMap<number, Source>;
   thread: ThreadContext;
   post: (message: FromThread) => void;
@@ -54,12 +54,12 @@ export abstract class Executor<
   #traced = false;
 
   constructor(parts: ExecutorParts) {
-    const tickets = parts.board.states.length;
+    const tickets = parts.callTable.states.length;
     this.#parts = parts;
     this.#sources = parts.sources;
     this.#replays = parts.replays;
     this.thread = parts.thread;
-    this.runner = new LaneRunner(parts.board, parts.slots, this);
+    this.runner = new LaneRunner(parts.callTable, parts.slots, this);
     this.slabs = new Array<undefined>(tickets).fill(undefined);
     this.#attempts = new Array<undefined>(tickets).fill(undefined);
   }
@@ -79,14 +79,14 @@ export abstract class Executor<
 
   /** Nothing more starts, and what runs is told that it cannot finish. */
   close(): void {
-    this.#parts.board.leaseMs[0] = 0;
+    this.#parts.callTable.leaseMs[0] = 0;
     this.#attempts.forEach((_, ticket) => this.abort(ticket, 'lost'));
   }
 
   abort(ticket: number, reason: AbortReason): void {
     const attempt = this.#attempts[ticket];
     if (!attempt) return;
-    if (reason === 'timeout' || reason === 'skip') Atomics.store(this.#parts.board.states, ticket, OVERDUE);
+    if (reason === 'timeout' || reason === 'skip') Atomics.store(this.#parts.callTable.states, ticket, OVERDUE);
     cleanScope().runInAsyncScope(() =>
       Attempt.abort(attempt, new DOMException(...abortsIn(SPELL[this.#parts.spelling])[reason])),
     );
@@ -121,7 +121,7 @@ export abstract class Executor<
   }
 
   protected recordAt(slab: Slab, entry: number): SlabRecord {
-    const source = this.#sources.get(slab.words[entry + ENTRY_EPOCH]);
+    const source = this.#sources.get(slab.words[entry + ENTRY_ASSIGNMENT]);
     if (!source) throw new Error('a record has no partition');
     const at = slab.words[entry + ENTRY_RECORD];
     return this.#replays ? new OriginalRecord(slab, at) : new SlabRecord(source, slab, at);

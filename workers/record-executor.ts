@@ -1,6 +1,6 @@
 import { DUPLICATE_MARK, type Marked } from '../src/handler/marks.js';
 import type { Handler, KafkaRecord } from '../src/handler/types.js';
-import { DUPLICATE, FINISHED } from '../src/protocol/board.js';
+import { DUPLICATE, FINISHED } from '../src/protocol/call-table.js';
 import { ENTRY_AFTER, ENTRY_ATTEMPT, ENTRY_TICKET, type Slab } from '../src/protocol/slab.js';
 import { Attempt } from './attempt.js';
 import { Executor, type ExecutorParts } from './executor.js';
@@ -14,7 +14,7 @@ export class RecordExecutor extends Executor<KafkaRecord & Marked, Attempt> {
   constructor(parts: ExecutorParts, handler: Handler<unknown>) {
     super(parts);
     this.#handler = handler;
-    this.#entries = new Int32Array(parts.board.states.length);
+    this.#entries = new Int32Array(parts.callTable.states.length);
   }
 
   protected accept(slab: Slab): void {

@@ -66,13 +66,13 @@ export class Server {
     const post = this.#post;
     const sender = new Sender(post);
     const topics = new Topics(post);
-    /** By epoch. */
+    /** By assignment id. */
     const sources = new Map<number, Source>();
-    const executors = (this.#executors = this.#routes.map(({ name, board, slots, keepsLast }, route) => {
+    const executors = (this.#executors = this.#routes.map(({ name, callTable, slots, keepsLast }, route) => {
       const { handler, context } = this.#setUps[route];
       const routeLog = name === undefined ? log : log.child({ route: name });
-      const thread = { state: context.state, log: routeLog, sender, topics, board, keepsLast };
-      const parts = { route, board, slots, sources, thread, post, tracing, replays, spelling };
+      const thread = { state: context.state, log: routeLog, sender, topics, callTable, keepsLast };
+      const parts = { route, callTable, slots, sources, thread, post, tracing, replays, spelling };
       return isBatchHandler(handler) ? new BatchExecutor(parts, handler) : new RecordExecutor(parts, handler);
     }));
     port.on('message', (message: ToThread) => {
@@ -83,7 +83,7 @@ export class Server {
       switch (message.type) {
         case 'partition': {
           const { topic, partition } = message;
-          sources.set(message.epoch, { topic, partition, group, keptMs: () => topics.keptMs(topic) });
+          sources.set(message.assignmentId, { topic, partition, group, keptMs: () => topics.keptMs(topic) });
           if (Reflect.get(globalThis, WANTS_RETENTION_MARK)) topics.keptMs(topic);
           break;
         }
@@ -91,7 +91,7 @@ export class Server {
           topics.answered(message.topic, message.facts);
           break;
         case 'forget':
-          sources.delete(message.epoch);
+          sources.delete(message.assignmentId);
           break;
         case 'abort':
           executors[message.route].abort(message.ticket, message.reason);

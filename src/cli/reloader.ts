@@ -21,7 +21,7 @@ export class Reloader {
   #member: Member | undefined;
   #timer: NodeJS.Timeout | undefined;
   #reloading = false;
-  /** The last reload failed, so a file that is not known yet may mend it. */
+  /** The last reload failed, so a file that is not known yet may fix it. */
   #broken = false;
 
   constructor(log: Logger) {

@@ -1,11 +1,11 @@
-import type { Board } from '../protocol/board.js';
+import type { CallTable } from '../protocol/call-table.js';
 import type { Failure, TopicPartition } from '../protocol/messages.js';
 import { Timers, type CoreSettings, type Ports, type RouteSettings, type Trigger } from './common/index.js';
 import { LogWatch, type IntakeListener } from './fetch/index.js';
 import { Beginning, Committer, Ownership, Starter, TopicWatch, type TopicStats } from './group/index.js';
 import { partitionFetchBytes, RecordBuffer } from './records/index.js';
 import { Routes, type RouteOf } from './routes.js';
-import { describePartition, describeRoute, type Rooms, type Snapshot } from './snapshot.js';
+import { describePartition, describeRoute, type Modules, type Snapshot } from './snapshot.js';
 import { StallWatch } from './stall-watch.js';
 import { Steering } from './steer/index.js';
 
@@ -23,7 +23,7 @@ export class Engine {
   readonly #settings: CoreSettings;
   readonly #ports: Ports;
   readonly #timers: Timers;
-  readonly #rooms: Rooms;
+  readonly #modules: Modules;
   readonly #routes: Routes;
   readonly #ownership: Ownership;
   readonly #logWatch: LogWatch;
@@ -78,9 +78,9 @@ export class Engine {
         failuresOf: (partition) => routes.of(partition).failures,
         changed: () => this.pause(this.#isPaused),
       });
-    this.#rooms = { routes, buffer, committer, steering: this.#steering };
+    this.#modules = { routes, buffer, committer, steering: this.#steering };
     this.pause(this.#isPaused);
-    this.#stallWatch = new StallWatch(settings, ports, this.#rooms);
+    this.#stallWatch = new StallWatch(settings, ports, this.#modules);
   }
 
   /** By topic. */
@@ -124,9 +124,9 @@ export class Engine {
     }
   }
 
-  /** `boards` are by route. */
-  threadUp(thread: number, boards: readonly Board[]): void {
-    this.#routes.threadUp(thread, boards);
+  /** `callTables` are by route. */
+  threadUp(thread: number, callTables: readonly CallTable[]): void {
+    this.#routes.threadUp(thread, callTables);
   }
 
   /** `failure` is charged to the record that caused it, once that is known. */
@@ -175,9 +175,9 @@ export class Engine {
     }
   }
 
-  /** Checks every room's invariants, and throws an InvariantError for one that is broken. It changes nothing otherwise. */
+  /** Checks every module's invariants, and throws an InvariantError for one that is broken. It changes nothing otherwise. */
   audit(): void {
-    const { buffer } = this.#rooms;
+    const { buffer } = this.#modules;
     try {
       this.#ownership.audit();
       buffer.audit(this.#ownership.owned);
@@ -190,12 +190,12 @@ export class Engine {
   snapshot(): Snapshot {
     const nowMs = this.#ports.nowMs();
     const { owned, changing, identity } = this.#ownership;
-    const { buffer, committer } = this.#rooms;
-    const routes = this.#routes.all.map((route) => describeRoute(route, this.#rooms, this.stats));
+    const { buffer, committer } = this.#modules;
+    const routes = this.#routes.all.map((route) => describeRoute(route, this.#modules, this.stats));
     return {
       partitions: owned
         .filter(({ state }) => state !== 'gone')
-        .map((partition) => describePartition(partition, this.#rooms, this.#stallWatch.holdupOf(partition), nowMs)),
+        .map((partition) => describePartition(partition, this.#modules, this.#stallWatch.holdupOf(partition), nowMs)),
       routes,
       running: routes.reduce((sum, route) => sum + route.running, 0),
       concurrency: routes.reduce((sum, route) => sum + route.concurrency, 0),
@@ -216,7 +216,7 @@ export class Engine {
 
   #tick(nowMs: number): { records: number; waitMs: number } {
     const ownership = this.#ownership;
-    const { routes, buffer, committer } = this.#rooms;
+    const { routes, buffer, committer } = this.#modules;
     if (nowMs >= this.#auditAtMs) {
       this.#auditAtMs = nowMs + AUDIT_INTERVAL_MS;
       this.audit();

@@ -37,7 +37,7 @@ export class Route {
       : new Dispatcher(buffer, settings, timers);
     this.failures = new Failures(settings, ports, timers, buffer, this.dispatcher);
     this.scheduler = new Scheduler(settings, ports, buffer, this.dispatcher, this.failures);
-    const rooms = { intake: this.intake, dispatcher: this.dispatcher, failures: this.failures };
-    this.parking = new Parking({ route: settings, ports, buffer, ...rooms, listener: intakeListener, lossIsFatal });
+    const modules = { intake: this.intake, dispatcher: this.dispatcher, failures: this.failures };
+    this.parking = new Parking({ route: settings, ports, buffer, ...modules, listener: intakeListener, lossIsFatal });
   }
 }

@@ -1,4 +1,4 @@
-import type { Board } from '../protocol/board.js';
+import type { CallTable } from '../protocol/call-table.js';
 import type { AbortReason, Failure, TopicPartition } from '../protocol/messages.js';
 import type { CoreSettings, RouteSettings } from './common/index.js';
 import { PartitionCounts, type Partition, type RunningRecords } from './group/index.js';
@@ -58,10 +58,10 @@ export class Routes implements RunningRecords {
     return this.all[route];
   }
 
-  /** `boards` are by route. */
-  threadUp(thread: number, boards: readonly Board[]): void {
+  /** `callTables` are by route. */
+  threadUp(thread: number, callTables: readonly CallTable[]): void {
     const shared = new SharedThread();
-    this.all.forEach(({ scheduler }, index) => scheduler.threadUp(thread, boards[index], shared));
+    this.all.forEach(({ scheduler }, index) => scheduler.threadUp(thread, callTables[index], shared));
   }
 
   threadDown(thread: number, failure: Failure): void {

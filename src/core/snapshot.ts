@@ -1,4 +1,4 @@
-import { OVERDUE, RUNNING } from '../protocol/board.js';
+import { OVERDUE, RUNNING } from '../protocol/call-table.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { NONE } from '../protocol/slab.js';
 import type { ControlFailure, RouteSettings, StallCause } from './common/index.js';
@@ -124,7 +124,7 @@ export interface Snapshot {
 }
 
 /** The parts of the engine that know how a partition stands. */
-export interface Rooms {
+export interface Modules {
   routes: Routes;
   buffer: RecordBuffer;
   committer: Committer;
@@ -133,7 +133,7 @@ export interface Rooms {
 
 export function describeRoute(
   route: Route,
-  { routes, buffer }: Rooms,
+  { routes, buffer }: Modules,
   stats: ReadonlyMap<string, TopicStats>,
 ): RouteSnapshot {
   const { settings, dispatcher, failures } = route;
@@ -158,21 +158,21 @@ export function describeRoute(
 
 export function describePartition(
   owner: Partition,
-  rooms: Rooms,
+  modules: Modules,
   holdup: Holdup | undefined,
   nowMs: number,
 ): PartitionSnapshot {
   const { topic, partition, state, tracker, logEnd, readableEnd } = owner;
-  const route = rooms.routes.of(owner);
+  const route = modules.routes.of(owner);
   const fetcher = route.intake.fetcherOf(owner);
-  const paused = rooms.routes.isPaused(owner);
+  const paused = modules.routes.isPaused(owner);
   const { oldest } = tracker;
   const known = (value: number): number | undefined => (tracker.started ? value : undefined);
   return {
     topic,
     partition,
     route: route.settings.name,
-    state: state === 'active' && rooms.routes.isHeld(owner) ? 'assigning' : state,
+    state: state === 'active' && modules.routes.isHeld(owner) ? 'assigning' : state,
     flow: fetcher.paused || state !== 'active' ? 'paused' : fetcher.held ? 'held' : 'fetching',
     paused,
     commitPoint: known(tracker.commitPoint),
@@ -181,8 +181,8 @@ export function describePartition(
     backlog: known(paused ? 0 : tracker.backlog(readableEnd < 0 ? logEnd : readableEnd)),
     bufferedRecords: tracker.unfinished + tracker.parked.records,
     bufferedBytes: owner.bytes,
-    blocker: oldest === NONE ? undefined : describeBlocker(oldest, rooms.buffer, route, nowMs),
-    parked: describeParked(owner, rooms.buffer, route, nowMs),
+    blocker: oldest === NONE ? undefined : describeBlocker(oldest, modules.buffer, route, nowMs),
+    parked: describeParked(owner, modules.buffer, route, nowMs),
     logStart: tracker.parked.size > 0 ? owner.logStart : undefined,
     holdup,
   };
@@ -224,15 +224,16 @@ function describeBlocker(
   const id = dispatcher.standInFor(oldest);
   const state = table.stateOf(id);
   const lane = state === RecordState.InLane || state === RecordState.InThread ? lanes.laneOf(id) : undefined;
-  const board = lane !== undefined && state === RecordState.InThread ? dispatcher.queueOf(lane).board : undefined;
+  const callTable =
+    lane !== undefined && state === RecordState.InThread ? dispatcher.queueOf(lane).callTable : undefined;
   const ticket = dispatcher.ticketOf(id);
-  const running = board !== undefined && [RUNNING, OVERDUE].includes(board.states[ticket]);
+  const running = callTable !== undefined && [RUNNING, OVERDUE].includes(callTable.states[ticket]);
   const failed = failures.retries.failureOf(id);
   return {
     offset: buffer.offsetOf(id),
     timestampMs: table.timestampOf(id),
     state: running ? 'running' : failed ? 'failed' : 'queued',
-    runningMs: running ? Math.max(0, nowMs - board.sinceMs[ticket]) : undefined,
+    runningMs: running ? Math.max(0, nowMs - callTable.sinceMs[ticket]) : undefined,
     attempts: table.attemptsOf(id),
     failures: failed?.failures ?? 0,
     errorClass: failed?.failure.name,

@@ -2,7 +2,7 @@ import { NONE } from '../protocol/slab.js';
 import { plain, type CoreSettings, type Ports, type StallCause } from './common/index.js';
 import { isDirty, type Partition } from './group/index.js';
 import { WAIT_REASONS } from './schedule/index.js';
-import type { Holdup, Rooms } from './snapshot.js';
+import type { Holdup, Modules } from './snapshot.js';
 
 const INTERVAL_MS = 1000;
 /** A wait is shown from then on, and is a stall from the second time: longer than an ordinary change of leader. */
@@ -34,15 +34,15 @@ interface Watch {
 export class StallWatch {
   readonly #settings: CoreSettings;
   readonly #ports: Ports;
-  readonly #rooms: Rooms;
+  readonly #modules: Modules;
   /** By partition id, so that a partition that is assigned over and over, and never runs, is found too. */
   readonly #watches = new Map<number, Watch>();
   #lookedAtMs = -Infinity;
 
-  constructor(settings: CoreSettings, ports: Ports, rooms: Rooms) {
+  constructor(settings: CoreSettings, ports: Ports, modules: Modules) {
     this.#settings = settings;
     this.#ports = ports;
-    this.#rooms = rooms;
+    this.#modules = modules;
   }
 
   holdupOf({ id }: Partition): Holdup | undefined {
@@ -80,14 +80,14 @@ export class StallWatch {
     const endKnown = nowMs - partition.logEndAtMs < LOG_END_LIFE_MS + this.#settings.fetchWaitMs;
     const caughtUp = state === 'active' && endKnown && tracker.backlog(partition.logEnd) + tracker.parked.size === 0;
     const committing = !same || !isDirty(partition) || committedVersion !== last.committedVersion;
-    const paused = state === 'active' && this.#rooms.routes.isPaused(partition);
+    const paused = state === 'active' && this.#modules.routes.isPaused(partition);
     const idleMs = moved || caughtUp || paused ? 0 : (last?.idleMs ?? 0) + stepMs;
     const uncommittedMs = committing ? 0 : last.uncommittedMs + stepMs;
 
     // A lease is renewed by a commit, however long the commit interval is.
     const overdueMs = uncommittedMs - Math.min(this.#settings.commitIntervalMs, this.#settings.leaseMs / 4);
     // Other keys' progress must not hide that the parked ones get no records.
-    const pass = this.#rooms.routes.of(partition).parking.passOf(partition);
+    const pass = this.#modules.routes.of(partition).parking.passOf(partition);
     const unreadMs = state === 'active' ? nowMs - (pass?.silentSinceMs ?? nowMs) : 0;
     const forMs = Math.max(idleMs, overdueMs, unreadMs);
     let cause = idleMs >= Math.min(overdueMs, STALL_MS) ? this.#causeOf(partition, endKnown, nowMs) : 'commit';
@@ -114,7 +114,7 @@ export class StallWatch {
 
   #causeOf(partition: Partition, endKnown: boolean, nowMs: number): StallCause {
     const { state, busy } = partition;
-    const { committer, routes } = this.#rooms;
+    const { committer, routes } = this.#modules;
     const { intake, dispatcher, failures } = routes.of(partition);
     if (state === 'assigning' || (state === 'active' && routes.isHeld(partition))) return 'start';
     if (state === 'draining') return busy > 0 ? 'slow_handler' : 'handover';
@@ -133,7 +133,7 @@ export class StallWatch {
   }
 
   #detailOf(partition: Partition, cause: StallCause): string | undefined {
-    const { committer, routes, steering } = this.#rooms;
+    const { committer, routes, steering } = this.#modules;
     const { intake, dispatcher } = routes.of(partition);
     if (cause === 'start' && partition.state === 'active')
       return `the control group's coordinator has not said whether it is paused (${steering?.problem?.reason ?? 'no answer'})`;

@@ -18,7 +18,7 @@ export function complaintOf(...workers: WorkerHandle[]): string {
   return plain.length > 0 ? `: ${plain.slice(-5).join(' ')}` : '';
 }
 
-/** Throws when the broker has refused a worker in a way that waiting will not mend. */
+/** Throws when the broker has refused a worker in a way that waiting will not fix. */
 export function throwIfRefused(worker: WorkerHandle, causes = ['authentication', 'tls', 'authorization']): void {
   const refusal = worker.events('kafka-problem').find(({ cause }) => causes.includes(cause as string));
   if (refusal) throw new Error(`the broker refuses a worker: ${describe(refusal)}`);

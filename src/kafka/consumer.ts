@@ -36,7 +36,7 @@ import { Leaving } from './leaving.js';
 import { feedTokens, loadLoginLibraries, type TokenFeed } from './login.js';
 import { Metadata } from './metadata.js';
 import { Requests } from './requests.js';
-import { SecondReader, type Sieve } from './second-reader.js';
+import { SecondReader, type RecordFilter } from './second-reader.js';
 import { Subscription, type Reading, type SubscriptionOptions } from './subscription.js';
 
 export interface ConsumerListener extends ClientListener {
@@ -54,7 +54,7 @@ export interface ConsumerListener extends ClientListener {
 export interface ConsumerOptions extends SubscriptionOptions {
   properties: Record<string, string>;
   tokens?: TokenFeed;
-  sieve?: Sieve;
+  filter?: RecordFilter;
   /** Even as a static member, it leaves its group empty. */
   leavesForGood?: boolean;
   /** Events take away and give back the whole assignment. */
@@ -129,7 +129,7 @@ export class Consumer implements KafkaPort {
     this.secondReader = new SecondReader({
       properties: options.properties,
       tokens: options.tokens,
-      sieve: options.sieve,
+      filter: options.filter,
       consumer: this.#client,
       laneHeaderOf: (topic) => this.subscription.laneHeaderOf(topic),
       listener: () => this.#listener,
@@ -273,7 +273,7 @@ export class Consumer implements KafkaPort {
   dequeue(partition: PartitionRef, maxBytes: number, into: RecordColumns): Dequeued {
     const laneHeader = this.subscription.laneHeaderOf(partition.topic);
     const dequeued = dequeueFrom(this.#client, partition.id, maxBytes, into, laneHeader, this.#listener?.spell);
-    return this.#options.sieve?.(partition, dequeued, into, this.#client) ?? dequeued;
+    return this.#options.filter?.(partition, dequeued, into, this.#client) ?? dequeued;
   }
 
   sameKey(id: number, other: number): boolean {

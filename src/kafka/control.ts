@@ -21,7 +21,7 @@ const REFUSALS: number[] = [
 ];
 
 /** A text for each partition, kept as the commit metadata of a group that nobody joins. */
-export class Noticeboard {
+export class CommitStore {
   readonly #admin: Admin;
   readonly #group: string;
 
@@ -59,12 +59,12 @@ export class Noticeboard {
 
 /** `answered` is called after each answer has been given to the core. */
 export function controlPortOf(admin: Admin, group: string, answered: () => void): ControlPort {
-  const board = new Noticeboard(admin, controlGroupOf(group));
+  const store = new CommitStore(admin, controlGroupOf(group));
   const failureOf = ({ code, message }: KafkaError) => ({ reason: message, refused: REFUSALS.includes(code) }) as const;
   return {
-    read: (done) => void board.read().catch(failureOf).then(done).finally(answered),
+    read: (done) => void store.read().catch(failureOf).then(done).finally(answered),
     write: (texts, done) =>
-      void board
+      void store
         .write(texts)
         .then(() => undefined, failureOf)
         .then(done)

@@ -25,7 +25,7 @@ export function readerPropertiesOf(properties: Record<string, string>): Record<s
 }
 
 /** Takes records out of a dequeue before the core sees them, and frees them in the store. */
-export type Sieve = (
+export type RecordFilter = (
   partition: PartitionRef,
   dequeued: Dequeued,
   columns: RecordColumns,
@@ -33,7 +33,7 @@ export type Sieve = (
 ) => Dequeued;
 
 export interface SecondReaderParts {
-  sieve: Sieve | undefined;
+  filter: RecordFilter | undefined;
   /** The consumer's. */
   properties: Record<string, string>;
   tokens: TokenFeed | undefined;
@@ -68,7 +68,7 @@ export class SecondReader implements SecondReaderPort {
       this.#topics.set(id, topic);
       const code = client.startReading(id, offset);
       if (code) throw new KafkaError(code);
-      // That is how it learns of a topic that was made again, or a broker that is gone.
+      // That is how it learns of a topic that was recreated, or a broker that is gone.
       metadata.topicIds([topic], () => undefined);
     } catch (error) {
       // A certificate's file may have gone since the start.
@@ -89,7 +89,7 @@ export class SecondReader implements SecondReaderPort {
     }
     const spell = this.#parts.listener()?.spell;
     const dequeued = dequeueFrom(this.#connection.client, id, maxBytes, into, this.#parts.laneHeaderOf(topic), spell);
-    return this.#parts.sieve?.(partition, dequeued, into, this.#parts.consumer) ?? dequeued;
+    return this.#parts.filter?.(partition, dequeued, into, this.#parts.consumer) ?? dequeued;
   }
 
   poll(): void {

@@ -46,7 +46,7 @@ export function aboutCapacity(evidence: Evidence, behind: readonly Behind[]): Ve
 
   if (busyRatios.length === 0) {
     const dead = `No thread is up, with ${left}: they have died and are being replaced.`;
-    return verdict('busy_threads', dead, 'Mend what the thread-died lines in the log show.');
+    return verdict('busy_threads', dead, 'Fix what the thread-died lines in the log show.');
   }
   // More threads or slots would not help one lane that has most of the records.
   if (queued && depthOf(deepest) > now.bufferedRecords / 2 && meanRunning < SEVERAL_KEYS)

@@ -14,12 +14,12 @@ const problemsIn = (spell: Spell): [cause: string, reason: Reason, sentence: str
   [
     'authentication',
     'rejected',
-    `Kafka rejects this worker's credentials. Mend the ${spell('kafka.sasl.*')} settings, and try them with ${CHECK}`,
+    `Kafka rejects this worker's credentials. Fix the ${spell('kafka.sasl.*')} settings, and try them with ${CHECK}`,
   ],
   [
     'tls',
     'rejected',
-    `The TLS handshake with Kafka fails. Mend the ${spell('kafka.ssl.*')} settings, and try them with ${CHECK}`,
+    `The TLS handshake with Kafka fails. Fix the ${spell('kafka.ssl.*')} settings, and try them with ${CHECK}`,
   ],
   [
     'authorization',
@@ -65,7 +65,7 @@ const URGENCY: Reason[] = [
 const CALM: Reason[] = ['none', 'rate_limit', 'batch_wait', 'paused', 'parked_keys', 'missing_topic'];
 
 /**
- * Answers "why am I lagging?". Of several true answers it gives the one that must be mended first. A worker with several
+ * Answers "why am I lagging?". Of several true answers it gives the one that must be fixed first. A worker with several
  * routes passes what `aboutWork` says of each.
  */
 export function explainLag(evidence: Evidence, routes: readonly (Verdict & { name: string })[] = []): Verdict {

@@ -40,7 +40,7 @@ export class RetentionWatch {
       known.warnedAtMs = nowMs;
       this.#log.warn(
         { event: 'parked-near-retention', topic, partition, offset: oldest.offset, ageMs, retentionMs },
-        `A parked key is ${span(ageMs)} behind, and its topic keeps records for ${span(retentionMs)}: mend what holds it, or raise retention.ms`,
+        `A parked key is ${span(ageMs)} behind, and its topic keeps records for ${span(retentionMs)}: fix what holds it, or raise retention.ms`,
       );
     }
     return used;

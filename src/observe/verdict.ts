@@ -100,7 +100,7 @@ export function explainAbsence(topics: readonly AbsentTopic[], spell: Spell): st
     topics.flatMap((each) => (each.forbidden === forbidden ? each.topic : [])).join(', ');
   const [missing, forbidden] = [named(false), named(true)];
   return [
-    missing && `A topic does not exist: ${missing}. Create it, or mend its name in ${spell('topics')} or its route.`,
+    missing && `A topic does not exist: ${missing}. Create it, or fix its name in ${spell('topics')} or its route.`,
     forbidden && `Kafka does not let this worker see ${forbidden}. Allow it Read there.`,
     'To check again: `keylane check`',
   ]

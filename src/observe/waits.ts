@@ -18,7 +18,7 @@ const explanationsIn = (spell: Spell): Record<StallCause, [what: string, remedy:
   ],
   leader: ['its leader does not answer, so its real lag is unknown', 'Check that broker and the way to it'],
   fetch: ['its log has records that no fetch brings', 'Look for fetch errors in the log, and for an open transaction'],
-  buffer: ["other partitions' records fill the buffer", `Mend what holds those, or raise ${spell('bufferBytes')}`],
+  buffer: ["other partitions' records fill the buffer", `Fix what holds those, or raise ${spell('bufferBytes')}`],
   lease: [
     'the coordinator has answered no recent commit, so no record may start',
     'Check that broker, and whether a rebalance waits for a dead member',

@@ -69,7 +69,7 @@ function aboutOutage(evidence: Evidence): Verdict {
       : `An outage: all ${failingRecords} keys that have records fail${how}.`,
     `Either a dependency is down, or the records that fail are bad themselves${places.length > 0 ? `, such as ${places.join(', ')}` : ''}.`,
     'Work resumes by itself when a dependency is back.',
-    `For bad records, mend the handler, or have it throw PermanentError${outage ? `, or set ${spellForRoute(evidence, 'outageDetection', 'off')}` : ''}.`,
+    `For bad records, fix the handler, or have it throw PermanentError${outage ? `, or set ${spellForRoute(evidence, 'outageDetection', 'off')}` : ''}.`,
     `Giving up needs ${spellForRoute(evidence, 'deadLetterTopic')}.`,
     places.length > 0
       ? `To look at the first: \`keylane peek ${places[0]}\``
@@ -82,7 +82,7 @@ function aboutDeadLetters({ share, agoMs }: NonNullable<Evidence['deadLetters']>
   return verdict(
     'dead_letters',
     `${many} dead-lettered, the last ${span(Math.max(SAMPLE_MS, agoMs))} ago.`,
-    'Mend the cause, and replay them. To see their errors: `keylane dead-letters list --since 1h`',
+    'Fix the cause, and replay them. To see their errors: `keylane dead-letters list --since 1h`',
   );
 }
 
@@ -111,7 +111,7 @@ function aboutStuck(evidence: Evidence, behind: readonly Behind[]): Verdict | un
 }
 
 function adviceOn(evidence: Evidence, place: string): string {
-  return `Look at it with \`keylane peek ${place}\` and mend the cause, or give it up with ${skipCommand(evidence, place)}`;
+  return `Look at it with \`keylane peek ${place}\` and fix the cause, or give it up with ${skipCommand(evidence, place)}`;
 }
 
 /** Its last failure was one of the outage that is over. */

@@ -71,7 +71,7 @@ async function checkBrokers(connection: Connection, admin: Admin, report: Report
   greeted.forEach((answer, i) => {
     const { id, address } = brokers[i];
     if (answer instanceof Admin) return answer.close();
-    const remedy = "Mend that broker's advertised.listeners, or the way from here to that address";
+    const remedy = "Fix that broker's advertised.listeners, or the way from here to that address";
     const fault = answer.cause === 'unreachable' ? 'cannot be reached' : 'refuses this client';
     const advice = answer.cause === 'unreachable' ? remedy : answer.advice;
     report(
@@ -122,7 +122,7 @@ async function checkRights(
           : found.operations?.includes(operation.toUpperCase()) === false;
       if (lacks) report('rights', 'failed', `An ACL is missing: ${operation} on the ${what}.`);
       else if (found instanceof KafkaError && found.code === CODES.ERR_UNKNOWN_TOPIC_OR_PART)
-        report('topics', 'failed', `The ${what} does not exist. Create it, or mend its name.`);
+        report('topics', 'failed', `The ${what} does not exist. Create it, or fix its name.`);
       else if (found instanceof KafkaError)
         report('topics', 'failed', `The ${what} cannot be described: ${found.message}.`);
       else if (!found.operations)

@@ -1,7 +1,7 @@
 import { nameOf } from '../core/common/index.js';
 import { ControlEntries } from '../core/steer/index.js';
 import { partitionsOf } from '../kafka/cluster.js';
-import { Noticeboard } from '../kafka/control.js';
+import { CommitStore } from '../kafka/control.js';
 import { KafkaError } from '../kafka/errors.js';
 import { counted, figure, ranges } from '../observe/wording.js';
 import { controlGroupOf } from '../protocol/control-group.js';
@@ -90,7 +90,7 @@ export async function readPauses({ admin, group, out }: Session): Promise<Contro
   const control = controlGroupOf(group);
   try {
     return new ControlEntries(
-      await ask(`Describe on the group ${control}`, () => new Noticeboard(admin, control).read()),
+      await ask(`Describe on the group ${control}`, () => new CommitStore(admin, control).read()),
     );
   } catch (error) {
     if (!(error instanceof KafkaError && isForbidden(error))) throw error;

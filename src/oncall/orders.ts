@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { nameOf } from '../core/common/index.js';
 import { answered, ControlEntries, encodeEntry, FRESH_MS, hasExpired } from '../core/steer/index.js';
 import type { Answer, Command, ControlEntry, Verb } from '../core/steer/index.js';
-import { Noticeboard } from '../kafka/control.js';
+import { CommitStore } from '../kafka/control.js';
 import type { KafkaError } from '../kafka/errors.js';
 import { ranges } from '../observe/wording.js';
 import { controlGroupOf } from '../protocol/control-group.js';
@@ -40,7 +40,7 @@ export interface Fate {
 /** By order. An interrupt withdraws a skip or a seek that no owner has begun on. */
 export async function give(session: Session, verb: Verb, orders: readonly Order[], timeoutMs: number): Promise<Fate[]> {
   const { admin, group, signal, out } = session;
-  const board = new Noticeboard(admin, controlGroupOf(group));
+  const store = new CommitStore(admin, controlGroupOf(group));
   const right = `Read on the group ${controlGroupOf(group)}, and on the topic`;
   const common = { id: randomUUID().slice(-12), verb, by: giver(), atMs: Date.now(), untilMs: Date.now() + timeoutMs };
   const fates = orders.map((): Fate => ({ state: 'unsent' }));
@@ -49,7 +49,7 @@ export async function give(session: Session, verb: Verb, orders: readonly Order[
   let abortedAtMs: number | undefined;
 
   for (;;) {
-    const entries = new ControlEntries(await ask(right, () => board.read()));
+    const entries = new ControlEntries(await ask(right, () => store.read()));
     if (fates.every(({ state }) => state === 'unsent')) refuseForeign(session, entries, orders);
     const wallMs = Date.now();
     const ending = signal.aborted;
@@ -80,7 +80,7 @@ export async function give(session: Session, verb: Verb, orders: readonly Order[
       fate.state = 'sent';
       return encodeEntry(partition, { ...entry, ...change, old: false, command: { ...common, ...command } }, wallMs);
     });
-    if (writes.length > 0) await ask(right, () => board.write(writes));
+    if (writes.length > 0) await ask(right, () => store.write(writes));
     const graceMs = fates.some(({ state }) => state === 'taken') ? TAKEN_GRACE_MS : GRACE_MS;
     // An owner that read the command before it was withdrawn can still claim it.
     const mayYetBegin = (verb === 'skip' || verb === 'seek') && fates.some(({ state }) => state === 'sent');
@@ -93,16 +93,16 @@ export async function give(session: Session, verb: Verb, orders: readonly Order[
 /** Whether one of these is paused. */
 export async function anyPaused({ admin, group }: Session, partitions: readonly TopicPartition[]): Promise<boolean> {
   const control = controlGroupOf(group);
-  const texts = await ask(`Read on the group ${control}`, () => new Noticeboard(admin, control).read());
+  const texts = await ask(`Read on the group ${control}`, () => new CommitStore(admin, control).read());
   const entries = new ControlEntries(texts);
   return partitions.some((partition) => entries.isPaused(partition));
 }
 
 /** Answers the skips and seeks that still wait in a stopped group, so that none undoes a later seek. */
 export async function overtake({ admin, group }: Session, partitions: readonly TopicPartition[]): Promise<void> {
-  const board = new Noticeboard(admin, controlGroupOf(group));
+  const store = new CommitStore(admin, controlGroupOf(group));
   // With no right to the control group, nothing was left there either.
-  const texts = await board.read().catch((error: KafkaError) => {
+  const texts = await store.read().catch((error: KafkaError) => {
     if (isForbidden(error)) return [];
     throw error;
   });
@@ -113,7 +113,7 @@ export async function overtake({ admin, group }: Session, partitions: readonly T
     const answer = { id: entry.command.id, outcome: 'overtaken', member: giver() } as const;
     return encodeEntry(partition, answered(entry, answer), Date.now());
   });
-  if (writes.length > 0) await ask(`Read on the group ${controlGroupOf(group)}`, () => board.write(writes));
+  if (writes.length > 0) await ask(`Read on the group ${controlGroupOf(group)}`, () => store.write(writes));
 }
 
 function giver(): string {

@@ -5,7 +5,7 @@ import type { Settings } from '../config/settings.js';
 import { nameOf } from '../core/common/index.js';
 import { isSet, overriding } from '../harness/user-settings.js';
 import { unpack } from '../kafka/log-reader.js';
-import type { Sieve } from '../kafka/second-reader.js';
+import type { RecordFilter } from '../kafka/second-reader.js';
 import { createLogger } from '../protocol/logger.js';
 import { writeOutput } from '../protocol/output.js';
 import { metricsOf, type Replay } from '../runtime/host.js';
@@ -33,7 +33,7 @@ export async function runPass(session: Session, pass: Pass, listener: PassListen
   const replay: Replay = {
     group: session.group,
     reroute: (routing) => reroute(routing, pass),
-    sieve: sieveOf(pass),
+    filter: filterOf(pass),
     failedAgain: (record, failure) => listener.failedAgain(record, failure),
   };
   let stopped: (ending: Ending) => void;
@@ -100,7 +100,7 @@ function reroute({ routes }: Routing, { route: { name }, topic }: Pass): Routing
 }
 
 /** To the core, the records that it leaves out are like transaction markers, and the log ends where the stretch does. */
-function sieveOf(pass: Pass): Sieve {
+function filterOf(pass: Pass): RecordFilter {
   const stretches = new Map(pass.stretches.map((stretch) => [stretch.partition, stretch]));
   return ({ partition }, dequeued, columns, store) => {
     const { count, position } = dequeued;

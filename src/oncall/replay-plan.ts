@@ -5,7 +5,7 @@ import { SettingsError } from '../config/settings.js';
 import { nameOf, type Commit } from '../core/common/index.js';
 import { originOf, type Origin } from '../handler/dead-letter.js';
 import { NO_OFFSET } from '../kafka/admin.js';
-import { Noticeboard } from '../kafka/control.js';
+import { CommitStore } from '../kafka/control.js';
 import { readLog } from '../kafka/log-reader.js';
 import { isObject } from '../protocol/is-object.js';
 import type { Slab } from '../protocol/slab.js';
@@ -101,9 +101,9 @@ async function planPass(
   const hash = createHash('sha256').update(runs === 'newest' ? identity : identity + runs);
   const stem = `${group}.replay-${hash.digest('hex').slice(0, 10)}`;
   const right = `Read on the groups whose names begin with ${group}.replay, and on the topic ${topic}`;
-  const board = new Noticeboard(admin, stem);
+  const store = new CommitStore(admin, stem);
   const marks = new Map(
-    (await ask(right, () => board.read())).map(({ partition, text }) => [partition, readBookmark(text)]),
+    (await ask(right, () => store.read())).map(({ partition, text }) => [partition, readBookmark(text)]),
   );
   const stored = marks.get(0);
   // What was too new for the last one has been passed over, so a later --until cannot go on from it.
@@ -166,7 +166,7 @@ async function planPass(
       const done = !open && (records > 0 || commitOf(stretch)) ? end : stretch.done;
       return { topic, partition, text: PREFIX + JSON.stringify({ ...bookmark, open, end, done }) };
     });
-    return ask(right, () => board.write(texts));
+    return ask(right, () => store.write(texts));
   };
   const pass: Pass = {
     ...{ route, topic, group: ownGroup, records, earlier, versions, left },

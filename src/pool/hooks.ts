@@ -9,9 +9,9 @@ import type { Answer, Thread } from './thread.js';
  */
 export class Hooks {
   readonly #supervisors: readonly Supervisor[];
-  /** The epochs that are assigned, whether or not `onAssigned` has succeeded. */
+  /** The ids of the assignments, whether or not `onAssigned` has succeeded. */
   readonly #owned = new Set<number>();
-  /** By epoch, those for which it has. A new thread needs only these, so one that keeps failing holds no thread up. */
+  /** By assignment id, those for which it has. A new thread needs only these, so one that keeps failing holds no thread up. */
   readonly #started = new Map<number, Assignment>();
   /** By thread, the end of its last `onRevoked` or `onLost`. */
   readonly #released = new WeakMap<Thread, Promise<unknown>>();
@@ -23,10 +23,10 @@ export class Hooks {
   }
 
   async assign(partitions: readonly Assignment[]): Promise<Failure | undefined> {
-    for (const { epoch } of partitions) this.#owned.add(epoch);
+    for (const { assignmentId } of partitions) this.#owned.add(assignmentId);
     // Another thread can come up during each round.
     for (;;) {
-      const owned = partitions.filter(({ epoch }) => this.#owned.has(epoch));
+      const owned = partitions.filter(({ assignmentId }) => this.#owned.has(assignmentId));
       const serving = this.#serving();
       const untold = serving.filter((thread) => !owned.every((partition) => thread.knows(partition)));
       if (serving.length === 0) {
@@ -35,16 +35,16 @@ export class Hooks {
         const failure = (await Promise.all(untold.map((thread) => thread.hook('onAssigned', owned)))).find(Boolean);
         if (failure) return failure;
       } else {
-        for (const partition of owned) this.#started.set(partition.epoch, partition);
+        for (const partition of owned) this.#started.set(partition.assignmentId, partition);
         return undefined;
       }
     }
   }
 
   async release(name: 'onRevoked' | 'onLost', partitions: readonly Assignment[]): Promise<Failure | undefined> {
-    for (const { epoch } of partitions) {
-      this.#owned.delete(epoch);
-      this.#started.delete(epoch);
+    for (const { assignmentId } of partitions) {
+      this.#owned.delete(assignmentId);
+      this.#started.delete(assignmentId);
     }
     const answers = this.#supervisors.flatMap(({ thread }) => {
       if (!thread?.calls || thread.ending) return [];

@@ -1,7 +1,7 @@
 import type { Wait } from '../core/common/index.js';
 import { Restarts } from '../core/failure/index.js';
 import { slotsOf, ticketsFor } from '../core/schedule/index.js';
-import { createBoard, type Board } from '../protocol/board.js';
+import { createCallTable, type CallTable } from '../protocol/call-table.js';
 import { monotonicMs } from '../protocol/clock.js';
 import type { Failure, RouteDescription, RouteInThread, ThreadSettings, ThreadStats } from '../protocol/messages.js';
 import { SPELL } from '../protocol/spelling.js';
@@ -28,8 +28,8 @@ export interface SupervisorListener extends Pick<
 > {
   /** A thread has loaded the module. Returns the routes to serve, or why they will not do. */
   loaded(routes: RouteDescription[]): readonly PoolRoute[] | Failure;
-  /** The thread can take records. `boards` are by route. */
-  up(thread: number, boards: Board[]): void;
+  /** The thread can take records. `callTables` are by route. */
+  up(thread: number, callTables: CallTable[]): void;
   /** The thread has stopped, and another starts in `retryInMs`. `stats` are its last. */
   down(thread: number, death: Death, stats: ThreadStats, retryInMs: number): void;
   /** The thread has been missing for a long time. Once for each absence. */
@@ -141,32 +141,32 @@ export class Supervisor {
         if ('kind' in served) return served;
         return (routes = served.map(({ exported, name, keepsLast, concurrency }, route) => {
           const slots = slotsOf(this.index, threads, concurrency, route);
-          return { exported, name, keepsLast, slots, board: createBoard(ticketsFor(slots)) };
+          return { exported, name, keepsLast, slots, callTable: createCallTable(ticketsFor(slots)) };
         }));
       },
       ready: () =>
         this.#introduce(thread, (failure) => {
           if (thread.ending || this.#lastLife) return;
           if (failure) thread.kill({ cause: 'setup', failure: { ...failure, message: onAssignedThrew(failure) } });
-          else this.#up(routes.map(({ board }) => board));
+          else this.#up(routes.map(({ callTable }) => callTable));
         }),
       died: (death) => this.#died(thread, death),
     });
     return (this.thread = thread);
   }
 
-  #up(boards: Board[]): void {
+  #up(callTables: CallTable[]): void {
     clearTimeout(this.#timer);
     this.#upAtMs = monotonicMs();
     this.#absence = undefined;
     this.#restarts.setUp(this.#upAtMs - this.#beganAtMs);
-    this.#listener.up(this.index, boards);
+    this.#listener.up(this.index, callTables);
     this.#onFirstLife?.();
     this.#onFirstLife = undefined;
   }
 
   #timedOut(thread: Thread, limitMs: number): void {
-    const message = `${stageOf(thread)} had not returned after ${limitMs}ms: mend what it waits for, or raise ${SPELL[this.#options.settings.spelling]('setupTimeout')}`;
+    const message = `${stageOf(thread)} had not returned after ${limitMs}ms: fix what it waits for, or raise ${SPELL[this.#options.settings.spelling]('setupTimeout')}`;
     const failure: Failure = { kind: 'error', name: 'TimeoutError', message };
     this.#restarts.timedOut();
     thread.kill({ cause: 'setup', failure });

@@ -61,9 +61,9 @@ export class Thread {
   /** By route and ticket. */
   readonly #failures = new Map<string, Failure | BatchReport>();
   readonly #answers = new Map<number, (answer: Answer) => void>();
-  /** By epoch: the `onAssigned` call of each partition that the thread has been told of. */
+  /** By assignment id: the `onAssigned` call of each partition that the thread has been told of. */
   readonly #assigned = new Map<number, Promise<Answer>>();
-  /** The epochs whose `onAssigned` has succeeded. */
+  /** The assignment ids whose `onAssigned` has succeeded. */
   readonly #known = new Set<number>();
   #lastCall = 0;
   #produced: { id: number; failure?: Failure }[] = [];
@@ -127,8 +127,8 @@ export class Thread {
     setTimeout(() => void this.#worker?.terminate(), OWN_EXIT_MS).unref();
   }
 
-  knows({ epoch }: Assignment): boolean {
-    return this.#known.has(epoch);
+  knows({ assignmentId }: Assignment): boolean {
+    return this.#known.has(assignmentId);
   }
 
   call(call: Call): Promise<Answer> {
@@ -142,29 +142,30 @@ export class Thread {
   /** Runs a hook for those of the partitions that it has not run for. A failed `onAssigned` can be run again. */
   async hook(name: PartitionHook, partitions: readonly Assignment[]): Promise<Failure | undefined> {
     const assigned = this.#assigned;
-    const due = partitions.filter(({ epoch }) => assigned.has(epoch) !== (name === 'onAssigned'));
+    const due = partitions.filter(({ assignmentId }) => assigned.has(assignmentId) !== (name === 'onAssigned'));
     if (name !== 'onAssigned') {
-      for (const { epoch } of partitions) this.post({ type: 'forget', epoch });
-      const pending = due.map(({ epoch }) => assigned.get(epoch) ?? Promise.resolve({}));
-      for (const { epoch } of due) assigned.delete(epoch);
+      for (const { assignmentId } of partitions) this.post({ type: 'forget', assignmentId });
+      const pending = due.map(({ assignmentId }) => assigned.get(assignmentId) ?? Promise.resolve({}));
+      for (const { assignmentId } of due) assigned.delete(assignmentId);
       // Whatever onAssigned is still taking, this hook is there to give back.
       await Promise.all(pending);
-      for (const { epoch } of due) this.#known.delete(epoch);
+      for (const { assignmentId } of due) this.#known.delete(assignmentId);
       return due.length > 0 ? (await this.call({ name, partitions: routed(due) })).failure : undefined;
     }
     if (due.length > 0) {
-      for (const { epoch, topic, partition } of due) this.post({ type: 'partition', epoch, topic, partition });
+      for (const { assignmentId, topic, partition } of due)
+        this.post({ type: 'partition', assignmentId, topic, partition });
       const answer = this.call({ name, partitions: routed(due) });
-      for (const { epoch } of due) assigned.set(epoch, answer);
+      for (const { assignmentId } of due) assigned.set(assignmentId, answer);
       void answer.then(({ failure }) => {
-        for (const { epoch } of due) {
-          if (failure) assigned.delete(epoch);
-          else this.#known.add(epoch);
+        for (const { assignmentId } of due) {
+          if (failure) assigned.delete(assignmentId);
+          else this.#known.add(assignmentId);
         }
       });
     }
     const answers = await Promise.all(
-      partitions.map(({ epoch }) => assigned.get(epoch) ?? Promise.resolve<Answer>({})),
+      partitions.map(({ assignmentId }) => assigned.get(assignmentId) ?? Promise.resolve<Answer>({})),
     );
     return answers.find(({ failure }) => failure)?.failure;
   }

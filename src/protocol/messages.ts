@@ -1,5 +1,5 @@
 import type { MessagePort } from 'node:worker_threads';
-import type { Board } from './board.js';
+import type { CallTable } from './call-table.js';
 import type { Fate } from './fate.js';
 import type { Spelling } from './spelling.js';
 
@@ -76,7 +76,7 @@ export interface RouteInThread {
   exported: number;
   /** For its log lines. The one handler of a module has none. */
   name: string | undefined;
-  board: Board;
+  callTable: CallTable;
   slots: number;
   keepsLast: boolean;
 }
@@ -132,8 +132,8 @@ export type ToThread =
   | { type: 'load' }
   /** The answer to `loaded`. From then on a route is known by its index in this list. */
   | { type: 'routes'; routes: RouteInThread[] }
-  | ({ type: 'partition'; epoch: number } & TopicPartition)
-  | { type: 'forget'; epoch: number }
+  | ({ type: 'partition'; assignmentId: number } & TopicPartition)
+  | { type: 'forget'; assignmentId: number }
   | { type: 'topic'; topic: string; facts: TopicFacts }
   | { type: 'abort'; route: number; ticket: number; reason: AbortReason }
   | { type: 'call'; id: number; call: Call }

@@ -17,7 +17,7 @@ export const ENTRY_AFTER = 2;
 /** In a batch, whose entries share one ticket and wait for none, that word holds the record's lane. */
 export const ENTRY_LANE = 2;
 export const ENTRY_ATTEMPT = 3;
-export const ENTRY_EPOCH = 4;
+export const ENTRY_ASSIGNMENT = 4;
 export const ENTRY_WORDS = 5;
 
 export const NONE = -1;

@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import type { Routing } from '../config/routing.js';
 import type { Settings } from '../config/settings.js';
 import type { KafkaRecord } from '../handler/types.js';
-import type { Sieve } from '../kafka/second-reader.js';
+import type { RecordFilter } from '../kafka/second-reader.js';
 import { Metrics, type Identity } from '../observe/metrics.js';
 import type { Launch } from '../pool/launch.js';
 import type { WriteLine } from '../protocol/logger.js';
@@ -15,7 +15,7 @@ export interface Replay {
   group: string;
   /** From the handler's routes to the one that reads the dead-letter topic. */
   reroute: (routing: Routing) => Routing;
-  sieve: Sieve;
+  filter: RecordFilter;
   /** Its new dead letter has been written. */
   failedAgain(record: KafkaRecord, failure: Failure): void;
 }

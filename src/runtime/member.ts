@@ -19,7 +19,7 @@ import { Wiring, type Clients, type Fault } from './wiring.js';
 export type { Ending, Fault };
 
 const NATIVE_ABORT =
-  "A native module of the handler's aborted as its thread ended, so the worker stops: mend what ended the thread, or update the module";
+  "A native module of the handler's aborted as its thread ended, so the worker stops: fix what ended the thread, or update the module";
 const JOIN_PATIENCE_MS = 10_000;
 
 export interface MemberListener {
@@ -45,7 +45,12 @@ export class Member {
   /** Rejects when librdkafka refuses the settings. It neither loads the handler nor joins. */
   static async create(settings: Settings, host: Host, listener: MemberListener): Promise<Member> {
     const tokens = tokensFor(settings, host.auth);
-    const options = { ...consumerOptionsOf(settings), tokens, sieve: host.replay?.sieve, leavesForGood: !!host.replay };
+    const options = {
+      ...consumerOptionsOf(settings),
+      tokens,
+      filter: host.replay?.filter,
+      leavesForGood: !!host.replay,
+    };
     const consumer = await Consumer.create(options);
     // A client of its own, whose questions wait behind no fetch and no join. The consumer reports what both meet.
     const control = settings.control ? new Admin(options.properties, undefined, tokens) : undefined;

@@ -50,8 +50,8 @@ export function createPool(settings: Settings, host: Host, wiring: Parts): Pool 
   let warnedOfTimeZone = false;
   return new Pool(options, {
     loaded: (routes) => wiring.loaded(routes),
-    up: (thread, boards) => {
-      wiring.engine.threadUp(thread, boards);
+    up: (thread, callTables) => {
+      wiring.engine.threadUp(thread, callTables);
       wiring.wake();
     },
     down: (thread, { cause, failure }, stats, retryInMs) => {

@@ -69,7 +69,7 @@ test.each(['cooperative', 'consumer'])(
   },
 );
 
-test('a hook that throws is in the status, the metrics and the log, and work goes on when it is mended', async () => {
+test('a hook that throws is in the status, the metrics and the log, and work goes on when it is fixed', async () => {
   const s = await scenario({ servers: broker.servers });
   const KEYLANE_AUTH = moduleOf(
     s,

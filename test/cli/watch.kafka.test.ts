@@ -86,7 +86,7 @@ test.each([
   },
 );
 
-test('a mended handler takes its failed record at once, while a call that was running ends in the old thread', async () => {
+test('a fixed handler takes its failed record at once, while a call that was running ends in the old thread', async () => {
   const s = await scenario();
   await s.produce(2);
   const handler = (body) => `import { existsSync } from 'node:fs';
@@ -100,7 +100,7 @@ test('a mended handler takes its failed record at once, while a call that was ru
   await logged(worker, 'record-failed');
   await logged(worker, 'began', { offset: 1 });
   await save({ 'handler.mjs': handler('') });
-  await until('the mended record', async () => (await s.committed())[0] === 1);
+  await until('the fixed record', async () => (await s.committed())[0] === 1);
   s.open('end');
   await s.caughtUp();
   expect(worker.events('began').filter(({ offset }) => offset === 1)).toHaveLength(1);

@@ -243,7 +243,7 @@ describe('certificates and keys', () => {
     expect(of(key + certificate, certificate + key)).toMatchObject(expected);
   });
 
-  test('in a file that OpenSSL reads are left to it, and in one that it cannot are mended', () => {
+  test('in a file that OpenSSL reads are left to it, and in one that it cannot are fixed', () => {
     const of = (content) => read({ ...TLS, KAFKA_SSL_CA_LOCATION: file(content) }).kafka;
     expect(of(`# Ours\r\n${chain.replaceAll('\n', '\r\n')}`)).toMatchObject({ 'ssl.ca.location': join(dir, 'pasted') });
     for (const content of [base64(chain), chain.replace(/^/gm, '  '), Buffer.from(`\uFEFF${chain}`, 'utf16le')]) {

@@ -122,7 +122,7 @@ test('of several stuck records, the sentence names the one with the most lag', (
   const other = { ...given.now.partitions[0], partition: 1, logEnd: 2600, lag: 2500, backlog: 1 };
   for (const { partitions } of [given.now, given.before]) partitions.push(other);
   expect(explainLag(given).sentence).toBe(
-    'A stuck record: offset 100 of t:1 has failed 3 times (TypeError) and holds the commit point 2,500 records back, and 1 other partition likewise. Look at it with `keylane peek t:1:100` and mend the cause, or give it up with `keylane skip t:1:100`',
+    'A stuck record: offset 100 of t:1 has failed 3 times (TypeError) and holds the commit point 2,500 records back, and 1 other partition likewise. Look at it with `keylane peek t:1:100` and fix the cause, or give it up with `keylane skip t:1:100`',
   );
 });
 

@@ -25,12 +25,12 @@ test('every key failing is an outage, and not many stuck records', async () => {
   await s.produce(200);
   const worker = s.worker({
     handle: (_record, _, { isOpen }) => {
-      if (!isOpen('mended')) throw new RangeError('down');
+      if (!isOpen('fixed')) throw new RangeError('down');
     },
   });
   expect((await explained(worker, 'outage')).sentence).toMatch('RangeError');
   expect((await worker.scrape()).values('keylane_outage')).toEqual([1]);
-  s.open('mended');
+  s.open('fixed');
   await explained(worker, 'none');
   expect((await worker.scrape()).values('keylane_outage')).toEqual([0]);
 });
@@ -99,14 +99,14 @@ test('a broker that cannot be reached is named, before the first assignment and 
   proxy.cut();
   const worker = s.worker({ env: { KAFKA_BOOTSTRAP_SERVERS: proxy.servers } });
   expect(await explained(worker, 'unreachable_broker')).toMatchObject({ partitions: [] });
-  proxy.mend();
+  proxy.heal();
   await explained(worker, 'none', ({ partitions }) => partitions.length === 1);
 
   proxy.cut();
   await explained(worker, 'unreachable_broker', ({ sentence }) => sentence.includes('has not answered for'));
   expect((await worker.scrape()).values('keylane_assigned_partitions')).toEqual([1]);
   expect((await worker.get('/livez')).status).toBe(200);
-  proxy.mend();
+  proxy.heal();
   await explained(worker, 'none');
 });
 

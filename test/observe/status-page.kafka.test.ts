@@ -20,7 +20,7 @@ function keylaneStatus(args, env = {}) {
   );
 }
 
-/** A worker on which offset 5 of 50 fails until the gate `mended` opens, with an error of this class. */
+/** A worker on which offset 5 of 50 fails until the gate `fixed` opens, with an error of this class. */
 async function stuckWorker(errorClass) {
   const s = await scenario();
   await s.produce(50, { make: (i) => ({ key: `secret-key-${i}`, value: 'secret-value' }) });
@@ -28,8 +28,7 @@ async function stuckWorker(errorClass) {
     env: { KEYLANE_RELEASE: errorClass, KEYLANE_RETRY_BACKOFF_MAX: '200ms' },
     args: { errorClass },
     handle: ({ offset }, _, { isOpen, args }) => {
-      if (offset === 5 && !isOpen('mended'))
-        throw Object.assign(new Error('secret-message'), { name: args.errorClass });
+      if (offset === 5 && !isOpen('fixed')) throw Object.assign(new Error('secret-message'), { name: args.errorClass });
     },
   });
   return { s, worker };
@@ -225,7 +224,7 @@ test('the page follows a worker from stuck to gone, with text as text and nothin
     waits[0].sentence,
   ]);
 
-  s.open('mended');
+  s.open('fixed');
   await says('Not lagging');
   expect(errors).toEqual([]);
   expect([...requests]).toEqual([`${url}/`, `${url}/status`]);

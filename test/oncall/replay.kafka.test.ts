@@ -74,7 +74,7 @@ test('what fails again is reported and gets one new dead letter, which only a la
     letterOf({ ...s, group: 'other' }, dead.topic, 99),
   ];
   await s.cluster.produceAll([...range(0, 20).map((i) => letterOf(s, dead.topic, i)), ...strangers]);
-  const code = `export default ({ offset }) => { if (offset % 2 && !isOpen('mended')) throw new RangeError('still'); note(offset); };`;
+  const code = `export default ({ offset }) => { if (offset % 2 && !isOpen('fixed')) throw new RangeError('still'); note(offset); };`;
   const env = { ...dead.env, KEYLANE_HANDLER: moduleOf(s, code) };
   const run = await keylane(s, 'dead-letters replay', env);
   expect(run.status).toBe(1);
@@ -99,7 +99,7 @@ test('what fails again is reported and gets one new dead letter, which only a la
       `keylane-timestamp=${again[0].text['keylane-timestamp']}`,
     ),
   );
-  s.open('mended');
+  s.open('fixed');
   expect(await jsonOf(s, 'dead-letters replay', env)).toMatchObject({ records: 10, succeeded: 10 });
   expect(s.notes().sort((a, b) => a - b)).toEqual(range(0, 20));
 });

@@ -42,8 +42,8 @@ test('check passes good settings, and leaves no group and no topic behind', asyn
   const KEYLANE_DEAD_LETTER_TOPIC = await s.createTopic(`out-${s.topic}`);
   expect(await faultsOf(s, { ...as('app'), KEYLANE_DEAD_LETTER_TOPIC, KEYLANE_TOPICS: `^${s.topic}` }, 0)).toEqual([]);
   expect(await faultsOf(s, { KEYLANE_TOPICS: `${s.topic},typo`, KEYLANE_DEAD_LETTER_TOPIC: 'typo.dead' })).toEqual([
-    'topics: The topic typo does not exist. Create it, or mend its name.',
-    'topics: The dead-letter topic typo.dead does not exist. Create it, or mend its name.',
+    'topics: The topic typo does not exist. Create it, or fix its name.',
+    'topics: The dead-letter topic typo.dead does not exist. Create it, or fix its name.',
   ]);
   expect([...(await s.cluster.topics()).keys()].filter((topic) => topic.startsWith('typo'))).toEqual([]);
   expect((await keylane(s, 'group')).stderr).toContain('has no member and no commit');

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { ControlEntries, encodeEntry } from '../../src/core/steer/index.js';
 import { Admin } from '../../src/kafka/admin.js';
-import { Noticeboard } from '../../src/kafka/control.js';
+import { CommitStore } from '../../src/kafka/control.js';
 import { hasGaps } from '../support/gap-maps.js';
 import { command } from '../support/command.js';
 import { commandsLogged, envOf, groupOfThree, jsonOf, keylane } from '../support/oncall.js';
@@ -18,10 +18,10 @@ const failsAtFive = ({ partition, offset }) => {
 };
 const FOR_EVER = { KEYLANE_MAX_ATTEMPTS: '100000' };
 
-function boardOf(s) {
+function storeOf(s) {
   const admin = new Admin({ 'bootstrap.servers': s.servers });
   onTestFinished(() => admin.close());
-  return new Noticeboard(admin, `${s.group}.control`);
+  return new CommitStore(admin, `${s.group}.control`);
 }
 
 /** Waits until every member has seen a backlog of this size in its partitions. */
@@ -242,7 +242,7 @@ test('a seek forward past a parked key repeats nothing, and runs what that key h
   const atMs = Date.now();
   const seek = { id: 'on', verb: 'seek', by: 'test', atMs, untilMs: atMs + 60_000, offset: 5000, forward: true };
   const entry = { paused: false, pausesNew: false, answers: [], command: seek };
-  await boardOf(s).write([encodeEntry(s.partitions[0], entry, atMs)]);
+  await storeOf(s).write([encodeEntry(s.partitions[0], entry, atMs)]);
   await logged(worker, 'command', { id: 'on', outcome: 'done' });
   s.open('heal');
   await s.caughtUp();
@@ -255,7 +255,7 @@ test('a seek of a stopped group takes the place of one that still waits', async 
   const atMs = Date.now();
   const old = { id: 'old', verb: 'seek', by: 'test', atMs, untilMs: atMs + 600_000, offset: 0 };
   const entry = { paused: false, pausesNew: false, answers: [], command: old };
-  await boardOf(s).write([encodeEntry(s.partitions[0], entry, atMs)]);
+  await storeOf(s).write([encodeEntry(s.partitions[0], entry, atMs)]);
   await jsonOf(s, `seek ${s.topic} --to latest --yes --new-group`);
   await s.produce(1);
   s.worker();
@@ -294,8 +294,8 @@ test('a stopped group is moved at once, and its gap map is cleared', async () =>
 
 test('a command that its owner did not take in time, or that was interrupted, never fires', async () => {
   const s = await scenario();
-  const board = boardOf(s);
-  const entry = async () => new ControlEntries(await board.read()).of(s.partitions[0]);
+  const store = storeOf(s);
+  const entry = async () => new ControlEntries(await store.read()).of(s.partitions[0]);
   await s.produce(10);
   const worker = s.worker();
   await s.caughtUp();
@@ -314,23 +314,23 @@ test('a command that its owner did not take in time, or that was interrupted, ne
   // From a clock that is a day ahead.
   const atMs = Date.now() + 86_400_000;
   const ahead = { id: 'ahead', verb: 'seek', by: 'test', atMs, untilMs: atMs + 30_000, offset: 0 };
-  await board.write([encodeEntry(s.partitions[0], { ...(await entry()), command: ahead }, atMs)]);
+  await store.write([encodeEntry(s.partitions[0], { ...(await entry()), command: ahead }, atMs)]);
   await logged(worker, 'command', { id: 'ahead', outcome: 'expired' });
   expect(s.events('start')).toHaveLength(10);
 });
 
 test('an old pause is written again, so that Kafka does not forget it, and a foreign entry is ignored', async () => {
   const s = await scenario({ partitions: 2 });
-  const board = boardOf(s);
+  const store = storeOf(s);
   const atMs = Date.now() - 3_600_000;
   const left = { id: 'left', verb: 'seek', by: 'test', atMs, untilMs: atMs + 30_000, offset: 0, takenBy: 'gone' };
   const old = encodeEntry(s.partitions[0], { paused: true, pausesNew: false, answers: [], command: left }, atMs);
-  await board.write([old, { ...s.partitions[1], text: 'klc9:?' }]);
+  await store.write([old, { ...s.partitions[1], text: 'klc9:?' }]);
   await s.produce(2, inTurn(2));
   const worker = s.worker();
   await until(
     'the rewrite',
-    async () => new ControlEntries(await board.read()).of(s.partitions[0]).writtenAtMs > Date.now() - 600_000,
+    async () => new ControlEntries(await store.read()).of(s.partitions[0]).writtenAtMs > Date.now() - 600_000,
   );
   await until('the other to run', () => s.events('finish').length === 1);
   expect(s.events('start')).toMatchObject([{ partition: 1 }]);
@@ -339,5 +339,5 @@ test('an old pause is written again, so that Kafka does not forget it, and a for
     status: 1,
     stderr: expect.stringContaining('did not write'),
   });
-  expect((await board.read()).map(({ text }) => text)).toContain('klc9:?');
+  expect((await store.read()).map(({ text }) => text)).toContain('klc9:?');
 });

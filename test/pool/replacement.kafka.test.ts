@@ -82,14 +82,14 @@ test('a partition whose onAssigned has never succeeded keeps no replacement from
   const s = await scenario({ partitions: 2 });
   const worker = await broken(s, {
     onAssigned: (partitions, _, { isOpen }) => {
-      if (!isOpen('mended') && partitions.some(({ partition }) => partition === 1)) throw new Error('no such shard');
+      if (!isOpen('fixed') && partitions.some(({ partition }) => partition === 1)) throw new Error('no such shard');
     },
   });
   await s.produce(5, { make: () => ({ partition: 1 }) });
   await until('the sound partition', async () => (await s.committed())[0] === 5, 20_000);
   expect(worker.events('thread-died')).toHaveLength(1);
   expect(s.events('start', { partition: 1 })).toEqual([]);
-  s.open('mended');
+  s.open('fixed');
   await s.caughtUp();
 });
 
@@ -114,12 +114,12 @@ test.for(['setup', 'onAssigned'])(
       env: { KAFKA_TOPIC_METADATA_REFRESH_INTERVAL_MS: '200' },
       args: { part },
       setup: async (_, { args, isOpen, gate }) => {
-        if (args.part === 'setup' && isOpen('broken')) await gate('mended');
+        if (args.part === 'setup' && isOpen('broken')) await gate('fixed');
         return { told: new Set(), first: !isOpen('broken') };
       },
       onAssigned: async (partitions, { state }, { isOpen, gate }) => {
         if (state.first) setInterval(() => isOpen('broken') && process.exit(3), 10);
-        else await gate('mended');
+        else await gate('fixed');
         for (const { partition } of partitions) state.told.add(partition);
       },
       handle: ({ partition }, { state }, { note }) => note(state.told.has(partition)),
@@ -130,7 +130,7 @@ test.for(['setup', 'onAssigned'])(
     await s.addPartitions(2);
     await s.produce(4, { make: (i) => ({ partition: i % 2 }) });
     await until('the partition', async () => (await (await worker.get('/status')).json()).partitions.length === 2);
-    s.open('mended');
+    s.open('fixed');
     await s.caughtUp();
     expect(s.notes()).toEqual([true, true, true, true]);
     expect(worker.events('hook-failed')).toEqual([]);

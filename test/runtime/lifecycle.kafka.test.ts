@@ -124,7 +124,7 @@ test('a broker that is not up yet gets one clear message, and work starts when i
   const worker = s.worker({ env: { KAFKA_BOOTSTRAP_SERVERS: proxy.servers } });
   await until('many tries', () => proxy.refused >= 5);
   expect([await status(worker, '/readyz'), await status(worker, '/livez')]).toEqual([503, 200]);
-  proxy.mend();
+  proxy.heal();
   await s.caughtUp();
   expect(worker.logs.filter(({ level }) => level >= 40)).toMatchObject([
     { cause: 'unreachable', msg: expect.stringContaining('KAFKA_BOOTSTRAP_SERVERS') },

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { LaneRunner, type RunnerHost } from '../../src/core/schedule/lane-runner.js';
-import { createBoard, FAILED, FINISHED, OVERDUE, type Board } from '../../src/protocol/board.js';
+import { createCallTable, FAILED, FINISHED, OVERDUE, type CallTable } from '../../src/protocol/call-table.js';
 import type { AbortReason, BatchReport, Failure } from '../../src/protocol/messages.js';
 import type { Loop } from './clock.js';
 import { conductOf, failureOf } from './handler.js';
@@ -14,7 +14,7 @@ export interface Parcel {
   ticket: number;
   after: number;
   attempt: number;
-  epoch: number;
+  assignmentId: number;
 }
 
 /** One call of the handler. */
@@ -29,7 +29,7 @@ interface Run {
 
 /** One route's part in one life of a worker thread: the real lane runner, with a model of the handler. */
 export class Executor implements RunnerHost {
-  readonly board: Board;
+  readonly callTable: CallTable;
   readonly failures = new Map<number, Failure | BatchReport>();
   readonly #world: World;
   readonly #member: Member;
@@ -44,9 +44,9 @@ export class Executor implements RunnerHost {
     this.#member = member;
     this.#loop = loop;
     this.#index = index;
-    // Far fewer than a real board has, so that tickets are reused and run out.
-    this.board = createBoard(3 * slots + world.plan.spareTickets);
-    this.#runner = new LaneRunner(this.board, slots, this);
+    // Far fewer than a real call table has, so that tickets are reused and run out.
+    this.callTable = createCallTable(3 * slots + world.plan.spareTickets);
+    this.#runner = new LaneRunner(this.callTable, slots, this);
   }
 
   /** The records of each call that runs. */
@@ -70,7 +70,7 @@ export class Executor implements RunnerHost {
     const run = this.#runs.get(ticket);
     if (!run) return;
     this.#world.note(`abort:${reason}`, this.#member.name, run.parcels[0].entry.offset);
-    if (reason === 'timeout' || reason === 'skip') this.board.states[ticket] = OVERDUE;
+    if (reason === 'timeout' || reason === 'skip') this.callTable.states[ticket] = OVERDUE;
     run.aborted = failureOf('error', 'AbortError');
     if (run.heedsSignal) this.#loop.after(this.#world.random.between(0, 5), () => this.#end(run, undefined));
   }

@@ -5,7 +5,7 @@ import type { AbortReason, BatchReport, Failure, PartitionHook } from '../../src
 import {
   ENTRY_AFTER,
   ENTRY_ATTEMPT,
-  ENTRY_EPOCH,
+  ENTRY_ASSIGNMENT,
   ENTRY_RECORD,
   ENTRY_TICKET,
   ENTRY_WORDS,
@@ -42,7 +42,7 @@ export class Threads implements ThreadsPort {
   readonly all: Thread[] = [];
   readonly #world: World;
   readonly #member: Member;
-  /** Partitions by epoch, from the success of `onAssigned` until the call of another hook. */
+  /** Partitions by assignment id, from the success of `onAssigned` until the call of another hook. */
   readonly #open = new Map<number, number>();
   readonly #closed = new Set<number>();
   /** By lane. */
@@ -59,7 +59,7 @@ export class Threads implements ThreadsPort {
     const thread = (this.all[index] = new Thread(this.#world, this.#member, index));
     this.#member.engine.threadUp(
       index,
-      thread.executors.map(({ board }) => board),
+      thread.executors.map(({ callTable }) => callTable),
     );
   }
 
@@ -115,11 +115,11 @@ export class Threads implements ThreadsPort {
       parcels.length === 1 || (batch && parcels.length <= batch.records && bytes <= batch.bytes),
       'a batch is too large',
     );
-    parcels.forEach(({ entry, epoch }, i) => {
+    parcels.forEach(({ entry, assignmentId }, i) => {
       const before = parcels.slice(0, i).findLast((other) => world.sameLane(other.entry, entry));
       assert(world.routeOf(entry.partition) === route, "a batch holds another route's record");
       assert(!this.#member.paused.has(entry.partition), `offset ${entry.offset} started in a pause`);
-      assert(this.#open.get(epoch) === entry.partition, `offset ${entry.offset} started outside its hooks`);
+      assert(this.#open.get(assignmentId) === entry.partition, `offset ${entry.offset} started outside its hooks`);
       assert(!before || (batch?.keep === 'all' && before.entry.offset < entry.offset), 'a batch is out of order');
       assert(!running.flat().some((other) => world.sameLane(other, entry)), 'a key is in two running calls');
       world.startsMs[index].push(nowMs);
@@ -139,7 +139,7 @@ export class Threads implements ThreadsPort {
         ticket: entries[at + ENTRY_TICKET],
         after: entries[at + ENTRY_AFTER],
         attempt: entries[at + ENTRY_ATTEMPT],
-        epoch: entries[at + ENTRY_EPOCH],
+        assignmentId: entries[at + ENTRY_ASSIGNMENT],
       });
     }
     const thread = this.all[index];
@@ -165,13 +165,13 @@ export class Threads implements ThreadsPort {
   }
 
   hook(name: PartitionHook, partitions: readonly Assignment[], done: (failure?: Failure) => void): void {
-    for (const { epoch } of name === 'onAssigned' ? [] : partitions) {
-      this.#open.delete(epoch);
-      this.#closed.add(epoch);
+    for (const { assignmentId } of name === 'onAssigned' ? [] : partitions) {
+      this.#open.delete(assignmentId);
+      this.#closed.add(assignmentId);
     }
     this.#call((failure) => {
-      for (const { epoch, partition } of partitions) {
-        if (!failure && !this.#closed.has(epoch)) this.#open.set(epoch, partition);
+      for (const { assignmentId, partition } of partitions) {
+        if (!failure && !this.#closed.has(assignmentId)) this.#open.set(assignmentId, partition);
       }
       done(failure);
     });

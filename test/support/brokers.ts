@@ -104,7 +104,7 @@ class Brokers {
 
   /** Undoes whichever of those was done to it. */
   async heal(id) {
-    this.#links[id - 1].mend();
+    this.#links[id - 1].heal();
     if (!this.#away.has(id)) return;
     if (this.#pid(id) === undefined) await startNode(this.#nodes, id);
     else this.#signal(id, 'SIGCONT');

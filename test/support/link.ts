@@ -28,7 +28,7 @@ export async function openLink() {
       isCut = true;
       for (const socket of sockets) socket.pause();
     },
-    mend() {
+    heal() {
       isCut = false;
       for (const socket of sockets) socket.resume();
     },

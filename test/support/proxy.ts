@@ -72,7 +72,7 @@ export async function kafkaProxy(servers) {
       proxy.down = true;
       for (const socket of sockets) socket.destroy();
     },
-    mend() {
+    heal() {
       proxy.down = false;
     },
   };

@@ -8,7 +8,7 @@ import { until } from './scenario.js';
 export async function recreate(s, records) {
   const { length } = s.partitions;
   await s.cluster.deleteTopic(s.topic);
-  await until('the topic to be made again', () =>
+  await until('the topic to be recreated', () =>
     s.cluster.createTopic(s.topic, length).then(
       () => true,
       () => false,

@@ -11,7 +11,7 @@ import { Dispatcher } from '../../src/core/schedule/dispatcher.js';
 import { Scheduler } from '../../src/core/schedule/scheduler.js';
 import { LaneRunner } from '../../src/core/schedule/lane-runner.js';
 import { slotsOf, ticketsFor } from '../../src/core/schedule/thread-queue.js';
-import { createBoard, FAILED, FINISHED, OVERDUE, type Board } from '../../src/protocol/board.js';
+import { createCallTable, FAILED, FINISHED, OVERDUE, type CallTable } from '../../src/protocol/call-table.js';
 import type { Failure } from '../../src/protocol/messages.js';
 import { createRecordColumns } from '../../src/protocol/record-columns.js';
 import { ENTRY_AFTER, ENTRY_RECORD, ENTRY_TICKET, ENTRY_WORDS } from '../../src/protocol/slab.js';
@@ -40,7 +40,7 @@ export interface Conduct {
 }
 
 interface RigThread {
-  board: Board;
+  callTable: CallTable;
   runner: LaneRunner;
   /** Record ids by ticket. */
   records: number[];
@@ -93,7 +93,7 @@ export class SchedulerRig {
       },
       threads: {
         send: (index: number, entries: Int32Array) => this.#send(this.threads[index], entries.slice()),
-        abort: (index: number, ticket: number) => (this.threads[index].board.states[ticket] = OVERDUE),
+        abort: (index: number, ticket: number) => (this.threads[index].callTable.states[ticket] = OVERDUE),
         kill: (index: number) => this.after(1, () => this.kill(index)),
         takeFailure: (index: number, ticket: number) => {
           const failure = this.threads[index].failures.get(ticket);
@@ -166,9 +166,9 @@ export class SchedulerRig {
 
   #spawn(index: number): void {
     const slots = slotsOf(index, this.#settings.threads, this.#settings.concurrency);
-    const board = createBoard(ticketsFor(slots));
+    const callTable = createCallTable(ticketsFor(slots));
     const later = (delayMs: number, task: () => void) => this.after(delayMs, () => thread.dead || task());
-    const runner = new LaneRunner(board, slots, {
+    const runner = new LaneRunner(callTable, slots, {
       nowMs: () => this.nowMs,
       start: (ticket) => {
         const record = thread.records[ticket];
@@ -189,8 +189,8 @@ export class SchedulerRig {
       afterTurn: (callback) => later(0.05, callback),
     });
     const state = { records: [], failures: new Map(), running: new Set<number>(), deafUntilMs: 0, dead: false };
-    const thread: RigThread = (this.threads[index] = { board, runner, ...state });
-    this.scheduler.threadUp(index, board);
+    const thread: RigThread = (this.threads[index] = { callTable, runner, ...state });
+    this.scheduler.threadUp(index, callTable);
   }
 
   #send(thread: RigThread, slab: Int32Array): void {

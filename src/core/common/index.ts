@@ -1,4 +1,4 @@
-/** What every room needs: the ports to the world, the events, and a few tools. */
+/** What every module needs: the ports to the world, the events, and a few tools. */
 export { backoffMs } from './backoff.js';
 export {
   COMMIT_RESULTS,

@@ -121,10 +121,10 @@ export interface SecondReaderPort {
 }
 
 export interface Assignment extends Routed {
-  readonly epoch: number;
+  readonly assignmentId: number;
 }
 
-/** A ticket is one of a route in a thread: each route has a board of its own there. */
+/** A ticket is one of a route in a thread: each route has a call table of its own there. */
 export interface ThreadsPort {
   /** Packs the records that these slab entries name, before it returns, and sends them. */
   send(thread: number, entries: Int32Array, route: number): void;

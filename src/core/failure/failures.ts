@@ -1,4 +1,4 @@
-import { OVERDUE, QUEUED, RUNNING } from '../../protocol/board.js';
+import { OVERDUE, QUEUED, RUNNING } from '../../protocol/call-table.js';
 import type { Failure } from '../../protocol/messages.js';
 import { NONE } from '../../protocol/slab.js';
 import { invariant, type PlacedRoute, type Ports, type Timers } from '../common/index.js';
@@ -133,7 +133,7 @@ export class Failures implements FailurePolicy {
   }
 
   threadDied(queue: ThreadQueue, failure: Failure, takeBack: (ticket: number, innocent: boolean) => number): void {
-    const { states, sinceMs } = queue.board;
+    const { states, sinceMs } = queue.callTable;
     const last = queue.shared.lastCalls;
     const running = queue.tickets(RUNNING, OVERDUE).sort((a, b) => sinceMs[b] - sinceMs[a]);
     this.#quarantine.recall(queue);
@@ -210,7 +210,7 @@ export class Failures implements FailurePolicy {
     return this.retries.review(this.#dispatcher.nowMs, (isTried) => this.#untried(active, metadataBytes, isTried));
   }
 
-  /** A lane that waits for one of this room's reasons must have somebody who will end the wait. */
+  /** A lane that waits for one of this module's reasons must have somebody who will end the wait. */
   auditWait(id: number, reason: WaitReason): void {
     if (reason === 'quarantine') invariant(this.#quarantine.awaits(id), 'a suspect is not in the quarantine', id);
     if (reason === 'retry' || reason === 'outage_check' || reason === 'dead_letter') {
@@ -221,7 +221,7 @@ export class Failures implements FailurePolicy {
   #runningMs(id: number): number {
     if (this.#buffer.table.stateOf(id) !== RecordState.InThread) return 0;
     const dispatcher = this.#dispatcher;
-    const { states, sinceMs } = dispatcher.queueOf(dispatcher.lanes.laneOf(id)).board;
+    const { states, sinceMs } = dispatcher.queueOf(dispatcher.lanes.laneOf(id)).callTable;
     const ticket = dispatcher.ticketOf(id);
     return states[ticket] === RUNNING || states[ticket] === OVERDUE ? dispatcher.nowMs - sinceMs[ticket] : 0;
   }
@@ -240,7 +240,7 @@ export class Failures implements FailurePolicy {
       for (const ticket of queue.tickets(QUEUED, RUNNING, OVERDUE)) {
         const id = queue.recordOf[ticket];
         if (isTried(id)) continue;
-        if (Atomics.load(queue.board.states, ticket) !== QUEUED) startsMs.push(queue.board.sinceMs[ticket]);
+        if (Atomics.load(queue.callTable.states, ticket) !== QUEUED) startsMs.push(queue.callTable.sinceMs[ticket]);
         else waiting ||= lanes.headOf(lanes.laneOf(id)) === id;
       }
     }

@@ -1,4 +1,4 @@
-import { OVERDUE, RUNNING } from '../../protocol/board.js';
+import { OVERDUE, RUNNING } from '../../protocol/call-table.js';
 import type { PlacedRoute, ThreadsPort } from '../common/index.js';
 import type { Dispatcher, ThreadQueue } from '../schedule/index.js';
 
@@ -43,7 +43,7 @@ export class Watchdog {
   /** Treats a running call as timed out from now on, with the shortest grace. */
   cutShort(queue: ThreadQueue, ticket: number, nowMs: number): void {
     if (this.#cuts.some((cut) => cut.queue === queue && cut.ticket === ticket && isRunning(cut))) return;
-    this.#cuts.push({ queue, ticket, sinceMs: queue.board.sinceMs[ticket], atMs: nowMs });
+    this.#cuts.push({ queue, ticket, sinceMs: queue.callTable.sinceMs[ticket], atMs: nowMs });
     queue.abort(ticket, 'skip');
   }
 
@@ -60,9 +60,9 @@ export class Watchdog {
 
   #checkThread(queue: ThreadQueue, nowMs: number): void {
     const running = queue.tickets(RUNNING, OVERDUE);
-    const lateMs = running.map((ticket) => nowMs - queue.board.sinceMs[ticket] - (this.#timeoutMs || Infinity));
+    const lateMs = running.map((ticket) => nowMs - queue.callTable.sinceMs[ticket] - (this.#timeoutMs || Infinity));
     running.forEach((ticket, i) => {
-      if (lateMs[i] >= 0 && queue.board.states[ticket] === RUNNING) queue.abort(ticket, 'timeout');
+      if (lateMs[i] >= 0 && queue.callTable.states[ticket] === RUNNING) queue.abort(ticket, 'timeout');
     });
     for (const cut of this.#graceMs === Infinity ? [] : this.#cuts.filter((each) => each.queue === queue)) {
       const i = running.indexOf(cut.ticket);
@@ -89,5 +89,5 @@ export class Watchdog {
 }
 
 function isRunning({ queue, ticket, sinceMs }: Cut): boolean {
-  return queue.board.sinceMs[ticket] === sinceMs && queue.tickets(RUNNING, OVERDUE).includes(ticket);
+  return queue.callTable.sinceMs[ticket] === sinceMs && queue.tickets(RUNNING, OVERDUE).includes(ticket);
 }

@@ -6,7 +6,7 @@ import type { Partition } from './partition.js';
 /** A hook may use what the drain left of its timeout, and has this long in any case. */
 const LEAST_HOOK_MS = 1000;
 
-/** What a hand-over needs of the room that runs the records. */
+/** What a hand-over needs of the module that runs the records. */
 export interface RunningRecords {
   /** Nothing more of these partitions starts once this returns. They must not be active any more. */
   stop(partitions: readonly Partition[]): void;

@@ -19,7 +19,7 @@ import { Partition } from './partition.js';
 import { RebalanceReport, type OpenChange } from './rebalance-report.js';
 import { RECREATED, type Reset, type Seek } from './start-position.js';
 import type { Starter } from './starter.js';
-import { Stranded } from './stranded.js';
+import { RejoinNeed } from './rejoin-need.js';
 import { TopicStats } from './topic-stats.js';
 
 /** The least time for which a revoke's final commit is tried. A new coordinator can take longer, so a session if that is. */
@@ -48,12 +48,12 @@ export class Ownership {
   readonly #ports: Ports;
   readonly #parts: OwnershipParts;
   readonly #report: RebalanceReport;
-  readonly #stranded: Stranded;
+  readonly #rejoinNeed: RejoinNeed;
   readonly #links = new OffsetLinks();
   readonly #ids = new Map<string, number>();
   readonly #byId = new Map<number, Partition>();
   #active: readonly Partition[] | undefined;
-  #epochs = 0;
+  #assignments = 0;
   #handovers: Handover[] = [];
   /** They are looked at in order. */
   #steps: NextStep[] = [];
@@ -65,7 +65,7 @@ export class Ownership {
     this.#ports = ports;
     this.#parts = parts;
     this.#report = new RebalanceReport(ports);
-    this.#stranded = new Stranded(ports.kafka);
+    this.#rejoinNeed = new RejoinNeed(ports.kafka);
   }
 
   get active(): readonly Partition[] {
@@ -159,7 +159,7 @@ export class Ownership {
     const after = this.#release([old]);
     after.lose();
     const [fresh] = this.#adopt([old]);
-    this.#stranded.resetBegan(fresh);
+    this.#rejoinNeed.resetBegan(fresh);
     this.#steps.push({ kind: 'reset', fresh, old, reset, after });
   }
 
@@ -179,7 +179,7 @@ export class Ownership {
 
   /** Its next start finds out what is wrong with its position, if anything is. */
   fetcherStopped(stopped: Partition): void {
-    if (!this.#stranded.fetcherStopped(stopped)) return;
+    if (!this.#rejoinNeed.fetcherStopped(stopped)) return;
     const { topic, partition, tracker } = stopped;
     const error: FetchError = { kind: 'reset', message: 'the fetcher has stopped, so the member joins again' };
     this.#ports.emit({ type: 'fetch-error', topic, partition, offset: tracker.next, error });
@@ -198,7 +198,7 @@ export class Ownership {
   tick(nowMs: number): void {
     // The flag is set before its event is polled.
     if (this.owned.some(({ state }) => state !== 'gone') && this.#ports.kafka.isLost()) this.lose('session_timeout');
-    if (!this.#stop) this.#rejoinIfStranded(nowMs);
+    if (!this.#stop) this.#rejoinIfNeeded(nowMs);
     if (!this.changing) return;
     // A stop has a deadline of its own.
     const commitMs = this.#stop ? Infinity : Math.max(LEAST_FINAL_COMMIT_MS, 1.5 * this.#settings.leaseMs);
@@ -241,7 +241,9 @@ export class Ownership {
       case 'unassign':
         return this.#unassign(step.refs);
       case 'reset':
-        return this.#parts.starter.reset(step.fresh, step.old, step.reset, (fresh) => this.#stranded.resetEnded(fresh));
+        return this.#parts.starter.reset(step.fresh, step.old, step.reset, (fresh) =>
+          this.#rejoinNeed.resetEnded(fresh),
+        );
       case 'seek': {
         // An assign event may have revived it meanwhile.
         if (this.#byId.get(step.old.id) !== step.old) return;
@@ -268,17 +270,17 @@ export class Ownership {
   #unassign(refs: readonly PartitionRef[]): void {
     for (const { id } of refs) {
       this.#byId.delete(id);
-      this.#stranded.unassigned(id);
+      this.#rejoinNeed.unassigned(id);
     }
     this.#refresh();
     this.#ports.kafka.unassign(refs);
   }
 
-  #rejoinIfStranded(nowMs: number): void {
+  #rejoinIfNeeded(nowMs: number): void {
     const abandoned =
       !this.changing && this.owned.length > this.active.length && this.owned.some(({ state }) => state === 'gone');
-    if (!this.#stranded.takeRejoin(abandoned, nowMs)) return;
-    if (this.#stranded.anyStopped) this.#report.because('offset_reset');
+    if (!this.#rejoinNeed.takeRejoin(abandoned, nowMs)) return;
+    if (this.#rejoinNeed.anyStopped) this.#report.because('offset_reset');
     this.#ports.kafka.rejoin();
   }
 
@@ -309,7 +311,7 @@ export class Ownership {
     const fresh = refs.map((ref) => {
       const route = this.#parts.routeOf(ref.topic) ?? 0;
       const ordering = this.#parts.orderingOf(route);
-      return new Partition(ref, ++this.#epochs, this.#links, this.statsOf(ref.topic), route, ordering);
+      return new Partition(ref, ++this.#assignments, this.#links, this.statsOf(ref.topic), route, ordering);
     });
     for (const partition of fresh) this.#byId.set(partition.id, partition);
     this.#refresh();

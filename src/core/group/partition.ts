@@ -13,14 +13,14 @@ const NEXT_STATES: Record<PartitionState, readonly PartitionState[]> = {
 };
 
 /**
- * One assignment of one partition. A later assignment is another object, with another epoch. Every room sees it, so each
+ * One assignment of one partition. A later assignment is another object, with another id. Every module sees it, so each
  * field names its one writer.
  */
 export class Partition implements PartitionRef, Assignment {
   readonly topic: string;
   readonly partition: number;
   readonly id: number;
-  readonly epoch: number;
+  readonly assignmentId: number;
   readonly tracker: OffsetTracker;
   readonly stats: TopicStats;
   /** Its topic's route, by index. */
@@ -65,11 +65,18 @@ export class Partition implements PartitionRef, Assignment {
   /** Written by Scheduler, when a drain ends or the partition is lost. From then on a record's end changes nothing. */
   sealed = false;
 
-  constructor(ref: PartitionRef, epoch: number, links: OffsetLinks, stats: TopicStats, route = 0, ordering = 'key') {
+  constructor(
+    ref: PartitionRef,
+    assignmentId: number,
+    links: OffsetLinks,
+    stats: TopicStats,
+    route = 0,
+    ordering = 'key',
+  ) {
     this.topic = ref.topic;
     this.partition = ref.partition;
     this.id = ref.id;
-    this.epoch = epoch;
+    this.assignmentId = assignmentId;
     this.tracker = new OffsetTracker(links);
     this.stats = stats;
     this.route = route;

@@ -92,12 +92,12 @@ export class CatchUp {
   read(roomBytes: number): boolean {
     const { pass } = this;
     const { parked } = this.#partition.tracker;
-    const riders = this.#board();
-    if (riders.length === 0 || roomBytes <= 0) {
+    const served = this.#keysToServe();
+    if (served.length === 0 || roomBytes <= 0) {
       if (pass.position !== undefined || !this.wanted) pass.rest();
       return false;
     }
-    return pass.read(new Map(riders.map((key) => [key.hash, key])), roomBytes, (key, id) => {
+    return pass.read(new Map(served.map((key) => [key.hash, key])), roomBytes, (key, id) => {
       this.#needOf(key).served = true;
       // It was failing under the last owner, and likely still is.
       if (!parked.failureOf(id)) return true;
@@ -107,22 +107,22 @@ export class CatchUp {
   }
 
   /** Starts, moves or ends the pass, and returns the keys that it serves. */
-  #board(): ParkedKey[] {
+  #keysToServe(): ParkedKey[] {
     const { pass } = this;
     const { nowMs } = this.#parts.dispatcher;
     const { position = Infinity } = pass;
-    let riders = this.#wanting.filter(({ readFrom }) => readFrom >= position);
-    if (riders.length === 0) {
+    let served = this.#wanting.filter(({ readFrom }) => readFrom >= position);
+    if (served.length === 0) {
       pass.stop();
       if (!this.wanted || nowMs < pass.notBeforeMs || this.#gathering(nowMs)) return [];
-      riders = this.#wanting;
-      if (riders.some((key) => this.#needOf(key).recoveredAtMs !== undefined)) this.#wentBackAtMs = nowMs;
-      pass.start(lowest(riders));
-    } else if (lowest(riders) > position + SHORT_OFFSETS) {
-      pass.start(lowest(riders));
+      served = this.#wanting;
+      if (served.some((key) => this.#needOf(key).recoveredAtMs !== undefined)) this.#wentBackAtMs = nowMs;
+      pass.start(lowest(served));
+    } else if (lowest(served) > position + SHORT_OFFSETS) {
+      pass.start(lowest(served));
     }
-    for (const key of riders) this.#needOf(key).recoveredAtMs = undefined;
-    return riders;
+    for (const key of served) this.#needOf(key).recoveredAtMs = undefined;
+    return served;
   }
 
   /**

@@ -1,4 +1,4 @@
-import { QUEUED } from '../../protocol/board.js';
+import { QUEUED } from '../../protocol/call-table.js';
 import { NONE } from '../../protocol/slab.js';
 import { plain } from '../common/index.js';
 import { mostParkedKeys, type ParkedKey, type Partition } from '../group/index.js';
@@ -97,7 +97,7 @@ export class Laggards {
     const { dispatcher } = this.#parts;
     const { lanes } = dispatcher;
     if (lanes.stateOf(lane) !== LaneState.InThread) return lanes.stateOf(lane) === LaneState.Ready;
-    const { states, sinceMs } = dispatcher.queueOf(lane).board;
+    const { states, sinceMs } = dispatcher.queueOf(lane).callTable;
     const ticket = dispatcher.ticketOf(lanes.headOf(lane));
     // A quick call that has started during this tick shows as running until the ring is read again.
     return states[ticket] === QUEUED || sinceMs[ticket] > dispatcher.nowMs;

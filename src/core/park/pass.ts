@@ -54,17 +54,17 @@ export class Pass {
   }
 
   /**
-   * Gives `riders` their next records, and returns whether more are ready. None may be behind its position. A key for
-   * which `took` says false leaves the riders.
+   * Gives `served` their next records, and returns whether more are ready. None may be behind its position. A key for
+   * which `took` says false is taken out of them.
    */
-  read(riders: Map<number, ParkedKey>, roomBytes: number, took: (key: ParkedKey, id: number) => boolean): boolean {
+  read(served: Map<number, ParkedKey>, roomBytes: number, took: (key: ParkedKey, id: number) => boolean): boolean {
     const { ports, buffer, dispatcher, listener } = this.#parts;
     const partition = this.#partition;
     const columns = this.#columns;
     const maxBytes = Math.ceil((roomBytes * this.#recordBytes) / chargeFor(this.#recordBytes));
     const { count, empty, position, topicId, error } = ports.secondReader.dequeue(partition, maxBytes, columns);
     const sameTopic = listener.isSameTopic(partition, topicId);
-    if (!sameTopic || this.#isRewritten(count, riders)) {
+    if (!sameTopic || this.#isRewritten(count, served)) {
       ports.kafka.release(columns.ids.subarray(0, count));
       this.#fail(sameTopic ? 'the log was truncated' : 'it has read another topic of the same name');
       return false;
@@ -72,7 +72,7 @@ export class Pass {
     let unwanted = 0;
     let bytes = 0;
     for (let place = 0; place < count; place++) {
-      const key = riders.get(columns.hashes[place]);
+      const key = served.get(columns.hashes[place]);
       const offset = columns.offsets[place];
       bytes += columns.sizes[place];
       if (!key || offset < key.readFrom || offset >= key.readUntil) {
@@ -81,19 +81,19 @@ export class Pass {
       }
       const id = buffer.takeParked(partition, key, columns, place);
       dispatcher.admitParked(id, partition);
-      if (!took(key, id)) riders.delete(key.hash);
+      if (!took(key, id)) served.delete(key.hash);
     }
     if (unwanted > 0) ports.kafka.release(columns.ids.subarray(0, unwanted));
     if (count > 0) this.#recordBytes = bytes / count;
     partition.stats.reread += count;
 
-    this.#advance(Math.max(position?.offset ?? 0, count > 0 ? columns.offsets[count - 1] + 1 : 0), riders);
+    this.#advance(Math.max(position?.offset ?? 0, count > 0 ? columns.offsets[count - 1] + 1 : 0), served);
     if (error) {
       this.#fail(error.message);
       const { topic } = partition;
       // Retention and truncation put it out of range, and both are reported by what finds them.
       if (error.kind !== 'reset')
-        ports.emit({ type: 'fetch-error', topic, partition: partition.partition, offset: lowest(riders), error });
+        ports.emit({ type: 'fetch-error', topic, partition: partition.partition, offset: lowest(served), error });
     }
     return !empty && !error;
   }
@@ -102,20 +102,20 @@ export class Pass {
    * Whether it has read, in a stretch that was passed over, a record of a newer leader than was seen there. The first
    * reader will find where the log was truncated. Until then no key may run ahead into what was written since.
    */
-  #isRewritten(count: number, riders: ReadonlyMap<number, ParkedKey>): boolean {
+  #isRewritten(count: number, served: ReadonlyMap<number, ParkedKey>): boolean {
     const { tracker } = this.#partition;
     const { offsets, leaderEpochs } = this.#columns;
-    const top = Math.max(tracker.next, ...[...riders.values()].map(({ readUntil }) => readUntil));
+    const top = Math.max(tracker.next, ...[...served.values()].map(({ readUntil }) => readUntil));
     const seenEpoch = tracker.leaderEpochAt(top);
     const last = offsets.subarray(0, count).findLastIndex((offset) => offset < top);
     return seenEpoch >= 0 && last >= 0 && leaderEpochs[last] > seenEpoch;
   }
 
-  #advance(offset: number, riders: ReadonlyMap<number, ParkedKey>): void {
+  #advance(offset: number, served: ReadonlyMap<number, ParkedKey>): void {
     const { nowMs } = this.#parts.dispatcher;
     if (this.position !== undefined && offset > this.position) {
       this.position = offset;
-      for (const key of riders.values()) this.#partition.tracker.parked.skipTo(key, offset);
+      for (const key of served.values()) this.#partition.tracker.parked.skipTo(key, offset);
       this.problem = undefined;
       this.#silences = 0;
       return this.rest();

@@ -37,7 +37,7 @@ export class RecordBuffer {
     return (this.table.chargeOf(id) - BOOKKEEPING_BYTES) / 2;
   }
 
-  /** Takes dequeued records, but for those seen before in this epoch or finished by an earlier owner. */
+  /** Takes dequeued records, but for those seen before in this assignment or finished by an earlier owner. */
   take(partition: Partition, columns: RecordColumns, count: number): void {
     const { table } = this;
     const owners = this.#owners;

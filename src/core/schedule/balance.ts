@@ -1,4 +1,4 @@
-import { QUEUED } from '../../protocol/board.js';
+import { QUEUED } from '../../protocol/call-table.js';
 import { NONE } from '../../protocol/slab.js';
 import type { Dispatcher } from './dispatcher.js';
 import type { ThreadQueue } from './thread-queue.js';
@@ -30,7 +30,7 @@ function unstartedLanes({ lanes, nowMs }: Dispatcher, queue: ThreadQueue): numbe
   if (queue.reserved === 'quarantine') return [];
   return queue
     .tickets(QUEUED)
-    .filter((ticket) => queue.board.sinceMs[ticket] <= nowMs - MOVE_AFTER_MS)
+    .filter((ticket) => queue.callTable.sinceMs[ticket] <= nowMs - MOVE_AFTER_MS)
     .map((ticket) => queue.recordOf[ticket])
     .filter((id) => lanes.headOf(lanes.laneOf(id)) === id)
     .map((id) => lanes.laneOf(id));

@@ -1,4 +1,4 @@
-import { QUEUED } from '../../protocol/board.js';
+import { QUEUED } from '../../protocol/call-table.js';
 import { NONE } from '../../protocol/slab.js';
 import { invariant, type BatchSettings, type KafkaPort, type PlacedRoute, type Timers } from '../common/index.js';
 import type { Partition } from '../group/index.js';

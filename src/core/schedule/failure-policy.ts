@@ -3,7 +3,7 @@ import type { Partition } from '../group/index.js';
 import type { ThreadQueue } from './thread-queue.js';
 
 /**
- * What the scheduler tells, and asks of, the room that deals with failures. Where it is given a record that came back
+ * What the scheduler tells, and asks of, the module that deals with failures. Where it is given a record that came back
  * unfinished, that record's lane is Loose, and must be held or resumed before the call returns.
  */
 export interface FailurePolicy {

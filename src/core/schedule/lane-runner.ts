@@ -1,4 +1,12 @@
-import { FAILED, OUTCOME_BITS, QUEUED, RETURNED, RUNNING, type Board, type Outcome } from '../../protocol/board.js';
+import {
+  FAILED,
+  OUTCOME_BITS,
+  QUEUED,
+  RETURNED,
+  RUNNING,
+  type CallTable,
+  type Outcome,
+} from '../../protocol/call-table.js';
 import { NONE } from '../../protocol/slab.js';
 import { IntQueue } from '../common/index.js';
 
@@ -26,7 +34,7 @@ export interface RunnerHost {
 
 /** A thread's side of the lanes: it starts each record when the one before it has finished and a slot is free. */
 export class LaneRunner {
-  readonly #board: Board;
+  readonly #callTable: CallTable;
   readonly #slots: number;
   readonly #host: RunnerHost;
   // By ticket. They are the thread's own, so they still describe a ticket that the main thread has reissued until
@@ -48,13 +56,13 @@ export class LaneRunner {
   #sliceEndMs = Infinity;
   #settledAtMs = 0;
 
-  constructor(board: Board, slots: number, host: RunnerHost) {
-    this.#board = board;
+  constructor(callTable: CallTable, slots: number, host: RunnerHost) {
+    this.#callTable = callTable;
     this.#slots = slots;
     this.#host = host;
-    this.#status = new Uint8Array(board.states.length);
-    this.#successor = new Int32Array(board.states.length);
-    this.#arrival = new Float64Array(board.states.length);
+    this.#status = new Uint8Array(callTable.states.length);
+    this.#successor = new Int32Array(callTable.states.length);
+    this.#arrival = new Float64Array(callTable.states.length);
   }
 
   /** Takes a record that must wait for the ticket `after`. Call `run` after the last of a slab. */
@@ -80,7 +88,7 @@ export class LaneRunner {
   settle(ticket: number, outcome: Outcome): void {
     const nowMs = (this.#settledAtMs = this.#host.nowMs());
     const successor = this.#successor[ticket];
-    this.#board.durationsMs[ticket] = nowMs - this.#board.sinceMs[ticket];
+    this.#callTable.durationsMs[ticket] = nowMs - this.#callTable.sinceMs[ticket];
     this.#running--;
     this.#report(ticket, outcome);
     this.#status[ticket] = outcome === FAILED ? CLOSED : DONE;
@@ -90,7 +98,7 @@ export class LaneRunner {
   }
 
   #startAll(nowMs: number): void {
-    const { states, sinceMs, leaseMs } = this.#board;
+    const { states, sinceMs, leaseMs } = this.#callTable;
     if (this.#sliceEndMs === Infinity) {
       this.#sliceEndMs = nowMs + SLICE_MS;
       this.#host.afterTurn(this.#endSlice);
@@ -128,7 +136,7 @@ export class LaneRunner {
     // With more left to start than it has done, it can wait until the main thread reads the ring unasked.
     const runningLow = ((this.#written - this.#notified) | 0) > this.#arrived.length + this.#unblocked.length;
     if (runningLow) {
-      if (this.#anyUnfinished || Atomics.load(this.#board.allSent, 0) === 0) this.#host.notify();
+      if (this.#anyUnfinished || Atomics.load(this.#callTable.allSent, 0) === 0) this.#host.notify();
       this.#notified = this.#written;
       this.#anyUnfinished = false;
     }
@@ -158,7 +166,7 @@ export class LaneRunner {
   }
 
   #report(ticket: number, outcome: Outcome): void {
-    const { ring, written } = this.#board;
+    const { ring, written } = this.#callTable;
     ring[this.#written & (ring.length - 1)] = (ticket << OUTCOME_BITS) | outcome;
     this.#written = (this.#written + 1) | 0;
     Atomics.store(written, 0, this.#written);

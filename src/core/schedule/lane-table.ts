@@ -13,7 +13,7 @@ const { Free, Loose, Ready, InThread, Waiting } = LaneState;
 
 /**
  * The lanes, in columns by lane number. A lane is the admitted records of one key of one partition, oldest first, and
- * exists only while it has some. It knows nothing of epochs, so a record still running from an earlier assignment
+ * exists only while it has some. It knows nothing of assignments, so a record still running from an earlier assignment
  * stays ahead of its key's new records.
  */
 export class LaneTable {

@@ -1,4 +1,4 @@
-import { DUPLICATE, FAILED, OUTCOME_BITS, RETURNED } from '../../protocol/board.js';
+import { DUPLICATE, FAILED, OUTCOME_BITS, RETURNED } from '../../protocol/call-table.js';
 import type { BatchReport, Failure } from '../../protocol/messages.js';
 import { NONE } from '../../protocol/slab.js';
 import { invariant, type PlacedRoute, type Ports } from '../common/index.js';
@@ -29,7 +29,7 @@ export class Outcomes {
 
   readRing(queue: ThreadQueue): void {
     const { limits } = this.#dispatcher;
-    const { sinceMs, durationsMs } = queue.board;
+    const { sinceMs, durationsMs } = queue.callTable;
     for (let left = queue.unread(); left > 0; left--) {
       const entry = queue.read();
       const ticket = entry >> OUTCOME_BITS;
@@ -64,7 +64,7 @@ export class Outcomes {
     this.#failures.threadDied(queue, failure, (ticket, innocent) => {
       const id = queue.freeTicket(ticket);
       const ids = this.#batches?.end(id, queue);
-      this.#ran(ids ?? [id], queue.board.sinceMs[ticket]);
+      this.#ran(ids ?? [id], queue.callTable.sinceMs[ticket]);
       if (!ids) {
         if (!innocent) this.#batches?.noteFailure(id, true);
         return this.#takeUnfinished(id, queue);

@@ -1,6 +1,6 @@
-import { QUEUED } from '../../protocol/board.js';
+import { QUEUED } from '../../protocol/call-table.js';
 import { NO_KEY } from '../../protocol/record-columns.js';
-import { ENTRY_ATTEMPT, ENTRY_EPOCH, ENTRY_LANE, ENTRY_RECORD, ENTRY_WORDS, NONE } from '../../protocol/slab.js';
+import { ENTRY_ATTEMPT, ENTRY_ASSIGNMENT, ENTRY_LANE, ENTRY_RECORD, ENTRY_WORDS, NONE } from '../../protocol/slab.js';
 import { grown, IntQueue, invariant, type RouteSettings, type Timers } from '../common/index.js';
 import type { Partition } from '../group/index.js';
 import { RecordState, type RecordBuffer, type RecordTable } from '../records/index.js';
@@ -108,7 +108,7 @@ export abstract class Placement {
     this.limits?.keyRate?.started(this.#buffer.ownerOf(id).id, this.#keyOf(id), startedAtMs);
   }
 
-  /** A lane that waits for one of this room's reasons must have somebody who will end the wait. */
+  /** A lane that waits for one of this module's reasons must have somebody who will end the wait. */
   auditWait(lane: number, reason: WaitReason): void {
     if (reason === 'key_rate_limit') invariant(this.#keyDueAtMs.has(lane), 'a lane waits for no timer', lane);
     if (reason === 'paused') invariant(this.isPaused(this.lanes.headOf(lane)), 'a lane waits for no pause', lane);
@@ -228,7 +228,7 @@ export abstract class Placement {
       entries[at + ENTRY_RECORD] = lanes.sendNext(lanes.laneOf(id), queue.thread);
       entries[at + ENTRY_LANE] = lanes.laneOf(id);
       entries[at + ENTRY_ATTEMPT] = this.#table.attemptsOf(id) + 1;
-      entries[at + ENTRY_EPOCH] = owner.epoch;
+      entries[at + ENTRY_ASSIGNMENT] = owner.assignmentId;
       owner.recordsInThreads++;
     }
     const ticket = queue.sendBatch(entries, this.nowMs);
@@ -284,7 +284,14 @@ export abstract class Placement {
     const id = this.lanes.sendNext(lane, queue.thread);
     const owner = this.#buffer.ownerOf(id);
     if (id >= this.#ticket.length) this.#ticket = grown(this.#ticket, table.capacity);
-    this.#ticket[id] = queue.send(id, after, table.attemptsOf(id) + 1, owner.epoch, table.chargeOf(id), this.nowMs);
+    this.#ticket[id] = queue.send(
+      id,
+      after,
+      table.attemptsOf(id) + 1,
+      owner.assignmentId,
+      table.chargeOf(id),
+      this.nowMs,
+    );
     owner.recordsInThreads++;
   }
 

@@ -1,4 +1,4 @@
-import type { Board } from '../../protocol/board.js';
+import type { CallTable } from '../../protocol/call-table.js';
 import type { AbortReason, Failure } from '../../protocol/messages.js';
 import { NONE } from '../../protocol/slab.js';
 import { invariant, type PlacedRoute, type Ports } from '../common/index.js';
@@ -44,13 +44,13 @@ export class Scheduler implements RunningRecords {
     return this.#dispatcher.queues.reduce((sum, queue) => sum + queue.ticketsOut - queue.takenBack, 0);
   }
 
-  threadUp(thread: number, board: Board, shared = new SharedThread()): void {
+  threadUp(thread: number, callTable: CallTable, shared = new SharedThread()): void {
     const { index, threads, concurrency, bufferBytes } = this.#route;
     const slots = slotsOf(thread, threads, concurrency, index);
     const place = { thread, route: index, shared };
     this.#dispatcher.setQueue(
       thread,
-      new ThreadQueue(place, slots, board, this.#ports.threads, bufferBytes / concurrency),
+      new ThreadQueue(place, slots, callTable, this.#ports.threads, bufferBytes / concurrency),
     );
   }
 
@@ -145,7 +145,7 @@ export class Scheduler implements RunningRecords {
     this.#failures.partitionGone();
   }
 
-  /** `checkWait` is given each waiting lane's first record, so that the room which holds it can say that it knows. */
+  /** `checkWait` is given each waiting lane's first record, so that the module which holds it can say that it knows. */
   audit(active: readonly Partition[], checkWait: (id: number, reason: WaitReason) => void): void {
     const dispatcher = this.#dispatcher;
     const { lanes, queues } = dispatcher;
@@ -179,9 +179,9 @@ export class Scheduler implements RunningRecords {
     const buffer = this.#buffer;
     const { lanes } = this.#dispatcher;
     for (let id = lanes.headOf(lane), next = lanes.nextOf(id); next !== NONE; id = next, next = lanes.nextOf(id)) {
-      const epochs = buffer.ownerOf(next).epoch - buffer.ownerOf(id).epoch;
+      const later = buffer.ownerOf(next).assignmentId - buffer.ownerOf(id).assignmentId;
       invariant(
-        epochs > 0 || (epochs === 0 && buffer.offsetOf(id) < buffer.offsetOf(next)),
+        later > 0 || (later === 0 && buffer.offsetOf(id) < buffer.offsetOf(next)),
         'a lane is out of order',
         lane,
       );

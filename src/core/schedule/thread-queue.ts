@@ -1,9 +1,9 @@
-import { OUTCOME_BITS, OVERDUE, QUEUED, RECALLED, RUNNING, type Board } from '../../protocol/board.js';
+import { OUTCOME_BITS, OVERDUE, QUEUED, RECALLED, RUNNING, type CallTable } from '../../protocol/call-table.js';
 import type { AbortReason } from '../../protocol/messages.js';
 import {
   ENTRY_AFTER,
   ENTRY_ATTEMPT,
-  ENTRY_EPOCH,
+  ENTRY_ASSIGNMENT,
   ENTRY_RECORD,
   ENTRY_TICKET,
   ENTRY_WORDS,
@@ -25,7 +25,7 @@ export function slotsOf(thread: number, threads: number, concurrency: number, ro
   return Math.floor(concurrency / threads) + ((thread + route) % threads < concurrency % threads ? 1 : 0);
 }
 
-/** How many tickets a thread's board needs. */
+/** How many tickets a thread's call table needs. */
 export function ticketsFor(slots: number): number {
   return 3 * slots + 3 * MOST_LOOKAHEAD;
 }
@@ -73,7 +73,7 @@ export class ThreadQueue {
   readonly route: number;
   readonly shared: SharedThread;
   readonly slots: number;
-  readonly board: Board;
+  readonly callTable: CallTable;
   /** By ticket. NONE when the ticket is free, or when its record was taken back and it has not come back yet. */
   readonly recordOf: Int32Array;
   /** Every ticket in use is below this. */
@@ -103,19 +103,25 @@ export class ThreadQueue {
   #callMs = 10 * WAKE_MS;
 
   /** A running record pins its slab in the thread, so `slabCharge` is what each slot may cost, in charged bytes. */
-  constructor(place: QueuePlace, slots: number, board: Board, threads: ThreadsPort, slabCharge = MOST_SLAB_CHARGE) {
+  constructor(
+    place: QueuePlace,
+    slots: number,
+    callTable: CallTable,
+    threads: ThreadsPort,
+    slabCharge = MOST_SLAB_CHARGE,
+  ) {
     this.#slabCharge = Math.min(slabCharge, MOST_SLAB_CHARGE);
     this.thread = place.thread;
     this.route = place.route;
     this.shared = place.shared;
     this.shared.queues.push(this);
     this.slots = slots;
-    this.board = board;
+    this.callTable = callTable;
     this.targetLanes = slots;
     this.#threads = threads;
-    this.recordOf = new Int32Array(board.states.length).fill(NONE);
-    this.#isOut = new Uint8Array(board.states.length);
-    this.#outbox = new Int32Array(Math.min(SLAB_RECORDS, board.states.length) * ENTRY_WORDS);
+    this.recordOf = new Int32Array(callTable.states.length).fill(NONE);
+    this.#isOut = new Uint8Array(callTable.states.length);
+    this.#outbox = new Int32Array(Math.min(SLAB_RECORDS, callTable.states.length) * ENTRY_WORDS);
   }
 
   get wantsLanes(): boolean {
@@ -152,12 +158,12 @@ export class ThreadQueue {
   }
 
   setLease(untilMs: number): void {
-    this.board.leaseMs[0] = untilMs;
+    this.callTable.leaseMs[0] = untilMs;
   }
 
   /** True when the thread may have kept an end to itself that is now waited for. */
   setAllSent(allSent: boolean): boolean {
-    return Atomics.exchange(this.board.allSent, 0, Number(allSent)) === 1 && !allSent && this.unread() > 0;
+    return Atomics.exchange(this.callTable.allSent, 0, Number(allSent)) === 1 && !allSent && this.unread() > 0;
   }
 
   noteCall(durationMs: number): void {
@@ -165,7 +171,7 @@ export class ThreadQueue {
   }
 
   /** Puts a record in the next slab, and returns its ticket. */
-  send(id: number, after: number, attempt: number, epoch: number, charge: number, nowMs: number): number {
+  send(id: number, after: number, attempt: number, assignmentId: number, charge: number, nowMs: number): number {
     const ticket = this.#issue(id, nowMs);
     const outbox = this.#outbox;
     const at = this.#outboxWords;
@@ -173,7 +179,7 @@ export class ThreadQueue {
     outbox[at + ENTRY_TICKET] = ticket;
     outbox[at + ENTRY_AFTER] = after;
     outbox[at + ENTRY_ATTEMPT] = attempt;
-    outbox[at + ENTRY_EPOCH] = epoch;
+    outbox[at + ENTRY_ASSIGNMENT] = assignmentId;
     this.#outboxWords += ENTRY_WORDS;
     this.#outboxCharge += charge;
     if (this.#outboxWords === outbox.length || this.#outboxCharge >= this.#slabCharge) this.flush();
@@ -200,7 +206,7 @@ export class ThreadQueue {
 
   /** True when the record is sure never to start. It needs no answer, so it works on a thread that is busy computing. */
   recall(ticket: number): boolean {
-    return Atomics.compareExchange(this.board.states, ticket, QUEUED, RECALLED) === QUEUED;
+    return Atomics.compareExchange(this.callTable.states, ticket, QUEUED, RECALLED) === QUEUED;
   }
 
   takeBack(ticket: number): void {
@@ -210,11 +216,11 @@ export class ThreadQueue {
 
   /** How many ring entries are waiting. */
   unread(): number {
-    return (Atomics.load(this.board.written, 0) - this.#read) | 0;
+    return (Atomics.load(this.callTable.written, 0) - this.#read) | 0;
   }
 
   read(): number {
-    const entry = this.board.ring[this.#read & (this.board.ring.length - 1)];
+    const entry = this.callTable.ring[this.#read & (this.callTable.ring.length - 1)];
     this.#read = (this.#read + 1) | 0;
     return entry;
   }
@@ -233,7 +239,7 @@ export class ThreadQueue {
   tickets(...states: number[]): number[] {
     const found: number[] = [];
     for (let ticket = 0; ticket < this.ticketEnd; ticket++) {
-      if (this.recordOf[ticket] !== NONE && states.includes(this.board.states[ticket])) found.push(ticket);
+      if (this.recordOf[ticket] !== NONE && states.includes(this.callTable.states[ticket])) found.push(ticket);
     }
     return found;
   }
@@ -241,7 +247,7 @@ export class ThreadQueue {
   /** A ticket stays RUNNING until its outcome has been read, so those in the ring are left out. */
   running(): number[] {
     const started = this.tickets(RUNNING, OVERDUE);
-    const { ring } = this.board;
+    const { ring } = this.callTable;
     const ended = Array.from({ length: this.unread() }, (_, i) => ring[(this.#read + i) & (ring.length - 1)]);
     const over = new Set(ended.map((entry) => entry >> OUTCOME_BITS));
     return started.filter((ticket) => !over.has(ticket));
@@ -275,12 +281,12 @@ export class ThreadQueue {
   #issue(id: number, nowMs: number): number {
     const ticket = this.#nextTicket();
     this.recordOf[ticket] = id;
-    this.board.states[ticket] = QUEUED;
-    this.board.sinceMs[ticket] = nowMs;
+    this.callTable.states[ticket] = QUEUED;
+    this.callTable.sinceMs[ticket] = nowMs;
     return ticket;
   }
 
-  /** Tickets go round in order, so that the two threads do not fight over the board's cache lines. */
+  /** Tickets go round in order, so that the two threads do not fight over the call table's cache lines. */
   #nextTicket(): number {
     const isOut = this.#isOut;
     let ticket = this.#cursor;

@@ -8,7 +8,7 @@ import { Partition } from '../../../src/core/group/partition.js';
 import { TopicStats } from '../../../src/core/group/topic-stats.js';
 import { RecordBuffer } from '../../../src/core/records/record-buffer.js';
 import { Dispatcher, Scheduler } from '../../../src/core/schedule/index.js';
-import { createBoard } from '../../../src/protocol/board.js';
+import { createCallTable } from '../../../src/protocol/call-table.js';
 import { createRecordColumns } from '../../../src/protocol/record-columns.js';
 
 test('when a thread dies before it starts the probe of an outage, the next probe waits only for its backoff', () => {
@@ -38,12 +38,12 @@ test('when a thread dies before it starts the probe of an outage, the next probe
   partition.tracker.start(0, 0, []);
   buffer.take(partition, createRecordColumns(1), 1);
   failures.outage.begin(nowMs);
-  scheduler.threadUp(0, createBoard(4));
+  scheduler.threadUp(0, createCallTable(4));
   runFor(200);
   expect([failures.outage.active, probes]).toEqual([true, 1]);
 
   scheduler.threadDown(0, { kind: 'error', name: 'ThreadDied', message: 'it exited' });
-  scheduler.threadUp(0, createBoard(4));
+  scheduler.threadUp(0, createCallTable(4));
   runFor(200);
   expect(probes).toBe(2);
 

@@ -50,7 +50,7 @@ test('with no dead-letter topic even a PermanentError is retried for ever, and a
   const worker = s.worker({
     env: { KEYLANE_RETRY_BACKOFF: '1ms', KEYLANE_RETRY_BACKOFF_MAX: '2ms' },
     handle: ({ offset }, _, { isOpen, PermanentError }) => {
-      if (offset === 2 && !isOpen('mended')) throw new PermanentError('bad');
+      if (offset === 2 && !isOpen('fixed')) throw new PermanentError('bad');
     },
   });
   await until('many attempts', () => s.events('fail').length > 100);
@@ -64,7 +64,7 @@ test('with no dead-letter topic even a PermanentError is retried for ever, and a
   const lines = worker.events('record-failed');
   expect(lines[0]).toMatchObject({ topic: s.topic, partition: 0, offset: 2, error: { type: 'PermanentError' } });
   expect(lines.length).toBeLessThanOrEqual(10 * (1 + Math.floor((lines.at(-1).time - lines[0].time) / 29_000)));
-  s.open('mended');
+  s.open('fixed');
   await s.caughtUp();
   expect(await s.faults()).toEqual(noFaults());
 });

@@ -29,7 +29,7 @@ test.each(PROTOCOLS)('a member that is cut off stops starting records before the
   expect((await island.get('/livez')).status).toBe(200);
 
   s.open('fast');
-  proxy.mend();
+  proxy.heal();
   await until('the loss', () => changes(island, 'lost').length);
   const traffic = s.traffic(200);
   await working(s, other, island);

@@ -87,7 +87,7 @@ test('a loss aborts what runs, and calls onLost in every thread in place of onRe
   expect(s.events('revoked')).toEqual([]);
 
   s.open('release');
-  proxy.mend();
+  proxy.heal();
   expect(await verdict(s)).toEqual(noFaults());
 });
 

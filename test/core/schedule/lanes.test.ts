@@ -11,7 +11,7 @@ import { Dispatcher } from '../../../src/core/schedule/dispatcher.js';
 import { LaneRunner } from '../../../src/core/schedule/lane-runner.js';
 import { LaneTable } from '../../../src/core/schedule/lane-table.js';
 import { SharedThread, ThreadQueue } from '../../../src/core/schedule/thread-queue.js';
-import { createBoard, FAILED, FINISHED, OUTCOME_BITS } from '../../../src/protocol/board.js';
+import { createCallTable, FAILED, FINISHED, OUTCOME_BITS } from '../../../src/protocol/call-table.js';
 import { createRecordColumns, NO_KEY } from '../../../src/protocol/record-columns.js';
 import { ENTRY_AFTER, ENTRY_RECORD, ENTRY_TICKET, ENTRY_WORDS, NONE } from '../../../src/protocol/slab.js';
 
@@ -143,11 +143,11 @@ class Rig {
   }
 
   #addThread(thread: number, slots: number, tickets: number) {
-    const board = createBoard(tickets);
+    const callTable = createCallTable(tickets);
     const inbox = this.inboxes[thread];
     const records: number[] = [];
-    board.leaseMs[0] = Infinity;
-    const runner = new LaneRunner(board, slots, {
+    callTable.leaseMs[0] = Infinity;
+    const runner = new LaneRunner(callTable, slots, {
       nowMs: () => this.dispatcher.nowMs,
       start: (ticket) => {
         const id = records[ticket];
@@ -173,7 +173,7 @@ class Rig {
     };
     this.dispatcher.setQueue(
       thread,
-      new ThreadQueue({ thread, route: 0, shared: new SharedThread() }, slots, board, { send } as ThreadsPort),
+      new ThreadQueue({ thread, route: 0, shared: new SharedThread() }, slots, callTable, { send } as ThreadsPort),
     );
   }
 }
@@ -199,7 +199,7 @@ test.each(['key', 'partition', 'none'] as const)(
             rig.end(n % rig.running.length, kind === 'fail' ? FAILED : FINISHED);
           }
         }
-        for (const { board } of rig.dispatcher.queues) board.leaseMs[0] = Infinity;
+        for (const { callTable } of rig.dispatcher.queues) callTable.leaseMs[0] = Infinity;
         for (rig.rest(); rig.running.length > 0; rig.rest()) while (rig.running.length > 0) rig.end(0, FINISHED);
 
         expect([...rig.model.values()].flat()).toEqual([]);

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { LaneRunner } from '../../../src/core/schedule/index.js';
-import { createBoard, FAILED, FINISHED, QUEUED } from '../../../src/protocol/board.js';
+import { createCallTable, FAILED, FINISHED, QUEUED } from '../../../src/protocol/call-table.js';
 import { NONE } from '../../../src/protocol/slab.js';
 import { SchedulerRig } from '../../support/scheduler-rig.js';
 
@@ -22,10 +22,10 @@ test.each([
   [1, FINISHED, 0],
   [1, FAILED, 1],
 ])('with allSent %i and outcome %i, a thread wakes the main thread %i times', (allSent, outcome, times) => {
-  const board = createBoard(4);
+  const callTable = createCallTable(4);
   const turns = [];
   let notified = 0;
-  const runner = new LaneRunner(board, 1, {
+  const runner = new LaneRunner(callTable, 1, {
     nowMs: () => 0,
     start: (ticket) => runner.settle(ticket, outcome),
     discard: () => undefined,
@@ -33,19 +33,19 @@ test.each([
     afterMicrotasks: (callback) => turns.push(callback),
     afterTurn: (callback) => turns.push(callback),
   });
-  board.allSent[0] = allSent;
-  board.states[0] = QUEUED;
+  callTable.allSent[0] = allSent;
+  callTable.states[0] = QUEUED;
   runner.accept(0, NONE);
   runner.run();
   for (const turn of turns) turn();
-  expect([board.written[0], notified]).toEqual([1, times]);
+  expect([callTable.written[0], notified]).toEqual([1, times]);
 });
 
 test('a finish that a thread has kept to itself is found when something comes to wait for it', () => {
   const rig = new SchedulerRig({ threads: 1 });
-  const { board } = rig.threads[0];
+  const { callTable } = rig.threads[0];
   expect([rig.scheduler.setAllSent(true), rig.scheduler.setAllSent(false)]).toEqual([false, false]);
   rig.scheduler.setAllSent(true);
-  board.written[0]++;
+  callTable.written[0]++;
   expect([true, false, false].map((allSent) => rig.scheduler.setAllSent(allSent))).toEqual([false, true, false]);
 });

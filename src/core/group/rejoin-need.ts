@@ -5,10 +5,10 @@ import type { Partition } from './partition.js';
 const PATIENCE_MS = 10_000;
 
 /**
- * A partition is stranded when librdkafka takes it to be ours, and either its fetcher has stopped or we gave it up. Only
- * a rejoin gets it going again, and this decides when.
+ * Decides when to rejoin. Nothing else gets a partition going that librdkafka takes to be ours, once its fetcher has
+ * stopped or we have given it up.
  */
-export class Stranded {
+export class RejoinNeed {
   readonly #kafka: KafkaPort;
   /** Ids of partitions whose fetcher has stopped, until they are unassigned. */
   readonly #stopped = new Set<number>();

@@ -2,7 +2,7 @@
  * The memory that the main thread shares with one worker thread. A record in a thread is known by a ticket, an index
  * into these arrays. Every ticket comes back through the ring exactly once, and only then is it used again.
  */
-export interface Board {
+export interface CallTable {
   /**
    * Written by both, in turns. The main thread stores QUEUED while the ticket is free. Then the thread swaps in RUNNING to
    * start the record, or the main thread RECALLED to take it back: only one swap succeeds, so no record runs in two
@@ -45,7 +45,7 @@ export const OUTCOME_BITS = 2;
 export type Outcome = typeof FINISHED | typeof DUPLICATE | typeof FAILED | typeof RETURNED;
 
 /** Room for at least this many tickets. */
-export function createBoard(tickets: number): Board {
+export function createCallTable(tickets: number): CallTable {
   const capacity = 2 ** Math.ceil(Math.log2(tickets));
   const ints = (length: number): Int32Array => new Int32Array(new SharedArrayBuffer(4 * length));
   const floats = (length: number): Float64Array => new Float64Array(new SharedArrayBuffer(8 * length));
