@@ -78,7 +78,7 @@ const LABEL_VALUES = {
 };
 
 const REASONS: Record<Reason | 'stalled', string> = {
-  rate_limit: 'Records wait for a [rate limit](../guides/limits.md), as they were told to.',
+  rate_limit: 'Records wait for a [rate limit](../guides/rate-limits.md), as they were told to.',
   paused: 'Nothing lags but what somebody has [paused](commands.md#pause-and-resume).',
   batch_wait: 'Records wait for their [batch](../guides/batches.md) to fill.',
   starting: 'The threads are loading the handler and running `setup`.',
