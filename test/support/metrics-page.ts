@@ -137,14 +137,8 @@ export function metricsPage() {
 
 # Metrics and status
 
-A lag graph shows that a consumer is behind, but not why. A worker tells you why:
-
-\`\`\`sh
-keylane status 127.0.0.1:9464
-\`\`\`
-
-It serves these routes at \`KEYLANE_HTTP_ADDRESS\`. None of them waits for a thread or a broker, and none shows a key, a
-value or a handler's error message. They are read-only and need no login.
+A worker serves these routes at \`KEYLANE_HTTP_ADDRESS\`. None of them waits for a thread or a broker, and none shows a key, a
+value or a handler's error message.
 
 | Route | Answer |
 | --- | --- |
@@ -152,7 +146,7 @@ value or a handler's error message. They are read-only and need no login.
 | \`/readyz\` | 200 when the threads are set up and the member has joined, even with no partition. 503 before that, while a thread is being replaced, and while stopping. |
 | \`/livez\` | 200 unless only a restart can help. Slow handlers, backpressure and an unreachable broker stay 200. |
 | \`/status\` | What the worker owns and why it lags, as JSON. |
-| \`/\` | The same as a page, with plots of the last five minutes. It loads nothing from elsewhere. |
+| \`/\` | The same as a page, with plots of the last five minutes. |
 
 \`deploy/prometheus\` has alerts, and \`deploy/grafana\` a dashboard. The [runbook](../running/runbook.md) goes from each alert to its remedy.
 
@@ -160,15 +154,11 @@ value or a handler's error message. They are read-only and need no login.
 
 ![The status page of a worker with a stuck record](../images/status.png)
 
-The page has the worst partitions first, and its tables can be sorted and filtered. It turns grey within 3 seconds when the
-worker stops answering.
+\`keylane status [URL]\` prints this page in a terminal, with each table's worst 20 rows unless it is given \`--all\` or \`--json\`. It takes a URL, a host
+or a port, and otherwise asks \`KEYLANE_HTTP_ADDRESS\`. It exits 0 when the worker answered, 1 when it did not, and 2 for a bad address.
 
-\`keylane status [URL]\` prints the same in a terminal, with the worst 20 rows of a table unless it is given \`--all\`, or as JSON with \`--json\`. It takes a URL, a host or a port, and otherwise asks
-\`KEYLANE_HTTP_ADDRESS\`. It exits 0 when the worker answered, lagging or not, 1 when it did not, and 2 for a bad address.
-
-A partition lags when its commit point is short of where its log ended ${LAG_WINDOW_MS / 1000} seconds ago. Record timestamps play no part in
-that. When several reasons hold, the answer is the one to mend first. One cause of slowness gives way to another only after 3 seconds.
-It is about this worker alone: [\`keylane group\`](commands.md#group) shows them all.
+A partition lags when its commit point is short of where its log ended ${LAG_WINDOW_MS / 1000} seconds ago. When several reasons hold, the answer is the one
+to fix first. It is about this worker alone: [\`keylane group\`](commands.md#group) shows them all.
 
 ${table(['`reason`', 'Meaning'], reasons)}
 
@@ -176,7 +166,7 @@ ${table(['`reason`', 'Meaning'], reasons)}
 
 | Field | Meaning |
 | --- | --- |
-| \`reason\`, \`sentence\` | The answer. The sentence ends with what to do, and has its commands in backticks. Scripts should read \`reason\`, because the wording may change. |
+| \`reason\`, \`sentence\` | The answer. The sentence ends with what to do. Scripts should read \`reason\`, because the wording may change. |
 | \`waits[]\` | What the worker waits for; a partition shows after 3 seconds. Each has \`what\` (a stall's \`cause\`, \`thread\`, \`producer\`, \`topics\`, \`token\`, \`control\` or \`gap_map_limit\`), \`forMs\`, whether it is \`stalled\`, and a \`sentence\` with what to do. |
 | \`timestampMs\`, \`phase\` | The worker's clock, and \`starting\`, \`running\`, \`stopping\`, \`stopped\` or \`failed\`. |
 | \`version\`, \`release\`, \`group\`, \`host\`, \`instanceId\`, \`protocol\`, \`memberId\`, \`generation\` | Who the worker is. |
@@ -213,21 +203,16 @@ import { defineHandler } from 'keylane';
 import { Counter, Registry } from 'prom-client';
 
 const registry = new Registry();
-const orders = new Counter({ name: 'orders_total', help: 'Orders seen.', labelNames: ['country'], registers: [registry] });
+const orders = new Counter({ name: 'orders_total', help: 'Orders seen.', registers: [registry] });
 
-export default defineHandler({
-  registry,
-  handle(record) {
-    orders.inc({ country: record.json<{ country: string }>().country });
-  },
-});
+export default defineHandler({ registry, handle: () => orders.inc() });
 \`\`\`
 
 - A thread reports once a second. While it computes, its last report is served.
 - Counters and histograms keep what a thread had reported before it died. Its gauges go with it.
-- A gauge's \`aggregator\` option is honoured, so it can be the threads' \`max\`, \`min\`, \`average\` or \`first\` in place of their sum.
+- A gauge's \`aggregator\` option can choose the threads' \`max\`, \`min\`, \`average\` or \`first\` instead.
 - A summary is served as its \`_sum\` and \`_count\`, because quantiles cannot be added up. Prefer a histogram.
-- A name that starts with \`${PREFIX}\` is left out, with one warning. prom-client's default metrics are left out in silence.
+- Names that start with \`${PREFIX}\`, and prom-client's default metrics, are left out.
 
 ## Series
 
@@ -237,8 +222,9 @@ prom-client's \`process_*\` and \`nodejs_*\` series are served too. Those about 
 
 - Counters start at zero. For a topic that a pattern matches, they appear when it is first assigned.
 - A partition's series leave with the partition.
-- Lag stays true under backpressure: the log end of a held or paused partition is asked for every 2 seconds. While no
-  broker answers, lag is counted from the last log end that was seen.
+- Lag stays true under backpressure. While no broker answers, lag is counted from the last log end that was seen.
+
+## Label values
 
 ${labelSections.join('\n\n')}
 `;
