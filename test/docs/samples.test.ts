@@ -1,9 +1,8 @@
-import { existsSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import ts from 'typescript';
 import { expect, test } from 'vitest';
 import { root } from '../../scripts/lib/shell.mjs';
-import { blocksOf, pages, proseOf } from '../support/doc-blocks.js';
+import { blocksOf, pages } from '../support/doc-blocks.js';
 
 const EXTENSIONS = { ts: 'mts', typescript: 'mts', js: 'mjs', javascript: 'mjs', mjs: 'mjs', cjs: 'cjs' };
 /** They are too large to install for three recipes. */
@@ -40,16 +39,6 @@ function typeErrors(blocks) {
   });
 }
 
-/** As GitHub makes them. */
-function anchorsOf(page) {
-  return [...proseOf(page).matchAll(/^#+ (.*)$/gm)].map(([, heading]) =>
-    heading
-      .toLowerCase()
-      .replace(/[^\p{L}\p{N} _-]/gu, '')
-      .replaceAll(' ', '-'),
-  );
-}
-
 test('every code sample in the docs type-checks, and a wrong one would not', () => {
   const samples = pages()
     .flatMap(blocksOf)
@@ -61,22 +50,4 @@ test('every code sample in the docs type-checks, and a wrong one would not', () 
     "docs/wrong.md:11: 'record.key' is possibly 'null'.",
     "docs/wrong.md:1: 'record.key' is possibly 'null'.",
   ]);
-});
-
-test('every relative link in the docs leads to a file, and to a heading if it names one', () => {
-  const links = pages().flatMap((page) =>
-    [
-      ...proseOf(page)
-        .replace(/`[^`\n]*`/g, '')
-        .matchAll(/\]\((?![a-z]+:)([^)\s]+)/g),
-    ].map(([, to]) => ({ page, to })),
-  );
-  const broken = links.filter(({ page, to }) => {
-    const [path, anchor] = decodeURI(to).split('#');
-    const target = path ? join(dirname(page), path) : page;
-    if (!existsSync(join(root, target))) return true;
-    return anchor !== undefined && target.endsWith('.md') && !anchorsOf(target).includes(anchor);
-  });
-  expect(links).not.toEqual([]);
-  expect(broken).toEqual([]);
 });

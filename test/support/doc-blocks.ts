@@ -4,7 +4,8 @@ import { root } from '../../scripts/lib/shell.mjs';
 
 const FENCED = /^( *)(`{3,})(\w*).*\n([^]*?)^\1\2 *$/gm;
 
-function under(folder) {
+/** The paths of the files in a folder, from the root. */
+export function under(folder) {
   if (!existsSync(join(root, folder))) return [];
   return readdirSync(join(root, folder), { withFileTypes: true }).flatMap((entry) => {
     const path = `${folder}/${entry.name}`;
