@@ -45,7 +45,7 @@ const LABEL_VALUES = {
     refused: 'The topic is gone, an ACL is missing, or the member is fenced.',
   },
   cause: {
-    start: 'A hook, the coordinator or its leader has not given what it needs to start.',
+    start: 'It cannot start until a hook, the coordinator or its leader answers.',
     leader: 'Its leader does not answer, so its backlog is not known.',
     fetch: 'Its log has records that no fetch brings, as behind an error or an open transaction.',
     buffer: "Other partitions' records fill the buffer.",
@@ -63,13 +63,7 @@ const LABEL_VALUES = {
     timeout: 'A handler ran past `KEYLANE_HANDLER_TIMEOUT` and did not stop.',
     setup: 'In a replacement thread the handler did not load, or `setup` or `onAssigned` threw or timed out.',
   },
-  answer: { ok: 'It gave a token.', failed: 'It threw, gave no answer in time, or returned what cannot be a token.' },
-  command: {
-    pause: '[`keylane pause`](commands.md#pause-and-resume).',
-    resume: '`keylane resume`.',
-    skip: '[`keylane skip`](commands.md#skip).',
-    seek: '[`keylane seek`](commands.md#seek).',
-  },
+  answer: { ok: 'It gave a token.', failed: 'It threw, gave no answer in time, or returned an invalid token.' },
   protocol: {
     cooperative: 'The classic protocol with `cooperative-sticky`.',
     eager: 'The classic protocol with `range` or `roundrobin`.',
@@ -78,8 +72,8 @@ const LABEL_VALUES = {
 };
 
 const REASONS: Record<Reason | 'stalled', string> = {
-  rate_limit: 'Records wait for a [rate limit](../guides/rate-limits.md), as they were told to.',
-  paused: 'Nothing lags but what somebody has [paused](commands.md#pause-and-resume).',
+  rate_limit: 'Records wait for a [rate limit](../guides/rate-limits.md).',
+  paused: 'Only [paused](commands.md#pause-and-resume) partitions lag.',
   batch_wait: 'Records wait for their [batch](../guides/batches.md) to fill.',
   starting: 'The threads are loading the handler and running `setup`.',
   stopping: 'The worker is shutting down, or has.',
@@ -92,7 +86,7 @@ const REASONS: Record<Reason | 'stalled', string> = {
   rebalance: 'Partitions are being handed over or awaited, or have just arrived with a backlog.',
   outage: 'Nearly every key fails: a dependency is down, or the records that it names are bad.',
   dead_letters: 'Half of the last hundred records or more were dead-lettered, within 15 minutes.',
-  catching_up: 'An outage, or a silence of Kafka, is over, and its backlog shrinks.',
+  catching_up: 'A dependency or Kafka is back, and the backlog shrinks.',
   stuck_record: 'A commit point stands still at a record that has failed, or has run ten times as long as is usual.',
   parked_keys: 'Only [parked keys](../guides/parking.md) lag. The others are current, and more workers would not help.',
   hot_key: 'Records queue behind one key, and more slots or threads would not help.',
@@ -112,7 +106,7 @@ function table(head, rows) {
 
 const code = (text) => `\`${text}\``;
 
-/** docs/reference/metrics.md, before prettier. It throws for a label value that is not described. */
+/** docs/reference/metrics.md, before prettier. It throws for a label value that is not described, but for a command's name. */
 export function metricsPage() {
   const entries = Object.entries<Entry>(CATALOGUE);
   const series = entries.map(([name, { type, help, labels = {} }]) => [
@@ -123,13 +117,13 @@ export function metricsPage() {
   ]);
   const labelSections = entries.flatMap(([name, { labels = {} }]) =>
     Object.entries(labels)
-      .filter(([, values]) => values.length > 0)
+      .filter(([label, values]) => values.length > 0 && label !== 'command')
       .map(([label, values]) => {
-        const rows = values.map((value) => {
+        const items = values.map((value) => {
           if (!LABEL_VALUES[label]?.[value]) throw new Error(`describe ${label}="${value}" in ${import.meta.url}`);
-          return [code(value), LABEL_VALUES[label][value]];
+          return `- ${code(value)}: ${LABEL_VALUES[label][value]}`;
         });
-        return `### ${code(label)} of ${code(PREFIX + name)}\n\n${table(['Value', 'Meaning'], rows)}`;
+        return `### ${code(label)} of ${code(PREFIX + name)}\n\n${items.join('\n')}`;
       }),
   );
   const reasons = Object.entries(REASONS).map(([reason, meaning]) => [code(reason), meaning]);
@@ -148,7 +142,7 @@ value or a handler's error message.
 | \`/status\` | What the worker owns and why it lags, as JSON. |
 | \`/\` | The same as a page, with plots of the last five minutes. |
 
-\`deploy/prometheus\` has alerts, and \`deploy/grafana\` a dashboard. The [runbook](../running/runbook.md) goes from each alert to its remedy.
+\`deploy/prometheus\` has the alerts of the [runbook](../running/runbook.md), and \`deploy/grafana\` a dashboard.
 
 ## Why am I lagging?
 
@@ -166,27 +160,19 @@ ${table(['`reason`', 'Meaning'], reasons)}
 
 | Field | Meaning |
 | --- | --- |
-| \`reason\`, \`sentence\` | The answer. The sentence ends with what to do. Scripts should read \`reason\`, because the wording may change. |
+| \`reason\`, \`sentence\` | The answer. Scripts should read \`reason\`, because the wording may change. |
 | \`waits[]\` | What the worker waits for; a partition shows after 3 seconds. Each has \`what\` (a stall's \`cause\`, \`thread\`, \`producer\`, \`topics\`, \`token\`, \`control\` or \`gap_map_limit\`), \`forMs\`, whether it is \`stalled\`, and a \`sentence\` with what to do. |
 | \`timestampMs\`, \`phase\` | The worker's clock, and \`starting\`, \`running\`, \`stopping\`, \`stopped\` or \`failed\`. |
 | \`version\`, \`release\`, \`group\`, \`host\`, \`instanceId\`, \`protocol\`, \`memberId\`, \`generation\` | Who the worker is. |
 | \`lag\`, \`backlog\`, \`parkedKeys\`, \`recordsPerSecond\`, \`running\`, \`concurrency\`, \`bufferedBytes\` | Totals over its partitions. |
-| \`routes[]\` | Each route's \`name\` and \`topics\`, its own \`reason\` and \`sentence\`, \`backlog\`, \`bufferedBytes\` and \`outage\`. \`running\` and \`concurrency\` count calls, and \`runningRecords\` their records. \`rateLimit\` is this worker's share, a second. \`batches\` and \`autoConcurrency\` are true or false. |
+| \`routes[]\` | Each route's \`name\` and \`topics\`, its own \`reason\` and \`sentence\`, \`backlog\`, \`bufferedBytes\` and \`outage\`. \`running\` and \`concurrency\` count calls, and \`runningRecords\` their records. \`rateLimit\` is this worker's share, in records a second. \`batches\` and \`autoConcurrency\` are true or false. |
 | \`threads[]\` | \`busyRatio\` and \`heapBytes\`. |
 | \`partitions[]\` | \`topic\`, \`partition\`, \`state\` (\`assigning\`, \`active\`, \`draining\`), \`flow\` (\`fetching\`, \`held\`, or \`paused\` by backpressure), \`paused\` (on request), \`bufferedRecords\`, \`bufferedBytes\`; and, once its start is known, \`commitPoint\`, \`logEnd\`, \`lag\`, \`backlog\`. |
-| \`partitions[].blocker\` | The record at the commit point, if it is fetched: see below. |
+| \`partitions[].blocker\` | The record at the commit point, if it is fetched: \`offset\`, \`ageMs\` by its timestamp, \`state\` (\`queued\`, \`running\`, \`failed\`), \`runningMs\`, charged \`attempts\`, all \`failures\`, the last one's \`errorClass\` and \`failedAgoMs\`, and the records in its lane as \`laneDepth\`. If its lane waits, \`waitReason\` says why. |
 | \`partitions[].parkedKeys[]\` | The oldest first: the \`offset\` of its first record, \`reason\` (\`failing\`, \`rate_limit\`, \`slow\`, \`reading\`), \`forMs\`, \`attempts\`; and where known \`failingSinceMs\`, \`errorClass\` and \`ageMs\`. The partition then has \`logStart\` and \`retentionUsed\`. |
 | \`partitions[].holdup\` | Its part of \`waits\`: \`cause\`, \`detail\`, \`forMs\`, \`stalled\`. |
 | \`changes[]\` | The last 20 ownership changes, newest first: \`timestampMs\`, \`kind\`, \`trigger\`, \`generation\`, \`partitions\`, how many were \`kept\`, \`durationMs\`. |
 | \`history[]\` | A point a second, oldest first: \`timestampMs\`, \`recordsPerSecond\`, \`lag\`, and the longest \`pollIntervalMs\`. |
-
-| Field of \`blocker\` | Meaning |
-| --- | --- |
-| \`offset\`, \`ageMs\` | Which record, and its age by its timestamp. |
-| \`state\`, \`runningMs\` | \`queued\`, \`running\` or \`failed\`, and how long it has run. |
-| \`attempts\`, \`failures\`, \`errorClass\`, \`failedAgoMs\` | Its charged attempts, all its failures, and the last one's class and age. |
-| \`laneDepth\` | The records in its lane. |
-| \`waitReason\` | Present when its lane waits, and says why. |
 
 | \`waitReason\` | The record |
 | --- | --- |
@@ -225,6 +211,8 @@ prom-client's \`process_*\` and \`nodejs_*\` series are served too. Those about 
 - Lag stays true under backpressure. While no broker answers, lag is counted from the last log end that was seen.
 
 ## Label values
+
+The values of \`command\` are ${CATALOGUE.commands_total.labels.command.map(code).join(', ')}.
 
 ${labelSections.join('\n\n')}
 `;
