@@ -62,6 +62,7 @@ export class Claims {
   readonly #name: string;
   readonly #begin: string;
   #path: readonly string[];
+  #role = 'none';
   #exists = false;
   #mayRenew = true;
   #cleanBatches = 0;
@@ -80,6 +81,11 @@ export class Claims {
   /** The table's name, after its schema once a claim has been tried. */
   get path(): readonly string[] {
     return this.#path;
+  }
+
+  /** The setting `role` of the pool's connections, once a claim has been tried. */
+  get role(): string {
+    return this.#role;
   }
 
   /** False once the role has been refused the right to. */
@@ -281,12 +287,12 @@ export class Claims {
   /** It looks first, because even CREATE TABLE IF NOT EXISTS needs the right to create. */
   async #create(client: PoolClient): Promise<void> {
     const exists = async (): Promise<boolean> => {
-      const { rows } = await client.query<{ nspname: string; relname: string }>(
-        `SELECT nspname, relname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-         WHERE pg_class.oid = to_regclass($1)`,
+      const { rows } = await client.query<{ nspname: string; relname: string; role: string }>(
+        `SELECT nspname, relname, current_setting('role') AS role
+         FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = to_regclass($1)`,
         [this.#name],
       );
-      for (const { nspname, relname } of rows) this.#path = [nspname, relname];
+      for (const { nspname, relname, role } of rows) [this.#path, this.#role] = [[nspname, relname], role];
       return rows.length > 0;
     };
     try {

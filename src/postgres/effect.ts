@@ -93,7 +93,8 @@ async function store({ table }: Outbox, { transaction, made }: Claimed, all: Eve
   try {
     const events = await all.standing();
     if (events.length === 0) return undefined;
-    return { events, transactionId: await table.insert(transaction.client, made, events) };
+    const insert = (): Promise<string> => table.insert(transaction.client, made, events);
+    return { events, transactionId: await (all.roleChanged ? table.asPoolRole(transaction.client, insert) : insert()) };
   } catch (error) {
     if (sqlStateOf(error) === STATES.inFailedTransaction) throw wentOnError();
     // Too much for one statement, which a smaller batch may not be.

@@ -5,10 +5,14 @@ import type { OutgoingRecord } from '../protocol/messages.js';
 
 /** A false match costs only a statement. */
 const NEAR_SAVEPOINT = /\b(savepoint|rollback)\b/i;
+const NEAR_ROLE = /\bset\s+(\w+\s+)?role\b|'role'/i;
 const SETTING = 'keylane.events';
 
 /** What a handler has produced in one transaction. A ROLLBACK TO SAVEPOINT takes events back, as it does rows. */
 export class Events {
+  /** The handler may have taken another role, as for row-level security. */
+  roleChanged = false;
+
   readonly #client: PoolClient;
   readonly #events: OutgoingRecord[] = [];
   /** Each stretch of events that PostgreSQL has been told of ends here. */
@@ -30,6 +34,7 @@ export class Events {
 
   /** Before a statement of the handler's. It notes new events in a setting, which savepoints undo with everything else. */
   before(statement: string): void {
+    this.roleChanged ||= NEAR_ROLE.test(statement);
     if (this.#events.length === (this.#ends.at(-1) ?? 0) || !NEAR_SAVEPOINT.test(statement)) return;
     const stretch = this.#ends.push(this.#events.length) - 1;
     // It fails after a failed statement, and then the stretch is about to be undone.

@@ -1,6 +1,6 @@
 /** The outbox table. It is stored data: docs/guides/postgres.md specifies it, and a test pins it. */
 import { createHash, randomUUID } from 'node:crypto';
-import type { Pool, PoolClient } from 'pg';
+import type { Pool, PoolClient, QueryResult } from 'pg';
 import type { OutgoingRecord } from '../protocol/messages.js';
 import type { ClaimKey, Claims } from './claims.js';
 import { DEFAULT_TABLE, LONGEST_NAME_BYTES, partsOf, quoted, stored } from './names.js';
@@ -91,6 +91,17 @@ export class OutboxTable {
       ],
     );
     return transactionId;
+  }
+
+  /** A tenant's role must not need a right to everybody's events. It is given back for deferred triggers. */
+  async asPoolRole<T>(client: PoolClient, work: () => Promise<T>): Promise<T> {
+    const take = (role: string): string => `SELECT set_config('role', ${client.escapeLiteral(role)}, true)`;
+    const [shown] = (await client.query(`SHOW role; ${take(this.#claims.role)}`)) as unknown as QueryResult<{
+      role: string;
+    }>[];
+    const result = await work();
+    await client.query(take(shown.rows[0].role));
+    return result;
   }
 
   /**
