@@ -131,6 +131,7 @@ export class Attempt implements Context<unknown> {
           topics.doubt(record.topic);
           throw error;
         }),
+      fail: (error) => void ((this.#sends ??= { pending: new Set() }).error = error),
       guard: new ProduceGuard(),
     };
   }

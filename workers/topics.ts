@@ -1,4 +1,5 @@
 import { RetryLaterError } from '../src/handler/errors.js';
+import { fitsGzipped } from '../src/protocol/gzip.js';
 import type { FromThread, OutgoingRecord, TopicFacts } from '../src/protocol/messages.js';
 import { bytesOf } from './sender.js';
 
@@ -57,12 +58,13 @@ export class Topics {
   }
 }
 
-function refusalOf(record: OutgoingRecord, { refusal, limit, needsKey }: TopicFacts): Error | undefined {
+function refusalOf(record: OutgoingRecord, { refusal, limit, gzipped, needsKey }: TopicFacts): Error | undefined {
   const failed = (why: string, type: new (message: string) => Error = Error): Error =>
-    new type(`producing to ${record.topic} failed before COMMIT: ${why}`);
+    new type(`an event cannot be sent to ${record.topic}: ${why}`);
   if (refusal) return failed(refusal.message, refusal.passing ? RetryLaterError : Error);
   if (needsKey && record.key === null) return failed('the topic is compacted, so give the event a key');
   const bytes = bytesOf(record) + FRAMING_BYTES;
-  if (bytes <= limit.bytes) return undefined;
-  return failed(`the event takes ${bytes} bytes before compression, and the limit is ${limit.bytes}: ${limit.advice}`);
+  if (bytes <= limit.bytes || (gzipped && fitsGzipped(record, limit.bytes, FRAMING_BYTES))) return undefined;
+  const why = gzipped ? 'which gzip cannot bring within the limit of' : 'and the limit is';
+  return failed(`the event takes ${bytes} bytes before compression, ${why} ${limit.bytes}: ${limit.advice}`);
 }

@@ -30,6 +30,10 @@ export class Produces {
     return acknowledged;
   }
 
+  fail(error: unknown): void {
+    this.#failed = { error };
+  }
+
   /** Waits for every acknowledgement, and takes no more. It throws the first failure, even one that was caught. */
   async finish(): Promise<void> {
     while (this.#pending.size > 0) await Promise.all(this.#pending);

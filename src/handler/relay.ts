@@ -11,6 +11,8 @@ export interface Relay {
   /** Rejects if Kafka is known to refuse it. */
   check(record: OutgoingRecord): Promise<void>;
   send(record: OutgoingRecord): Promise<void>;
+  /** Stored events are unsent. The call fails with this, in place of a send's own error, even if its handler catches it. */
+  fail(error: Error): void;
   readonly guard: ProduceGuard;
 }
 

@@ -68,6 +68,7 @@ async function callWith<State>(
     prepare: (given) => toOutgoing(given, records),
     check: () => Promise.resolve(),
     send: (record) => produces.watch(() => send(record)),
+    fail: (error) => produces.fail(error),
     guard: new ProduceGuard(),
   };
   const produces: Produces = new Produces(

@@ -106,8 +106,7 @@ export class OutboxTable {
 
   /**
    * The transactions that made any of these claims, and still have rows. `ending` is a COMMIT or ROLLBACK to run
-   * first. While
-   * there is no table, looking for one shares its round trip.
+   * first. While there is no table, looking for one shares its round trip.
    */
   async find(client: PoolClient, claims: readonly ClaimKey[], ending = ''): Promise<string[]> {
     if (!this.#readable) {
@@ -152,12 +151,13 @@ export class OutboxTable {
   }
 
   /** The ids are those that `insert` made, so they need no escaping. */
-  async delete(pool: Pool, transactionIds: readonly string[]): Promise<void> {
+  async delete(client: PoolClient, transactionIds: readonly string[]): Promise<void> {
     const ids = `'{${transactionIds.join()}}'`;
-    await this.#query(pool, `${READ_COMMITTED}; DELETE FROM ${this.#name} WHERE transaction_id = ANY (${ids})`);
+    const deletion = `DELETE FROM ${this.#name} WHERE transaction_id = ANY (${ids})`;
+    await this.#query(client, `${READ_COMMITTED}; ${this.#claims.timeoutsSql}; ${deletion}`);
   }
 
-  async #query<Row extends object>(client: Pool | PoolClient, text: string, values?: unknown[]): Promise<Row[]> {
+  async #query<Row extends object>(client: PoolClient, text: string, values?: unknown[]): Promise<Row[]> {
     try {
       return (await client.query<Row>(text, values)).rows;
     } catch (error) {

@@ -1,4 +1,5 @@
 import type { Pool } from 'pg';
+import { RetryLaterError } from '../handler/errors.js';
 import { RELAY_MARK } from '../handler/marks.js';
 import type { Produce, Relay } from '../handler/relay.js';
 import type { Context } from '../handler/types.js';
@@ -14,7 +15,7 @@ export class Outbox {
   readonly table: OutboxTable;
   readonly #pool: Pool;
   /** The deletion that has not begun yet. */
-  #next: { transactionIds: string[]; done: Promise<void> } | undefined;
+  #next: { transactionIds: string[]; signals: AbortSignal[]; done: Promise<void> } | undefined;
   #last: Promise<unknown> = Promise.resolve();
 
   constructor(pool: Pool, table: OutboxTable) {
@@ -24,8 +25,10 @@ export class Outbox {
 
   /** For a transaction that has just committed. */
   async send(context: Context<unknown>, transactionId: string, events: readonly OutgoingRecord[]): Promise<void> {
-    await sendAll(relayOf(context), events);
-    await untilAborted(this.#delete(transactionId), context.signal).catch((error: unknown) => {
+    const relay = relayOf(context);
+    const refused = await sendAll(relay, events);
+    if (refused) failUnsent(relay, refused.error);
+    await untilAborted(this.#delete(transactionId, context.signal), context.signal).catch((error: unknown) => {
       throw retryLater('events were sent, but cannot be deleted from the outbox', error);
     });
   }
@@ -41,7 +44,7 @@ export class Outbox {
     const transaction = await Transaction.connect(this.#pool, context.signal).catch(unusable);
     try {
       const events = await this.table.take(transaction.client, transactionIds).catch(unusable);
-      await sendAll(relayOf(context), events);
+      await resend(relayOf(context), events);
       await transaction.commit().catch(unusable);
       if (events.length === 0) return;
       context.log.info({ event: 'outbox-sent', events: events.length }, "Sent an earlier attempt's stored events");
@@ -52,17 +55,30 @@ export class Outbox {
   }
 
   /** One statement runs at a time, for all who have come since the one before began. */
-  #delete(transactionId: string): Promise<void> {
+  #delete(transactionId: string, signal: AbortSignal): Promise<void> {
     if (!this.#next) {
       const transactionIds: string[] = [];
-      const done = this.#last.then(() => {
+      const signals: AbortSignal[] = [];
+      const done = this.#last.then(async () => {
         this.#next = undefined;
-        return this.table.delete(this.#pool, transactionIds);
+        // A connection that has gone silent is closed when a waiter gives up, or it would hold up every later deletion.
+        const transaction = await Transaction.connect(
+          this.#pool,
+          signals.findLast(({ aborted }) => !aborted) ?? signal,
+        );
+        try {
+          await this.table.delete(transaction.client, transactionIds);
+          transaction.release();
+        } catch (error) {
+          await transaction.rollBack(error);
+          throw error;
+        }
       });
-      this.#next = { transactionIds, done };
+      this.#next = { transactionIds, signals, done };
       this.#last = done.catch(() => undefined);
     }
     this.#next.transactionIds.push(transactionId);
+    this.#next.signals.push(signal);
     return this.#next.done;
   }
 }
@@ -75,10 +91,37 @@ export function relayOf(context: Context<unknown>): Relay {
   );
 }
 
-/** Even after a failure it waits for the rest, so that none is still on its way when the rows are unlocked. */
-async function sendAll(relay: Relay, events: readonly OutgoingRecord[]): Promise<void> {
+/** Gives the first failure. It waits for the rest, so that none is still on its way when the rows are unlocked. */
+async function sendAll(
+  relay: Relay,
+  events: readonly OutgoingRecord[],
+): Promise<{ at: number; error: unknown } | undefined> {
   const results = await Promise.allSettled(events.map((event) => relay.send(event)));
-  for (const result of results) if (result.status === 'rejected') throw result.reason;
+  for (const [at, result] of results.entries()) if (result.status === 'rejected') return { at, error: result.reason };
+  return undefined;
+}
+
+async function resend(relay: Relay, events: readonly OutgoingRecord[]): Promise<void> {
+  try {
+    // While one is known to be refused, each retry would only repeat the others.
+    await Promise.all(events.map((event) => relay.check(event)));
+    const refused = await sendAll(relay, events);
+    if (!refused) return;
+    if (events.length === 1 || refused.error instanceof RetryLaterError) throw refused.error;
+    // A topic with a small limit refuses events together that it takes one by one.
+    for (const event of events.slice(refused.at)) await relay.send(event);
+    // The refusal has spoiled this attempt. The next one finds nothing left to send.
+    relay.fail(retryLater('stored events had to be sent one by one', refused.error));
+  } catch (error) {
+    failUnsent(relay, error);
+  }
+}
+
+/** Never charged: a dead letter would leave committed events unsent, and let their keys' later ones overtake them. */
+function failUnsent(relay: Relay, cause: unknown): never {
+  const error = retryLater('the transaction has committed, and its events wait in the outbox', cause);
+  relay.fail(error);
+  throw error;
 }
 
 function untilAborted(work: Promise<void>, signal: AbortSignal): Promise<void> {

@@ -47,6 +47,8 @@ export interface TopicFacts {
   /** Why nothing can be written to it. `passing`: the brokers did not answer. */
   refusal: { message: string; passing?: boolean } | undefined;
   limit: { bytes: number; advice: string };
+  /** The limit applies to what gzip makes of a record. */
+  gzipped: boolean;
   needsKey: boolean;
 }
 

@@ -2,6 +2,7 @@ import type { Settings } from '../config/settings.js';
 import { CODES } from '../kafka/addon.js';
 import { deliveryError, KafkaError } from '../kafka/errors.js';
 import { retentionMsOf, type Metadata, type TopicSettings } from '../kafka/metadata.js';
+import { codecOf } from '../kafka/record-size.js';
 import type { TopicFacts } from '../protocol/messages.js';
 import { SPELL } from '../protocol/spelling.js';
 
@@ -31,6 +32,7 @@ export async function factsOf(
     keptMs: Number.isNaN(keptMs) ? undefined : keptMs,
     refusal: refusalOf(topic, rights, worker),
     limit: limitOf(topic, settings, worker),
+    gzipped: isGzipped(settings, worker),
     needsKey: settings['cleanup.policy']?.includes('compact') ?? false,
   };
 }
@@ -38,6 +40,12 @@ export async function factsOf(
 /** Kafka deletes whole segments, so a record waits for the youngest of its own. NaN when it is not known. */
 function keptMsOf(settings: TopicSettings): number {
   return retentionMsOf(settings) + Number(settings['segment.ms'] ?? SEGMENT_MS);
+}
+
+/** At gzip's default level. A topic with a codec of its own packs a record anew, and judges it again. */
+function isGzipped(settings: TopicSettings, { kafka }: Worker): boolean {
+  const kept = (settings['compression.type'] ?? 'producer') === 'producer';
+  return kept && (codecOf(kafka) ?? 'gzip') === 'gzip' && !('compression.level' in kafka);
 }
 
 function refusalOf(

@@ -301,7 +301,7 @@ test("the Postgres helper checks events and learns a topic's retention, with Des
 
   await s.produce(1, { make: () => ({ key: null }) });
   const { error } = await until('the event to be refused', () => worker.events('record-failed')[0]);
-  expect(error.message).toMatch(/before COMMIT.*allows Write/);
+  expect(error.message).toMatch(/an event cannot be sent.*allows Write/);
 });
 
 test('a pattern needs only Read, and passes over the topics that the principal has no right to', async () => {

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
@@ -5,9 +6,11 @@ import { PermanentError, RetryLaterError } from '../../src/handler/index.js';
 import { createRecord, runBatch, runHandler } from '../../src/handler/testing.js';
 import { claimsTableSql, idempotent, idempotentBatch, outboxTableSql } from '../../src/postgres/index.js';
 import { command } from '../support/command.js';
+import { blocksOf } from '../support/doc-blocks.js';
 import { startPostgres, throughPgBouncer } from '../support/postgres.js';
 import { deadLetters, readTopic } from '../support/read-topic.js';
 import { scenario, until } from '../support/scenario.js';
+import { project } from '../support/service.js';
 
 let postgres;
 beforeAll(async () => void (postgres = await startPostgres()));
@@ -220,17 +223,59 @@ describe('the outbox table', () => {
     },
   );
 
+  test.each(['SET LOCAL ROLE tenant', "SELECT set_config('role', 'tenant', true)"])(
+    "is written with the pool's role after %s, which still holds at COMMIT",
+    async (statement) => {
+      const db = await database();
+      await db.rows(`DO $$ BEGIN CREATE ROLE tenant; EXCEPTION WHEN duplicate_object THEN END $$;
+        REVOKE CREATE ON SCHEMA public FROM PUBLIC; GRANT ALL ON effects, effects_n_seq TO tenant;
+        CREATE FUNCTION sign() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+          UPDATE effects SET id = current_user; RETURN NULL; END $$;
+        CREATE CONSTRAINT TRIGGER sign AFTER INSERT ON effects INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION sign()`);
+      const pool = db.pool({ max: 1 });
+      const handler = idempotent({ pool }, (record, context) =>
+        context.db.query(statement).then(() => credit(record, context)),
+      );
+      expect([texts((await runHandler(handler, event('a'))).produced), await db.effects()]).toEqual([
+        ['a'],
+        ['tenant'],
+      ]);
+      expect((await pool.query('SHOW role')).rows).toEqual([{ role: 'none' }]);
+    },
+  );
+
   test('is emptied in bulk, before the records finish', async () => {
     const db = await database();
     const pool = db.pool();
     const handler = idempotent({ pool }, credit);
-    const deletions = vi.spyOn(pool, 'query');
+    let deletions = 0;
+    pool.on('connect', (client) => {
+      const query = client.query.bind(client);
+      client.query = (text, ...rest) => ((deletions += Number(text.includes('DELETE FROM'))), query(text, ...rest));
+    });
     const acknowledged = latch();
     let waiting = 0;
     const produce = () => (++waiting === 50 && acknowledged.open(), acknowledged);
     await Promise.all(Array.from({ length: 50 }, (_, i) => runHandler(handler, event(`e${i}`), { produce })));
     expect(await db.stored()).toEqual([]);
-    expect(deletions.mock.calls.length).toBeLessThan(5);
+    expect([1, 2, 3, 4]).toContain(deletions);
+  });
+
+  test('is still emptied after a deletion that is never answered', async () => {
+    const db = await database();
+    const pool = db.pool({ max: 1 });
+    const timeout = new AbortController();
+    pool.once('connect', (client) => {
+      const query = client.query.bind(client);
+      client.query = (text, ...rest) => {
+        if (!text.includes('; DELETE FROM')) return query(text, ...rest);
+        setImmediate(() => timeout.abort());
+        return query('SELECT pg_sleep(600)', ...rest);
+      };
+    });
+    const handler = idempotent({ pool }, credit);
+    expect(await failure(runHandler(handler, event('a'), timeout))).toBeInstanceOf(RetryLaterError);
+    expect([texts((await runHandler(handler, event('b'))).produced), await db.stored()]).toEqual([['b'], [1]]);
   });
 });
 
@@ -255,6 +300,8 @@ describe('in a worker', () => {
   const send = (s, ...values) =>
     s.produce(values.length, { keys: 1, make: (i) => ({ value: JSON.stringify(values[i]) }) });
 
+  const noise = (bytes) => randomBytes(bytes).toString('base64');
+
   async function holdCommit(db) {
     const gate = await db.pool().connect();
     await db.rows(`CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
@@ -273,24 +320,58 @@ describe('in a worker', () => {
     const dead = await deadLetters(s, { attempts: 1 });
     const config = { 'max.message.bytes': '2000', 'cleanup.policy': 'compact' };
     const topic = await s.createTopic(`${s.topic}.out`, 1, config);
-    await send(s, { topic, bytes: 1800 }, { topic: `${topic}.typo` }, { topic, bytes: 2000 }, { topic, key: null });
+    const unpacked = await s.createTopic(`${topic}.plain`, 1, { ...config, 'compression.type': 'uncompressed' });
+    await send(
+      s,
+      { topic, bytes: 1800 },
+      { topic: `${topic}.typo` },
+      { topic, value: noise(3000) },
+      { topic, key: null },
+      { topic, bytes: 50_000 },
+      { topic: unpacked, bytes: 2000 },
+    );
     start(s, db, { env: dead.env, program });
     await s.caughtUp();
     expect((await dead.read()).map(({ text }) => text['keylane-error'])).toEqual(
-      ['check the spelling', 'raise max.message.bytes', 'give the event a key'].map((text) =>
+      ['check the spelling', 'raise max.message.bytes', 'give the event a key', 'the limit is 2000'].map((text) =>
         expect.stringContaining(text),
       ),
     );
-    expect([await db.effects(), (await readTopic(s, topic)).length, await db.stored()]).toEqual([['0'], 1, []]);
+    expect([await db.effects(), (await readTopic(s, topic)).length, await db.stored()]).toEqual([['0', '4'], 2, []]);
   });
 
-  test('an event that fails after COMMIT until its record is dead-lettered is sent by the replay', async () => {
+  test.each([
+    ['a record', '{ handle }'],
+    ['a record whose handler hides the error', '{ handle: (...call) => handle(...call).catch(() => 0) }'],
+    ['a batch', '{ handleBatch: batch }'],
+  ])('%s waits for an event that Kafka refuses after COMMIT, and no later one overtakes it', async (_, form) => {
     const [s, db] = [await scenario(), await database()];
-    const dead = await deadLetters(s, { attempts: 2 });
+    const dead = await deadLetters(s, { attempts: 1 });
+    const [topic, other] = await Promise.all(['out', 'other'].map((name) => s.createTopic(`${s.topic}.${name}`)));
+    const commit = await holdCommit(db);
+    await send(s, { topic });
+    const worker = start(s, db, { env: dead.env, form });
+    await commit.reached();
+    await s.cluster.deleteTopic(topic);
+    await send(s, { topic: other });
+    commit.release();
+    await until('a retry', () => worker.output.some((line) => line.includes('outbox: an event cannot be sent')));
+    expect([await db.effects(), await readTopic(s, other)]).toEqual([['0'], []]);
+
+    await s.createTopic(topic);
+    await s.caughtUp();
+    const sent = await Promise.all([topic, other].map(async (name) => texts(await readTopic(s, name))));
+    expect([sent, await dead.offsets(), await db.stored()]).toEqual([[['0'], ['1']], [], []]);
+  });
+
+  test('the events of a record that is dead-lettered after COMMIT are sent by its replay', async () => {
+    const [s, db] = [await scenario(), await database()];
+    const dead = await deadLetters(s, { attempts: 1 });
     const topic = await s.createTopic(`${s.topic}.out`);
     const commit = await holdCommit(db);
     await send(s, { topic });
-    const { file } = start(s, db, { env: dead.env });
+    const form = "{ handle: (...call) => handle(...call).catch(() => Promise.reject(new Error('its own'))) }";
+    const { file } = start(s, db, { env: dead.env, form });
     await commit.reached();
     await s.cluster.deleteTopic(topic);
     commit.release();
@@ -301,6 +382,37 @@ describe('in a worker', () => {
     const env = { KAFKA_BOOTSTRAP_SERVERS: s.servers, KAFKA_GROUP_ID: s.group, KEYLANE_TOPICS: s.topic };
     await command(['dead-letters', 'replay'], { ...env, ...dead.env, KEYLANE_HANDLER: file }).ended;
     expect([texts(await readTopic(s, topic)), await db.effects(), await db.stored()]).toEqual([['0'], ['0'], []]);
+  });
+
+  test('events that their topic takes only one by one are all sent', async () => {
+    const [s, db] = [await scenario(), await database()];
+    const topic = await s.createTopic(`${s.topic}.out`, 1, { 'max.message.bytes': '2000' });
+    const dead = await deadLetters(s, { attempts: 1 });
+    const values = [1, 2, 3].map(() => noise(1200));
+    await send(s, ...values.map((value) => ({ topic, value })));
+    start(s, db, { form: '{ handleBatch: batch }', env: { ...dead.env, KAFKA_LINGER_MS: '50' } });
+    await s.caughtUp();
+    const sent = texts(await readTopic(s, topic));
+    expect([sent.slice(-3).sort(), await db.stored(), await dead.offsets()]).toEqual([values.sort(), [], []]);
+  });
+
+  test("a stored event carries its record's trace, whichever attempt sends it", async () => {
+    const [s, db] = [await scenario(), await database()];
+    const topic = await s.createTopic(`${s.topic}.out`);
+    const [{ code }] = blocksOf('docs/guides/tracing.md').filter(({ language }) => language === 'ts');
+    project(s.dir, { 'tracing.mts': code }, ['@opentelemetry']);
+    const traceparent = `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01`;
+    await s.produce(1, { make: () => ({ value: JSON.stringify({ topic }), headers: { traceparent } }) });
+    await db.rows(`${claimsTableSql()} ${outboxTableSql()} CREATE SEQUENCE deletions;
+      CREATE FUNCTION fail_once() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        PERFORM 1 / (nextval('deletions') - 1); RETURN NULL; END $$;
+      CREATE TRIGGER fail_once BEFORE DELETE ON keylane_claims_outbox EXECUTE FUNCTION fail_once()`);
+    start(s, db, { env: { KEYLANE_PRELOAD: join(s.dir, 'tracing.mts') } });
+    await s.caughtUp();
+    const [first, repeat] = await readTopic(s, topic);
+    expect(first.headers.map(([name]) => name)).toEqual(['traceparent', 'event-id']);
+    expect(first.text.traceparent).toMatch(/^00-a{32}-(?!b{16})/);
+    expect(repeat.headers).toEqual(first.headers);
   });
 
   test("an owner that froze between COMMIT and the send does not send after the new owner's later events", async () => {

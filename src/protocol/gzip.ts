@@ -1,0 +1,17 @@
+import { gzipSync } from 'node:zlib';
+import type { OutgoingRecord } from './messages.js';
+
+/** Node's zlib and librdkafka's need not pack alike. */
+const MARGIN = 0.99;
+
+/** Whether gzip brings a record within a limit, of which `framingBytes` go to what is around it. */
+export function fitsGzipped(record: OutgoingRecord, mostBytes: number, framingBytes: number): boolean {
+  const content = Buffer.concat([record.key, record.value, record.headerBlock].filter((part) => part !== null));
+  try {
+    // It stops at the limit, so a record that is far too large costs no more than one that fits.
+    gzipSync(content, { maxOutputLength: Math.floor(MARGIN * mostBytes) - framingBytes });
+    return true;
+  } catch {
+    return false;
+  }
+}
