@@ -1,6 +1,6 @@
 /** The claims table. It is stored data: docs/guides/postgres.md specifies it, and a test pins it. */
 import type { Pool, PoolClient, QueryResult } from 'pg';
-import { DEFAULT_TABLE, partsOf, quoted, stored } from './names.js';
+import { DEFAULT_TABLE, literal, partsOf, quoted, stored } from './names.js';
 import { sqlStateOf, STATES } from './transaction.js';
 
 /** A frozen member can hold claims for long. Waiting on all of them would take every connection of the pool. */
@@ -164,39 +164,40 @@ export class Claims {
     );
   }
 
+  /** Statements that read a claim which `begin` has met. They give no row if that was pruned a moment ago. */
+  readingSql(key: ClaimKey): string {
+    const [group, topic, id] = literalsOf(key);
+    // By equality alone, the planner may take the index on claimed_at for a topic that it has no statistics of, and read
+    // all its claims. Only the primary key gives this order without a sort.
+    return `SET LOCAL enable_sort = off;
+      SELECT ctid::text, extract(epoch FROM now() - claimed_at)::text AS age FROM ${this.#name}
+      WHERE group_id = ${group} AND topic = ${topic} AND id BETWEEN ${id} AND ${id} ORDER BY id LIMIT 1`;
+  }
+
   /**
-   * Dates a claim that `begin` has met anew: as far ahead as `aheadMsFor` says for its age, or not at all. False when the
-   * transaction has nothing to commit. It locks only that row, so it cannot deadlock.
+   * Dates a claim anew, in a transaction of its own: as far ahead as `aheadMsFor` says for its age, or not at all.
+   * `results` are those of `readingSql`. It locks only that row, so it cannot deadlock.
    */
   async renew(
     client: PoolClient,
-    { group, topic }: Scope,
-    id: string,
+    key: ClaimKey,
+    results: readonly QueryResult[],
     aheadMsFor: (ageMs: number) => number | undefined,
-  ): Promise<boolean> {
-    if (!this.#mayRenew) return false;
-    const key = [group, topic, id].map(stored);
-    const [groupSql, topicSql, idSql] = key.map((text) => client.escapeLiteral(text));
-    // By equality alone, the planner may take the index on claimed_at for a topic that it has no statistics of, and read
-    // all its claims. Only the primary key gives this order without a sort.
-    const [, found] = (await client.query(
-      `SET LOCAL enable_sort = off;
-       SELECT ctid::text, extract(epoch FROM now() - claimed_at)::text AS age FROM ${this.#name}
-       WHERE group_id = ${groupSql} AND topic = ${topicSql} AND id BETWEEN ${idSql} AND ${idSql} ORDER BY id LIMIT 1`,
-    )) as unknown as QueryResult<{ ctid: string; age: string }>[];
-    // There is none if it was pruned a moment ago.
-    const claim = found.rows.at(0);
+  ): Promise<void> {
+    const claim = (results[1] as QueryResult<{ ctid: string; age: string }>).rows.at(0);
     const aheadMs = aheadMsFor(claim ? 1000 * Number(claim.age) : Infinity);
-    if (aheadMs === undefined) return false;
+    if (aheadMs === undefined) return;
+    const values = literalsOf(key).join();
     // No UPDATE, because roles are not granted that. The count makes the deletion come first. The row's place may
     // have been reused, so its key is checked, in a form that tempts the planner to no index.
-    return this.#renewing(
+    await this.#renewing(
       client,
-      `WITH old AS (DELETE FROM ${this.#name} WHERE ctid = $5 AND ARRAY[group_id, topic, id] = ARRAY[$1, $2, $3] RETURNING 1)
+      `${this.timeoutsSql};
+       WITH old AS (DELETE FROM ${this.#name} WHERE ctid = ${claim ? literal(claim.ctid) : 'NULL'}
+         AND ARRAY[group_id, topic, id] = ARRAY[${values}] RETURNING 1)
        INSERT INTO ${this.#name} (group_id, topic, id, claimed_at)
-       SELECT $1, $2, $3, now() + $4 * interval '1 ms' FROM (SELECT count(*) FROM old) AS deleted WHERE count >= 0
-       ON CONFLICT (group_id, topic, id) DO NOTHING`,
-      [...key, aheadMs, claim?.ctid],
+       SELECT ${values}, now() + ${aheadMs} * interval '1 ms' FROM (SELECT count(*) FROM old) AS deleted WHERE count >= 0
+       ${SKIPPING_MET}`,
     );
   }
 
@@ -265,7 +266,7 @@ export class Claims {
     }
   }
 
-  async #renewing(client: PoolClient, statement: string, values: unknown[]): Promise<boolean> {
+  async #renewing(client: PoolClient, statement: string, values?: unknown[]): Promise<boolean> {
     try {
       await client.query(statement, values);
       return true;
@@ -309,6 +310,11 @@ export class Claims {
     }
     this.#exists = true;
   }
+}
+
+/** For statements that share a round trip, and so can have no parameters. */
+export function literalsOf({ scope, id }: ClaimKey): string[] {
+  return [scope.group, scope.topic, id].map((text) => literal(stored(text)));
 }
 
 function columnsOf(claims: readonly Claim[]): unknown[] {

@@ -1,8 +1,10 @@
+import type { PoolClient } from 'pg';
 import { DUPLICATE_MARK, type Marked } from '../handler/marks.js';
 import type { Context, KafkaRecord } from '../handler/types.js';
+import type { ClaimKey } from './claims.js';
 import { refuseKeepLast, runEffect, type TransactionContext } from './effect.js';
 import { scopeOf } from './identity.js';
-import { noteWrapper, openLedger, refuseSecondWrapper } from './ledger.js';
+import { noteWrapper, openLedger, refuseSecondWrapper, type Ledger } from './ledger.js';
 import { check, type IdempotentOptions } from './options.js';
 import { retryLater, Transaction } from './transaction.js';
 
@@ -31,10 +33,7 @@ export function idempotent<State = undefined>(
       transaction = await Transaction.connect(pool, context.signal);
       const { client } = transaction;
       if (!(await claims.begin(client, scope, id, retention.aheadMs(record)))) {
-        const renewed =
-          retention.renews(record) &&
-          (await claims.renew(client, scope, id, (ageMs) => retention.renewal(record, ageMs)));
-        unsent = await outbox.table.find(client, [{ scope, id }], renewed ? 'COMMIT' : 'ROLLBACK');
+        unsent = await endDuplicate(ledger, client, { scope, id }, record);
         transaction.release();
       }
     } catch (error) {
@@ -53,4 +52,18 @@ export function idempotent<State = undefined>(
     }
     noteWrapper(ledger, record);
   };
+}
+
+/** Ends the transaction that has met a claim, and renews that if it is due. Gives what `OutboxTable.find` does. */
+async function endDuplicate(
+  { claims, outbox, retention }: Ledger,
+  client: PoolClient,
+  key: ClaimKey,
+  record: KafkaRecord,
+): Promise<string[]> {
+  const renews = claims.mayRenew && retention.renews(record);
+  const ending = renews ? `${claims.readingSql(key)}; ROLLBACK` : 'ROLLBACK';
+  const [unsent, results] = await outbox.table.findAfter(client, ending, key);
+  if (renews) await claims.renew(client, key, results, (ageMs) => retention.renewal(record, ageMs));
+  return unsent;
 }

@@ -30,3 +30,8 @@ export function stored(text: string): string {
   const plain = Buffer.byteLength(text) <= LONGEST_TEXT_BYTES && !text.includes('\0') && !text.startsWith(HASHED);
   return plain ? text : HASHED + createHash('sha256').update(text).digest('hex');
 }
+
+/** The E makes it mean the same whatever standard_conforming_strings is. */
+export function literal(text: string): string {
+  return `E'${text.replace(/['\\]/g, '$&$&')}'`;
+}

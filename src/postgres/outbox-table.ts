@@ -2,8 +2,8 @@
 import { createHash, randomUUID } from 'node:crypto';
 import type { Pool, PoolClient, QueryResult } from 'pg';
 import type { OutgoingRecord } from '../protocol/messages.js';
-import type { ClaimKey, Claims } from './claims.js';
-import { DEFAULT_TABLE, LONGEST_NAME_BYTES, partsOf, quoted, stored } from './names.js';
+import { literalsOf, type ClaimKey, type Claims } from './claims.js';
+import { DEFAULT_TABLE, literal, LONGEST_NAME_BYTES, partsOf, quoted, stored } from './names.js';
 import { sqlStateOf, STATES } from './transaction.js';
 
 const SUFFIX = '_outbox';
@@ -95,7 +95,7 @@ export class OutboxTable {
 
   /** A tenant's role must not need a right to everybody's events. It is given back for deferred triggers. */
   async asPoolRole<T>(client: PoolClient, work: () => Promise<T>): Promise<T> {
-    const take = (role: string): string => `SELECT set_config('role', ${client.escapeLiteral(role)}, true)`;
+    const take = (role: string): string => `SELECT set_config('role', ${literal(role)}, true)`;
     const [shown] = (await client.query(`SHOW role; ${take(this.#claims.role)}`)) as unknown as QueryResult<{
       role: string;
     }>[];
@@ -104,15 +104,9 @@ export class OutboxTable {
     return result;
   }
 
-  /**
-   * The transactions that made any of these claims, and still have rows. `ending` is a COMMIT or ROLLBACK to run
-   * first. While there is no table, looking for one shares its round trip.
-   */
-  async find(client: PoolClient, claims: readonly ClaimKey[], ending = ''): Promise<string[]> {
-    if (!this.#readable) {
-      if (!(await this.#may(client, ['SELECT'], ending))) return [];
-      this.#readable = true;
-    } else if (ending) await client.query(ending);
+  /** The transactions that made any of these claims, and still have rows. */
+  async find(client: PoolClient, claims: readonly ClaimKey[]): Promise<string[]> {
+    if (!(await this.nameIfUsed(client))) return [];
     const rows = await this.#query<{ transaction_id: string }>(
       client,
       `SELECT DISTINCT transaction_id::text FROM ${this.#name} WHERE id = ANY ($3::text[])
@@ -122,9 +116,26 @@ export class OutboxTable {
     return rows.map((row) => row.transaction_id);
   }
 
+  /**
+   * As `find`, for one claim. It shares the round trip of the statements `ending`, which end the open transaction, and
+   * gives their results too.
+   */
+  async findAfter(client: PoolClient, ending: string, claim: ClaimKey): Promise<[string[], QueryResult[]]> {
+    if (!this.#readable) {
+      const results = await this.#queryAll<{ may: boolean | null }>(client, `${ending}; ${this.#maySql(['SELECT'])}`);
+      return [results.at(-1)?.rows[0].may ? await this.find(client, [claim]) : [], results];
+    }
+    const [group, topic, id] = literalsOf(claim);
+    const results = await this.#queryAll<{ transaction_id: string }>(
+      client,
+      `${ending}; SELECT transaction_id::text FROM ${this.#name} WHERE id = ${id} AND group_id = ${group} AND topic = ${topic}`,
+    );
+    return [results[results.length - 1].rows.map((row) => row.transaction_id), results];
+  }
+
   /** Undefined while there is no table that this role can have written to. Another worker may create it at any time. */
-  async nameIfUsed(pool: Pool): Promise<string | undefined> {
-    this.#readable ||= (await this.#may(pool, ['SELECT'])) === true;
+  async nameIfUsed(client: Pool | PoolClient): Promise<string | undefined> {
+    this.#readable ||= (await this.#may(client, ['SELECT'])) === true;
     return this.#readable ? this.#name : undefined;
   }
 
@@ -158,8 +169,17 @@ export class OutboxTable {
   }
 
   async #query<Row extends object>(client: PoolClient, text: string, values?: unknown[]): Promise<Row[]> {
+    return (await this.#queryAll<Row>(client, text, values))[0].rows;
+  }
+
+  /** Gives a result for each statement. */
+  async #queryAll<Row extends object>(
+    client: PoolClient,
+    text: string,
+    values?: unknown[],
+  ): Promise<QueryResult<Row>[]> {
     try {
-      return (await client.query<Row>(text, values)).rows;
+      return [await client.query<Row>(text, values)].flat();
     } catch (error) {
       const state = sqlStateOf(error);
       if (state === STATES.undefinedTable) this.#readable = false;
@@ -168,15 +188,16 @@ export class OutboxTable {
     }
   }
 
-  /** Whether this role has all these rights. Null if there is no table. `ending` ends the open transaction first. */
-  async #may(client: Pool | PoolClient, rights: readonly string[], ending = ''): Promise<boolean | null> {
-    const table = `to_regclass(E'${this.#name.replace(/['\\]/g, '$&$&')}')`;
-    const all = rights.map((right) => `has_table_privilege(${table}, '${right}')`).join(' AND ');
+  /** Whether this role has all these rights. Null if there is no table. */
+  async #may(client: Pool | PoolClient, rights: readonly string[]): Promise<boolean | null> {
     // Opening pg_class makes a transaction notice a table that is younger than itself.
-    const results = await client.query<{ may: boolean | null }>(
-      ending ? `${ending}; SELECT ${all} AS may` : `SELECT ${all} AS may FROM pg_class LIMIT 1`,
-    );
-    return [results].flat().at(-1)?.rows[0].may ?? null;
+    const { rows } = await client.query<{ may: boolean | null }>(`${this.#maySql(rights)} FROM pg_class LIMIT 1`);
+    return rows[0].may;
+  }
+
+  #maySql(rights: readonly string[]): string {
+    const table = `to_regclass(${literal(this.#name)})`;
+    return `SELECT ${rights.map((right) => `has_table_privilege(${table}, '${right}')`).join(' AND ')} AS may`;
   }
 
   /** In the handler's transaction, because the pool may have no other connection. That can still roll back. */

@@ -190,7 +190,7 @@ describe('the outbox table', () => {
     };
     const idle = idempotent({ pool }, vi.fn());
     await roundTrips(event('first'));
-    expect([await roundTrips(event('z')), await roundTrips(event('z'))]).toEqual([3, 4]);
+    expect([await roundTrips(event('z')), await roundTrips(event('z'))]).toEqual([3, 3]);
     const quiet = async (id) => (await runHandler(idempotent({ pool }, vi.fn()), event(id))).outcome;
     expect([await quiet('a'), await quiet('a')]).toEqual(['processed', 'duplicate']);
     const handler = idempotent({ pool }, (_, { produce }) => produce({ topic: 'out', value: 'v' }));
@@ -243,6 +243,31 @@ describe('the outbox table', () => {
       expect((await pool.query('SHOW role')).rows).toEqual([{ role: 'none' }]);
     },
   );
+
+  test('costs a handler that produces nothing no round trip, once it exists', async () => {
+    const db = await database();
+    const pool = db.pool({ max: 1 });
+    const query = vi.spyOn(await pool.connect().then((client) => (client.release(), client)), 'query');
+    const handler = idempotent({ pool }, () => undefined);
+    const tripsOf = async (id) => (query.mockClear(), await runHandler(handler, event(id)), query.mock.calls.length);
+    await db.rows(outboxTableSql());
+    await tripsOf('first');
+    await tripsOf('first');
+    expect([await tripsOf('b'), await tripsOf('b')]).toEqual([3, 3]);
+  });
+
+  test.each(['on', 'off'])('is searched for ids with quotes, with standard_conforming_strings %s', async (setting) => {
+    const db = await database();
+    const handler = idempotent({ pool: db.pool({ options: `-c standard_conforming_strings=${setting}` }) }, credit);
+    for (const id of ["it's", "\\'; é $& $1\\", '\\n']) {
+      await failure(runHandler(handler, event(id), refusing));
+      await db.rows("UPDATE keylane_claims SET claimed_at = now() - interval '5 days'");
+      expect(texts((await runHandler(handler, event(id))).produced)).toEqual([id]);
+      expect(await db.column("SELECT id FROM keylane_claims WHERE claimed_at > now() - interval '1 day'")).toEqual([
+        id,
+      ]);
+    }
+  });
 
   test('is emptied in bulk, before the records finish', async () => {
     const db = await database();
