@@ -145,7 +145,7 @@ export class Engine {
 
   /** Ends the backoff of every record that waits for a retry. */
   retryAll(): void {
-    for (const { failures } of this.#routes.all) failures.retries.retryAll();
+    for (const { failures } of this.#routes.all) failures.retryAll();
   }
 
   /** Once this has returned, no record starts in the partitions for which `isPaused` holds, now or when they are assigned. */

@@ -148,8 +148,8 @@ export function describeRoute(
     autoConcurrency: settings.autoConcurrency === true,
     runningRecords: firsts.reduce((sum, id) => sum + dispatcher.recordsWith(id).length, 0),
     outage: failures.outage.active,
-    failing: failures.retries.failing(NAMED_RECORDS),
-    failingRecords: failures.retries.count,
+    failing: failures.failing(NAMED_RECORDS),
+    failingRecords: failures.count,
     hasDeadLetterTopic: failures.hasDeadLetterTopic,
     rateLimit: dispatcher.limits?.rate?.perSecond,
     bufferedBytes: buffer.routeBytes[settings.index],
@@ -228,7 +228,7 @@ function describeBlocker(
     lane !== undefined && state === RecordState.InThread ? dispatcher.queueOf(lane).callTable : undefined;
   const ticket = dispatcher.ticketOf(id);
   const running = callTable !== undefined && [RUNNING, OVERDUE].includes(callTable.states[ticket]);
-  const failed = failures.retries.failureOf(id);
+  const failed = failures.failureOf(id);
   return {
     offset: buffer.offsetOf(id),
     timestampMs: table.timestampOf(id),

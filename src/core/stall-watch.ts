@@ -128,7 +128,7 @@ export class StallWatch {
     if (dispatcher.queues.length === 0) return 'threads';
     if (failures.outage.active) return 'outage';
     const oldest = dispatcher.standInFor(first);
-    if (failures.retries.failureOf(oldest)) return 'failing_record';
+    if (failures.failureOf(oldest)) return 'failing_record';
     return dispatcher.waitReasonOf(oldest) ? 'waiting' : 'slow_handler';
   }
 

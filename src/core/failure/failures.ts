@@ -1,5 +1,5 @@
 import { OVERDUE, QUEUED, RUNNING } from '../../protocol/call-table.js';
-import type { Failure } from '../../protocol/messages.js';
+import type { Failure, TopicPartition } from '../../protocol/messages.js';
 import { NONE } from '../../protocol/slab.js';
 import { invariant, type PlacedRoute, type Ports, type Timers } from '../common/index.js';
 import type { Partition } from '../group/index.js';
@@ -11,7 +11,10 @@ import {
   type ThreadQueue,
   type WaitReason,
 } from '../schedule/index.js';
-import { OutageEvidence, type Untried } from './outage-evidence.js';
+import { Attempts } from './attempts.js';
+import { FailedRecords, type FailedRecord } from './failed-records.js';
+import { OutageDetector } from './outage-detector.js';
+import type { Untried } from './outage-evidence.js';
 import { Outage } from './outage.js';
 import { Quarantine } from './quarantine.js';
 import { Retries } from './retries.js';
@@ -24,10 +27,18 @@ const MOST_HANG_MS = 60_000;
 /** A retry that is under way may yet succeed, so a skip gives it this long. */
 const SKIP_PATIENCE_MS = 500;
 
+export interface FailingRecord extends TopicPartition {
+  offset: number;
+  errorClass: string;
+  /** Since its first failure. */
+  forMs: number;
+  /** Others have started after it, and finished. */
+  likelyBad: boolean;
+}
+
 /** Decides what follows when a record does not finish: a retry, a dead letter, an outage, or a run alone. */
 export class Failures implements FailurePolicy {
   readonly outage: Outage;
-  readonly retries: Retries;
   readonly hasDeadLetterTopic: boolean;
 
   readonly #route: string;
@@ -35,7 +46,10 @@ export class Failures implements FailurePolicy {
   readonly #buffer: RecordBuffer;
   readonly #dispatcher: Dispatcher;
   readonly #batches: BatchDispatcher | undefined;
-  readonly #evidence: OutageEvidence;
+  readonly #records: FailedRecords;
+  readonly #attempts: Attempts;
+  readonly #detector: OutageDetector;
+  readonly #retries: Retries;
   readonly #quarantine: Quarantine;
   readonly #watchdog: Watchdog;
 
@@ -47,66 +61,91 @@ export class Failures implements FailurePolicy {
     this.#dispatcher = dispatcher;
     this.#batches = dispatcher instanceof BatchDispatcher ? dispatcher : undefined;
     this.outage = new Outage(settings, () => ports.random());
-    this.#evidence = new OutageEvidence(settings.concurrency);
+    this.#records = new FailedRecords(ports, buffer);
+    this.#attempts = new Attempts(ports, buffer, this.outage);
+    this.#detector = new OutageDetector(settings, this.outage);
     this.#quarantine = new Quarantine(dispatcher);
     this.#watchdog = new Watchdog(settings, dispatcher, ports.threads);
     // A dead letter can be answered after a revoke has taken its record out of its lane.
     const inLane = (id: number): boolean => buffer.table.stateOf(id) === RecordState.InLane;
-    const isFirst = (id: number): boolean => dispatcher.lanes.headOf(dispatcher.lanes.laneOf(id)) === id;
-    this.retries = new Retries(settings, ports, timers, buffer, this.outage, this.#evidence, {
-      hold: (id, reason) => {
-        if (inLane(id)) dispatcher.hold(dispatcher.lanes.laneOf(id), reason);
-      },
-      isAtRest: (id) => {
-        if (!inLane(id) || dispatcher.isPaused(id)) return false;
-        const reason = dispatcher.lanes.waitReasonAt(id);
-        return reason !== 'dead_letter' && reason !== 'quarantine' && reason !== 'batch_split';
-      },
-      canBeTaken: (id) => {
-        const reason = inLane(id) ? dispatcher.lanes.waitReasonAt(id) : 'quarantine';
-        return reason !== 'quarantine' && reason !== 'batch_split' && isFirst(id);
-      },
-      runAgain: (id) => this.#runAgain(id),
-      awaitsRetry: (id) => dispatcher.lanes.waitReasonAt(id) === 'retry',
-      gaveUp: (id, how) => {
-        if (inLane(id)) dispatcher.skip(dispatcher.lanes.laneOf(id));
-        const { stats } = buffer.ownerOf(id);
-        if (how === 'discarded') stats.discarded++;
-        else stats.deadLettered++;
-        this.forget(id);
-        buffer.finish(id);
-      },
-      outageBegan: () => {
-        for (const queue of dispatcher.queues) dispatcher.recallAll(queue);
-        ports.emit({ type: 'outage', route: this.#route, active: true });
+    this.#retries = new Retries(settings, ports, timers, {
+      records: this.#records,
+      attempts: this.#attempts,
+      detector: this.#detector,
+      lanes: {
+        placeOf: (id) => {
+          if (!inLane(id)) return undefined;
+          const { lanes } = dispatcher;
+          const first = lanes.headOf(lanes.laneOf(id)) === id;
+          return { reason: lanes.waitReasonAt(id), first, paused: dispatcher.isPaused(id) };
+        },
+        hold: (id, reason) => {
+          if (inLane(id)) dispatcher.hold(dispatcher.lanes.laneOf(id), reason);
+        },
+        runAgain: (id) => this.#runAgain(id),
+        giveUp: (id) => {
+          if (inLane(id)) dispatcher.skip(dispatcher.lanes.laneOf(id));
+          this.forget(id);
+          buffer.finish(id);
+        },
       },
     });
   }
 
+  /** How many records have failed, and not finished since. */
+  get count(): number {
+    return this.#records.count;
+  }
+
+  failureOf(id: number): FailedRecord | undefined {
+    return this.#records.get(id);
+  }
+
+  /** The records that have been failing for longest. */
+  failing(most: number): FailingRecord[] {
+    const found: FailingRecord[] = [];
+    for (const record of this.#records.all()) {
+      if (found.length === most) break;
+      const forMs = this.#ports.nowMs() - record.firstFailedAtMs;
+      found.push({ ...record.at, errorClass: record.failure.name, forMs, likelyBad: this.#detector.likelyBad(record) });
+    }
+    return found;
+  }
+
+  /** Puts how a record has fared into the commit, now that its key is parked. */
+  carry(id: number): void {
+    const record = this.#records.get(id);
+    if (record) this.#attempts.carry(record);
+  }
+
+  retryAll(): void {
+    this.#retries.retryAll();
+  }
+
   succeeded(id: number, startedAtMs: number): void {
-    this.#evidence.succeeded(startedAtMs);
+    this.#detector.succeeded(startedAtMs);
     if (!this.outage.succeeded(id)) return;
-    this.retries.hurry();
+    this.#retries.hurry();
     this.#ports.emit({ type: 'outage', route: this.#route, active: false });
   }
 
   failed(id: number, failure: Failure, startedAtMs: number): void {
-    this.retries.failed(id, failure, startedAtMs);
+    this.#fail(id, failure, startedAtMs, true);
   }
 
   failedInDrain(id: number, failure: Failure): void {
-    this.retries.failedInDrain(id, failure);
+    this.#attempts.chargeInDrain(id, failure);
   }
 
   batchFailed(heads: readonly number[], failure: Failure, startedAtMs: number): boolean {
-    if (failure.kind === 'retry-later') this.retries.failedTogether(heads, failure, startedAtMs);
+    if (failure.kind === 'retry-later') this.#failTogether(heads, failure, startedAtMs);
     else if (this.outage.active) for (const id of heads) this.#runAgain(id);
     else return false;
     return true;
   }
 
   hasFailed(id: number): boolean {
-    return this.retries.failureOf(id) !== undefined;
+    return this.#records.get(id) !== undefined;
   }
 
   /** It has failed and not finished since, or its call hangs. */
@@ -118,7 +157,8 @@ export class Failures implements FailurePolicy {
 
   /** Call it in every tick. It ends the record's call, if it has one. True once the record has been given up. */
   skip(id: number, discard: boolean): boolean {
-    if (this.#runningMs(id) < SKIP_PATIENCE_MS) return this.retries.skip(id, discard);
+    const record = this.#records.get(id);
+    if (this.#runningMs(id) < SKIP_PATIENCE_MS) return record !== undefined && this.#retries.skip(record, discard);
     const dispatcher = this.#dispatcher;
     this.#watchdog.cutShort(dispatcher.queueOf(dispatcher.lanes.laneOf(id)), dispatcher.ticketOf(id), dispatcher.nowMs);
     return false;
@@ -148,7 +188,7 @@ export class Failures implements FailurePolicy {
       if (id === NONE) continue;
       if (guilty) {
         if (states[ticket] !== OVERDUE) this.#quarantine.convict(id);
-        this.retries.failed(id, failure, sinceMs[ticket]);
+        this.failed(id, failure, sinceMs[ticket]);
       } else if (innocent) {
         this.#runAgain(id);
       } else {
@@ -168,18 +208,18 @@ export class Failures implements FailurePolicy {
 
   abandoned(id: number): void {
     this.leftThread(id);
-    this.retries.forget(id);
+    this.#forgetFailure(id);
   }
 
   partitionGone(): void {
-    if (!this.outage.active || this.retries.anyFailed) return;
+    if (!this.outage.active || this.count > 0) return;
     // Every record that failed has left with its partition, so nothing is known to be wrong any more.
     this.outage.end();
     this.#ports.emit({ type: 'outage', route: this.#route, active: false });
   }
 
   forget(id: number): void {
-    this.retries.forget(id);
+    this.#forgetFailure(id);
     this.#quarantine.forget(id);
     this.#batches?.forget(id);
   }
@@ -189,7 +229,7 @@ export class Failures implements FailurePolicy {
   }
 
   meet(active: readonly Partition[]): void {
-    this.retries.meet(active);
+    this.#detector.meet(active);
   }
 
   dispatch(active: readonly Partition[], metadataBytes: number): boolean {
@@ -198,24 +238,61 @@ export class Failures implements FailurePolicy {
     if (!this.outage.active) return true;
     this.outage.checkProbes((id) => this.#buffer.table.stateOf(id) === RecordState.InThread, dispatcher.nowMs);
     this.outage.probe(dispatcher.nowMs, (preferFresh) =>
-      dispatcher.dispatchOne(active, metadataBytes, preferFresh, this.#ports.random(), (id) =>
-        this.retries.likelyBad(id),
-      ),
+      dispatcher.dispatchOne(active, metadataBytes, preferFresh, this.#ports.random(), (id) => {
+        const record = this.#records.get(id);
+        return record !== undefined && this.#detector.likelyBad(record);
+      }),
     );
     return false;
   }
 
   review(active: readonly Partition[], metadataBytes: number): boolean {
-    if (!this.retries.anyFailed) return false;
-    return this.retries.review(this.#dispatcher.nowMs, (isTried) => this.#untried(active, metadataBytes, isTried));
+    const { nowMs } = this.#dispatcher;
+    if (this.count === 0 || !this.#detector.isReviewDue(nowMs)) return false;
+    this.#retries.giveUpOverdue(nowMs);
+    let found: Untried | undefined;
+    const untried = (): Untried => (found ??= this.#untried(active, metadataBytes));
+    if (this.#detector.review(nowMs, untried)) this.#beginOutage(nowMs);
+    return this.#retries.releaseHeld(nowMs, untried);
   }
 
   /** A lane that waits for one of this module's reasons must have somebody who will end the wait. */
   auditWait(id: number, reason: WaitReason): void {
     if (reason === 'quarantine') invariant(this.#quarantine.awaits(id), 'a suspect is not in the quarantine', id);
     if (reason === 'retry' || reason === 'outage_check' || reason === 'dead_letter') {
-      invariant(this.retries.awaits(id), 'a failed record has no next step', id);
+      const record = this.#records.get(id);
+      invariant(record !== undefined && this.#retries.awaits(record), 'a failed record has no next step', id);
     }
+  }
+
+  #fail(id: number, failure: Failure, startedAtMs: number, isSign: boolean, jitter?: number): void {
+    const record = this.#records.note(id, failure, startedAtMs, this.#detector.successes);
+    const attempt = this.#attempts.of(id) + 1;
+    if (isSign) this.#detector.failed(record);
+    this.#attempts.charge(record);
+    const retryInMs = this.#retries.plan(record, failure, jitter);
+    if (isSign) this.#ports.emit({ type: 'record-failed', ...record.at, attempt, failure, retryInMs });
+  }
+
+  /** One call has asked to run all these later. It is one sign of an outage, and they come back together. */
+  #failTogether(ids: readonly number[], failure: Failure, startedAtMs: number): void {
+    const jitter = this.#ports.random();
+    ids.forEach((id, i) => this.#fail(id, failure, startedAtMs, i === 0, jitter));
+  }
+
+  #forgetFailure(id: number): void {
+    const record = this.count > 0 ? this.#records.get(id) : undefined;
+    if (!record) return;
+    this.#records.remove(record);
+    this.#retries.forget(record);
+    this.#detector.forget(record);
+  }
+
+  #beginOutage(nowMs: number): void {
+    this.outage.begin(nowMs);
+    for (const record of this.#records.all()) if (this.#detector.mayBeInnocent(record)) this.#attempts.giveBack(record);
+    for (const queue of this.#dispatcher.queues) this.#dispatcher.recallAll(queue);
+    this.#ports.emit({ type: 'outage', route: this.#route, active: true });
   }
 
   #runningMs(id: number): number {
@@ -232,14 +309,15 @@ export class Failures implements FailurePolicy {
   }
 
   /** Records that wait behind another of their lane are left out: they cannot start. */
-  #untried(active: readonly Partition[], metadataBytes: number, isTried: (id: number) => boolean): Untried {
+  #untried(active: readonly Partition[], metadataBytes: number): Untried {
     const { lanes, queues } = this.#dispatcher;
     let waiting = this.#dispatcher.anyReady || active.some(({ tracker }) => tracker.admissible(1, metadataBytes) > 0);
     const startsMs: number[] = [];
     for (const queue of queues) {
       for (const ticket of queue.tickets(QUEUED, RUNNING, OVERDUE)) {
         const id = queue.recordOf[ticket];
-        if (isTried(id)) continue;
+        const record = this.#records.get(id);
+        if (record && this.#detector.isTried(record)) continue;
         if (Atomics.load(queue.callTable.states, ticket) !== QUEUED) startsMs.push(queue.callTable.sinceMs[ticket]);
         else waiting ||= lanes.headOf(lanes.laneOf(id)) === id;
       }

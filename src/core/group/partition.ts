@@ -60,7 +60,7 @@ export class Partition implements PartitionRef, Assignment {
   bytes = 0;
   /** Written by Placement. */
   recordsInThreads = 0;
-  /** Written by Retries: dead letters that Kafka has not answered yet. */
+  /** Written by writeDeadLetter: dead letters that Kafka has not answered yet. */
   deadLettersOut = 0;
   /** Written by Scheduler, when a drain ends or the partition is lost. From then on a record's end changes nothing. */
   sealed = false;

@@ -137,7 +137,7 @@ export class CatchUp {
     if (this.#wanting.every(({ readFrom, readUntil }) => readUntil - readFrom < SHORT_OFFSETS)) return false;
     return this.#partition.tracker.parked.all().some((key) => {
       const { oldest } = key;
-      const failed = oldest === undefined ? undefined : failures.retries.failureOf(dispatcher.standInFor(oldest));
+      const failed = oldest === undefined ? undefined : failures.failureOf(dispatcher.standInFor(oldest));
       // A call that was under way by then may have met the dependency still down.
       return key.behind && failed !== undefined && failed.startedAtMs <= this.#wentBackAtMs;
     });

@@ -37,6 +37,6 @@ export function setAside(
     tracker.parked.putBack(key, id);
     buffer.release(id);
   }
-  failures.retries.carry(dispatcher.lanes.headOf(lane));
+  failures.carry(dispatcher.lanes.headOf(lane));
   return key;
 }

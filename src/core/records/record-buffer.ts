@@ -72,9 +72,14 @@ export class RecordBuffer {
     const charge = chargeFor(columns.sizes[place]);
     while (this.#owners.length <= id) this.#owners.push(partition);
     this.#owners[id] = partition;
-    this.table.add(id, columns.timestamps[place], key.hash, charge);
     partition.tracker.addParked(key, id, columns.offsets[place], charge);
-    this.table.setAttempts(id, partition.tracker.parked.failureOf(id)?.attempts ?? 0);
+    this.table.add(
+      id,
+      columns.timestamps[place],
+      key.hash,
+      charge,
+      partition.tracker.parked.failureOf(id)?.attempts ?? 0,
+    );
     partition.bytes += charge;
     this.routeBytes[partition.route] += charge;
     this.bytes += charge;

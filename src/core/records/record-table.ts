@@ -39,13 +39,14 @@ export class RecordTable {
     return this.#state.length;
   }
 
-  add(id: number, timestamp: number, hash: number, charge: number): void {
+  /** `attempts` are those that it has used under earlier owners. */
+  add(id: number, timestamp: number, hash: number, charge: number, attempts = 0): void {
     if (id >= this.#state.length) this.#grow(Math.max(64, 2 * id));
     this.moveTo(id, Buffered);
     this.#timestamp[id] = timestamp;
     this.#hash[id] = hash;
     this.#charge[id] = charge;
-    this.#attempts[id] = 0;
+    this.#attempts[id] = attempts;
   }
 
   /** The one place where a record's state changes. */
@@ -77,8 +78,13 @@ export class RecordTable {
     return this.#attempts[id];
   }
 
-  setAttempts(id: number, attempts: number): void {
-    this.#attempts[id] = attempts;
+  /** Only Attempts calls these two. */
+  useAttempt(id: number): void {
+    this.#attempts[id]++;
+  }
+
+  clearAttempts(id: number): void {
+    this.#attempts[id] = 0;
   }
 
   #grow(length: number): void {

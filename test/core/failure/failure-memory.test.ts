@@ -31,7 +31,7 @@ test.each([
   const before = heapBytes();
   expect(rig.run(10_000, () => failed === 10_000)).toBe(true);
   expect((heapBytes() - before) / MIB).toBeLessThan(32);
-  expect(rig.failures.retries.failureOf(9999)?.failure.name).toBe('TypeError');
+  expect(rig.failures.failureOf(9999)?.failure.name).toBe('TypeError');
 });
 
 test('in a flood of large errors, dead letters lose their stack before their message, and are whole again after it', () => {
