@@ -18,7 +18,7 @@ export class Contender {
   #onNews: (() => void) | undefined;
 
   /** It inherits no KAFKA_* or KEYLANE_* variable. */
-  constructor(args: readonly string[], env: Record<string, string>, program = process.execPath) {
+  constructor(args: readonly string[], env: Record<string, string>, program: string) {
     const inherited = Object.entries(process.env).filter(([name]) => !/^(KAFKA|KEYLANE)_/.test(name));
     const child = spawn(program, args, {
       env: { ...Object.fromEntries(inherited), ...env },

@@ -3,6 +3,7 @@ import { join, resolve } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { root } from '../scripts/lib/shell.mjs';
 import { count, splitList } from '../src/config/values.js';
+import { PINNED_NODES } from './nodes.js';
 import { CONTENDERS, FOREIGN, ROWS, type ContenderName } from './rows.js';
 import { SERVICES, type ServiceName } from './services/scenarios.js';
 
@@ -15,6 +16,7 @@ export interface Flags {
   scale: number;
   out: string;
   other?: string;
+  node?: string;
   nodeArg?: string[];
   env?: Record<string, string>;
   keepTopics?: boolean;
@@ -42,6 +44,7 @@ export function readFlags(): Flags {
     .option('--scale <factor>', 'multiplies record counts and durations', factor, 1)
     .option('--out <folder>', 'where the results go', join(root, '.cache/bench'))
     .option('--other <folder>', 'another built Keylane checkout, as one more contender', checkout)
+    .addOption(new Option('--node <major>', 'the Node for Keylane (default: this one)').choices(PINNED_NODES))
     .option('--node-arg <argument>', "for Keylane's node, as in --node-arg=--cpu-prof; repeatable", argument)
     .option('--env <NAME=value>', 'for Keylane and the drain; repeatable', variable)
     .option('--keep-topics', 'keep the seeded topics, and use those kept before')

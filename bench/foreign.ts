@@ -37,8 +37,9 @@ export function buildForeign(contenders: readonly ContenderName[]): void {
 
 /** They write their tallies to the standard output, because Java cannot open a descriptor by its number. */
 export function launchForeign(name: ForeignName, job: Job): Contender {
-  const { bootstrap, group, topic, ranges, concurrency, work } = job;
-  const args = [bootstrap, group, topic, countOf(ranges), concurrency, work.kind === 'wait' ? work.waitMs : 0];
+  const { bootstrap, group, topic, ranges, concurrency, work, header = '' } = job;
+  const waitMs = work.kind === 'wait' ? work.waitMs : 0;
+  const args = [bootstrap, group, topic, countOf(ranges), concurrency, waitMs, header];
   return new Contender(['-c', `exec "$@" >&${TALLY_FD}`, name, ...COMMANDS[name], ...args.map(String)], {}, 'sh');
 }
 

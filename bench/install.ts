@@ -5,6 +5,7 @@ import { pathToFileURL } from 'node:url';
 import { build } from 'esbuild';
 import { filesIn, root, run, unlessDone } from '../scripts/lib/shell.mjs';
 import { sourceOf } from '../scripts/native/sources.mjs';
+import { BINARIES, envWith, type NodeBuild } from './nodes.js';
 import { CLIENTS } from './rows.js';
 
 const BENCH = join(root, 'bench');
@@ -13,10 +14,11 @@ const CONFLUENT = join(MODULES, '@confluentinc/kafka-javascript');
 /** From here the programs find both the peers and the root's packages. */
 const PROGRAMS = join(MODULES, '.programs');
 
-export function installPeers(): void {
+/** On the peers' Node, because npm leaves out a binary whose `engines` do not fit. */
+export function installPeers(node: NodeBuild): void {
   const lock = readFileSync(join(BENCH, 'package-lock.json'));
-  unlessDone(join(MODULES, '.keylane-installed'), [lock], 'Installing the peers', () => {
-    run('npm', ['ci', '--ignore-scripts'], { cwd: BENCH });
+  unlessDone(join(MODULES, '.keylane-installed'), [lock, node.abi], 'Installing the peers', () => {
+    run('npm', ['ci', '--ignore-scripts'], { cwd: BENCH, env: envWith(node) });
   });
 }
 
@@ -25,20 +27,20 @@ export function hasConfluent(): boolean {
 }
 
 /** Compiles its binding against the librdkafka in Keylane's addon. */
-export function buildConfluent(): void {
-  const binaries = join(root, 'binaries', `${process.platform}-${process.arch}`);
+export function buildConfluent(node: NodeBuild): void {
+  const binaries = join(root, BINARIES);
   const source = sourceOf('librdkafka');
   const libraries = join(CONFLUENT, 'keylane');
-  const nodeDir = resolve(process.execPath, '../..');
+  const nodeDir = resolve(node.program, '../..');
   const env = {
-    ...process.env,
+    ...envWith(node),
     ...(existsSync(join(nodeDir, 'include/node/node_api.h')) && { npm_config_nodedir: nodeDir }),
     BUILD_LIBRDKAFKA: '0',
     CKJS_LINKING: 'dynamic',
     CPLUS_INCLUDE_PATH: `${source}/src:${source}/src-cpp`,
     LDFLAGS: `-L'${libraries}' -Wl,-rpath,'${binaries}'`,
   };
-  unlessDone(join(CONFLUENT, 'build/.keylane-built'), [process.versions.modules], 'Compiling Confluent', () => {
+  unlessDone(join(CONFLUENT, 'build/.keylane-built'), [node.abi], 'Compiling Confluent', () => {
     // It links by the two names that librdkafka's own build has.
     rmSync(libraries, { recursive: true, force: true });
     mkdirSync(libraries);

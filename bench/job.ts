@@ -1,7 +1,7 @@
 /** What passes between the harness and a contender's process. */
 
 export type Work =
-  | { kind: 'read' | 'json' | 'latency' | 'stall' }
+  | { kind: 'read' | 'async' | 'json' | 'latency' | 'stall' }
   | { kind: 'wait'; waitMs: number; slow?: { oneIn: number; waitMs: number } }
   | { kind: 'cpu'; micros: number };
 
@@ -12,6 +12,8 @@ export interface Job {
   /** For each partition, the first offset to handle and the one after the last. */
   ranges: Range[];
   valueBytes: number;
+  /** The header whose value the handler is given, on a row that has headers. */
+  header?: string;
   work: Work;
   /** How many steps of `compute` take a microsecond on this machine. */
   stepsPerMicro: number;

@@ -4,11 +4,13 @@ import { join } from 'node:path';
 import { root, run } from '../scripts/lib/shell.mjs';
 import { rdkafka } from '../src/kafka/addon.js';
 import { foreignVersions } from './foreign.js';
-import type { ContenderName } from './rows.js';
+import type { Rig } from './measure.js';
+import { isPeer, type ContenderName } from './rows.js';
 
 const PACKAGES: Partial<Record<ContenderName, string[]>> = {
   kafkajs: ['kafkajs', 'lz4-napi'],
   platformatic: ['@platformatic/kafka'],
+  crab: ['kafka-crab-js'],
   confluent: ['@confluentinc/kafka-javascript'],
 };
 
@@ -19,14 +21,15 @@ export function describeMachine(): string {
 
 export function versionsOf(
   contenders: readonly ContenderName[],
-  otherCheckout: string | undefined,
+  { otherCheckout, node, peersNode }: Rig,
   localBroker: boolean,
 ): Record<string, string> {
   const peers = contenders.flatMap((name) => PACKAGES[name] ?? []);
   return {
     Keylane: checkoutVersion(root),
     ...(otherCheckout && { 'other checkout': checkoutVersion(otherCheckout) }),
-    Node: process.versions.node,
+    'Keylane on Node': node.version,
+    ...(contenders.some(isPeer) && { 'the Node peers on Node': peersNode.version }),
     'Apache Kafka': localBroker ? kafkaVersion() : 'of unknown version',
     librdkafka: rdkafka.librdkafkaVersion,
     'node-rdkafka': versionAt(join(root, 'binaries/node-rdkafka')),

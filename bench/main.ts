@@ -1,7 +1,7 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { brokerPid, SHARED_BROKER, startBroker, stopBroker } from '../scripts/lib/broker.mjs';
-import { main } from '../scripts/lib/shell.mjs';
+import { main, root } from '../scripts/lib/shell.mjs';
 import { toChart } from './chart.js';
 import { measureStepsPerMicro } from './compute.js';
 import { readFlags, type Flags } from './flags.js';
@@ -9,6 +9,7 @@ import { buildForeign } from './foreign.js';
 import { buildConfluent, buildPrograms, hasConfluent, installPeers } from './install.js';
 import { describeMachine, versionsOf } from './machine.js';
 import type { Rig } from './measure.js';
+import { bindingOf, OWN_NODE, PEERS_NODE, prepareNode } from './nodes.js';
 import { toMarkdown, type Results } from './report.js';
 import { summarise, type Run } from './results.js';
 import { contendersOf, runRound, seed, warmUp, type Plan } from './rounds.js';
@@ -22,8 +23,15 @@ import { Topics } from './topics.js';
 await main(async () => {
   const flags = readFlags();
   if (process.platform !== 'linux') throw new Error('The benchmark reads CPU and memory from /proc: run it on Linux.');
-  installPeers();
-  if (flags.buildConfluent) buildConfluent();
+  const peersNode = await prepareNode(PEERS_NODE);
+  const node = flags.node ? await prepareNode(flags.node) : OWN_NODE;
+  if (flags.other && !existsSync(bindingOf(flags.other, node))) {
+    throw new Error(
+      `The other checkout cannot run on Node ${node.version}: copy ${bindingOf(root, node)} to ${bindingOf(flags.other, node)}.`,
+    );
+  }
+  installPeers(peersNode);
+  if (flags.buildConfluent) buildConfluent(peersNode);
   const plan = planOf(flags);
   buildForeign(plan.contenders);
   await buildPrograms();
@@ -40,7 +48,10 @@ await main(async () => {
       topics,
       brokerPid: named ? Number(process.env.BENCH_KAFKA_PID) || undefined : brokerPid(SHARED_BROKER),
       stepsPerMicro,
+      checkout: root,
       otherCheckout: flags.other,
+      node,
+      peersNode,
       nodeArgs: flags.nodeArg ?? [],
       env: flags.env ?? {},
       signal: interruption.signal,
@@ -75,18 +86,19 @@ function settingOf(
   flags: Flags,
   contenders: readonly ContenderName[],
   localBroker: boolean,
+  rig: Rig,
 ): Pick<Results, 'command' | 'machine' | 'versions' | 'scale'> {
   return {
     command: ['npm run bench', ...(process.argv.length > 2 ? ['--'] : []), ...process.argv.slice(2)].join(' '),
     machine: describeMachine(),
-    versions: versionsOf(contenders, flags.other, localBroker),
+    versions: versionsOf(contenders, rig, localBroker),
     scale: flags.scale,
   };
 }
 
 async function reportServices(flags: Flags, localBroker: boolean, rig: Rig): Promise<void> {
   const services = Array.isArray(flags.services) ? flags.services : SERVICES;
-  const setting = settingOf(flags, ['keylane', 'kafkajs'], localBroker);
+  const setting = settingOf(flags, ['keylane', 'kafkajs'], localBroker, rig);
   const runs: Run[] = [];
   let markdown = '';
   for await (const run of runServices(rig, { ...flags, services }, setting.versions)) {
@@ -109,7 +121,7 @@ async function reportServices(flags: Flags, localBroker: boolean, rig: Rig): Pro
 }
 
 async function runPlan(flags: Flags, plan: Plan, localBroker: boolean, rig: Rig): Promise<void> {
-  const setting = settingOf(flags, plan.contenders, localBroker);
+  const setting = settingOf(flags, plan.contenders, localBroker, rig);
   await seed(rig, plan);
   if (flags.warmUp) await warmUp(rig, plan);
   const runs: Run[] = [];

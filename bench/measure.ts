@@ -3,16 +3,17 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { freePort } from '../scripts/lib/ports.mjs';
-import { root } from '../scripts/lib/shell.mjs';
 import { checkHandled } from './checksum.js';
 import { Contender } from './contender.js';
 import { launchForeign } from './foreign.js';
 import { programOf } from './install.js';
 import { countOf, type Job, type Range } from './job.js';
 import { sendPaced } from './live.js';
+import type { NodeBuild } from './nodes.js';
 import { pollIntervalP99Ms, scrape } from './poll-interval.js';
+import { contentsOf } from './records.js';
 import type { Figures } from './results.js';
-import { isForeign, recordsPerPartition, type ContenderName, type Row } from './rows.js';
+import { isForeign, isPeer, READ_HEADER, recordsPerPartition, type ContenderName, type Row } from './rows.js';
 import { percentile } from './statistics.js';
 import type { TopicLayout, Topics } from './topics.js';
 import { peakMiBOf, watchCpu, watchMainThread } from './usage.js';
@@ -30,7 +31,12 @@ export interface Rig {
   topics: Topics;
   brokerPid: number | undefined;
   stepsPerMicro: number;
+  /** The Keylane that runs. */
+  checkout: string;
   otherCheckout: string | undefined;
+  /** For Keylane and the limits. */
+  node: NodeBuild;
+  peersNode: NodeBuild;
   /** For Keylane alone. */
   nodeArgs: readonly string[];
   env: Record<string, string>;
@@ -51,6 +57,10 @@ interface Running {
   job: Job;
   child: Contender;
   httpPort: number;
+}
+
+export function rigFor(rig: Rig, contender: ContenderName): Rig {
+  return contender === 'other' && rig.otherCheckout ? { ...rig, checkout: rig.otherCheckout } : rig;
 }
 
 /** Throws when the contender fails, or has not handled and committed what it was given. */
@@ -75,7 +85,7 @@ export async function measure(rig: Rig, entry: Entry): Promise<Figures> {
 
     const ends = load.kind === 'backlog' ? undefined : await rig.topics.ends(row.topic);
     const ranges = job.ranges.map(({ from, to }, partition) => ({ from, to: ends?.[partition] ?? to }));
-    checkHandled(child.tallies, ranges, job.valueBytes);
+    checkHandled(child.tallies, ranges, contentsOf(row.topic));
     if (contender !== 'bare' && contender !== 'drain') await checkCommitted(rig, job.group, row.topic, ranges);
     return { ...figures, peakMiB };
   } finally {
@@ -85,7 +95,7 @@ export async function measure(rig: Rig, entry: Entry): Promise<Figures> {
 }
 
 async function jobOf({ topics, stepsPerMicro }: Rig, { row, contender, scale }: Entry): Promise<Job> {
-  const { hotOneIn, valueBytes } = row.topic;
+  const { hotOneIn, valueBytes, typical } = row.topic;
   const topic = topics.nameOf(row.topic);
   const perPartition = hotOneIn ? Infinity : recordsPerPartition(row, contender, scale);
   const ranges = (await topics.ends(row.topic)).map((to) => ({ from: Math.max(0, to - perPartition), to }));
@@ -95,6 +105,7 @@ async function jobOf({ topics, stepsPerMicro }: Rig, { row, contender, scale }: 
     group: contender === 'bare' ? '' : await topics.groupAt(topic, ranges),
     ranges,
     valueBytes,
+    header: typical ? READ_HEADER : undefined,
     work: row.work,
     stepsPerMicro,
     threads: row.threads ?? DEFAULT_THREADS,
@@ -108,11 +119,12 @@ async function jobOf({ topics, stepsPerMicro }: Rig, { row, contender, scale }: 
 function launch(rig: Rig, { row, contender, over }: Entry, job: Job, httpPort: number): Contender {
   if (isForeign(contender)) return launchForeign(contender, job);
   const BENCH_JOB = JSON.stringify(job);
+  const node = (isPeer(contender) ? rig.peersNode : rig.node).program;
   if (contender === 'embedded') {
-    return new Contender([...rig.nodeArgs, programOf(contender)], { BENCH_JOB });
+    return new Contender([...rig.nodeArgs, programOf(contender)], { BENCH_JOB }, node);
   }
   if (!['keylane', 'other', 'batch', 'drain'].includes(contender)) {
-    return new Contender([programOf(over ?? contender)], { BENCH_JOB });
+    return new Contender([programOf(over ?? contender)], { BENCH_JOB }, node);
   }
   const env = {
     BENCH_JOB,
@@ -128,9 +140,9 @@ function launch(rig: Rig, { row, contender, over }: Entry, job: Job, httpPort: n
     ...(row.load.kind === 'stalled' && { KEYLANE_DRAIN_TIMEOUT: '100ms' }),
     ...rig.env,
   };
-  if (contender === 'drain') return new Contender([programOf('drain')], env);
-  const checkout = (contender === 'other' && rig.otherCheckout) || root;
-  return new Contender([...rig.nodeArgs, join(checkout, 'dist/src/cli/main.js'), 'run'], env);
+  if (contender === 'drain') return new Contender([programOf('drain')], env, node);
+  const { checkout } = rigFor(rig, contender);
+  return new Contender([...rig.nodeArgs, join(checkout, 'dist/src/cli/main.js'), 'run'], env, node);
 }
 
 async function backlog({ rig, job, child }: Running, hasThreads: boolean): Promise<Figures> {
@@ -138,8 +150,18 @@ async function backlog({ rig, job, child }: Running, hasThreads: boolean): Promi
   await child.started();
   const brokerShare = watchBroker(rig);
   const mainShare = hasThreads ? watchMainThread(child.pid) : undefined;
+  await child.handled(records / 2);
+  const half = { count: child.count, spanMs: child.spanMs };
   await child.handled(records);
-  return { ...speedOf(child, records), mainThreadPercent: mainShare?.(), brokerCpuPercent: brokerShare() };
+  const share = mainShare?.();
+  const warmMs = child.spanMs - half.spanMs;
+  return {
+    ...speedOf(child, records),
+    warmRecordsPerSecond: warmMs > 0 ? (1000 * (records - half.count)) / warmMs : undefined,
+    // By its share, because the harness sees the first and the last record later than the process does.
+    mainThreadMicrosPerRecord: share === undefined ? undefined : (share * child.cpuMicros) / records,
+    brokerCpuPercent: brokerShare(),
+  };
 }
 
 export function speedOf({ spanMs, cpuMicros }: Contender, records: number): Figures {

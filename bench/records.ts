@@ -1,8 +1,10 @@
 /** The records with which topics are seeded. They are the same in every run. */
 import type { OutgoingRecord } from '../src/protocol/messages.js';
 import { encodeHeaders } from '../src/protocol/headers.js';
-import { KEY_BYTES, LAST_BYTE, placeHash } from './checksum.js';
+import { KEY_BYTES, LAST_BYTE, placeHash, type Content } from './checksum.js';
+import { orderOf } from './order.js';
 import type { TopicShape } from './rows.js';
+import { typicalContents } from './typical.js';
 
 /** Far more than fit in lz4's window, so that it gains no more than on real records. */
 const DISTINCT_VALUES = 2048;
@@ -19,6 +21,7 @@ export function recordOf(topic: string, partition: number, keyIndex: number, val
 
 export function* recordsOf(topic: string, shape: TopicShape, perPartition: number): Generator<OutgoingRecord> {
   const { partitions, hotOneIn } = shape;
+  const typical = shape.typical && typicalContents(shape);
   const values = Array.from({ length: DISTINCT_VALUES }, (_, index) => orderOf(index, shape.valueBytes));
   const keysEach = Math.ceil(shape.keys / partitions);
   // Each key comes once before any comes again, so that they all occur. After that they come at random.
@@ -38,23 +41,16 @@ export function* recordsOf(topic: string, shape: TopicShape, perPartition: numbe
   for (let from = 0; from < perPartition; from += RUN_RECORDS) {
     for (let partition = 0; partition < partitions; partition++) {
       for (let i = from; i < Math.min(perPartition, from + RUN_RECORDS); i++) {
-        yield recordOf(topic, partition, keyAt(partition, i), values[(i + 171 * partition) % DISTINCT_VALUES]);
+        if (typical) yield { topic, partition, ...typical(partition, i) };
+        else yield recordOf(topic, partition, keyAt(partition, i), values[(i + 171 * partition) % DISTINCT_VALUES]);
       }
     }
   }
 }
 
-/** An order as JSON of exactly this size, with as many items as fit. */
-function orderOf(index: number, bytes: number): Buffer {
-  let draws = 0;
-  const draw = (): number => placeHash(index, draws++) >>> 4;
-  const word = (): string => draw().toString(36);
-  const order = { id: word(), customer: word(), paid: index % 2 === 0, items: [] as object[], note: '' };
-  while (JSON.stringify(order).length <= bytes) {
-    const name = `${word()} ${word()} ${word()}`;
-    order.items.push({ sku: word(), name, quantity: 1 + (draw() % 9), price: (draw() % 10_000) / 100 });
-  }
-  order.items.pop();
-  order.note = ''.padEnd(bytes - JSON.stringify(order).length, word());
-  return Buffer.from(JSON.stringify(order));
+/** What a handler reads at each place of such a topic, as far as the checksum goes. */
+export function contentsOf(shape: TopicShape): (partition: number, offset: number) => Content {
+  if (shape.typical) return typicalContents(shape);
+  const content = { key: Buffer.alloc(KEY_BYTES, LAST_BYTE), value: Buffer.alloc(shape.valueBytes, LAST_BYTE) };
+  return () => content;
 }

@@ -27,8 +27,9 @@ const HEADINGS: Record<Metric, string> = {
   records: 'Records',
   seconds: 'Seconds',
   recordsPerSecond: 'Records/s',
+  warmRecordsPerSecond: 'Second half, records/s',
   cpuMicrosPerRecord: 'CPU µs/record',
-  mainThreadPercent: 'Main thread, % of that',
+  mainThreadMicrosPerRecord: 'Main thread, µs/record',
   cpuPercent: 'CPU, % of a core',
   brokerCpuPercent: 'Broker, % of all CPU',
   peakMiB: 'Peak MiB',
@@ -54,7 +55,16 @@ const ROW_SECTIONS: Section[] = [
   {
     title: 'Throughput',
     rows: rowsOf('backlog'),
-    metrics: ['recordsPerSecond', 'cpuMicrosPerRecord', 'mainThreadPercent', 'peakMiB', 'brokerCpuPercent', 'records'],
+    metrics: [
+      'recordsPerSecond',
+      'warmRecordsPerSecond',
+      'cpuMicrosPerRecord',
+      'mainThreadMicrosPerRecord',
+      'peakMiB',
+      'brokerCpuPercent',
+      'records',
+      'seconds',
+    ],
   },
   {
     title: 'Latency from produce to handler',

@@ -6,9 +6,10 @@ export interface Figures {
   records?: number;
   seconds?: number;
   recordsPerSecond?: number;
+  /** Over the second half of the records. Far above the whole run's, it shows that the run was too short. */
+  warmRecordsPerSecond?: number;
   cpuMicrosPerRecord?: number;
-  /** Of the process's CPU. */
-  mainThreadPercent?: number;
+  mainThreadMicrosPerRecord?: number;
   /** Of one core. */
   cpuPercent?: number;
   /** Of the whole machine. */
@@ -88,6 +89,7 @@ export function labelOf({ contender, over, row }: Pick<Summary, 'contender' | 'o
     kafkajs: 'KafkaJS',
     'node-rdkafka': 'node-rdkafka',
     platformatic: 'Platformatic',
+    crab: 'kafka-crab-js',
     confluent: 'Confluent',
     chain: 'Promise chain',
     java: "Apache's Java consumer",

@@ -1,4 +1,4 @@
-/** The workloads. Counts are for a scale of 1, at which Keylane takes up to 20 s on two cores, and the JIT's first second weighs little. */
+/** The workloads. Counts are for a scale of 1, at which whoever is held against a peer runs for 5 s or more, so that the JIT's first second weighs little. */
 import type { Work } from './job.js';
 
 export interface TopicShape {
@@ -9,9 +9,11 @@ export interface TopicShape {
   compression: 'none' | 'lz4';
   /** One key has one record in this many. */
   hotOneIn?: number;
+  /** Headers, and uneven keys and sizes. `valueBytes` is then the least. */
+  typical?: boolean;
 }
 
-export const CLIENTS = ['kafkajs', 'node-rdkafka', 'platformatic', 'confluent'] as const;
+export const CLIENTS = ['kafkajs', 'node-rdkafka', 'platformatic', 'crab', 'confluent'] as const;
 export const PEERS = [...CLIENTS, 'chain'] as const;
 /** The peers in other languages. No target that speaks of peers means these. */
 export const FOREIGN = ['java', 'parallel-consumer', 'franz-go'] as const;
@@ -20,8 +22,8 @@ export type ForeignName = (typeof FOREIGN)[number];
 export type ContenderName = (typeof CONTENDERS)[number];
 
 export type Load =
-  /** Peers get fewer records, so that they take about as long. */
-  | { kind: 'backlog'; records: number; peerRecords?: number }
+  /** Slower contenders get fewer records, so that they take about as long. `peers` is for the Node peers not named. */
+  | { kind: 'backlog'; records: number; fewer?: Partial<Record<ContenderName | 'peers', number>> }
   | { kind: 'stalled'; records: number; seconds: number }
   | { kind: 'live'; perSecond: number; seconds: number }
   | { kind: 'idle'; seconds: number };
@@ -40,13 +42,14 @@ export interface Row {
   bufferMiB?: number;
 }
 
-export const HOT_ONE_IN = 10;
+export const READ_HEADER = 'traceparent';
 
 export const SMALL: TopicShape = { name: 'small', partitions: 12, keys: 10_000, valueBytes: 100, compression: 'none' };
 export const LIVE: TopicShape = { ...SMALL, name: 'live' };
 const WIDE: TopicShape = { ...SMALL, name: 'wide', partitions: 1000 };
 const READ: Work = { kind: 'read' };
-const EMPTY_RECORDS = 12_000_000;
+/** For the rows on which Keylane meets only another checkout of itself. */
+const ALONE_RECORDS = 12_000_000;
 /** Their keys and values alone are more than the row's buffer. */
 const BACKLOG_RECORDS = 650_000;
 
@@ -55,15 +58,27 @@ export const ROWS: readonly Row[] = [
     name: 'empty',
     title: 'Empty handler',
     topic: SMALL,
-    load: { kind: 'backlog', records: EMPTY_RECORDS, peerRecords: 1_200_000 },
+    load: {
+      kind: 'backlog',
+      records: 36_000_000,
+      fewer: { peers: 3_600_000, confluent: 1_200_000, 'parallel-consumer': 1_200_000 },
+    },
     work: READ,
     beside: ['embedded', 'batch', 'drain', ...PEERS, ...FOREIGN],
+  },
+  {
+    name: 'typical',
+    title: 'Records as services send them',
+    topic: { name: 'typical', partitions: 12, keys: 100_000, valueBytes: 160, compression: 'lz4', typical: true },
+    load: { kind: 'backlog', records: 12_000_000, fewer: { peers: 1_200_000, confluent: 600_000 } },
+    work: { kind: 'async' },
+    beside: [...CLIENTS, 'java', 'franz-go'],
   },
   {
     name: 'keys',
     title: 'A million distinct keys',
     topic: { ...SMALL, name: 'keys', keys: 1_000_000 },
-    load: { kind: 'backlog', records: EMPTY_RECORDS },
+    load: { kind: 'backlog', records: ALONE_RECORDS },
     work: READ,
     beside: [],
   },
@@ -71,7 +86,7 @@ export const ROWS: readonly Row[] = [
     name: 'wide',
     title: '1,000 backlogged partitions',
     topic: WIDE,
-    load: { kind: 'backlog', records: EMPTY_RECORDS },
+    load: { kind: 'backlog', records: ALONE_RECORDS },
     work: READ,
     beside: [],
   },
@@ -79,7 +94,7 @@ export const ROWS: readonly Row[] = [
     name: 'json',
     title: 'JSON.parse of 1 KB records, lz4',
     topic: { ...SMALL, name: 'json', valueBytes: 1024, compression: 'lz4' },
-    load: { kind: 'backlog', records: 840_000, peerRecords: 240_000 },
+    load: { kind: 'backlog', records: 840_000, fewer: { peers: 420_000 } },
     work: { kind: 'json' },
     beside: PEERS,
   },
@@ -87,7 +102,7 @@ export const ROWS: readonly Row[] = [
     name: 'wait',
     title: '10 ms wait, concurrency 1,000',
     topic: SMALL,
-    load: { kind: 'backlog', records: 720_000, peerRecords: 360_000 },
+    load: { kind: 'backlog', records: 720_000, fewer: { 'parallel-consumer': 360_000 } },
     work: { kind: 'wait', waitMs: 10 },
     concurrency: 1000,
     beside: ['bare', 'parallel-consumer'],
@@ -105,7 +120,7 @@ export const ROWS: readonly Row[] = [
     name: 'cpu',
     title: '200 µs of CPU, 2 threads',
     topic: SMALL,
-    load: { kind: 'backlog', records: 72_000, peerRecords: 9000 },
+    load: { kind: 'backlog', records: 72_000, fewer: { peers: 27_000 } },
     work: { kind: 'cpu', micros: 200 },
     threads: 2,
     beside: ['bare', ...PEERS],
@@ -113,7 +128,7 @@ export const ROWS: readonly Row[] = [
   {
     name: 'hot',
     title: 'One key has 10% of the records, 2 ms wait',
-    topic: { ...SMALL, name: 'hot', hotOneIn: HOT_ONE_IN },
+    topic: { ...SMALL, name: 'hot', hotOneIn: 10 },
     load: { kind: 'backlog', records: 12_000 },
     work: { kind: 'wait', waitMs: 2 },
     beside: ['bare'],
@@ -122,7 +137,7 @@ export const ROWS: readonly Row[] = [
     name: 'steady',
     title: '5,000 records a second',
     topic: LIVE,
-    load: { kind: 'live', perSecond: 5000, seconds: 3 },
+    load: { kind: 'live', perSecond: 5000, seconds: 10 },
     work: { kind: 'latency' },
     beside: CLIENTS,
   },
@@ -182,7 +197,7 @@ export function isForeign(name: ContenderName): name is ForeignName {
 /** How many records of each partition a contender is given. */
 export function recordsPerPartition({ load, topic }: Row, contender: ContenderName, scale: number): number {
   if (!('records' in load)) return 0;
-  const slower = isPeer(contender) || contender === 'parallel-consumer';
-  const records = (load.kind === 'backlog' && slower && load.peerRecords) || load.records;
+  const fewer = load.kind === 'backlog' ? load.fewer : undefined;
+  const records = fewer?.[contender] ?? (isPeer(contender) ? fewer?.peers : undefined) ?? load.records;
   return Math.ceil((records * scale) / topic.partitions);
 }

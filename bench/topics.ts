@@ -115,7 +115,7 @@ export class Topics {
   #producer(compression: TopicShape['compression']): Cluster {
     return new Cluster({
       'bootstrap.servers': this.bootstrap,
-      'compression.type': compression,
+      'compression.codec': compression,
       'batch.size': String(BATCH_BYTES),
       'linger.ms': '10',
     });

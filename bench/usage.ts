@@ -24,12 +24,12 @@ export function watchCpu(pid: number): () => number {
   return () => (cpuMicrosOf(pid) - startMicros) / (10 * (performance.now() - startMs));
 }
 
-/** The same for its main thread, as a percentage of the process's. A run too short for the clock has none. */
+/** The same for its main thread, as a share of the process's, from 0 to 1. A run too short for the clock has none. */
 export function watchMainThread(pid: number): () => number | undefined {
   const [startMicros, mainStartMicros] = [cpuMicrosOf(pid), cpuMicrosOf(pid, pid)];
   return () => {
     const mainMicros = cpuMicrosOf(pid, pid) - mainStartMicros;
     const micros = cpuMicrosOf(pid) - startMicros;
-    return micros > 0 ? (100 * mainMicros) / micros : undefined;
+    return micros > 0 ? mainMicros / micros : undefined;
   };
 }

@@ -10,14 +10,16 @@ await runPeer(async (job, handle) => {
     'fetch.wait.max.ms': FETCH_WAIT_MS,
     'fetch.queue.backoff.ms': 10,
     'socket.nagle.disable': true,
+    'check.crcs': true,
     'js.consumer.max.batch.size': -1,
   });
   await consumer.connect();
   await consumer.subscribe({ topics: [job.topic] });
   await consumer.run({
     eachBatch: async ({ batch }) => {
-      for (const { offset, key, value } of batch.messages) {
-        const running = handle(batch.partition, Number(offset), key as Buffer, value as Buffer);
+      for (const { offset, key, value, headers } of batch.messages) {
+        const header = job.header ? (headers?.[job.header] as Buffer) : undefined;
+        const running = handle(batch.partition, Number(offset), key as Buffer, value as Buffer, header);
         if (running) await running;
       }
     },

@@ -15,8 +15,9 @@ await runPeer(async (job, handle) => {
     autoCommitInterval: COMMIT_INTERVAL_MS,
     partitionsConsumedConcurrently: job.ranges.length,
     eachBatch: async ({ batch }) => {
-      for (const { offset, key, value } of batch.messages) {
-        const running = handle(batch.partition, Number(offset), key as Buffer, value as Buffer);
+      for (const { offset, key, value, headers } of batch.messages) {
+        const header = job.header ? (headers?.[job.header] as Buffer) : undefined;
+        const running = handle(batch.partition, Number(offset), key as Buffer, value as Buffer, header);
         if (running) await running;
       }
     },

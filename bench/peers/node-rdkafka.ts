@@ -1,5 +1,5 @@
 import { promisify } from 'node:util';
-import type { Message } from '#node-rdkafka';
+import type { Message } from '../../binaries/node-rdkafka/index.js';
 import { rdkafka } from '../../src/kafka/addon.js';
 import { COMMIT_INTERVAL_MS, FETCH_WAIT_MS, runPeer } from '../programs/peer.js';
 
@@ -12,13 +12,21 @@ await runPeer(async (job, handle) => {
       'fetch.wait.max.ms': FETCH_WAIT_MS,
       'fetch.queue.backoff.ms': 10,
       'socket.nagle.disable': true,
+      'check.crcs': true,
     },
     { 'auto.offset.reset': 'earliest' },
   );
   await promisify(consumer.connect.bind(consumer))({});
   consumer.subscribe([job.topic]);
-  const take = ({ partition, offset, key, value }: Message): Promise<void> | void =>
-    handle(partition, offset, key as Buffer, value as Buffer);
+  const name = job.header;
+  const take = ({ partition, offset, key, value, headers }: Message): Promise<void> | void =>
+    handle(
+      partition,
+      offset,
+      key as Buffer,
+      value as Buffer,
+      name ? (headers?.findLast((one) => name in one)?.[name] as Buffer) : undefined,
+    );
   const disconnect = (): Promise<unknown> => new Promise((resolve) => consumer.disconnect(resolve));
 
   if (job.work.kind === 'latency') {

@@ -11,8 +11,9 @@ await runPeer(async (job, handle) => {
     maxBytes: 2 ** 20,
   });
   const stream = await consumer.consume({ topics: [job.topic], mode: 'committed', fallbackMode: 'earliest' });
-  stream.on('data', ({ partition, offset, key, value }) => {
-    const running = handle(partition, Number(offset), key, value);
+  const name = job.header ? Buffer.from(job.header) : undefined;
+  stream.on('data', ({ partition, offset, key, value, headers }) => {
+    const running = handle(partition, Number(offset), key, value, name && headerOf(headers, name));
     if (!running) return;
     stream.pause();
     void running.then(() => stream.resume());
@@ -22,3 +23,9 @@ await runPeer(async (job, handle) => {
     await consumer.close();
   };
 });
+
+/** The names are Buffers, which a Map cannot look up. */
+function headerOf(headers: Map<Buffer, Buffer>, name: Buffer): Buffer | undefined {
+  for (const [key, value] of headers) if (key.length === name.length && key.equals(name)) return value;
+  return undefined;
+}

@@ -1,11 +1,17 @@
 /** The one handler that every contender runs. */
 import { monotonicMs } from '../../src/protocol/clock.js';
-import { addRecord, placeHash } from '../checksum.js';
+import { addHeader, addRecord, placeHash } from '../checksum.js';
 import { compute } from '../compute.js';
 import type { Job } from '../job.js';
 import { Counter } from './counter.js';
 
-export type Handle = (partition: number, offset: number, key: Buffer, value: Buffer) => Promise<void> | void;
+export type Handle = (
+  partition: number,
+  offset: number,
+  key: Buffer,
+  value: Buffer,
+  header?: Buffer,
+) => Promise<void> | void;
 
 /** Results go here, so that the compiler cannot drop the work. */
 export const sink: { result: unknown } = { result: undefined };
@@ -29,6 +35,13 @@ export function createHandle({ work, stepsPerMicro }: Job): Handle {
     case 'read':
       return (partition, offset, key, value) => {
         counter.start();
+        finish(partition, offset, key, value);
+      };
+    case 'async':
+      // It waits for nothing, so the row shows what a promise for each record costs.
+      return async (partition, offset, key, value, header) => {
+        counter.start();
+        tally.checksum = addHeader(tally.checksum, header);
         finish(partition, offset, key, value);
       };
     case 'json':

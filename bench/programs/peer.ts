@@ -11,7 +11,8 @@ export async function runPeer(start: (job: Job, handle: Handle) => Promise<() =>
   const job = readJob();
   const handle = createHandle(job);
   const stop = await start(job, job.chained ? chainPerKey(handle, job.concurrency) : handle);
-  process.on('SIGTERM', () => void stop().then(() => process.exit(0)));
+  // No process.exit: kafka-crab-js leaves its group only when Node disposes of it.
+  process.on('SIGTERM', () => void stop());
 }
 
 /** Key order as it is written by hand. It makes the client wait while `limit` records are unfinished. */
@@ -21,10 +22,10 @@ function chainPerKey(handle: Handle, limit: number): Handle {
   let unfinished = 0;
   let room: Promise<void> | undefined;
   let makeRoom: (() => void) | undefined;
-  return (partition, offset, key, value) => {
+  return (partition, offset, key, value, header) => {
     const lane = key.toString('latin1');
     const tail: Promise<void> = (tails.get(lane) ?? idle).then(async () => {
-      const running = handle(partition, offset, key, value);
+      const running = handle(partition, offset, key, value, header);
       if (running) await running;
       if (tails.get(lane) === tail) tails.delete(lane);
       if (--unfinished >= limit) return;

@@ -3,6 +3,7 @@ import { monotonicMs } from '../../src/protocol/clock.js';
 import type { Rig } from '../measure.js';
 import type { Figures } from '../results.js';
 import type { TopicLayout } from '../topics.js';
+import { peakMiBOf } from '../usage.js';
 import { Dependency } from './dependency.js';
 import { Group } from './group.js';
 import { AUTO } from './scenarios.js';
@@ -48,10 +49,12 @@ async function runPhases(
       const child = group.startKeylane('call', { KEYLANE_CONCURRENCY: concurrency }, { port });
       await child.started();
       const changesMs: number[] = [];
+      const peaksMiB: number[] = [];
       for (const capacity of capacities) {
         dependency.resize(capacity);
         changesMs.push(monotonicMs());
         await group.wait(seconds);
+        peaksMiB.push(peakMiBOf(child.pid));
       }
       await child.stop();
       // One partition may be used up, while the others still have work for every slot.
@@ -63,7 +66,7 @@ async function runPhases(
           const course = Array.from({ length: Math.floor(seconds) }, (_, i) => brief(between(i, i + 1)));
           console.error(`auto, capacity ${capacities[phase]}, calls@ms in each second: ${course.join(' ')}`);
         }
-        return between(seconds - window, seconds);
+        return { ...between(seconds - window, seconds), peakMiB: peaksMiB[phase] };
       });
     });
   } finally {

@@ -1,10 +1,10 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { root } from '../../scripts/lib/shell.mjs';
 import { Contender } from '../contender.js';
 import { programOf } from '../install.js';
 import type { CallJob, Range, SinkJob } from '../job.js';
 import type { Rig } from '../measure.js';
+import type { NodeBuild } from '../nodes.js';
 import type { TopicLayout } from '../topics.js';
 
 /** A fresh consumer group at the start of a topic, and the processes that one run starts in it. */
@@ -39,9 +39,9 @@ export class Group {
   }
 
   /** The scenario's own settings win over `--env`, because its report states them. */
-  startKeylane(handler: string, settings: Record<string, string>, job?: SinkJob | CallJob, checkout = root): Contender {
-    const { nodeArgs, env, topics } = this.#rig;
-    return this.#start([...nodeArgs, join(checkout, 'dist/src/cli/main.js'), 'run'], {
+  startKeylane(handler: string, settings: Record<string, string>, job?: SinkJob | CallJob): Contender {
+    const { checkout, node, nodeArgs, env, topics } = this.#rig;
+    return this.#start(node, [...nodeArgs, join(checkout, 'dist/src/cli/main.js'), 'run'], {
       KEYLANE_HTTP_ADDRESS: '127.0.0.1:0',
       ...env,
       ...(job && { BENCH_JOB: JSON.stringify(job) }),
@@ -55,7 +55,7 @@ export class Group {
   }
 
   startPeer(program: string, job: SinkJob): Contender {
-    return this.#start([programOf(program)], { BENCH_JOB: JSON.stringify(job) });
+    return this.#start(this.#rig.peersNode, [programOf(program)], { BENCH_JOB: JSON.stringify(job) });
   }
 
   committed(): Promise<number[]> {
@@ -76,9 +76,9 @@ export class Group {
     return sleep(1000 * seconds, undefined, { signal: this.#rig.signal });
   }
 
-  #start(nodeArgs: readonly string[], env: Record<string, string>): Contender {
+  #start(node: NodeBuild, nodeArgs: readonly string[], env: Record<string, string>): Contender {
     this.#rig.signal.throwIfAborted();
-    const member = new Contender(nodeArgs, env);
+    const member = new Contender(nodeArgs, env, node.program);
     this.members.push(member);
     return member;
   }

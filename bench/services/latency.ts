@@ -14,8 +14,8 @@ const ROW: Row = {
   beside: [],
 };
 
-export async function measureLatency(rig: Rig, scale: number): Promise<Figures> {
-  await rig.topics.create(ROW.topic);
+/** The topic `LIVE` must exist. */
+export function measureLatency(rig: Rig, scale: number): Promise<Figures> {
   const env = { ...rig.env, KEYLANE_HANDLER: programOf('batch'), KEYLANE_BATCH_WAIT: `${LATENCY.batchWaitMs}ms` };
   return measure({ ...rig, env }, { row: ROW, contender: 'keylane', scale });
 }

@@ -4,6 +4,7 @@ import type { Contender } from '../contender.js';
 import type { Rig } from '../measure.js';
 import type { Figures } from '../results.js';
 import type { TopicLayout } from '../topics.js';
+import { peakMiBOf } from '../usage.js';
 import { Group } from './group.js';
 import { RATE } from './scenarios.js';
 import { largestWindow, perSecond, smallestWindow } from './windows.js';
@@ -25,6 +26,7 @@ export function measureRate(rig: Rig, backlog: TopicLayout, scale: number): Prom
       await group.wait(RATE.calmSeconds * scale);
     }
     const toMs = monotonicMs();
+    const peakMiB = Math.max(...second.map(({ pid }) => peakMiBOf(pid)));
     await Promise.all(second.map((member) => member.stop()));
 
     await group.checkBacklog();
@@ -40,6 +42,7 @@ export function measureRate(rig: Rig, backlog: TopicLayout, scale: number): Prom
     const widthMs = 1000 * RATE.windowSeconds;
     return {
       seconds,
+      peakMiB,
       recordsPerSecond: perSecond(startsMs, fromMs, toMs),
       largestWindow: largestWindow(startsMs, widthMs),
       smallestWindow: smallestWindow(startsMs, widthMs, fromMs, toMs),

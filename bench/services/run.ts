@@ -1,8 +1,8 @@
 /** The order in which the service scenarios run. */
-import type { Rig } from '../measure.js';
+import { rigFor, type Rig } from '../measure.js';
 import type { Figures, Run } from '../results.js';
 import { record } from '../rounds.js';
-import { SMALL, type ContenderName, type TopicShape } from '../rows.js';
+import { LIVE, SMALL, type ContenderName, type TopicShape } from '../rows.js';
 import { measureAuto, measureFixed } from './concurrency.js';
 import { Database } from './database.js';
 import { seedFeed, type Feed } from './feed.js';
@@ -48,10 +48,13 @@ export async function* runServices(rig: Rig, plan: ServicePlan, versions: Record
       await database.close();
     }
   }
-  if (wants(plan, 'latency')) yield once(rig, 'latency', () => measureLatency(rig, scale));
+  if (wants(plan, 'latency')) {
+    await rig.topics.create(LIVE);
+    yield* onceEach(rig, 'latency', (own) => measureLatency(own, scale));
+  }
   if (wants(plan, 'rate', 'auto'))
     await rig.topics.seed(BACKLOG, Math.ceil(BACKLOG_PER_PARTITION * Math.max(0.5, scale)));
-  if (wants(plan, 'rate')) yield once(rig, 'rate', () => measureRate(rig, BACKLOG, scale));
+  if (wants(plan, 'rate')) yield* onceEach(rig, 'rate', (own) => measureRate(own, BACKLOG, scale));
   if (wants(plan, 'auto')) yield* concurrencyRuns(rig, scale);
   if (wants(plan, 'parking')) yield* parkingRounds(rig, plan);
 }
@@ -64,14 +67,28 @@ function once(rig: Rig, row: string, measured: () => Promise<Figures>): Promise<
   return record(rig, { row, contender: 'keylane', round: 1 }, measured);
 }
 
+function checkoutsOf({ otherCheckout }: Rig): ContenderName[] {
+  return otherCheckout ? ['keylane', 'other'] : ['keylane'];
+}
+
+async function* onceEach(rig: Rig, row: string, measured: (rig: Rig) => Promise<Figures>): AsyncGenerator<Run> {
+  for (const contender of checkoutsOf(rig)) {
+    yield record(rig, { row, contender, round: 1 }, () => measured(rigFor(rig, contender)));
+  }
+}
+
 /** Keylane's plain run is always there, because the others are held against it. Every other round is in reverse. */
 async function* sinkRounds(rig: Rig, plan: ServicePlan, database: Database, clean: Feed): AsyncGenerator<Run> {
-  const entries: [row: ServiceName, ContenderName, Sink, Feed][] = [['cdc', 'keylane', 'sink', clean]];
-  if (wants(plan, 'cdc')) entries.unshift(['cdc', 'kafkajs', 'kafkajs-sink', clean]);
-  if (wants(plan, 'bad')) entries.push(['bad', 'keylane', 'sink', await seedFeed(rig, plan.scale, BAD.oneIn)]);
-  if (wants(plan, 'idempotent')) entries.push(['idempotent', 'keylane', 'idempotent-sink', clean]);
+  const entries: [row: ServiceName, ContenderName, Sink, Feed][] = [];
+  const add = (row: ServiceName, sink: Sink, feed: Feed): void => {
+    for (const contender of checkoutsOf(rig)) entries.push([row, contender, sink, feed]);
+  };
+  if (wants(plan, 'cdc')) entries.push(['cdc', 'kafkajs', 'kafkajs-sink', clean]);
+  add('cdc', 'sink', clean);
+  if (wants(plan, 'bad')) add('bad', 'sink', await seedFeed(rig, plan.scale, BAD.oneIn));
+  if (wants(plan, 'idempotent')) add('idempotent', 'idempotent-sink', clean);
   const run = ([row, contender, sink, feed]: (typeof entries)[number], round: number): Promise<Run> =>
-    record(rig, { row, contender, round }, () => measureSink(rig, database, feed, sink));
+    record(rig, { row, contender, round }, () => measureSink(rigFor(rig, contender), database, feed, sink));
 
   if (plan.warmUp) for (const entry of entries.filter(([row]) => row === 'cdc')) await run(entry, 0);
   for (let round = 1; round <= plan.rounds; round++) {
@@ -81,10 +98,10 @@ async function* sinkRounds(rig: Rig, plan: ServicePlan, database: Database, clea
 
 async function* singleRounds(rig: Rig, plan: ServicePlan, database: Database): AsyncGenerator<Run> {
   const feed = await seedFeed(rig, SINGLE_SHARE * plan.scale, undefined, 'changes-single');
-  const contenders: ContenderName[] = rig.otherCheckout ? ['keylane', 'other'] : ['keylane'];
+  const contenders = checkoutsOf(rig);
   const run = (contender: ContenderName, round: number): Promise<Run> =>
     record(rig, { row: 'single', contender, round }, () =>
-      measureSink(rig, database, feed, 'single-sink', contender === 'other' ? rig.otherCheckout : undefined),
+      measureSink(rigFor(rig, contender), database, feed, 'single-sink'),
     );
   if (plan.warmUp) for (const contender of contenders) await run(contender, 0);
   for (let round = 1; round <= plan.rounds; round++) {
@@ -98,21 +115,26 @@ async function* concurrencyRuns(rig: Rig, scale: number): AsyncGenerator<Run> {
       yield once(rig, fixedRow(capacity, concurrency), () => measureFixed(rig, BACKLOG, capacity, concurrency, scale));
     }
   }
-  const phases = measureAuto(rig, BACKLOG, scale);
-  for (const phase of AUTO.capacities.keys()) yield once(rig, autoRow(phase), async () => (await phases)[phase]);
+  for (const contender of checkoutsOf(rig)) {
+    const phases = measureAuto(rigFor(rig, contender), BACKLOG, scale);
+    for (const phase of AUTO.capacities.keys()) {
+      yield record(rig, { row: autoRow(phase), contender, round: 1 }, async () => (await phases)[phase]);
+    }
+  }
 }
 
 async function* parkingRounds(rig: Rig, { scale, rounds, warmUp }: ServicePlan): AsyncGenerator<Run> {
   const [healthy, stuck] = [PARKING.healthy, PARKING.stuck].map((records) => Math.round(records * scale));
   const log = await seedMixed(rig, 'mixed', healthy, stuck);
-  const run = (down: boolean, round: number): Promise<Run> =>
-    record(rig, { row: down ? 'parking' : 'unparked', contender: 'keylane', round }, () =>
-      measureParking(rig, log, down),
+  const entries = [false, true].flatMap((down) => checkoutsOf(rig).map((contender) => ({ down, contender })));
+  const run = ({ down, contender }: (typeof entries)[number], round: number): Promise<Run> =>
+    record(rig, { row: down ? 'parking' : 'unparked', contender, round }, () =>
+      measureParking(rigFor(rig, contender), log, down),
     );
-  if (warmUp) await run(false, 0);
+  if (warmUp) await run(entries[0], 0);
   for (let round = 1; round <= rounds; round++) {
-    for (const down of round % 2 === 1 ? [false, true] : [true, false]) yield run(down, round);
+    for (const entry of round % 2 === 1 ? entries : entries.toReversed()) yield run(entry, round);
   }
   const long = await seedMixed(rig, 'mixed-long', healthy, PARKING.times * stuck);
-  yield once(rig, 'parking-10x', () => measureParking(rig, long, true));
+  yield* onceEach(rig, 'parking-10x', (own) => measureParking(own, long, true));
 }

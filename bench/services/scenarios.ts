@@ -44,13 +44,13 @@ export const SECTIONS: Section[] = [
     title: 'Latency from produce to the batch',
     note: `One run, with a batch wait of ${LATENCY.batchWaitMs} ms.`,
     rows: [{ name: 'latency', title: `${LATENCY.perSecond} records a second into a batch handler` }],
-    metrics: ['latencyP50Ms', 'latencyP99Ms', 'records'],
+    metrics: ['latencyP50Ms', 'latencyP99Ms', 'peakMiB', 'records'],
   },
   {
     title: "The group's rate limit",
     note: 'One run.',
     rows: [{ name: 'rate', title: `${RATE.perSecond}/s for a group of ${RATE.members}, rolling restart` }],
-    metrics: ['recordsPerSecond', 'largestWindow', 'smallestWindow', 'seconds'],
+    metrics: ['recordsPerSecond', 'largestWindow', 'smallestWindow', 'peakMiB', 'seconds'],
   },
   {
     title: 'Automatic concurrency',
@@ -67,7 +67,7 @@ export const SECTIONS: Section[] = [
         })),
       ),
     ],
-    metrics: ['recordsPerSecond', 'latencyMeanMs', 'latencyP99Ms', 'seconds'],
+    metrics: ['recordsPerSecond', 'latencyMeanMs', 'latencyP99Ms', 'peakMiB', 'seconds'],
   },
   {
     title: 'Parking',

@@ -15,13 +15,7 @@ import { BAD } from './scenarios.js';
 
 export type Sink = 'sink' | 'idempotent-sink' | 'single-sink' | 'kafkajs-sink';
 
-export async function measureSink(
-  rig: Rig,
-  database: Database,
-  feed: Feed,
-  sink: Sink,
-  checkout?: string,
-): Promise<Figures> {
+export async function measureSink(rig: Rig, database: Database, feed: Feed, sink: Sink): Promise<Figures> {
   const { customers, bad } = feed.outcome;
   const deadLetters = bad.length > 0 ? { name: `dead-${randomUUID().slice(0, 8)}`, partitions: 1 } : undefined;
   if (deadLetters) await rig.topics.create(deadLetters);
@@ -34,8 +28,7 @@ export async function measureSink(
 
   return Group.during(rig, feed, async (group) => {
     const job = sinkJobOf(rig, group, database);
-    const child =
-      sink === 'kafkajs-sink' ? group.startPeer(sink, job) : group.startKeylane(sink, settings ?? {}, job, checkout);
+    const child = sink === 'kafkajs-sink' ? group.startPeer(sink, job) : group.startKeylane(sink, settings ?? {}, job);
     const good = feed.records - bad.length;
     // A good record that is dead-lettered is never counted, so with bad records the commits say when it is over.
     await (deadLetters ? untilCommitted(group, child) : child.handled(good));

@@ -1,19 +1,35 @@
 import { labelOf, type Metric, type Run, type Summary } from '../results.js';
 import type { ContenderName } from '../rows.js';
 import type { Spread } from '../statistics.js';
-import { verdict, type Verdict } from '../targets.js';
+import { againstOther, mediansOf, verdict, type ComparedMetric, type Verdict } from '../targets.js';
 import { AUTO, autoRow, fixedRow, fixedSettingsFor, KILLS, LATENCY, RATE, type ServiceName } from './scenarios.js';
 
 /** Fixed settings that reach this share of the highest speed are as fast, within what a short window can tell. */
 const AS_FAST = 0.95;
 
+const SPEED_AND_MEMORY: ComparedMetric[] = ['recordsPerSecond', 'peakMiB'];
+/** What each scenario's rows are held to against the other checkout. `kills` measures neither speed nor memory. */
+const COMPARED: Record<ServiceName, Record<string, ComparedMetric[]>> = {
+  cdc: { cdc: SPEED_AND_MEMORY },
+  idempotent: { idempotent: SPEED_AND_MEMORY },
+  single: { single: SPEED_AND_MEMORY },
+  bad: { bad: SPEED_AND_MEMORY },
+  kills: {},
+  latency: { latency: ['latencyP50Ms', 'peakMiB'] },
+  rate: { rate: SPEED_AND_MEMORY },
+  auto: Object.fromEntries(AUTO.capacities.map((_, phase) => [autoRow(phase), SPEED_AND_MEMORY])),
+  parking: {
+    unparked: SPEED_AND_MEMORY,
+    parking: [...SPEED_AND_MEMORY, 'catchUpMiB'],
+    'parking-10x': [...SPEED_AND_MEMORY, 'catchUpMiB'],
+  },
+};
+
 /** Speeds are judged by their medians, and results by the worst round. A lacking figure is neither met nor missed. */
 export function judgeServices(summaries: readonly Summary[], services: readonly ServiceName[]): Verdict[] {
   const spread = (row: string, metric: Metric, contender: ContenderName = 'keylane'): Spread | undefined =>
     summaries.find((one) => one.row === row && one.contender === contender)?.figures[metric];
-  // NaN carries a lacking figure through the arithmetic.
-  const median = (row: string, metric: Metric, contender?: ContenderName): number =>
-    spread(row, metric, contender)?.median ?? NaN;
+  const median = mediansOf(summaries);
   const speed = (row: string, contender?: ContenderName): number => median(row, 'recordsPerSecond', contender);
 
   const exact = (row: string, contender: ContenderName = 'keylane'): Verdict => ({
@@ -52,17 +68,7 @@ export function judgeServices(summaries: readonly Summary[], services: readonly 
       exact('cdc', 'kafkajs'),
     ],
     idempotent: [ofPlain('idempotent', 40), exact('idempotent')],
-    single: [
-      verdict(
-        'single',
-        'Speed against the other checkout',
-        (100 * speed('single')) / speed('single', 'other'),
-        'at least',
-        95,
-        '%',
-      ),
-      exact('single'),
-    ],
+    single: [exact('single')],
     bad: [
       ofPlain('bad', 70),
       verdict('bad', 'Missing or surplus dead letters', wrongLetters, 'at most', 0, 'records'),
@@ -109,7 +115,10 @@ export function judgeServices(summaries: readonly Summary[], services: readonly 
       verdict('parking-10x', 'More reads of the log', median('parking-10x', 'logReads'), 'at most', 2, '×'),
     ],
   };
-  return [...new Set(services)].flatMap((name) => targets[name]);
+  return [...new Set(services)].flatMap((name) => [
+    ...targets[name],
+    ...Object.entries(COMPARED[name]).flatMap(([row, metrics]) => againstOther(summaries, row, metrics)),
+  ]);
 }
 
 export function hasWrongResults({ figures }: Run): boolean {

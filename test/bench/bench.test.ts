@@ -1,10 +1,11 @@
 import { describe, expect, test } from 'vitest';
-import { addRecord, checkHandled } from '../../bench/checksum.js';
-import { recordsOf } from '../../bench/records.js';
+import { addHeader, addRecord, checkHandled } from '../../bench/checksum.js';
+import { contentsOf, recordsOf } from '../../bench/records.js';
 import { summarise } from '../../bench/results.js';
-import { ROWS } from '../../bench/rows.js';
+import { CLIENTS, READ_HEADER, recordsPerPartition, ROWS } from '../../bench/rows.js';
 import { percentile, spreadOf } from '../../bench/statistics.js';
 import { judge } from '../../bench/targets.js';
+import { decodeHeaders } from '../../src/protocol/headers.js';
 
 const shapeOf = (row) => ROWS.find(({ name }) => name === row).topic;
 
@@ -27,67 +28,99 @@ describe('targets', () => {
     values.map((value, i) => ({ row, contender, round: i + 1, figures: { [metric]: value } }));
   const speed = (row, contender, ...values) => rounds(row, contender, 'recordsPerSecond', ...values);
   const verdicts = (row, ...runs) => judge(summarise(runs.flat())).filter((verdict) => verdict.row === row);
+  const peers = (recordsPerSecond) =>
+    CLIENTS.filter((name) => name !== 'confluent').flatMap((name) => speed('empty', name, recordsPerSecond[name] ?? 1));
+  const againstPeers = (...runs) => verdicts('empty', speed('empty', 'keylane', 900), ...runs)[1];
 
   test("Keylane's median is held against the fastest Node peer's, and neither a limit nor Java is one", () => {
+    const keylane = speed('empty', 'keylane', 900, 5000, 100).map((run, i) => ({
+      ...run,
+      figures: { ...run.figures, mainThreadMicrosPerRecord: [0.16, 0.1, 0.2][i] },
+    }));
     expect(
       verdicts(
         'empty',
-        speed('empty', 'keylane', 900, 5000, 100),
-        speed('empty', 'node-rdkafka', 300),
-        speed('empty', 'kafkajs', 450),
+        keylane,
+        peers({ kafkajs: 300, crab: 450 }),
         speed('empty', 'drain', 1000),
-        speed('empty', 'embedded', 1350),
-        speed('empty', 'batch', 950),
+        speed('empty', 'embedded', 1200),
+        speed('empty', 'batch', 891),
         speed('empty', 'java', 1200),
         speed('empty', 'franz-go', 4000),
       ),
     ).toMatchObject([
       { wanted: 100, measured: 75, outcome: 'missed' },
-      { wanted: 4, measured: 2, against: 'KafkaJS', outcome: 'missed' },
-      { wanted: 3, measured: 3, outcome: 'met' },
-      { wanted: 90, measured: 95, outcome: 'met' },
-      { wanted: 2, measured: 3, against: 'KafkaJS', outcome: 'met' },
+      { wanted: 1, measured: 2, against: 'kafka-crab-js', outcome: 'met' },
+      { wanted: 0.15, measured: 0.16, outcome: 'missed' },
+      { wanted: 100, measured: 99, outcome: 'missed' },
+      { wanted: 4, measured: 4, outcome: 'met' },
     ]);
   });
 
-  test('the hot key allows ten times its own speed', () => {
-    expect(verdicts('hot', speed('hot', 'keylane', 4000), speed('hot', 'bare', 500))).toMatchObject([
-      { measured: 80, outcome: 'missed' },
+  test('level with a Node peer is not ahead of it', () => {
+    expect(againstPeers(peers({}), speed('empty', 'confluent', 900))).toMatchObject({ measured: 1, outcome: 'missed' });
+  });
+
+  test('Keylane is not ahead of every Node peer while one has not run', () => {
+    expect(againstPeers(peers({}).filter(({ contender }) => contender !== 'crab')).outcome).toBe('not measured');
+  });
+
+  test.each(['keylane', 'kafkajs'])('a refused round of %s leaves the target unmeasured', (contender) => {
+    const refused = { row: 'empty', contender, round: 2, refused: 'it handled 9 records of 10' };
+    expect(againstPeers(peers({})).outcome).toBe('met');
+    expect(againstPeers(peers({}), refused).outcome).toBe('not measured');
+  });
+
+  test("records as services send them are held against Java's loop on the same row", () => {
+    const runs = [speed('typical', 'keylane', 500), speed('typical', 'java', 500), speed('empty', 'java', 900)];
+    expect(verdicts('typical', ...runs)).toMatchObject([{ measured: 100, outcome: 'met' }]);
+  });
+
+  const run = (row, contender, figures) => ({ row, contender, round: 1, figures });
+
+  test('at a steady rate, CPU and median latency are held against node-rdkafka alone', () => {
+    expect(
+      verdicts(
+        'steady',
+        run('steady', 'keylane', { cpuPercent: 30, latencyP50Ms: 3 }),
+        run('steady', 'node-rdkafka', { cpuPercent: 40, latencyP50Ms: 2 }),
+        run('steady', 'kafkajs', { cpuPercent: 10, latencyP50Ms: 40 }),
+      ),
+    ).toMatchObject([
+      { measured: 75, outcome: 'met' },
+      { measured: 150, outcome: 'missed' },
     ]);
   });
 
-  test('latency is held against the quickest peer', () => {
-    const p99 = (contender, value) => rounds('steady', contender, 'latencyP99Ms', value);
-    expect(verdicts('steady', p99('keylane', 6), p99('kafkajs', 9), p99('platformatic', 2))).toMatchObject([
-      { outcome: 'not measured' },
-      { measured: 300, against: 'Platformatic', outcome: 'missed' },
-      { outcome: 'not measured' },
-    ]);
+  test('a row may be 5% worse than the other checkout, in speed and in memory apart', () => {
+    const outcomes = (row, figures) =>
+      verdicts(
+        row,
+        run(row, 'keylane', figures),
+        run(row, 'other', { recordsPerSecond: 100, latencyP50Ms: 100, peakMiB: 100 }),
+      ).map(({ outcome }) => outcome);
+    expect(outcomes('json', { recordsPerSecond: 95, peakMiB: 106 })).toEqual(['met', 'missed']);
+    expect(outcomes('json', { recordsPerSecond: 94, peakMiB: 105 })).toEqual(['missed', 'met']);
+    expect(outcomes('trickle', { latencyP50Ms: 106, peakMiB: 50 })).toEqual(['missed', 'met']);
+    expect(outcomes('stalled-64', { peakMiB: 106 })).toEqual(['missed']);
   });
 
-  test('speed and memory of a larger backlog are judged apart', () => {
-    const run = (row, recordsPerSecond, peakMiB) => ({
-      row,
-      contender: 'keylane',
-      round: 1,
-      figures: { recordsPerSecond, peakMiB },
-    });
-    expect(verdicts('backlog-10x', run('backlog', 100, 200), run('backlog-10x', 85, 250))).toMatchObject([
-      { measured: 85, outcome: 'met' },
-      { measured: 125, outcome: 'missed' },
-    ]);
+  test('every row has a target once the other checkout has run', () => {
+    const judged = judge(summarise(ROWS.map(({ name }) => run(name, 'other', {})))).map(({ row }) => row);
+    expect(new Set(judged)).toEqual(new Set(ROWS.map(({ name }) => name)));
   });
 
   test('no target is met when nothing was measured', () => {
     expect(new Set(judge([]).map(({ outcome }) => outcome))).toEqual(new Set(['not measured']));
   });
+});
 
-  test.each(['keylane', 'kafkajs'])('a refused round of %s leaves the target unmeasured', (contender) => {
-    const good = [speed('json', 'keylane', 900), speed('json', 'kafkajs', 200), speed('json', 'platformatic', 100)];
-    const refused = { row: 'json', contender, round: 2, refused: 'it handled 9 records of 10' };
-    expect(verdicts('json', ...good)).toMatchObject([{ outcome: 'met' }]);
-    expect(verdicts('json', ...good, refused)).toMatchObject([{ outcome: 'not measured' }]);
-  });
+test("Java's loop reads as many records as Keylane, and no contender reads more than is seeded", () => {
+  for (const row of ROWS) {
+    const seeded = recordsPerPartition(row, 'keylane', 1);
+    expect(recordsPerPartition(row, 'java', 1)).toBe(seeded);
+    for (const name of row.beside) expect(recordsPerPartition(row, name, 1)).toBeLessThanOrEqual(seeded);
+  }
 });
 
 describe('the check of a run', () => {
@@ -98,7 +131,7 @@ describe('the check of a run', () => {
     count: some.length,
     checksum: some.reduce((sum, r) => addRecord(sum, r.partition, r.offset, r.key, r.value), 0),
   });
-  const check = (...threads) => checkHandled(threads.map(tallyOf), ranges, shape.valueBytes);
+  const check = (...threads) => checkHandled(threads.map(tallyOf), ranges, contentsOf(shape));
 
   test('it accepts every record once, in any order and on any thread', () => {
     expect(() => check(records.slice(7).reverse(), records.slice(0, 7))).not.toThrow();
@@ -132,5 +165,51 @@ describe('seeded records', () => {
       counts.set(key.toString(), (counts.get(key.toString()) ?? 0) + 1);
     }
     expect(Math.max(...counts.values())).toBe(120);
+  });
+});
+
+describe('records as services send them', () => {
+  const shape = { ...shapeOf('typical'), partitions: 2, keys: 10_000 };
+  const ends = [0, 0];
+  const records = [...recordsOf('topic', shape, 5000)].map((record) => ({
+    ...record,
+    offset: ends[record.partition]++,
+    headers: decodeHeaders(record.headerBlock),
+  }));
+
+  test('have four headers, and JSON of uneven sizes', () => {
+    for (const { headers, value } of records) {
+      expect(headers).toHaveLength(4);
+      expect(JSON.parse(value.toString())).toHaveProperty('items');
+    }
+    const sizes = records.map(({ value }) => value.length);
+    expect(percentile(sizes, 99)).toBeGreaterThan(10 * percentile(sizes, 50));
+  });
+
+  test('have keys of uneven length and traffic, each on one partition', () => {
+    const partitions = new Map();
+    for (const { key, partition } of records) {
+      partitions.set(key.toString(), [...(partitions.get(key.toString()) ?? []), partition]);
+    }
+    const counts = [...partitions.values()].map((seen) => seen.length);
+    expect(Math.max(...counts)).toBeGreaterThan(100 * percentile(counts, 50));
+    expect(new Set(records.map(({ key }) => key.length)).size).toBeGreaterThan(20);
+    expect([...partitions.values()].filter((seen) => new Set(seen).size > 1)).toEqual([]);
+  });
+
+  test('pass the check only if the right header was read, also from the middle of the topic', () => {
+    const ranges = ends.map((to) => ({ from: 3000, to }));
+    const read = records.filter(({ offset }) => offset >= 3000);
+    const contentAt = contentsOf(shape);
+    const check = (name) => {
+      const checksum = read.reduce((sum, { partition, offset, key, value, headers }) => {
+        const header = headers.find((one) => one.key === name)?.value;
+        return addHeader(addRecord(sum, partition, offset, key, value), header);
+      }, 0);
+      checkHandled([{ count: read.length, checksum }], ranges, contentAt);
+    };
+    expect(() => check(READ_HEADER)).not.toThrow();
+    expect(() => check('content-type')).toThrow('the checksum differs');
+    expect(() => check('none')).toThrow('the checksum differs');
   });
 });

@@ -126,6 +126,18 @@ describe('service targets', () => {
     ]);
   });
 
+  test.each(SERVICES.filter((name) => name !== 'kills'))('%s is held against the other checkout', (service) => {
+    const rows = SECTIONS.flatMap((section) => section.rows).map(({ name }) => name);
+    const runs = rows.flatMap((row) => [
+      run(row, { recordsPerSecond: 94, latencyP50Ms: 106, peakMiB: 105, catchUpMiB: 105 }),
+      run(row, { recordsPerSecond: 100, latencyP50Ms: 100, peakMiB: 100, catchUpMiB: 100 }, 'other'),
+    ]);
+    const compared = judgeServices(summarise(runs), [service]).filter(({ what }) => what.endsWith('other checkout'));
+    expect(new Set(compared.map(({ what, outcome }) => `${what.includes('memory')} ${outcome}`))).toEqual(
+      new Set(['false missed', 'true met']),
+    );
+  });
+
   test('too few kills, a slow batch, a burst and a low mean are missed', () => {
     expect(judged('kills', run('kills', { kills: 19, wrongRows: 0 }))).toEqual([
       [19, 'missed'],

@@ -33,6 +33,16 @@ func checksumOf(record *kgo.Record) int32 {
 	return int32((mixed^(mixed>>15))*0x85ebca6b) + int32(len(key)+int(key[len(key)-1])+len(value)+int(value[len(value)-1]))
 }
 
+// As addHeader there.
+func headerChecksumOf(record *kgo.Record, name string) int32 {
+	for _, header := range record.Headers {
+		if header.Key == name {
+			return int32(len(header.Value) + int(header.Value[len(header.Value)-1]))
+		}
+	}
+	return 0
+}
+
 func must[T any](value T, err error) T {
 	if err != nil {
 		log.Fatal(err)
@@ -48,13 +58,13 @@ func cpuMicros() int64 {
 
 func main() {
 	wanted := must(strconv.Atoi(os.Args[4]))
+	header := os.Args[7]
 	client := must(kgo.NewClient(
 		kgo.SeedBrokers(os.Args[1]),
 		kgo.ConsumerGroup(os.Args[2]),
 		kgo.ConsumeTopics(os.Args[3]),
 		kgo.AutoCommitInterval(time.Second),
 		kgo.FetchMaxWait(100*time.Millisecond),
-		kgo.DisableFetchCRCValidation(),
 	))
 	running, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	out := json.NewEncoder(os.Stdout)
@@ -70,9 +80,12 @@ func main() {
 		}
 		fetches.EachRecord(func(record *kgo.Record) {
 			totals.Checksum += checksumOf(record)
+			if header != "" {
+				totals.Checksum += headerChecksumOf(record, header)
+			}
 			totals.Count++
 		})
-		if totals.Count >= wanted || time.Since(sentAt) > time.Second {
+		if totals.Count >= wanted || time.Since(sentAt) > 250*time.Millisecond {
 			sentAt = time.Now()
 			totals.LastAtMs, totals.LastCpuMicros = 1000*sentAt.Sub(startedAt).Seconds(), cpuMicros()
 			must(0, out.Encode(totals))

@@ -6,10 +6,10 @@ import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.Deserializer;
 import sun.misc.Signal;
 
-/** The arguments that bench/foreign.ts gives. */
-record Job(String bootstrap, String group, String topic, long records, int concurrency, int waitMs) {
+/** The arguments that bench/foreign.ts gives. `header` is empty on a row with no headers. */
+record Job(String bootstrap, String group, String topic, long records, int concurrency, int waitMs, String header) {
   static Job of(String[] args) {
-    return new Job(args[0], args[1], args[2], Long.parseLong(args[3]), Integer.parseInt(args[4]), Integer.parseInt(args[5]));
+    return new Job(args[0], args[1], args[2], Long.parseLong(args[3]), Integer.parseInt(args[4]), Integer.parseInt(args[5]), args[6]);
   }
 
   /** Opens on SIGTERM. A shutdown hook could not end the process with status 0. */
@@ -28,7 +28,7 @@ record Job(String bootstrap, String group, String topic, long records, int concu
     config.put("fetch.max.wait.ms", 100);
     config.put("max.poll.records", 10_000);
     config.put("receive.buffer.bytes", -1);
-    config.put("check.crcs", false);
+    config.put("check.crcs", true);
     return new KafkaConsumer<>(config, keys, new ByteArrayDeserializer());
   }
 }

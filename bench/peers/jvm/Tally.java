@@ -21,6 +21,11 @@ final class Tally {
     return (mixed ^ (mixed >>> 15)) * 0x85ebca6b + key.length + key[key.length - 1] + value.length + value[value.length - 1];
   }
 
+  /** As addHeader there. */
+  static int checksumOf(byte[] header) {
+    return header.length + header[header.length - 1];
+  }
+
   /** Before a record's work. */
   void start() {
     if (!started) begin();
@@ -49,7 +54,7 @@ final class Tally {
   /** No record pays for a look at the clock. The end is seen within 5 ms. */
   private void watch() {
     for (int turn = 0; count.sum() < wanted; turn++) {
-      if (turn % 400 == 0) send();
+      if (turn % 50 == 0) send();
       LockSupport.parkNanos(5_000_000);
     }
     send();

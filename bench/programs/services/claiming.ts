@@ -1,7 +1,7 @@
 import type { Pool, PoolClient } from 'pg';
 import type { BatchFunction, BatchHandler, KafkaRecord } from '../../../src/handler/types.js';
-import { idempotentBatch } from '../../../src/postgres/index.js';
 import { Counter } from '../counter.js';
+import { loadPostgresHelpers } from './helpers.js';
 import { openPool } from './pool.js';
 
 /** Runs an effect under `idempotentBatch`. After each commit it counts the call's records, or only the skipped ones. */
@@ -13,7 +13,8 @@ export function claiming(
   const applied = new WeakSet<KafkaRecord>();
   let handle: BatchFunction<Pool>;
   return {
-    setup({ workerCount }) {
+    async setup({ workerCount }) {
+      const { idempotentBatch } = await loadPostgresHelpers();
       const pool = openPool(workerCount);
       handle = idempotentBatch<Pool>({ pool }, (records, { db }) => {
         if (counts === 'skipped') for (const record of records) applied.add(record);
