@@ -34,7 +34,7 @@ const MODULES = {
   schedule: ['group', 'records'],
   failure: ['group', 'records', 'schedule'],
   steer: ['group', 'failure'],
-  park: ['group', 'records', 'fetch', 'schedule', 'failure'],
+  park: ['group', 'records'],
 };
 
 const NATIVE = { regex: '^#node-rdkafka', message: 'Only src/kafka touches node-rdkafka.' };

@@ -1,3 +1,4 @@
 /** The engine: one member's decisions, with no I/O. docs/maintaining/architecture.md has a map of its modules. */
 export { Engine } from './engine.js';
-export type { Blocker, ParkedKeySnapshot, PartitionSnapshot, RouteSnapshot, Snapshot } from './snapshot.js';
+export type { ParkedKeySnapshot } from './park/index.js';
+export type { Blocker, PartitionSnapshot, RouteSnapshot, Snapshot } from './snapshot.js';

@@ -3,6 +3,7 @@ import { Failures } from './failure/index.js';
 import { Intake, type IntakeListener } from './fetch/index.js';
 import type { Partition } from './group/index.js';
 import { Parking } from './park/index.js';
+import { ParkingAdapter } from './parking-adapter.js';
 import type { RecordBuffer } from './records/index.js';
 import { BatchDispatcher, Dispatcher, Scheduler } from './schedule/index.js';
 
@@ -37,7 +38,7 @@ export class Route {
       : new Dispatcher(buffer, settings, timers);
     this.failures = new Failures(settings, ports, timers, buffer, this.dispatcher);
     this.scheduler = new Scheduler(settings, ports, buffer, this.dispatcher, this.failures);
-    const modules = { intake: this.intake, dispatcher: this.dispatcher, failures: this.failures };
-    this.parking = new Parking({ route: settings, ports, buffer, ...modules, listener: intakeListener, lossIsFatal });
+    const host = new ParkingAdapter(buffer, this.intake, intakeListener, this.dispatcher, this.failures);
+    this.parking = new Parking({ route: settings, ports, buffer, host, lossIsFatal });
   }
 }

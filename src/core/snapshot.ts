@@ -4,6 +4,7 @@ import { NONE } from '../protocol/slab.js';
 import type { ControlFailure, RouteSettings, StallCause } from './common/index.js';
 import type { FailingRecord } from './failure/index.js';
 import type { Committer, Partition, PartitionState, TopicStats } from './group/index.js';
+import type { ParkingSnapshot } from './park/index.js';
 import { RecordState, type RecordBuffer } from './records/index.js';
 import type { Route } from './route.js';
 import type { Routes } from './routes.js';
@@ -33,21 +34,6 @@ export interface Blocker {
   laneDepth: number;
 }
 
-/** A parked key is known by its first unfinished record, and never by its bytes. */
-export interface ParkedKeySnapshot {
-  offset: number;
-  /** `reading`: it waits for the second reader. `slow`: it runs, at its own pace. */
-  reason: 'failing' | 'rate_limit' | 'slow' | 'reading';
-  /** For how long this member has had it parked. */
-  forMs: number;
-  /** When that record first failed, by the wall clock, here or under an earlier owner. */
-  failingSinceMs: number | undefined;
-  /** These two are known while that record is in memory. */
-  timestampMs: number | undefined;
-  errorClass: string | undefined;
-  attempts: number;
-}
-
 /** Why a partition does not move. */
 export interface Holdup {
   cause: StallCause;
@@ -57,7 +43,7 @@ export interface Holdup {
   stalled: boolean;
 }
 
-export interface PartitionSnapshot extends TopicPartition {
+export interface PartitionSnapshot extends TopicPartition, ParkingSnapshot {
   route: string;
   state: PartitionState;
   flow: 'fetching' | 'held' | 'paused';
@@ -71,10 +57,6 @@ export interface PartitionSnapshot extends TopicPartition {
   bufferedRecords: number;
   bufferedBytes: number;
   blocker: Blocker | undefined;
-  /** The oldest first. */
-  parked: ParkedKeySnapshot[];
-  /** Known while keys are parked. */
-  logStart?: number;
   holdup?: Holdup;
 }
 
@@ -182,35 +164,9 @@ export function describePartition(
     bufferedRecords: tracker.unfinished + tracker.parked.records,
     bufferedBytes: owner.bytes,
     blocker: oldest === NONE ? undefined : describeBlocker(oldest, modules.buffer, route, nowMs),
-    parked: describeParked(owner, modules.buffer, route, nowMs),
-    logStart: tracker.parked.size > 0 ? owner.logStart : undefined,
+    ...route.parking.describe(owner, nowMs),
     holdup,
   };
-}
-
-function describeParked(
-  { tracker }: Partition,
-  buffer: RecordBuffer,
-  route: Route,
-  nowMs: number,
-): ParkedKeySnapshot[] {
-  const { parked } = tracker;
-  if (parked.size === 0) return [];
-  const keys = parked.all().map((key): ParkedKeySnapshot => {
-    const { oldest, failure } = key;
-    const first = oldest === undefined ? undefined : describeBlocker(oldest, buffer, route, nowMs);
-    const limited = first?.waitReason === 'key_rate_limit' || first?.waitReason === 'rate_limit';
-    return {
-      offset: parked.firstOffsetOf(key),
-      reason: !first ? 'reading' : failure ? 'failing' : limited ? 'rate_limit' : 'slow',
-      forMs: nowMs - key.sinceMs,
-      failingSinceMs: failure?.sinceMs,
-      timestampMs: first?.timestampMs,
-      errorClass: first?.errorClass,
-      attempts: failure?.attempts ?? 0,
-    };
-  });
-  return keys.sort((a, b) => a.offset - b.offset);
 }
 
 function describeBlocker(

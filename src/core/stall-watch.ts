@@ -87,14 +87,14 @@ export class StallWatch {
     // A lease is renewed by a commit, however long the commit interval is.
     const overdueMs = uncommittedMs - Math.min(this.#settings.commitIntervalMs, this.#settings.leaseMs / 4);
     // Other keys' progress must not hide that the parked ones get no records.
-    const pass = this.#modules.routes.of(partition).parking.passOf(partition);
-    const unreadMs = state === 'active' ? nowMs - (pass?.silentSinceMs ?? nowMs) : 0;
+    const unread = this.#modules.routes.of(partition).parking.holdupOf(partition, nowMs);
+    const unreadMs = unread?.forMs ?? 0;
     const forMs = Math.max(idleMs, overdueMs, unreadMs);
     let cause = idleMs >= Math.min(overdueMs, STALL_MS) ? this.#causeOf(partition, endKnown, nowMs) : 'commit';
     let detail = this.#detailOf(partition, cause);
     if (unreadMs > Math.max(idleMs, overdueMs) || (unreadMs > 0 && cause === 'fetch')) {
       cause = 'fetch';
-      detail = `its parked keys' records cannot be read again (${pass?.problem ?? 'the leader sends none'})`;
+      detail = unread?.detail;
     }
     const holdup = forMs >= SHOWN_MS ? { cause, detail, forMs, stalled: forMs >= STALL_MS } : undefined;
     const { finishes } = tracker;

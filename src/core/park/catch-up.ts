@@ -1,7 +1,6 @@
 import type { RecordColumns } from '../../protocol/record-columns.js';
-import { NONE } from '../../protocol/slab.js';
 import type { ParkedKey, Partition } from '../group/index.js';
-import type { ParkingParts } from './parts.js';
+import type { ParkingParts } from './host.js';
 import { lowest, Pass } from './pass.js';
 import { admittedByKey, setAside } from './set-aside.js';
 
@@ -49,7 +48,7 @@ export class CatchUp {
     this.pass = new Pass(parts, partition, columns);
     this.#parts = parts;
     this.#partition = partition;
-    this.#lookedAtMs = parts.dispatcher.nowMs;
+    this.#lookedAtMs = parts.host.nowMs;
     this.#turn = { sinceMs: this.#lookedAtMs, position: undefined };
   }
 
@@ -64,7 +63,7 @@ export class CatchUp {
 
   /** `shareBytes` is what the keys that run may hold together. */
   look(shareBytes: number): void {
-    const { nowMs } = this.#parts.dispatcher;
+    const { nowMs } = this.#parts.host;
     const keys = this.#partition.tracker.parked.all();
     const keyBytes = shareBytes / keys.length;
     for (const key of keys) {
@@ -109,7 +108,7 @@ export class CatchUp {
   /** Starts, moves or ends the pass, and returns the keys that it serves. */
   #keysToServe(): ParkedKey[] {
     const { pass } = this;
-    const { nowMs } = this.#parts.dispatcher;
+    const { nowMs } = this.#parts.host;
     const { position = Infinity } = pass;
     let served = this.#wanting.filter(({ readFrom }) => readFrom >= position);
     if (served.length === 0) {
@@ -130,14 +129,14 @@ export class CatchUp {
    * others wait until all have had their retry, so that the log is read twice, and not once for each.
    */
   #gathering(nowMs: number): boolean {
-    const { route, failures, dispatcher } = this.#parts;
+    const { route, host } = this.#parts;
     const times = this.#wanting.map((key) => this.#needOf(key).recoveredAtMs);
     // The last retry also needs time to run.
     if (times.includes(undefined) || nowMs - this.#wentBackAtMs > route.retryBackoffMaxMs + TURN_MS) return false;
     if (this.#wanting.every(({ readFrom, readUntil }) => readUntil - readFrom < SHORT_OFFSETS)) return false;
     return this.#partition.tracker.parked.all().some((key) => {
       const { oldest } = key;
-      const failed = oldest === undefined ? undefined : failures.failureOf(dispatcher.standInFor(oldest));
+      const failed = oldest === undefined ? undefined : host.recordStatus(oldest).failure;
       // A call that was under way by then may have met the dependency still down.
       return key.behind && failed !== undefined && failed.startedAtMs <= this.#wentBackAtMs;
     });
@@ -180,10 +179,10 @@ export class CatchUp {
   }
 
   #leaveBehind(keeps: ReadonlyMap<ParkedKey, number>): void {
-    const { buffer, dispatcher } = this.#parts;
+    const { buffer, host } = this.#parts;
     const admitted = admittedByKey(this.#partition, buffer.table);
     for (const [key, keep] of keeps) {
-      if (dispatcher.lanes.find(this.#partition.id, key.hash) === NONE) continue;
+      if (!host.keyStatus(this.#partition, key.hash)) continue;
       setAside(this.#parts, this.#partition, key.hash, admitted.get(key.hash) ?? [], Math.max(1, keep));
       this.rest(key);
     }

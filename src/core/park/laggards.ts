@@ -1,10 +1,8 @@
-import { QUEUED } from '../../protocol/call-table.js';
 import { NONE } from '../../protocol/slab.js';
 import { plain } from '../common/index.js';
 import { mostParkedKeys, type ParkedKey, type Partition } from '../group/index.js';
 import { RecordState } from '../records/index.js';
-import { LaneState } from '../schedule/index.js';
-import type { ParkingParts } from './parts.js';
+import type { ParkingParts } from './host.js';
 import { admittedByKey, setAside, type Admitted } from './set-aside.js';
 
 /** A key that does not fail is parked when it has held up its partition for this long. */
@@ -41,26 +39,26 @@ export class Laggards {
 
   /** `spareBytes` is how much more the parked keys may hold. Returns those that it has parked. */
   look(partition: Partition, metadataBytes: number, finishes: number, spareBytes: number): ParkedKey[] {
-    const { dispatcher, buffer } = this.#parts;
+    const { host, buffer } = this.#parts;
     const hold = this.#holdOf(partition, metadataBytes);
     const watch = this.#watches.get(partition) ?? (hold && this.#watch(partition, hold, finishes));
     if (!watch) return [];
     watch.looks++;
     const failing: number[] = [];
     for (const [hash, queued] of watch.suspects) {
-      const lane = dispatcher.lanes.find(partition.id, hash);
-      if (lane === NONE) watch.suspects.delete(hash);
-      else if (this.#isFailing(lane)) failing.push(hash);
-      else if (this.#waitsForThread(lane)) watch.suspects.set(hash, queued + 1);
+      const state = host.keyStatus(partition, hash)?.state;
+      if (!state) watch.suspects.delete(hash);
+      else if (state === 'failing') failing.push(hash);
+      else if (state === 'queued') watch.suspects.set(hash, queued + 1);
     }
 
-    const due = dispatcher.nowMs - watch.sinceMs >= PATIENCE_MS;
+    const due = host.nowMs - watch.sinceMs >= PATIENCE_MS;
     if (due) this.#watches.delete(partition);
     if (!hold || watch.suspects.size === 0 || (!due && failing.length <= watch.failing)) return [];
     watch.failing = failing.length;
     const admitted = admittedByKey(partition, buffer.table);
     // While every slot is taken and nothing finishes, no other key could run either.
-    const othersCouldRun = finishes !== watch.finishes || dispatcher.queues.some(({ lanes, slots }) => lanes < slots);
+    const othersCouldRun = finishes !== watch.finishes || host.hasFreeSlot;
     const slow = due && othersCouldRun ? this.#slowKeys(watch, admitted) : [];
     const hashes = [...new Set([...failing, ...slow])];
     const parked = this.#park(partition, hashes, admitted, metadataBytes, spareBytes);
@@ -73,34 +71,19 @@ export class Laggards {
     if (tracker.head === tracker.waiting) return undefined;
     if (tracker.waiting !== NONE && tracker.admissible(1, metadataBytes) === 0) return 'window';
     const allAdmitted = tracker.waiting === NONE;
-    return allAdmitted && this.#parts.intake.isOutOfRoom(partition) ? 'buffer' : undefined;
+    return allAdmitted && this.#parts.host.isOutOfRoom(partition) ? 'buffer' : undefined;
   }
 
   #watch(partition: Partition, hold: Hold, finishes: number): Watch {
-    const { buffer, dispatcher } = this.#parts;
+    const { buffer, host } = this.#parts;
     const { edge, parked } = partition.tracker;
     const suspects = new Map<number, number>();
     for (const [hash, ids] of admittedByKey(partition, buffer.table)) {
       if (ids.length >= LEAST_RECORDS[hold] || parked.get(hash)) suspects.set(hash, 0);
     }
-    const watch = { sinceMs: dispatcher.nowMs, edge, suspects, looks: 0, failing: 0, finishes };
+    const watch = { sinceMs: host.nowMs, edge, suspects, looks: 0, failing: 0, finishes };
     this.#watches.set(partition, watch);
     return watch;
-  }
-
-  #isFailing(lane: number): boolean {
-    const { dispatcher, failures } = this.#parts;
-    return failures.hasFailed(dispatcher.lanes.headOf(lane));
-  }
-
-  #waitsForThread(lane: number): boolean {
-    const { dispatcher } = this.#parts;
-    const { lanes } = dispatcher;
-    if (lanes.stateOf(lane) !== LaneState.InThread) return lanes.stateOf(lane) === LaneState.Ready;
-    const { states, sinceMs } = dispatcher.queueOf(lane).callTable;
-    const ticket = dispatcher.ticketOf(lanes.headOf(lane));
-    // A quick call that has started during this tick shows as running until the ring is read again.
-    return states[ticket] === QUEUED || sinceMs[ticket] > dispatcher.nowMs;
   }
 
   #slowKeys({ suspects, looks, edge }: Watch, admitted: Admitted): number[] {
@@ -119,7 +102,7 @@ export class Laggards {
     metadataBytes: number,
     spareBytes: number,
   ): ParkedKey[] {
-    const { buffer, dispatcher, ports } = this.#parts;
+    const { buffer, host, ports } = this.#parts;
     const { table } = buffer;
     const { tracker } = partition;
     const candidates = hashes
@@ -141,9 +124,9 @@ export class Laggards {
     if (added > 0 && !tracker.fitsWith(keys, (id) => chosen.has(table.hashOf(id)), metadataBytes)) return [];
 
     const parked = [...chosen].map(([hash, ids]) => {
-      const inLane = ids.filter((id) => table.stateOf(id) !== RecordState.Superseded).length;
+      const inLine = ids.filter((id) => table.stateOf(id) !== RecordState.Superseded).length;
       // What the second reader has brought stays.
-      const keep = dispatcher.lanes.depthOf(dispatcher.lanes.find(partition.id, hash)) - inLane;
+      const keep = (host.keyStatus(partition, hash)?.records ?? 0) - inLine;
       return setAside(this.#parts, partition, hash, ids, Math.max(1, keep));
     });
     const offset = Math.min(...parked.map((key) => tracker.parked.firstOffsetOf(key)));

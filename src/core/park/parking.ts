@@ -5,8 +5,8 @@ import type { Partition } from '../group/index.js';
 import { halfOf } from '../records/index.js';
 import { CatchUp } from './catch-up.js';
 import { Laggards } from './laggards.js';
-import type { ParkingParts } from './parts.js';
-import type { Pass } from './pass.js';
+import type { ParkingParts } from './host.js';
+import { describeParked, type ParkingSnapshot } from './snapshot.js';
 
 const LOOK_INTERVAL_MS = 50;
 /** A look visits every partition, so with many it comes less often. */
@@ -45,8 +45,16 @@ export class Parking {
     return this.#catchUps.size > 0;
   }
 
-  passOf(partition: Partition): Readonly<Pass> | undefined {
-    return this.#catchUps.get(partition)?.pass;
+  describe(partition: Partition, nowMs: number): ParkingSnapshot {
+    return describeParked(partition, this.#parts.host, nowMs);
+  }
+
+  /** For how long the partition's parked keys have waited for records and got none, and why. */
+  holdupOf(partition: Partition, nowMs: number): { forMs: number; detail: string } | undefined {
+    const pass = this.#catchUps.get(partition)?.pass;
+    if (partition.state !== 'active' || pass?.silentSinceMs === undefined) return undefined;
+    const detail = `its parked keys' records cannot be read again (${pass.problem ?? 'the leader sends none'})`;
+    return { forMs: nowMs - pass.silentSinceMs, detail };
   }
 
   /** Comes between the last finish and a commit: a key that has caught up may have gone on among the others. */
@@ -55,7 +63,7 @@ export class Parking {
       const { topic, partition, tracker, state } = owner;
       const keys = state === 'gone' ? 0 : tracker.parked.prune(tracker.edge);
       if (keys > 0) this.#parts.ports.emit({ type: 'keys-caught-up', topic, partition, keys });
-      const paused = this.#parts.dispatcher.pauses(owner);
+      const paused = this.#parts.host.isPaused(owner);
       if (paused) pass.rest();
       if (state !== 'active' || paused || tracker.parked.size === 0) pass.stop();
       if (state === 'gone' || tracker.parked.size === 0) this.#catchUps.delete(owner);
@@ -74,7 +82,7 @@ export class Parking {
     const parked = nowMs >= this.#lookAtMs && this.#look(active, metadataBytes, nowMs);
     if (this.#catchUps.size === 0) return false;
 
-    const own = [...this.#catchUps].filter(([each]) => each.state === 'active' && !this.#parts.dispatcher.pauses(each));
+    const own = [...this.#catchUps].filter(([each]) => each.state === 'active' && !this.#parts.host.isPaused(each));
     for (const [partition] of own) this.#passOverWaiting(partition, metadataBytes);
     if (this.#catchUp(own) || parked) this.dueAtMs = nowMs;
     return parked || this.#parts.buffer.records !== before;
@@ -88,7 +96,7 @@ export class Parking {
     for (const partition of active) {
       if (partition.state !== 'active') continue;
       this.#checkRetention(partition);
-      if (this.#parts.dispatcher.pauses(partition)) continue;
+      if (this.#parts.host.isPaused(partition)) continue;
       const keys = this.#laggards.look(partition, metadataBytes, finishes, this.#spareBytes);
       for (const key of keys) this.#catchUpOf(partition).rest(key);
       any ||= keys.length > 0;
@@ -117,7 +125,7 @@ export class Parking {
     ports.emit({ type: 'parked-records-deleted', topic, partition, keys: lost.length, from, to: logStart });
   }
 
-  /** The dispatcher admits records only for a free thread, and in an outage hardly any. */
+  /** Records are otherwise admitted only for a free thread, and in an outage hardly any. */
   #passOverWaiting({ tracker }: Partition, metadataBytes: number): void {
     const { buffer } = this.#parts;
     while (

@@ -1,7 +1,7 @@
 import type { RecordColumns } from '../../protocol/record-columns.js';
 import type { ParkedKey, Partition } from '../group/index.js';
 import { chargeFor } from '../records/index.js';
-import type { ParkingParts } from './parts.js';
+import type { ParkingParts } from './host.js';
 
 const ERROR_BACKOFF_MS = 1000;
 /** A reader that brings nothing is started again. That wait doubles, so that a fetch that is merely slow gets through. */
@@ -33,13 +33,13 @@ export class Pass {
   }
 
   start(offset: number): void {
-    const { ports, dispatcher } = this.#parts;
+    const { ports, host } = this.#parts;
     const { topic, partition } = this.#partition;
     this.stop();
     ports.secondReader.start(this.#partition, offset);
     ports.emit({ type: 'rereading', topic, partition, offset });
     this.position = offset;
-    this.#heardAtMs = dispatcher.nowMs;
+    this.#heardAtMs = host.nowMs;
   }
 
   stop(): void {
@@ -50,7 +50,7 @@ export class Pass {
   /** Nobody waits for it. */
   rest(): void {
     this.silentSinceMs = undefined;
-    this.#heardAtMs = this.#parts.dispatcher.nowMs;
+    this.#heardAtMs = this.#parts.host.nowMs;
   }
 
   /**
@@ -58,12 +58,12 @@ export class Pass {
    * which `took` says false is taken out of them.
    */
   read(served: Map<number, ParkedKey>, roomBytes: number, took: (key: ParkedKey, id: number) => boolean): boolean {
-    const { ports, buffer, dispatcher, listener } = this.#parts;
+    const { ports, buffer, host } = this.#parts;
     const partition = this.#partition;
     const columns = this.#columns;
     const maxBytes = Math.ceil((roomBytes * this.#recordBytes) / chargeFor(this.#recordBytes));
     const { count, empty, position, topicId, error } = ports.secondReader.dequeue(partition, maxBytes, columns);
-    const sameTopic = listener.isSameTopic(partition, topicId);
+    const sameTopic = host.isSameTopic(partition, topicId);
     if (!sameTopic || this.#isRewritten(count, served)) {
       ports.kafka.release(columns.ids.subarray(0, count));
       this.#fail(sameTopic ? 'the log was truncated' : 'it has read another topic of the same name');
@@ -80,7 +80,7 @@ export class Pass {
         continue;
       }
       const id = buffer.takeParked(partition, key, columns, place);
-      dispatcher.admitParked(id, partition);
+      host.run(partition, id);
       if (!took(key, id)) served.delete(key.hash);
     }
     if (unwanted > 0) ports.kafka.release(columns.ids.subarray(0, unwanted));
@@ -112,7 +112,7 @@ export class Pass {
   }
 
   #advance(offset: number, served: ReadonlyMap<number, ParkedKey>): void {
-    const { nowMs } = this.#parts.dispatcher;
+    const { nowMs } = this.#parts.host;
     if (this.position !== undefined && offset > this.position) {
       this.position = offset;
       for (const key of served.values()) this.#partition.tracker.parked.skipTo(key, offset);
@@ -127,7 +127,7 @@ export class Pass {
   }
 
   #fail(problem: string): void {
-    const { nowMs } = this.#parts.dispatcher;
+    const { nowMs } = this.#parts.host;
     this.stop();
     this.problem = problem;
     this.silentSinceMs ??= nowMs;

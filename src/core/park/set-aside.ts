@@ -1,7 +1,7 @@
 import { NO_KEY } from '../../protocol/record-columns.js';
 import type { ParkedKey, Partition } from '../group/index.js';
 import type { RecordTable } from '../records/index.js';
-import type { ParkingParts } from './parts.js';
+import type { ParkingParts } from './host.js';
 
 /** By hash, the admitted records that no parked key holds, oldest first. */
 export type Admitted = Map<number, number[]>;
@@ -16,27 +16,25 @@ export function admittedByKey({ tracker }: Partition, table: RecordTable): Admit
 }
 
 /**
- * Parks a key that has a lane, and leaves all but the lane's first `keep` records to the log. `admitted` are its records
+ * Parks a key that has records in line, and leaves all but the first `keep` of them to the log. `admitted` are its records
  * in the tracker's list.
  */
 export function setAside(
-  { buffer, dispatcher, failures }: ParkingParts,
+  { buffer, host }: ParkingParts,
   partition: Partition,
   hash: number,
   admitted: readonly number[],
   keep: number,
 ): ParkedKey {
   const { tracker } = partition;
-  const key = tracker.parked.add(hash, dispatcher.nowMs);
+  const key = tracker.parked.add(hash, host.nowMs);
   for (const id of admitted) {
     tracker.unlink(id);
     tracker.parked.hold(key, id, buffer.table.chargeOf(id));
   }
-  const lane = dispatcher.lanes.find(partition.id, hash);
-  for (const id of dispatcher.shorten(lane, keep)) {
+  for (const id of host.takeBack(partition, hash, keep)) {
     tracker.parked.putBack(key, id);
     buffer.release(id);
   }
-  failures.carry(dispatcher.lanes.headOf(lane));
   return key;
 }

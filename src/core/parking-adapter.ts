@@ -1,0 +1,95 @@
+import { QUEUED } from '../protocol/call-table.js';
+import { NONE } from '../protocol/slab.js';
+import type { Failures } from './failure/index.js';
+import type { Intake, IntakeListener } from './fetch/index.js';
+import type { Partition } from './group/index.js';
+import type { KeyStatus, ParkingHost, RecordStatus } from './park/index.js';
+import type { RecordBuffer } from './records/index.js';
+import { LaneState, type Dispatcher } from './schedule/index.js';
+
+/** Translates parking's keys and records into one route's lanes and calls. */
+export class ParkingAdapter implements ParkingHost {
+  readonly #buffer: RecordBuffer;
+  readonly #intake: Intake;
+  readonly #listener: IntakeListener;
+  readonly #dispatcher: Dispatcher;
+  readonly #failures: Failures;
+
+  constructor(
+    buffer: RecordBuffer,
+    intake: Intake,
+    listener: IntakeListener,
+    dispatcher: Dispatcher,
+    failures: Failures,
+  ) {
+    this.#buffer = buffer;
+    this.#intake = intake;
+    this.#listener = listener;
+    this.#dispatcher = dispatcher;
+    this.#failures = failures;
+  }
+
+  get nowMs(): number {
+    return this.#dispatcher.nowMs;
+  }
+
+  get hasFreeSlot(): boolean {
+    return this.#dispatcher.queues.some(({ lanes, slots }) => lanes < slots);
+  }
+
+  isPaused(partition: Partition): boolean {
+    return this.#dispatcher.pauses(partition);
+  }
+
+  isOutOfRoom(partition: Partition): boolean {
+    return this.#intake.isOutOfRoom(partition);
+  }
+
+  isSameTopic(partition: Partition, topicId: string | undefined): boolean {
+    return this.#listener.isSameTopic(partition, topicId);
+  }
+
+  keyStatus(partition: Partition, hash: number): KeyStatus | undefined {
+    const { lanes } = this.#dispatcher;
+    const lane = lanes.find(partition.id, hash);
+    if (lane === NONE) return undefined;
+    const failing = this.#failures.hasFailed(lanes.headOf(lane));
+    return {
+      state: failing ? 'failing' : this.#waitsForThread(lane) ? 'queued' : 'busy',
+      records: lanes.depthOf(lane),
+    };
+  }
+
+  recordStatus(id: number): RecordStatus {
+    const standIn = this.#dispatcher.standInFor(id);
+    const reason = this.#dispatcher.waitReasonOf(standIn);
+    const failed = this.#failures.failureOf(standIn);
+    return {
+      timestampMs: this.#buffer.table.timestampOf(standIn),
+      rateLimited: reason === 'key_rate_limit' || reason === 'rate_limit',
+      failure: failed && { errorClass: failed.failure.name, startedAtMs: failed.startedAtMs },
+    };
+  }
+
+  takeBack(partition: Partition, hash: number, keep: number): number[] {
+    const { lanes } = this.#dispatcher;
+    const lane = lanes.find(partition.id, hash);
+    const ids = this.#dispatcher.shorten(lane, keep);
+    this.#failures.carry(lanes.headOf(lane));
+    return ids;
+  }
+
+  run(partition: Partition, id: number): void {
+    this.#dispatcher.admitParked(id, partition);
+  }
+
+  #waitsForThread(lane: number): boolean {
+    const dispatcher = this.#dispatcher;
+    const { lanes } = dispatcher;
+    if (lanes.stateOf(lane) !== LaneState.InThread) return lanes.stateOf(lane) === LaneState.Ready;
+    const { states, sinceMs } = dispatcher.queueOf(lane).callTable;
+    const ticket = dispatcher.ticketOf(lanes.headOf(lane));
+    // A quick call that has started during this tick shows as running until the ring is read again.
+    return states[ticket] === QUEUED || sinceMs[ticket] > dispatcher.nowMs;
+  }
+}
