@@ -2,7 +2,7 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { EXAMPLE_BROKERS, PROTOCOLS, readBrokers } from './brokers.js';
 import type { Findings } from './findings.js';
-import type { Properties } from './kafka-properties.js';
+import type { Properties } from './properties.js';
 import { checkLogin } from './login.js';
 import { isLaidOut, readPem, type PemKind } from './pem.js';
 

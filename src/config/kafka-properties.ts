@@ -2,11 +2,9 @@ import type { Spell } from '../protocol/spelling.js';
 import { PROTOCOLS } from './brokers.js';
 import { notAPath, settleConnection } from './connection.js';
 import { isSecret, type Findings } from './findings.js';
+import type { Properties } from './properties.js';
 import type { Written } from './schema.js';
 import { duration, oneOf, size, splitList, toggle, type Value } from './values.js';
-
-/** librdkafka's, by their names. */
-export type Properties = Record<string, string>;
 
 /** Asks librdkafka about a property. */
 export type CheckProperty = (name: string, value: string) => { known: boolean; problem?: string };

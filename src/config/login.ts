@@ -1,6 +1,6 @@
 import type { Spell } from '../protocol/spelling.js';
 import type { Findings } from './findings.js';
-import type { Properties } from './kafka-properties.js';
+import type { Properties } from './properties.js';
 import { toggle } from './values.js';
 
 const CHOICES = 'PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or GSSAPI';

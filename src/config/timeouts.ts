@@ -1,5 +1,5 @@
 import type { Findings } from './findings.js';
-import type { Properties } from './kafka-properties.js';
+import type { Properties } from './properties.js';
 import type { Values } from './schema.js';
 
 const DEFAULT_SESSION_MS = 45_000;

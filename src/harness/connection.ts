@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startTokens, tokensFor } from '../auth/open.js';
 import type { Tokens } from '../auth/tokens.js';
-import type { Properties } from '../config/kafka-properties.js';
+import type { Properties } from '../config/properties.js';
 import type { Settings } from '../config/settings.js';
 import { Admin } from '../kafka/admin.js';
 import { Cluster } from '../kafka/cluster.js';

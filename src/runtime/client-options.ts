@@ -1,4 +1,4 @@
-import type { Properties } from '../config/kafka-properties.js';
+import type { Properties } from '../config/properties.js';
 import type { ResolvedRoute, Routing } from '../config/routing.js';
 import type { Settings } from '../config/settings.js';
 import type { CoreSettings, RouteSettings } from '../core/common/index.js';

@@ -1,4 +1,4 @@
-import type { Properties } from '../config/kafka-properties.js';
+import type { Properties } from '../config/properties.js';
 import type { DeadLetter, Wait } from '../core/common/index.js';
 import { OriginalRecord } from '../handler/dead-letter.js';
 import { SlabRecord, TIMESTAMP_HEADER } from '../handler/record.js';

@@ -1,0 +1,2 @@
+/** librdkafka's, by their names. */
+export type Properties = Record<string, string>;
