@@ -20,7 +20,7 @@ const onKafka = { globalSetup: 'test/support/global-setup.ts', hookTimeout: 120_
 export default defineConfig({
   test: {
     // Most of a test on Kafka is waiting, so more files run than there may be cores.
-    maxWorkers: 4,
+    maxWorkers: 8,
     projects: [
       {
         test: {
@@ -39,7 +39,6 @@ export default defineConfig({
           name: 'kafka',
           include: [ON_KAFKA],
           testTimeout: 240_000,
-          sequence: { groupOrder: 1 },
         },
       },
       {
@@ -49,7 +48,6 @@ export default defineConfig({
           include: ALSO_EMBEDDED,
           provide: { embedded: true },
           testTimeout: 240_000,
-          sequence: { groupOrder: 2 },
         },
       },
       {
@@ -59,7 +57,7 @@ export default defineConfig({
           include: ['test/soak/**/*.test.ts'],
           testTimeout: 3_600_000,
           fileParallelism: false,
-          sequence: { groupOrder: 3 },
+          sequence: { groupOrder: 1 },
         },
       },
       {
@@ -71,7 +69,7 @@ export default defineConfig({
           // An install from a git URL compiles.
           hookTimeout: 3_600_000,
           testTimeout: 1_800_000,
-          sequence: { groupOrder: 4 },
+          sequence: { groupOrder: 2 },
         },
       },
     ],

@@ -73,18 +73,20 @@ export function brokerPid(dir) {
  * Starts the folder's broker unless it runs, with the data and the ports that it had. Returns its address when it is ready.
  * @param {string} dir
  * @param {(defaults: Record<string, string | number | boolean>) => Record<string, string | number | boolean>} [configure]
- * @param {string[]} [formatArgs] More for `kafka-storage format`, such as SCRAM users.
- * @param {string} [clusterId] For a node that is one of several.
+ * @param {object} [options]
+ * @param {string[]} [options.formatArgs] More for `kafka-storage format`, such as SCRAM users.
+ * @param {string} [options.clusterId] For a node that is one of several.
+ * @param {boolean} [options.optimise] Java's optimising compiler pays off in a benchmark. In a test it only takes the cores.
  */
-export async function startBroker(dir, configure = () => ({}), formatArgs = [], clusterId) {
+export async function startBroker(dir, configure = () => ({}), options = {}) {
+  const { formatArgs = [], clusterId, optimise = dir === SHARED_BROKER } = options;
   const properties = join(dir, 'server.properties');
   const logFile = join(dir, 'broker.log');
   if (brokerPid(dir) === undefined) {
     ensureJars();
     if (!existsSync(join(dir, 'address'))) await format(dir, configure, formatArgs, clusterId);
     const log = openSync(logFile, 'w');
-    // Several nodes share the cores, and the optimising compiler would take most of them.
-    const jvm = clusterId === undefined ? ['-Xmx1g'] : ['-Xmx512m', '-XX:TieredStopAtLevel=1'];
+    const jvm = [clusterId === undefined ? '-Xmx1g' : '-Xmx512m', ...(optimise ? [] : ['-XX:TieredStopAtLevel=1'])];
     const args = [...jvm, '-XX:+UseSerialGC', ...CLASSPATH, 'kafka.Kafka', properties];
     const broker = spawn('java', args, { detached: true, stdio: ['ignore', log, log] });
     await once(broker, 'spawn');

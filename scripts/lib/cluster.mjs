@@ -44,8 +44,7 @@ export async function startCluster(dir, count, configure = () => ({})) {
         };
         return { ...settings, ...configure(settings, id) };
       },
-      [],
-      clusterId,
+      { clusterId },
     ),
   );
   // No node is left starting behind the back of whoever cleans up.
@@ -61,7 +60,7 @@ export async function startCluster(dir, count, configure = () => ({})) {
 export function startNode(dir, id) {
   const node = join(dir, String(id));
   const [, clusterId] = /^cluster\.id=(.*)$/m.exec(readFileSync(join(node, 'data/meta.properties'), 'utf8')) ?? [];
-  return startBroker(node, undefined, [], clusterId);
+  return startBroker(node, undefined, { clusterId });
 }
 
 /** @param {string} dir */

@@ -7,6 +7,7 @@ import { startCluster, startNode, stopCluster } from '../../scripts/lib/cluster.
 import { until } from '../../src/harness/until.js';
 import { rdkafka } from '../../src/kafka/addon.js';
 import { Cluster } from '../../src/kafka/cluster.js';
+import { untilCoordinator, withAdmin } from './admin.js';
 import { openLink } from './link.js';
 
 export const BROKER_IDS = [1, 2, 3];
@@ -60,10 +61,7 @@ class Brokers {
         ...settings,
       };
     });
-    // The first question about a group makes the brokers create the topic for offsets.
-    await this.withClient((client) =>
-      until('a coordinator', () => client.committed('none', [{ topic: 'none', partition: 0 }]).catch(() => false)),
-    );
+    await untilCoordinator(this.servers);
   }
 
   /** A new client, which knows nothing of brokers that are away or of topics that were. */
@@ -144,9 +142,16 @@ class Brokers {
 
   /** `replicas` has a list of brokers for each partition, its leader first. */
   async createTopic(topic, replicas, config = {}) {
-    const configs = Object.entries(config).flatMap((pair) => ['--config', pair.join('=')]);
-    const assignment = replicas.map((ids) => ids.join(':')).join(',');
-    await this.#tool('TopicCommand', '--create', '--topic', topic, '--replica-assignment', assignment, ...configs);
+    const configEntries = Object.entries(config).map(([name, value]) => ({ name, value: String(value) }));
+    const replicaAssignment = replicas.map((ids, partition) => ({ partition, replicas: ids }));
+    const topics = [{ topic, replicaAssignment, configEntries }];
+    await withAdmin(this.servers, (admin) => admin.createTopics({ topics, waitForLeaders: false, timeout: 30_000 }));
+    // A client that asks a broker which has not heard of it yet takes it for missing.
+    for (const address of this.servers.split(',')) {
+      await until(`${address} to know ${topic}`, async () =>
+        (await metadataOf(address).catch(() => undefined))?.topics.some(({ name }) => name === topic),
+      );
+    }
     await until(`leaders for ${topic}`, async () => (await this.leaders(topic)).every((leader) => leader > 0));
   }
 
@@ -166,17 +171,14 @@ class Brokers {
     const file = join(this.#dir, 'reassignment.json');
     const plan = partitions.map(({ topic, partition }, i) => ({ topic, partition, replicas: replicas[i] }));
     writeFileSync(file, JSON.stringify({ version: 1, partitions: plan }));
-    await this.#tool('reassign.ReassignPartitionsCommand', '--execute', '--reassignment-json-file', file);
+    const args = ['--bootstrap-server', this.servers, '--execute', '--reassignment-json-file', file];
+    await runTool('org.apache.kafka.tools.reassign.ReassignPartitionsCommand', args);
     for (const { topic, partition, replicas: wanted } of plan) {
       await until(`${topic}:${partition} to be on ${wanted}`, async () => {
         const { replicas: present, isrs } = (await this.describe(topic))[partition];
         return present.length === wanted.length && wanted.every((id) => isrs.includes(id));
       });
     }
-  }
-
-  #tool(name, ...args) {
-    return runTool(`org.apache.kafka.tools.${name}`, ['--bootstrap-server', this.servers, ...args]);
   }
 
   #pid(id) {

@@ -5,7 +5,7 @@ import { Cluster } from '../../src/kafka/cluster.js';
 export default async function setup(project) {
   const given = process.env.TEST_KAFKA_BOOTSTRAP_SERVERS;
   const ours = !given && brokerPid(SHARED_BROKER) === undefined;
-  const servers = given || (await startBroker(SHARED_BROKER));
+  const servers = given || (await startBroker(SHARED_BROKER, undefined, { optimise: false }));
   const cluster = new Cluster({ 'bootstrap.servers': servers });
   try {
     await cluster.topics();

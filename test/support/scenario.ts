@@ -13,6 +13,7 @@ import { until } from '../../src/harness/until.js';
 import { WorkerHandle } from '../../src/harness/worker-handle.js';
 import { Cluster, partitionsOf } from '../../src/kafka/cluster.js';
 import { SPELL } from '../../src/protocol/spelling.js';
+import { withAdmin } from './admin.js';
 
 export { noFaults } from '../../src/harness/checker.js';
 export { until };
@@ -93,10 +94,8 @@ class Scenario {
 
   /** Deletes the first partition's records below this offset, as retention would. */
   trim(offset, topic = this.topic) {
-    const file = join(this.dir, `trim-${topic}.json`);
-    writeFileSync(file, JSON.stringify({ version: 1, partitions: [{ topic, partition: 0, offset }] }));
-    const args = ['--bootstrap-server', this.servers, '--offset-json-file', file];
-    return runTool('org.apache.kafka.tools.DeleteRecordsCommand', args);
+    const partitions = [{ partition: 0, offset: String(offset) }];
+    return withAdmin(this.servers, (admin) => admin.deleteTopicRecords({ topic, partitions }));
   }
 
   shortenSession() {

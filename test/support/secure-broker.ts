@@ -3,8 +3,9 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { runTool, startBroker, stopBroker } from '../../scripts/lib/broker.mjs';
+import { startBroker, stopBroker } from '../../scripts/lib/broker.mjs';
 import { freePort } from '../../scripts/lib/ports.mjs';
+import { allow, untilCoordinator } from './admin.js';
 
 /** With the characters that trip up careless quoting. */
 export const PASSWORD = 'canary-password $#!';
@@ -62,24 +63,12 @@ export async function startSecureBroker() {
         'auto.create.topics.enable': true,
         'super.users': 'User:ANONYMOUS',
       }),
-      scram,
+      { formatArgs: scram },
     );
-    /** `prefixes` has a `topic`, a `group` or both. */
-    const allow = (user, operations, prefixes, pattern = 'prefixed') =>
-      runTool('org.apache.kafka.tools.AclCommand', [
-        ...['--bootstrap-server', servers, '--add', '--allow-principal', `User:${user}`],
-        ...['--resource-pattern-type', pattern, ...operations.flatMap((each) => ['--operation', each])],
-        ...Object.entries(prefixes).flatMap(([kind, prefix]) => [`--${kind}`, prefix]),
-      ]);
-    await Promise.all([
-      allow(ALLOWED, ['Read'], { topic: 't-', group: 'g-' }),
-      allow(ALLOWED, ['Write'], { topic: 'out-' }),
-      // The first question about a group makes the broker create the topic for offsets.
-      runTool('org.apache.kafka.tools.consumer.group.ConsumerGroupCommand', [
-        ...['--bootstrap-server', servers, '--describe', '--group', 'none'],
-      ]),
-    ]);
-    return { servers, addresses, file, allow, stop };
+    await allow(servers, ALLOWED, ['Read'], { topic: 't-', group: 'g-' });
+    await allow(servers, ALLOWED, ['Write'], { topic: 'out-' });
+    await untilCoordinator(servers);
+    return { servers, addresses, file, allow: allow.bind(null, servers), stop };
   } catch (error) {
     await stop();
     throw error;
