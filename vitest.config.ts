@@ -10,7 +10,8 @@ const ON_TOOLS = [
 ];
 /** They run once more, with the handler on the caller's thread. */
 const ALSO_EMBEDDED = [
-  'test/core/{group,park}/*.kafka.test.ts',
+  'test/core/group/{cut-off,hooks,membership,restarts}.kafka.test.ts',
+  'test/core/park/parking.kafka.test.ts',
   'test/core/failure/{retries,outages}.kafka.test.ts',
   'test/core/schedule/batches.kafka.test.ts',
   'test/oncall/steering.kafka.test.ts',
@@ -46,8 +47,19 @@ export default defineConfig({
           ...onKafka,
           name: 'embedded',
           include: ALSO_EMBEDDED,
+          provide: { embedded: true, protocols: ['cooperative'] },
+          testTimeout: 240_000,
+        },
+      },
+      {
+        test: {
+          ...onKafka,
+          // Also with each protocol, and where it matters little which thread runs the handler.
+          name: 'soak-embedded',
+          include: [...ALSO_EMBEDDED, 'test/core/{group,park}/*.kafka.test.ts'],
           provide: { embedded: true },
           testTimeout: 240_000,
+          sequence: { groupOrder: 1 },
         },
       },
       {
@@ -57,7 +69,7 @@ export default defineConfig({
           include: ['test/soak/**/*.test.ts'],
           testTimeout: 3_600_000,
           fileParallelism: false,
-          sequence: { groupOrder: 1 },
+          sequence: { groupOrder: 2 },
         },
       },
       {
@@ -69,7 +81,7 @@ export default defineConfig({
           // An install from a git URL compiles.
           hookTimeout: 3_600_000,
           testTimeout: 1_800_000,
-          sequence: { groupOrder: 2 },
+          sequence: { groupOrder: 3 },
         },
       },
     ],

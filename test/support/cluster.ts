@@ -32,9 +32,9 @@ export async function topicLedBy(brokers, leaders) {
 
 /**
  * A group for each policy, on one topic with 200 records in each partition. Each has committed 100, and has a member
- * that waits in `startOffset` for the gate `start`.
+ * that waits in `startOffset` for the gate `start`. A long wait there is a stall, so slow steps belong in `beforehand`.
  */
-export async function groupsAboutToStart(brokers, leaders) {
+export async function groupsAboutToStart(brokers, leaders, beforehand) {
   const topic = await topicLedBy(brokers, leaders);
   const groups = await Promise.all(POLICIES.map(() => scenario({ brokers, topic, partitions: leaders.length })));
   await groups[0].produce(200 * leaders.length, { make: (i) => ({ partition: i % leaders.length }) });
@@ -44,6 +44,7 @@ export async function groupsAboutToStart(brokers, leaders) {
       leaders.map((_, partition) => ({ partition, offset: 100, metadata: '' })),
     );
   }
+  await beforehand?.(topic);
   const members = groups.map((s, i) => ({
     s,
     expected: s.partitions.map((partition) => ({ ...partition, offsets: range(100, 200) })),

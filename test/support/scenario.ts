@@ -18,7 +18,7 @@ import { withAdmin } from './admin.js';
 export { noFaults } from '../../src/harness/checker.js';
 export { until };
 
-export const PROTOCOLS = ['cooperative', 'eager', 'consumer'];
+export const PROTOCOLS = inject('protocols') ?? ['cooperative', 'eager', 'consumer'];
 export const SESSION_MS = 6000;
 /** So that the test's own client soon gives up on a broker that is frozen. */
 const IMPATIENT = {
@@ -95,7 +95,11 @@ class Scenario {
   /** Deletes the first partition's records below this offset, as retention would. */
   trim(offset, topic = this.topic) {
     const partitions = [{ partition: 0, offset: String(offset) }];
-    return withAdmin(this.servers, (admin) => admin.deleteTopicRecords({ topic, partitions }));
+    return withAdmin(this.servers, async (admin) => {
+      // KafkaJS deletes only in a topic whose leaders it has looked up.
+      await admin.fetchTopicOffsets(topic);
+      await admin.deleteTopicRecords({ topic, partitions });
+    });
   }
 
   shortenSession() {

@@ -16,11 +16,13 @@ async function expectStartAtCommit({ s, worker, expected }) {
 test('a member that cannot reach one leader runs the other partitions, says that it is stalled, and starts at the commit', async () => {
   const { brokers } = cluster;
   const { victim, bystander } = await rolesOf(brokers);
-  const starting = await groupsAboutToStart(brokers, [victim, bystander]);
+  let idle;
+  const starting = await groupsAboutToStart(brokers, [victim, bystander], async (topic) => {
+    const running = await scenario({ brokers, topic, partitions: 2 });
+    idle = running.worker();
+    await running.caughtUp();
+  });
   const { topic } = starting[0].s;
-  const running = await scenario({ brokers, topic, partitions: 2 });
-  const idle = running.worker();
-  await running.caughtUp();
 
   brokers.cut(victim);
   for (const { s } of starting) s.open('start');
