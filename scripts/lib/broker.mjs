@@ -84,7 +84,7 @@ export async function startBroker(dir, configure = () => ({}), options = {}) {
   const logFile = join(dir, 'broker.log');
   if (brokerPid(dir) === undefined) {
     ensureJars();
-    if (!existsSync(join(dir, 'address'))) await format(dir, configure, formatArgs, clusterId);
+    if (!isFormatted(dir)) await format(dir, configure, formatArgs, clusterId);
     const log = openSync(logFile, 'w');
     const jvm = [clusterId === undefined ? '-Xmx1g' : '-Xmx512m', ...(optimise ? [] : ['-XX:TieredStopAtLevel=1'])];
     const args = [...jvm, '-XX:+UseSerialGC', ...CLASSPATH, 'kafka.Kafka', properties];
@@ -117,6 +117,15 @@ export async function stopBroker(dir, { keepData = false } = {}) {
   if (pid !== undefined) process.kill(pid, keepData ? 'SIGTERM' : 'SIGKILL');
   while (brokerPid(dir) !== undefined) await sleep(100);
   if (!keepData) rmSync(dir, { recursive: true, force: true, maxRetries: 5 });
+}
+
+/**
+ * A folder that was copied names the original's data, which a second broker would ruin.
+ * @param {string} dir
+ */
+function isFormatted(dir) {
+  if (!existsSync(join(dir, 'address'))) return false;
+  return readFileSync(join(dir, 'server.properties'), 'utf8').includes(`log.dirs=${join(dir, 'data')}\n`);
 }
 
 /**

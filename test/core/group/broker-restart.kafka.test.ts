@@ -1,7 +1,7 @@
-import { appendFileSync, mkdtempSync } from 'node:fs';
+import { appendFileSync, cpSync, mkdtempSync, readFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, expect, test } from 'vitest';
+import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { startBroker, stopBroker } from '../../../scripts/lib/broker.mjs';
 import {
   brief,
@@ -77,4 +77,13 @@ test('with a small metadata limit, commits go on with a shorter map, and nothing
   const second = s.worker();
   expect({ ...(await verdict(s)), repeated: [] }).toEqual(noFaults());
   expect(finishedBy(s, second).slice(0, 3)).toEqual([100, 110, 120]);
+});
+
+test("a copy of a running broker's folder starts with ports and data of its own", async () => {
+  const original = await brokerWith(100);
+  const copy = mkdtempSync(join(tmpdir(), 'keylane-broker-'));
+  onTestFinished(() => stopBroker(copy));
+  for (const name of ['address', 'pid', 'server.properties']) cpSync(join(dir, name), join(copy, name));
+  expect(await startBroker(copy)).not.toBe(original);
+  expect(readFileSync(join(copy, 'server.properties'), 'utf8')).not.toContain(dir);
 });
