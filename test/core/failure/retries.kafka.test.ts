@@ -221,7 +221,7 @@ test('whatever a handler throws is an ordinary failure', async () => {
     ['2', 'undefined: undefined'],
     ['2', 'Error: holds a function'],
     ['2', 'symbol: Symbol(mark)'],
-    ['2', 'object: the handler threw something that cannot be shown'],
+    ['2', 'object: [Object: null prototype] {}'],
     ['2', 'object: the handler threw something that cannot be shown'],
   ]);
   expect(worker.events('thread-died')).toEqual([]);
