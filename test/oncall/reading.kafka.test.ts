@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { groupOfThree, jsonOf, keylane } from '../support/oncall.js';
-import { scenario, until } from '../support/scenario.js';
+import { KEPT, scenario, until } from '../support/scenario.js';
 import { statusOf } from '../support/status.js';
 
 test('group and peek show a running group of three, before and after a member leaves', async () => {
@@ -39,7 +39,7 @@ test('group and peek show a running group of three, before and after a member le
 });
 
 test("peek gives a record's bytes whole as JSON, and as harmless text in a terminal", async () => {
-  const s = await scenario();
+  const s = await scenario({ config: KEPT });
   const hostile = 'é\u001b[2J\u009b\u202e\r\n\u007f';
   const binary = Buffer.from([0xff, 0x1b, 0x41]);
   const records = [

@@ -6,7 +6,7 @@ import { envOf, groupOfThree, jsonOf, keylane } from '../support/oncall.js';
 import { range } from '../support/ownership.js';
 import { startPostgres } from '../support/postgres.js';
 import { deadLetters } from '../support/read-topic.js';
-import { scenario, until } from '../support/scenario.js';
+import { KEPT, scenario, until } from '../support/scenario.js';
 import { letterOf, moduleOf } from '../support/dead-letters.js';
 
 const listed = async (s, flags, env) =>
@@ -16,7 +16,7 @@ const listed = async (s, flags, env) =>
     .map((line) => JSON.parse(line));
 
 test("a running group's dead letters are listed, and run again as the records that they were", async () => {
-  const s = await scenario({ partitions: 3, protocol: 'cooperative' });
+  const s = await scenario({ partitions: 3, protocol: 'cooperative', config: KEPT });
   const dead = await deadLetters(s);
   const describe = `({ topic, partition, offset, timestamp, id, key, value, headers }) =>
     ({ topic, partition, offset, timestamp, id, key: String(key), value: String(value), headers })`;

@@ -19,6 +19,8 @@ export { noFaults } from '../../src/harness/checker.js';
 export { until };
 
 export const PROTOCOLS = inject('protocols') ?? ['cooperative', 'eager', 'consumer'];
+/** For a topic whose records have old timestamps, which the broker would delete at its next check. */
+export const KEPT = { 'retention.ms': '-1' };
 export const SESSION_MS = 6000;
 /** So that the test's own client soon gives up on a broker that is frozen. */
 const IMPATIENT = {

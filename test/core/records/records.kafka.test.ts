@@ -7,7 +7,7 @@ import { hasGaps } from '../../support/gap-maps.js';
 import { AT, batchesIn, CODECS, seal } from '../../support/batches.js';
 import { range } from '../../support/ownership.js';
 import { API, kafkaProxy } from '../../support/proxy.js';
-import { noFaults, scenario, until } from '../../support/scenario.js';
+import { KEPT, noFaults, scenario, until } from '../../support/scenario.js';
 
 test('a held record keeps the commit point, and runs again after kill -9', async () => {
   const s = await scenario({ protocol: 'cooperative' });
@@ -28,7 +28,7 @@ test('a held record keeps the commit point, and runs again after kill -9', async
 });
 
 test('null, empty and binary keys, values and headers arrive as the same bytes on every attempt', async () => {
-  const s = await scenario();
+  const s = await scenario({ config: KEPT });
   const binary = Buffer.from([0, 255, 0, 10, 128]);
   const empty = Buffer.alloc(0);
   const headers = [
@@ -125,7 +125,7 @@ test.each([
   ['lz4', 'CreateTime'],
   ['lz4', 'LogAppendTime'],
 ])('a batch is read from its middle, and in pieces, with its timestamps (%s, %s)', async (codec, type) => {
-  const s = await scenario({ config: { 'message.timestamp.type': type } });
+  const s = await scenario({ config: { ...KEPT, 'message.timestamp.type': type } });
   const cluster = new Cluster({ 'bootstrap.servers': s.servers, 'compression.codec': codec, 'linger.ms': '500' });
   // They go back and forth, so some are below the first of their batch.
   const stampOf = (offset) => 1_700_000_000_000 + ((offset * 7919 + 500) % 1000);
