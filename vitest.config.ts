@@ -17,10 +17,13 @@ const ALSO_EMBEDDED = [
   'test/oncall/steering.kafka.test.ts',
 ];
 const onKafka = { globalSetup: 'test/support/global-setup.ts', hookTimeout: 120_000 };
+/** Their workers reach only loopback, and loading a proxy's certificates is a tenth of each one's start. */
+const env = { NODE_EXTRA_CA_CERTS: '' };
 
 export default defineConfig({
   test: {
-    // Most of a test on Kafka is waiting, so more files run than there may be cores.
+    // Most of a test on Kafka is waiting, so more files run than there may be cores. The projects of `npm test`
+    // share these workers in the order of their names, so those that only compute fill the end.
     maxWorkers: 8,
     projects: [
       {
@@ -38,6 +41,7 @@ export default defineConfig({
         test: {
           ...onKafka,
           name: 'kafka',
+          env,
           include: [ON_KAFKA],
           testTimeout: 240_000,
         },
@@ -46,6 +50,7 @@ export default defineConfig({
         test: {
           ...onKafka,
           name: 'embedded',
+          env,
           include: ALSO_EMBEDDED,
           provide: { embedded: true, protocols: ['cooperative'] },
           testTimeout: 240_000,

@@ -31,6 +31,7 @@ export class HistoryFile {
   readonly #fd: number;
   readonly #events: HistoryEvent[] = [];
   #readBytes = 0;
+  #chunk: Buffer | undefined;
 
   constructor(path: string) {
     this.path = path;
@@ -44,7 +45,7 @@ export class HistoryFile {
 
   /** All events so far. It reads only what is new. */
   read(): readonly HistoryEvent[] {
-    const chunk = Buffer.allocUnsafe(1024 * 1024);
+    const chunk = (this.#chunk ??= Buffer.allocUnsafe(1024 * 1024));
     for (;;) {
       const read = readSync(this.#fd, chunk, 0, chunk.length, this.#readBytes);
       const end = chunk.subarray(0, read).lastIndexOf('\n');

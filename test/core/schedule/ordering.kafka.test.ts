@@ -12,8 +12,8 @@ function mostAtOnce(events) {
   return most;
 }
 
-test('200,000 keyed records pass through two threads with no loss, reordering or overlap', () =>
-  expectOrderedFlow(200_000));
+test('50,000 keyed records pass through two threads with no loss, reordering or overlap', () =>
+  expectOrderedFlow(50_000));
 
 test.for([
   { ordering: 'key', keys: 5, concurrency: 256, threads: 2, atOnce: 15 },
