@@ -111,7 +111,7 @@ test("the dashboard's first row is lag, rebalances and duplicates", () => {
 
 test('Prometheus scrapes a worker, every dashboard query finds data, and a dead letter raises its alert', async () => {
   const s = await scenario({ partitions: 3 });
-  await jsonOf(s, `pause ${s.topic}:2`);
+  await jsonOf(s, `pause ${s.topic}:2 --new-group`);
   // More than the buffer holds, so that the key is parked.
   await s.produce(3000, { make: () => ({ key: 'held', partition: 0 }) });
   s.traffic(50);

@@ -99,7 +99,9 @@ test("a paused partition's lag follows its log, and its series leave with it", a
   );
   expect(held.values('keylane_lag_records')).toEqual([2000, 2000]);
   await fill(2000);
-  const later = await scraped(first, 'the new log ends', (m) => m.sum('keylane_lag_records') === 6000);
+  // The backlog follows one request after the lag.
+  const later = await scraped(first, 'the new log ends', (m) => m.sum('keylane_backlog_records') === 6000);
+  expect(later.values('keylane_lag_records')).toEqual([3000, 3000]);
   expect(later.values('keylane_backlog_records')).toEqual([3000, 3000]);
   expect(later.sum('keylane_buffered_records')).toBeLessThan(1000);
 
