@@ -16,7 +16,7 @@
     # OIDC and Kerberos are built where their headers are.
     'with_curl%': '<!(${CC:-cc} -E -include curl/curl.h -xc /dev/null >/dev/null 2>&1 && echo 1 || echo 0)',
     'with_sasl%': '<!(${CC:-cc} -E -include sasl/sasl.h -xc /dev/null >/dev/null 2>&1 && echo 1 || echo 0)',
-    # A keylane.node that is built already, for the binding of a further version of Node.
+    # A keylane.node that is built already. A release links the binding of each Node to the same one.
     'built_addon%': '',
   },
 
@@ -33,6 +33,7 @@
           'OTHER_CFLAGS': ['>@(flags)'],
           'GCC_ENABLE_CPP_EXCEPTIONS': 'YES',
           'GCC_ENABLE_CPP_RTTI': 'YES',
+          'GCC_GENERATE_DEBUGGING_SYMBOLS': 'NO',
           'DEAD_CODE_STRIPPING': 'YES',
           'LD_RUNPATH_SEARCH_PATHS': ['@loader_path'],
           # Node provides what is left undefined. -all_load is what gyp does by itself on Linux.
@@ -151,9 +152,9 @@
           'type': 'shared_library',
           'product_name': 'librdkafka',
           'product_extension': 'so.1',
-          'dependencies': ['keylane'],
           'sources': ['native/librdkafka/forwarder.c'],
           'variables': {'flags': ['-O2']},
+          'conditions': [['built_addon==""', {'dependencies': ['keylane']}, {'libraries': ['<(built_addon)']}]],
         },
       ],
     }],

@@ -6,8 +6,13 @@ import { ensure, FOR_LOGINS } from '../lib/system.mjs';
 import { folderFor, nodeGyp } from './gyp.mjs';
 import { fetchSource, PINNED, sourceOf } from './sources.mjs';
 
-const GLIBC = '2.28';
-const MACHINES = { x64: 'x86_64', arm64: 'aarch64' };
+/** Each folder of binaries, with zig's name for it. On macOS, gyp tells the system's compilers the processor. */
+const TARGETS = {
+  'linux-x64': 'x86_64-linux-gnu.2.28',
+  'linux-arm64': 'aarch64-linux-gnu.2.28',
+  'darwin-x64': '',
+  'darwin-arm64': '',
+};
 
 /** zig compiles for any Linux processor and any glibc, and links its C++ library in. */
 function findZig() {
@@ -33,36 +38,36 @@ function loginHeaders() {
   return folder;
 }
 
-/**
- * On macOS, gyp tells the system's compilers the processor.
- * @param {keyof typeof MACHINES} arch
- */
-function compilersFor(arch) {
-  if (process.platform === 'darwin') return { CC: 'cc', CXX: 'c++' };
+/** @param {string} target */
+function compilersFor(target) {
+  if (!target) return { CC: 'cc', CXX: 'c++' };
   const zig = `'${findZig()}'`;
   // Unless it is told not to, zig adds debugging data, and checks for undefined behaviour.
-  const target = `-target ${MACHINES[arch]}-linux-gnu.${GLIBC}`;
-  const flags = `${target} -g0 -s -fno-sanitize=undefined -UNDEBUG -idirafter '${loginHeaders()}'`;
+  const flags = `-target ${target} -g0 -s -fno-sanitize=undefined -UNDEBUG -idirafter '${loginHeaders()}'`;
   return { CC: `${zig} cc ${flags}`, CXX: `${zig} c++ ${flags}`, AR: `${zig} ar` };
 }
 
 /**
- * For both processors of this operating system. The addon is compiled against the oldest Node, and loads in all.
+ * For each target of this operating system. The addon is compiled against the oldest Node, and loads in all.
  * @param {string} binaries
  */
 export async function buildRelease(binaries) {
   const nodes = Object.entries(PINNED.nodes);
   await Promise.all(nodes.map(([name, source]) => fetchSource(name, source)));
-  for (const arch of /** @type {const} */ (['x64', 'arm64'])) {
-    const platform = `${process.platform}-${arch}`;
+  for (const [platform, target] of Object.entries(TARGETS)) {
+    const [system, arch] = platform.split('-');
+    if (system !== process.platform) continue;
     console.error(`Compiling for ${platform}`);
-    const compilers = compilersFor(arch);
-    const addon = `../../${platform}-${nodes[0][0]}/build/Release/keylane.node`;
-    for (const [i, [node]] of nodes.entries()) {
-      const only = i === 0 ? '' : `binding --built_addon=${addon}`;
-      const args = `${only} --arch=${arch} --for_release=1 --with_curl=1 --with_sasl=1`;
+    const compilers = compilersFor(target);
+    const build = (/** @type {string} */ node, /** @type {string} */ what) => {
+      const args = `${what} --arch=${arch} --for_release=1 --with_curl=1 --with_sasl=1`;
       const env = { ...compilers, npm_config_nodedir: sourceOf(node) };
-      await nodeGyp(folderFor(`${platform}-${node}`), args, env, join(binaries, platform));
-    }
+      return nodeGyp(folderFor(`${platform}-${node}`), args, env, join(binaries, platform));
+    };
+    await build(nodes[0][0], 'keylane');
+    // zig links to a library only under such a name.
+    cpSync(join(binaries, platform, 'keylane.node'), join(root, 'build/targets', `${platform}.so`));
+    const rest = system === 'linux' ? 'binding forwarder' : 'binding';
+    for (const [node] of nodes) await build(node, `${rest} --built_addon=../../${platform}.so`);
   }
 }
