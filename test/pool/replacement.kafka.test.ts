@@ -31,7 +31,7 @@ async function expectRecovery(s, worker) {
 test.for(['setup', 'onAssigned'])('a replacement whose %s never returns is replaced, and not ready', async (part) => {
   const s = await scenario();
   const worker = await broken(s, {
-    env: { KEYLANE_SETUP_TIMEOUT: '3s' },
+    env: { KEYLANE_SETUP_TIMEOUT: '5s' },
     [part]: (...given) => given.at(-1).isOpen('broken') && new Promise(() => undefined),
   });
   await deaths(worker, 1);

@@ -84,6 +84,8 @@ test("a record that kills its thread is blamed, and not another route's that ran
   await until('the death', () => worker.events('thread-died').length);
   s.open('go');
   await s.caughtUp();
+  // A stop starts no record, and that one may still wait for the next thread.
+  await until('the other route to run again', () => s.notes().length > 1);
   expect(await worker.stop()).toBe(0);
   expect((await readTopic(s, dead)).map((letter) => letter.text['keylane-topic'])).toEqual([s.topic]);
   expect(await s.cluster.committed(s.group, [{ topic: other, partition: 0 }])).toMatchObject([{ offset: 1 }]);
