@@ -31,8 +31,11 @@ const MODULES = {
   group: [],
   records: ['group'],
   fetch: ['group', 'records'],
-  schedule: ['group', 'records'],
-  failure: ['group', 'records', 'schedule'],
+  threads: [],
+  lanes: ['group', 'records', 'threads'],
+  runs: ['group', 'records', 'threads', 'lanes'],
+  schedule: ['group', 'records', 'threads', 'lanes', 'runs'],
+  failure: ['group', 'records', 'threads', 'lanes', 'schedule'],
   steer: ['group', 'failure'],
   park: ['group', 'records'],
 };

@@ -180,14 +180,14 @@ const StoredRecord* Client::FindRecord(Napi::Env env, int32_t id) const {
   return record;
 }
 
-// pack(entries, stride): a slab of [count, 0], the entries, then their records. Each entry starts with a record's
+// pack(entries, stride): a slab of [count, 0, 0, 0], the entries, then their records. Each entry starts with a record's
 // id, which becomes the record's position in the slab.
 Napi::Value Client::Pack(Info info) {
   auto entries = info[0].As<Napi::Int32Array>();
   size_t stride = info[1].As<Napi::Number>().Uint32Value(), length = entries.ElementLength();
   if (stride == 0 || length == 0 || length % stride) throw Napi::RangeError::New(info.Env(), "no whole entries");
 
-  size_t position = (8 + length * sizeof(int32_t) + 7) & ~size_t{7}, total = position;
+  size_t position = (16 + length * sizeof(int32_t) + 7) & ~size_t{7}, total = position;
   for (size_t i = 0; i < length; i += stride) {
     // Records have left the cache since they were stored, so they are asked for now and read in the next pass.
     __builtin_prefetch(FindRecord(info.Env(), entries[i]));
@@ -198,10 +198,10 @@ Napi::Value Client::Pack(Info info) {
   auto* bytes = static_cast<char*>(slab.Data());
   auto* words = reinterpret_cast<int32_t*>(bytes);
   words[0] = static_cast<int32_t>(length / stride);
-  std::memcpy(words + 2, entries.Data(), length * sizeof(int32_t));
+  std::memcpy(words + 4, entries.Data(), length * sizeof(int32_t));
   for (size_t i = 0; i < length; i += stride) {
     size_t size = store_.BytesOf(entries[i]);
-    words[2 + i] = static_cast<int32_t>(position);
+    words[4 + i] = static_cast<int32_t>(position);
     std::memcpy(bytes + position, store_.Find(entries[i]), size);
     position += size;
   }

@@ -73,7 +73,7 @@ describe('the linter', () => {
     ['src/core/fetch/a.ts', 'node:fs', false],
     ['src/observe/a.ts', '../core/snapshot.js', false],
     ['src/tune/a.ts', '../drill/fleet.js', false],
-    ['workers/a.ts', '../src/core/schedule/lane-runner.js', false],
+    ['workers/a.ts', '../src/core/threads/runner.js', false],
   ])('says whether %s may import %s: %s', async (filePath, path, allowed) => {
     const [{ messages }] = await eslint.lintText(`export * from '${path}';\n`, { filePath });
     expect(messages.map(({ ruleId }) => ruleId)).toEqual(allowed ? [] : ['no-restricted-imports']);

@@ -55,16 +55,18 @@ export class BatchExecutor extends Executor<Records, BatchAttempt> {
   }
 
   protected accept(slab: Slab): void {
+    const { run } = slab;
     for (let i = 0, last = NONE; i < slab.count; i++) {
       const ticket = slab.words[slab.entry(i) + ENTRY_TICKET];
       if (ticket === last) continue;
       this.slabs[(last = ticket)] = slab;
+      if (run) return this.runner.acceptRun(ticket, run.after, run.slot, 1);
       this.runner.accept(ticket, NONE);
     }
   }
 
   start(ticket: number): void {
-    const slab = this.takeSlab(ticket);
+    const slab = this.slabOf(ticket);
     const records: KafkaRecord[] = [];
     let attempt = 1;
     for (let i = 0; i < slab.count; i++) {

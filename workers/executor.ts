@@ -1,4 +1,4 @@
-import { LaneRunner, type RunnerHost } from '../src/core/schedule/index.js';
+import { Runner, type RunnerHost } from '../src/core/threads/index.js';
 import { OriginalRecord } from '../src/handler/dead-letter.js';
 import { toFailure } from '../src/handler/failure.js';
 import { SlabRecord, type Source } from '../src/handler/record.js';
@@ -36,14 +36,14 @@ export interface ExecutorParts {
   spelling: Spelling;
 }
 
-/** Makes one route's calls, as the lane runner starts them. `Subject` is what its handler is given. */
+/** Makes one route's calls, as the runner starts them. `Subject` is what its handler is given. */
 export abstract class Executor<
   Subject extends KafkaRecord | readonly KafkaRecord[],
   Context extends Attempt,
 > implements RunnerHost {
-  protected readonly runner: LaneRunner;
+  protected readonly runner: Runner;
   protected readonly thread: ThreadContext;
-  /** By ticket, until its call starts. */
+  /** By ticket, until it goes back. */
   protected readonly slabs: (Slab | undefined)[];
 
   readonly #parts: ExecutorParts;
@@ -59,12 +59,12 @@ export abstract class Executor<
     this.#sources = parts.sources;
     this.#replays = parts.replays;
     this.thread = parts.thread;
-    this.runner = new LaneRunner(parts.callTable, parts.slots, this);
+    this.runner = new Runner(parts.callTable, parts.slots, this);
     this.slabs = new Array<undefined>(tickets).fill(undefined);
     this.#attempts = new Array<undefined>(tickets).fill(undefined);
   }
 
-  abstract start(ticket: number): void;
+  abstract start(ticket: number, call: number): void;
   /** Gives each of the slab's calls to the runner. */
   protected abstract accept(slab: Slab): void;
   protected abstract handle(subject: Subject, context: Context): unknown;
@@ -113,10 +113,9 @@ export abstract class Executor<
     setImmediate(callback);
   }
 
-  protected takeSlab(ticket: number): Slab {
+  protected slabOf(ticket: number): Slab {
     const slab = this.slabs[ticket];
     if (!slab) throw new Error(`ticket ${ticket} has no record`);
-    this.slabs[ticket] = undefined;
     return slab;
   }
 

@@ -3,9 +3,9 @@ import { NONE } from '../protocol/slab.js';
 import type { Failures } from './failure/index.js';
 import type { Intake, IntakeListener } from './fetch/index.js';
 import type { Partition } from './group/index.js';
+import { LaneState, type Dispatcher, type Placement } from './lanes/index.js';
 import type { KeyStatus, ParkingHost, RecordStatus } from './park/index.js';
 import type { RecordBuffer } from './records/index.js';
-import { LaneState, type Dispatcher } from './schedule/index.js';
 
 /** Translates parking's keys and records into one route's lanes and calls. */
 export class ParkingAdapter implements ParkingHost {
@@ -13,6 +13,7 @@ export class ParkingAdapter implements ParkingHost {
   readonly #intake: Intake;
   readonly #listener: IntakeListener;
   readonly #dispatcher: Dispatcher;
+  readonly #placement: Placement;
   readonly #failures: Failures;
 
   constructor(
@@ -26,19 +27,20 @@ export class ParkingAdapter implements ParkingHost {
     this.#intake = intake;
     this.#listener = listener;
     this.#dispatcher = dispatcher;
+    this.#placement = dispatcher.placement;
     this.#failures = failures;
   }
 
   get nowMs(): number {
-    return this.#dispatcher.nowMs;
+    return this.#placement.nowMs;
   }
 
   get hasFreeSlot(): boolean {
-    return this.#dispatcher.queues.some(({ lanes, slots }) => lanes < slots);
+    return this.#placement.queues.some(({ lanes, slots }) => lanes < slots);
   }
 
   isPaused(partition: Partition): boolean {
-    return this.#dispatcher.pauses(partition);
+    return this.#placement.pauses(partition);
   }
 
   isOutOfRoom(partition: Partition): boolean {
@@ -50,7 +52,7 @@ export class ParkingAdapter implements ParkingHost {
   }
 
   keyStatus(partition: Partition, hash: number): KeyStatus | undefined {
-    const { lanes } = this.#dispatcher;
+    const { lanes } = this.#placement;
     const lane = lanes.find(partition.id, hash);
     if (lane === NONE) return undefined;
     const failing = this.#failures.hasFailed(lanes.headOf(lane));
@@ -72,7 +74,7 @@ export class ParkingAdapter implements ParkingHost {
   }
 
   takeBack(partition: Partition, hash: number, keep: number): number[] {
-    const { lanes } = this.#dispatcher;
+    const { lanes } = this.#placement;
     const lane = lanes.find(partition.id, hash);
     const ids = this.#dispatcher.shorten(lane, keep);
     this.#failures.carry(lanes.headOf(lane));
@@ -84,12 +86,12 @@ export class ParkingAdapter implements ParkingHost {
   }
 
   #waitsForThread(lane: number): boolean {
-    const dispatcher = this.#dispatcher;
-    const { lanes } = dispatcher;
+    const placement = this.#placement;
+    const { lanes } = placement;
     if (lanes.stateOf(lane) !== LaneState.InThread) return lanes.stateOf(lane) === LaneState.Ready;
-    const { states, sinceMs } = dispatcher.queueOf(lane).callTable;
-    const ticket = dispatcher.ticketOf(lanes.headOf(lane));
+    const { states, sinceMs } = placement.queueOf(lane).callTable;
+    const ticket = placement.ticketOf(lanes.headOf(lane));
     // A quick call that has started during this tick shows as running until the ring is read again.
-    return states[ticket] === QUEUED || sinceMs[ticket] > dispatcher.nowMs;
+    return states[ticket] === QUEUED || sinceMs[ticket] > placement.nowMs;
   }
 }

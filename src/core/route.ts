@@ -2,10 +2,11 @@ import type { PlacedRoute, Ports, Timers } from './common/index.js';
 import { Failures } from './failure/index.js';
 import { Intake, type IntakeListener } from './fetch/index.js';
 import type { Partition } from './group/index.js';
+import { Dispatcher } from './lanes/index.js';
 import { Parking } from './park/index.js';
 import { ParkingAdapter } from './parking-adapter.js';
 import type { RecordBuffer } from './records/index.js';
-import { BatchDispatcher, Dispatcher, Scheduler } from './schedule/index.js';
+import { Scheduler } from './schedule/index.js';
 
 /** What the routes of a member share. */
 export interface RouteSurroundings {
@@ -33,9 +34,7 @@ export class Route {
     const { ports, timers, buffer, intakeListener, fetchBytes, lossIsFatal } = surroundings;
     this.settings = settings;
     this.intake = new Intake(settings, fetchBytes, ports, buffer, intakeListener);
-    this.dispatcher = settings.batch
-      ? new BatchDispatcher(buffer, settings, settings.batch, timers, ports.kafka)
-      : new Dispatcher(buffer, settings, timers);
+    this.dispatcher = new Dispatcher(buffer, settings, timers, ports.kafka);
     this.failures = new Failures(settings, ports, timers, buffer, this.dispatcher);
     this.scheduler = new Scheduler(settings, ports, buffer, this.dispatcher, this.failures);
     const host = new ParkingAdapter(buffer, this.intake, intakeListener, this.dispatcher, this.failures);

@@ -3,7 +3,7 @@ import type { AbortReason, Failure, TopicPartition } from '../protocol/messages.
 import type { CoreSettings, RouteSettings } from './common/index.js';
 import { PartitionCounts, type Partition, type RunningRecords } from './group/index.js';
 import { Route, type RouteSurroundings } from './route.js';
-import { SharedThread } from './schedule/index.js';
+import { SharedThread } from './threads/index.js';
 
 /** The index of a topic's route, if it has one. */
 export type RouteOf = (topic: string) => number | undefined;
@@ -38,7 +38,7 @@ export class Routes implements RunningRecords {
 
   get dueAtMs(): number {
     return this.all.reduce(
-      (dueMs, { intake, dispatcher, parking }) => Math.min(dueMs, intake.dueAtMs, dispatcher.dueAtMs, parking.dueAtMs),
+      (dueMs, { intake, scheduler, parking }) => Math.min(dueMs, intake.dueAtMs, scheduler.dueAtMs, parking.dueAtMs),
       Infinity,
     );
   }
@@ -74,7 +74,7 @@ export class Routes implements RunningRecords {
   }
 
   isIdle(thread: number): boolean {
-    return this.all.every(({ dispatcher }) => !dispatcher.queueOfThread(thread)?.lanes);
+    return this.all.every(({ dispatcher }) => !dispatcher.placement.queueOfThread(thread)?.work);
   }
 
   pause(isPaused: Routes['isPaused'], isHeld: Routes['isHeld'], active: readonly Partition[]): void {
@@ -161,7 +161,7 @@ export class Routes implements RunningRecords {
         route.unpaused = route.active.filter((partition) => !stopped.has(partition));
         route.scheduler.pause([...stopped], route.active);
       }
-      const rate = route.dispatcher.limits?.rate;
+      const rate = route.dispatcher.placement.limits?.rate;
       if (!rate || !counts) continue;
       let all = 0;
       for (const [topic, count] of counts.counts) if (this.indexOf(topic) === route.settings.index) all += count;

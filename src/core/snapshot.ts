@@ -8,7 +8,7 @@ import type { ParkingSnapshot } from './park/index.js';
 import { RecordState, type RecordBuffer } from './records/index.js';
 import type { Route } from './route.js';
 import type { Routes } from './routes.js';
-import type { WaitReason } from './schedule/index.js';
+import type { WaitReason } from './lanes/index.js';
 import type { Steering } from './steer/index.js';
 
 const NAMED_RECORDS = 10;
@@ -118,22 +118,23 @@ export function describeRoute(
   { routes, buffer }: Modules,
   stats: ReadonlyMap<string, TopicStats>,
 ): RouteSnapshot {
-  const { settings, dispatcher, failures } = route;
-  const firsts = dispatcher.queues.flatMap((queue) => queue.running().map((ticket) => queue.recordOf[ticket]));
+  const { settings, dispatcher, scheduler, failures } = route;
+  const { limits } = dispatcher.placement;
+  const { running } = scheduler;
   return {
     name: settings.name,
     ordering: settings.ordering,
     topics: [...stats.keys()].filter((topic) => routes.indexOf(topic) === settings.index),
     batches: settings.batch !== undefined,
-    running: firsts.length,
-    concurrency: dispatcher.limits?.auto?.limit ?? settings.concurrency,
+    running: running.length,
+    concurrency: limits?.auto?.limit ?? settings.concurrency,
     autoConcurrency: settings.autoConcurrency === true,
-    runningRecords: firsts.reduce((sum, id) => sum + dispatcher.recordsWith(id).length, 0),
+    runningRecords: running.reduce((sum, records) => sum + records, 0),
     outage: failures.outage.active,
     failing: failures.failing(NAMED_RECORDS),
     failingRecords: failures.count,
     hasDeadLetterTopic: failures.hasDeadLetterTopic,
-    rateLimit: dispatcher.limits?.rate?.perSecond,
+    rateLimit: limits?.rate?.perSecond,
     bufferedBytes: buffer.routeBytes[settings.index],
   };
 }
@@ -176,13 +177,14 @@ function describeBlocker(
   nowMs: number,
 ): Blocker {
   const { table } = buffer;
-  const { lanes } = dispatcher;
+  const { placement } = dispatcher;
+  const { lanes } = placement;
   const id = dispatcher.standInFor(oldest);
   const state = table.stateOf(id);
   const lane = state === RecordState.InLane || state === RecordState.InThread ? lanes.laneOf(id) : undefined;
   const callTable =
-    lane !== undefined && state === RecordState.InThread ? dispatcher.queueOf(lane).callTable : undefined;
-  const ticket = dispatcher.ticketOf(id);
+    lane !== undefined && state === RecordState.InThread ? placement.queueOf(lane).callTable : undefined;
+  const ticket = placement.ticketOf(id);
   const running = callTable !== undefined && [RUNNING, OVERDUE].includes(callTable.states[ticket]);
   const failed = failures.failureOf(id);
   return {

@@ -1,7 +1,7 @@
 import { NONE } from '../protocol/slab.js';
 import { plain, type CoreSettings, type Ports, type StallCause } from './common/index.js';
 import { isDirty, type Partition } from './group/index.js';
-import { WAIT_REASONS } from './schedule/index.js';
+import { WAIT_REASONS } from './lanes/index.js';
 import type { Holdup, Modules } from './snapshot.js';
 
 const INTERVAL_MS = 1000;
@@ -125,7 +125,7 @@ export class StallWatch {
       return held || (paused && seekAtMs === Infinity) ? 'buffer' : 'fetch';
     }
     if (nowMs >= committer.leaseUntilMs) return 'lease';
-    if (dispatcher.queues.length === 0) return 'threads';
+    if (dispatcher.placement.queues.length === 0) return 'threads';
     if (failures.outage.active) return 'outage';
     const oldest = dispatcher.standInFor(first);
     if (failures.failureOf(oldest)) return 'failing_record';

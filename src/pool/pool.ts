@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { EventLoopUtilization } from 'node:perf_hooks';
 import type { Assignment, ThreadsPort, Wait } from '../core/common/index.js';
 import type { AbortReason, BatchReport, Failure, PartitionHook, Routed, ThreadStats } from '../protocol/messages.js';
-import { Slab } from '../protocol/slab.js';
+import { Slab, type RunHead } from '../protocol/slab.js';
 import { SPELL } from '../protocol/spelling.js';
 import { Hooks } from './hooks.js';
 import { Supervisor, type Introduce, type PoolOptions, type SupervisorListener } from './supervisor.js';
@@ -88,8 +88,8 @@ export class Pool implements ThreadsPort {
     }));
   }
 
-  send(thread: number, entries: Int32Array, route: number): void {
-    this.#byIndex[thread].thread?.send(Slab.address(this.#listener.pack(entries), route));
+  send(thread: number, entries: Int32Array, route: number, run?: RunHead): void {
+    this.#byIndex[thread].thread?.send(Slab.address(this.#listener.pack(entries), route, run));
   }
 
   abort(thread: number, ticket: number, reason: AbortReason, route: number): void {

@@ -1,6 +1,6 @@
 import type { Wait } from '../core/common/index.js';
 import { Restarts } from '../core/failure/index.js';
-import { slotsOf, ticketsFor } from '../core/schedule/index.js';
+import { slotsOf, ticketsFor } from '../core/threads/index.js';
 import { createCallTable, type CallTable } from '../protocol/call-table.js';
 import { monotonicMs } from '../protocol/clock.js';
 import type { Failure, RouteDescription, RouteInThread, ThreadSettings, ThreadStats } from '../protocol/messages.js';

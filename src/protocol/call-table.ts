@@ -6,7 +6,8 @@ export interface CallTable {
   /**
    * Written by both, in turns. The main thread stores QUEUED while the ticket is free. Then the thread swaps in RUNNING to
    * start the record, or the main thread RECALLED to take it back: only one swap succeeds, so no record runs in two
-   * places. Only the thread turns RUNNING into OVERDUE.
+   * places. Only the thread turns RUNNING into OVERDUE. A run's ticket has a `runState`, which the thread moves on by a
+   * swap for each call, until the main thread swaps in RUNNING or RECALLED.
    */
   readonly states: Int32Array;
   /**
@@ -27,6 +28,8 @@ export interface CallTable {
   readonly leaseMs: Float64Array;
   /** 1 while nothing waits for a call to finish, so the thread need not wake the main thread. Written by that. */
   readonly allSent: Int32Array;
+  /** One for each run in the thread: each call's start and duration, written before the swap that says it has finished. */
+  readonly runTimesMs: readonly Float64Array[];
 }
 
 export const QUEUED = 1;
@@ -34,6 +37,27 @@ export const RUNNING = 2;
 export const RECALLED = 3;
 /** Still running, although its thread has fired its timeout signal. */
 export const OVERDUE = 4;
+
+/** The phases of a run's call: it has not started, it has, or it has and the thread will start no other. */
+export const RUN_WAITS = 5;
+export const RUN_GOES = 6;
+export const RUN_ENDS = 7;
+
+/** All calls before this one have finished. */
+export function runState(call: number, phase: number): number {
+  return (call << 3) | phase;
+}
+
+export function callOf(state: number): number {
+  return state >> 3;
+}
+
+export function phaseOf(state: number): number {
+  return state & 7;
+}
+
+export const MOST_RUN_CALLS = 1024;
+const MOST_RUNS = 32;
 
 export const FINISHED = 0;
 export const DUPLICATE = 1;
@@ -45,10 +69,11 @@ export const OUTCOME_BITS = 2;
 export type Outcome = typeof FINISHED | typeof DUPLICATE | typeof FAILED | typeof RETURNED;
 
 /** Room for at least this many tickets. */
-export function createCallTable(tickets: number): CallTable {
+export function createCallTable(tickets: number, runs = MOST_RUNS, runCalls = MOST_RUN_CALLS): CallTable {
   const capacity = 2 ** Math.ceil(Math.log2(tickets));
   const ints = (length: number): Int32Array => new Int32Array(new SharedArrayBuffer(4 * length));
   const floats = (length: number): Float64Array => new Float64Array(new SharedArrayBuffer(8 * length));
+  const times = floats(runs * 2 * runCalls);
   return {
     states: ints(capacity),
     sinceMs: floats(capacity),
@@ -57,5 +82,6 @@ export function createCallTable(tickets: number): CallTable {
     written: ints(1),
     leaseMs: floats(1),
     allSent: ints(1),
+    runTimesMs: Array.from({ length: runs }, (_, i) => times.subarray(i * 2 * runCalls, (i + 1) * 2 * runCalls)),
   };
 }

@@ -1,5 +1,5 @@
 /**
- * A slab carries many records to a thread in one transferred buffer: a count and their route, one entry for each
+ * A slab carries many records to a thread in one transferred buffer: a head, one entry for each
  * record, then the records. The addon packs it (native/dequeue.cc, native/record-store.h); all of it is little-endian.
  */
 
@@ -7,7 +7,12 @@
 import { Buffer } from 'node:buffer';
 
 /** What `subarray` calls. `Buffer.from` would first ask the engine what kind of thing it was given. */
-const View = Reflect.get(Buffer, Symbol.species) as new (buffer: ArrayBuffer, start: number, length: number) => Buffer;
+const View = Reflect.get(Buffer, Symbol.species) as {
+  new (buffer: ArrayBuffer, start: number, length: number): Buffer;
+  new (length: number): Buffer;
+};
+/** Up to this length, a loop copies faster than a call, and V8 keeps the bytes in its own heap. */
+const SHORT_BYTES = 64;
 
 /** The words of an entry. The first is the record's id when it is given to the addon, and its position afterwards. */
 export const ENTRY_RECORD = 0;
@@ -22,6 +27,15 @@ export const ENTRY_WORDS = 5;
 
 export const NONE = -1;
 
+/** What makes a slab a run: its place in the call table's `runTimesMs`, and the run that must end first, or NONE. */
+export interface RunHead {
+  slot: number;
+  after: number;
+}
+
+/** The count of entries, the route, and a RunHead, whose slot is NONE if it is no run. */
+const HEAD_WORDS = 4;
+
 export const KEY_WORD = 4;
 export const VALUE_WORD = 5;
 export const HEADERS_WORD = 6;
@@ -31,12 +45,14 @@ export const RECORD_HEAD_BYTES = 32;
 export class Slab {
   readonly words: Int32Array;
   readonly #numbers: Float64Array;
+  readonly #bytes: Uint8Array;
   readonly #buffer: ArrayBuffer;
 
   constructor(buffer: ArrayBuffer) {
     this.#buffer = buffer;
     this.words = new Int32Array(buffer);
     this.#numbers = new Float64Array(buffer);
+    this.#bytes = new Uint8Array(buffer);
   }
 
   /** A slab of one record, at position 0. */
@@ -51,18 +67,25 @@ export class Slab {
     const slab = new Slab(new ArrayBuffer(8 * Math.ceil((RECORD_HEAD_BYTES + body.length) / 8)));
     slab.#numbers.set([offset, timestamp]);
     slab.words.set([key?.length ?? -1, value?.length ?? -1, headers.length], KEY_WORD);
-    new Uint8Array(slab.#buffer).set(body, RECORD_HEAD_BYTES);
+    slab.#bytes.set(body, RECORD_HEAD_BYTES);
     return slab;
   }
 
-  /** The addon leaves this word to us. */
-  static address(buffer: ArrayBuffer, route: number): ArrayBuffer {
-    if (route > 0) new Int32Array(buffer)[1] = route;
+  /** The addon leaves these words to us. */
+  static address(buffer: ArrayBuffer, route: number, run?: RunHead): ArrayBuffer {
+    const head = new Int32Array(buffer, 0, HEAD_WORDS);
+    head[1] = route;
+    head[2] = run?.slot ?? NONE;
+    head[3] = run?.after ?? NONE;
     return buffer;
   }
 
   get route(): number {
     return this.words[1];
+  }
+
+  get run(): RunHead | undefined {
+    return this.words[2] === NONE ? undefined : { slot: this.words[2], after: this.words[3] };
   }
 
   get count(): number {
@@ -71,7 +94,7 @@ export class Slab {
 
   /** Where an entry starts in `words`. */
   entry(index: number): number {
-    return 2 + index * ENTRY_WORDS;
+    return HEAD_WORDS + index * ENTRY_WORDS;
   }
 
   offset(at: number): number {
@@ -82,12 +105,21 @@ export class Slab {
     return this.#numbers[(at >> 3) + 1];
   }
 
+  /** A copy, since handlers keep keys in caches, where a view would pin the whole slab. */
   key(at: number): Buffer | null {
-    return this.#bytes(at + RECORD_HEAD_BYTES, this.words[(at >> 2) + KEY_WORD]);
+    const length = this.words[(at >> 2) + KEY_WORD];
+    if (length < 0) return null;
+    const bytes = this.#bytes;
+    const start = at + RECORD_HEAD_BYTES;
+    const key = new View(length);
+    if (length > SHORT_BYTES) key.set(bytes.subarray(start, start + length));
+    else for (let i = 0; i < length; i++) key[i] = bytes[start + i];
+    return key;
   }
 
   value(at: number): Buffer | null {
-    return this.#bytes(this.#valueAt(at), this.words[(at >> 2) + VALUE_WORD]);
+    const length = this.words[(at >> 2) + VALUE_WORD];
+    return length < 0 ? null : new View(this.#buffer, this.#valueAt(at), length);
   }
 
   headerBlock(at: number): Buffer {
@@ -97,9 +129,5 @@ export class Slab {
 
   #valueAt(at: number): number {
     return at + RECORD_HEAD_BYTES + Math.max(0, this.words[(at >> 2) + KEY_WORD]);
-  }
-
-  #bytes(start: number, length: number): Buffer | null {
-    return length < 0 ? null : new View(this.#buffer, start, length);
   }
 }

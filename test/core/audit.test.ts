@@ -2,17 +2,17 @@ import { afterEach, expect, test, vi } from 'vitest';
 import { OffsetTracker } from '../../src/core/group/offset-tracker.js';
 import { Engine } from '../../src/core/index.js';
 import { RecordBuffer } from '../../src/core/records/index.js';
-import { Dispatcher } from '../../src/core/schedule/index.js';
-import { ThreadQueue } from '../../src/core/schedule/thread-queue.js';
+import { Placement } from '../../src/core/lanes/placement.js';
+import { ThreadQueue } from '../../src/core/threads/thread-queue.js';
 import { Simulation } from '../sim/simulation.js';
 
 afterEach(() => vi.restoreAllMocks());
 
 test.each([
-  ['a lane is left with no next state', Dispatcher, 'hold', () => undefined, 'a lane is neither ready'],
+  ['a lane is left with no next state', Placement, 'hold', () => undefined, 'a lane is neither ready'],
   [
     'a lane waits for what will never come',
-    Dispatcher,
+    Placement,
     'resume',
     function (lane) {
       this.hold(lane, 'retry');

@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
-import { LaneRunner, type RunnerHost } from '../../src/core/schedule/lane-runner.js';
+import { Runner, type RunnerHost } from '../../src/core/threads/index.js';
 import { createCallTable, FAILED, FINISHED, OVERDUE, type CallTable } from '../../src/protocol/call-table.js';
 import type { AbortReason, BatchReport, Failure } from '../../src/protocol/messages.js';
+import type { RunHead } from '../../src/protocol/slab.js';
 import type { Loop } from './clock.js';
 import { conductOf, failureOf } from './handler.js';
 import type { Entry } from './log.js';
@@ -18,7 +19,7 @@ export interface Parcel {
 }
 
 /** One call of the handler. */
-interface Run {
+interface Call {
   ticket: number;
   parcels: Parcel[];
   /** The first record of each lane. Only these can be blamed for the call as a whole. */
@@ -27,7 +28,7 @@ interface Run {
   aborted?: Failure;
 }
 
-/** One route's part in one life of a worker thread: the real lane runner, with a model of the handler. */
+/** One route's part in one life of a worker thread: the real runner, with a model of the handler. */
 export class Executor implements RunnerHost {
   readonly callTable: CallTable;
   readonly failures = new Map<number, Failure | BatchReport>();
@@ -35,71 +36,74 @@ export class Executor implements RunnerHost {
   readonly #member: Member;
   readonly #loop: Loop;
   readonly #index: number;
-  readonly #runner: LaneRunner;
-  readonly #parcels = new Map<number, Parcel[]>();
-  readonly #runs = new Map<number, Run>();
+  readonly #runner: Runner;
+  /** By ticket, the records of each of its calls. */
+  readonly #parcels = new Map<number, Parcel[][]>();
+  readonly #calls = new Map<number, Call>();
 
   constructor(world: World, member: Member, loop: Loop, index: number, slots: number) {
     this.#world = world;
     this.#member = member;
     this.#loop = loop;
     this.#index = index;
-    // Far fewer than a real call table has, so that tickets are reused and run out.
-    this.callTable = createCallTable(3 * slots + world.plan.spareTickets);
-    this.#runner = new LaneRunner(this.callTable, slots, this);
+    // Far fewer than a real call table has, so that tickets are reused and call out.
+    this.callTable = createCallTable(3 * slots + world.plan.spareTickets, world.plan.mostRuns, world.plan.runCalls);
+    this.#runner = new Runner(this.callTable, slots, this);
   }
 
   /** The records of each call that runs. */
   get running(): Entry[][] {
-    return [...this.#runs.values()].map(({ parcels }) => parcels.map(({ entry }) => entry));
+    return [...this.#calls.values()].map(({ parcels }) => parcels.map(({ entry }) => entry));
   }
 
-  receive(slab: readonly Parcel[]): void {
-    slab.forEach((parcel, i) => {
-      const { ticket, entry } = parcel;
-      const batches = this.#world.routeOf(entry.partition).batch !== undefined;
-      if (batches && slab[i - 1]?.ticket === ticket) return this.#parcels.get(ticket)!.push(parcel);
-      if (this.#parcels.has(ticket) || this.#runs.has(ticket)) assert.fail('a ticket was issued twice');
-      this.#parcels.set(ticket, [parcel]);
-      this.#runner.accept(ticket, batches ? -1 : parcel.after);
-    });
+  receive(slab: readonly Parcel[], run: RunHead | undefined): void {
+    const batches = this.#world.routeOf(slab[0].entry.partition).batch !== undefined;
+    for (const ticket of new Set(slab.map(({ ticket }) => ticket))) {
+      const parcels = slab.filter((parcel) => parcel.ticket === ticket);
+      const calls = batches ? [parcels] : parcels.map((parcel) => [parcel]);
+      if (this.#parcels.has(ticket) || (!run && calls.length > 1)) assert.fail('a ticket was issued twice');
+      this.#parcels.set(ticket, calls);
+      if (run) this.#runner.acceptRun(ticket, run.after, run.slot, calls.length);
+      else this.#runner.accept(ticket, batches ? -1 : parcels[0].after);
+    }
+    if (run) this.#world.reached.add(batches ? 'run:batch' : 'run').add(run.after < 0 ? 'run:first' : 'run:behind');
     this.#runner.run();
   }
 
   abort(ticket: number, reason: AbortReason): void {
-    const run = this.#runs.get(ticket);
-    if (!run) return;
-    this.#world.note(`abort:${reason}`, this.#member.name, run.parcels[0].entry.offset);
+    const call = this.#calls.get(ticket);
+    if (!call) return;
+    this.#world.note(`abort:${reason}`, this.#member.name, call.parcels[0].entry.offset);
     if (reason === 'timeout' || reason === 'skip') this.callTable.states[ticket] = OVERDUE;
-    run.aborted = failureOf('error', 'AbortError');
-    if (run.heedsSignal) this.#loop.after(this.#world.random.between(0, 5), () => this.#end(run, undefined));
+    call.aborted = failureOf('error', 'AbortError');
+    if (call.heedsSignal) this.#loop.after(this.#world.random.between(0, 5), () => this.#end(call, undefined));
   }
 
-  start(ticket: number): void {
+  start(ticket: number, place: number): void {
     const world = this.#world;
-    const parcels = this.#parcels.get(ticket) ?? assert.fail('a ticket started with no record');
+    const parcels = this.#parcels.get(ticket)?.[place] ?? assert.fail('a ticket started with no record');
     const culprit = parcels.find(({ entry }) => entry.poison) ?? world.random.pick(parcels);
     const { style, forMs, failure, heedsSignal } = conductOf(world, culprit.entry);
     const heads = parcels.filter(
       (parcel, i) => !parcels.slice(0, i).some((earlier) => this.#sameLane(earlier, parcel)),
     );
-    const run = { ticket, parcels, heads, heedsSignal };
-    this.#parcels.delete(ticket);
+    const call = { ticket, parcels, heads, heedsSignal };
+    if (place > 0) world.reached.add('run:goes-on');
     this.#member.threads.checkStart(parcels);
-    this.#runs.set(ticket, run);
+    this.#calls.set(ticket, call);
     for (const head of heads) this.#record('start', head);
     if (parcels.length > 1) world.reached.add('batch');
-    if (style === 'return' && !failure) return this.#end(run, undefined);
+    if (style === 'return' && !failure) return this.#end(call, undefined);
     if (style === 'compute') this.#loop.block(forMs);
     const named = parcels.length > 1 && world.random.chance(0.4) ? culprit : undefined;
     if (style === 'exit') this.#loop.after(forMs, () => this.#member.threads.die(this.#index, 'ThreadDied'));
-    else this.#loop.after(style === 'compute' ? 0 : forMs, () => this.#end(run, failure, named));
+    else this.#loop.after(style === 'compute' ? 0 : forMs, () => this.#end(call, failure, named));
   }
 
   /** Ends its calls where they stand. */
   halt(): void {
-    for (const run of this.#runs.values()) this.#failAll(run, 'error');
-    this.#runs.clear();
+    for (const call of this.#calls.values()) this.#failAll(call, 'error');
+    this.#calls.clear();
   }
 
   discard(ticket: number): void {
@@ -123,13 +127,13 @@ export class Executor implements RunnerHost {
   }
 
   /** With `named`, the handler has given that record to `fail`, and returned. */
-  #end(run: Run, thrown: Failure | undefined, named?: Parcel): void {
-    const { ticket, parcels } = run;
-    if (this.#runs.get(ticket) !== run) return;
-    this.#runs.delete(ticket);
-    const failure = (named ? undefined : thrown) ?? run.aborted;
+  #end(call: Call, thrown: Failure | undefined, named?: Parcel): void {
+    const { ticket, parcels } = call;
+    if (this.#calls.get(ticket) !== call) return;
+    this.#calls.delete(ticket);
+    const failure = (named ? undefined : thrown) ?? call.aborted;
     if (failure) {
-      this.#failAll(run, failure.kind);
+      this.#failAll(call, failure.kind);
       this.failures.set(ticket, failure);
       return this.#runner.settle(ticket, FAILED);
     }
@@ -145,7 +149,7 @@ export class Executor implements RunnerHost {
     this.#runner.settle(ticket, failed ? FAILED : FINISHED);
   }
 
-  #failAll({ parcels, heads }: Run, kind: Failure['kind']): void {
+  #failAll({ parcels, heads }: Call, kind: Failure['kind']): void {
     for (const head of heads) {
       if (parcels.length === 1 || kind === 'retry-later') this.#blame(head);
       this.#record('fail', head);

@@ -19,7 +19,7 @@ export function conductOf(world: World, { poison, partition, hash }: Entry): Con
   const { random, plan, clock } = world;
   const { maxAttempts, outageDetection, handlerTimeoutMs } = world.routeOf(partition);
   const conduct: Conduct = {
-    style: random.pick(['wait', 'wait', 'wait', 'wait', 'compute', 'return'] as const),
+    style: random.chance(plan.quick) ? 'return' : random.chance(0.2) ? 'compute' : 'wait',
     forMs: random.between(0, plan.handlerMs),
     heedsSignal: random.chance(0.6),
   };

@@ -61,6 +61,12 @@ function routeOf(name: string, random: Random): RouteSettings {
     rateLimit: sometimes(0.15, 100, 500),
     keyRateLimit: ordering === 'none' ? undefined : sometimes(0.15, 40, 200),
     batch: batches ? batch : undefined,
+    runs: sometimes(0.7, {
+      runMs: random.pick([100, 1e6]),
+      leastRecords: random.pick([1, 2, 5]),
+      patienceMs: random.pick([3, 30, 200]),
+      restRecords: random.pick([1, 4, 64]),
+    }),
   };
 }
 
@@ -124,6 +130,10 @@ export function planOf(random: Random) {
     /** `startOffset` answers from what has finished, as the manual's example does. */
     ownStore: random.chance(0.15),
     spareTickets: random.pick([1, 8, 64]),
+    mostRuns: random.pick([1, 3, 8]),
+    runCalls: random.pick([2, 8, 32]),
+    /** The share of calls that return at once, as those in a run must. */
+    quick: random.pick([0.15, 0.15, 0.7, 0.97]),
     rates: {
       hole: sometimes(0.1, 0.5),
       outsized: sometimes(0.02),

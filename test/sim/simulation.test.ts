@@ -14,6 +14,7 @@ const TO_REACH = [
   ...['wait:batch_split', 'wait:batch_wait', 'wait:rate_limit', 'wait:key_rate_limit', 'wait:paused', 'reload'],
   ...['keys-parked', 'keys-caught-up', 'rereading', 'parked:failing', 'parked:slow', 'parked:reading'],
   ...['pause:done', 'resume:done', 'seek:done', 'skip:done', 'skip:no_dead_letter_topic', 'discarded'],
+  ...['run', 'run:batch', 'run:behind', 'run:goes-on'],
   ...['fenced', 'max_poll', 'reconciled'],
   ...['latest:added', 'latest:trimmed', 'start-offset-overruled', 'stray-commit'],
 ];

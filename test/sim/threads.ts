@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import type { Assignment, ThreadsPort } from '../../src/core/common/index.js';
-import { slotsOf } from '../../src/core/schedule/thread-queue.js';
+import { slotsOf } from '../../src/core/threads/index.js';
 import type { AbortReason, BatchReport, Failure, PartitionHook } from '../../src/protocol/messages.js';
 import {
   ENTRY_AFTER,
@@ -9,6 +9,7 @@ import {
   ENTRY_RECORD,
   ENTRY_TICKET,
   ENTRY_WORDS,
+  type RunHead,
 } from '../../src/protocol/slab.js';
 import { Loop } from './clock.js';
 import { Executor, type Parcel } from './executor.js';
@@ -121,6 +122,7 @@ export class Threads implements ThreadsPort {
       assert(!this.#member.paused.has(entry.partition), `offset ${entry.offset} started in a pause`);
       assert(this.#open.get(assignmentId) === entry.partition, `offset ${entry.offset} started outside its hooks`);
       assert(!before || (batch?.keep === 'all' && before.entry.offset < entry.offset), 'a batch is out of order');
+      assert(!before || before === parcels[i - 1], "a key's records are not side by side");
       assert(!running.flat().some((other) => world.sameLane(other, entry)), 'a key is in two running calls');
       world.startsMs[index].push(nowMs);
       if (!keyRateLimit || world.laneOf(entry) === null || this.#diedAtAll) return;
@@ -131,7 +133,7 @@ export class Threads implements ThreadsPort {
     });
   }
 
-  send(index: number, entries: Int32Array, route: number): void {
+  send(index: number, entries: Int32Array, route: number, run?: RunHead): void {
     const slab: Parcel[] = [];
     for (let at = 0; at < entries.length; at += ENTRY_WORDS) {
       slab.push({
@@ -143,7 +145,7 @@ export class Threads implements ThreadsPort {
       });
     }
     const thread = this.all[index];
-    thread.loop.post(this.#messageMs(), () => thread.executors[route].receive(slab));
+    thread.loop.post(this.#messageMs(), () => thread.executors[route].receive(slab, run));
   }
 
   abort(index: number, ticket: number, reason: AbortReason, route: number): void {

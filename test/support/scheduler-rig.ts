@@ -7,14 +7,14 @@ import type { Range } from '../../src/core/group/gap-map.js';
 import { Partition } from '../../src/core/group/partition.js';
 import { TopicStats } from '../../src/core/group/topic-stats.js';
 import { RecordBuffer } from '../../src/core/records/record-buffer.js';
-import { Dispatcher } from '../../src/core/schedule/dispatcher.js';
+import { Dispatcher } from '../../src/core/lanes/dispatcher.js';
 import { Scheduler } from '../../src/core/schedule/scheduler.js';
-import { LaneRunner } from '../../src/core/schedule/lane-runner.js';
-import { slotsOf, ticketsFor } from '../../src/core/schedule/thread-queue.js';
+import { Runner } from '../../src/core/threads/runner.js';
+import { slotsOf, ticketsFor } from '../../src/core/threads/thread-queue.js';
 import { createCallTable, FAILED, FINISHED, OVERDUE, type CallTable } from '../../src/protocol/call-table.js';
 import type { Failure } from '../../src/protocol/messages.js';
 import { createRecordColumns } from '../../src/protocol/record-columns.js';
-import { ENTRY_AFTER, ENTRY_RECORD, ENTRY_TICKET, ENTRY_WORDS } from '../../src/protocol/slab.js';
+import { ENTRY_AFTER, ENTRY_RECORD, ENTRY_TICKET, ENTRY_WORDS, type RunHead } from '../../src/protocol/slab.js';
 import { Random } from '../sim/random.js';
 
 export const FAILURE: Failure = { kind: 'error', name: 'Error', message: 'it failed' };
@@ -36,14 +36,16 @@ const DEFAULTS = {
 /** What one attempt does: it takes `ms`, and then ends as `end` says. With nothing, it finishes. */
 export interface Conduct {
   ms: number;
+  /** It ends before its call returns, in no time. */
+  returns?: boolean;
   end?: () => Failure | 'exit' | undefined | false;
 }
 
 interface RigThread {
   callTable: CallTable;
-  runner: LaneRunner;
-  /** Record ids by ticket. */
-  records: number[];
+  runner: Runner;
+  /** By ticket, the record of each call. */
+  records: number[][];
   failures: Map<number, Failure>;
   running: Set<number>;
   /** Until then it reads no message. */
@@ -51,7 +53,7 @@ interface RigThread {
   dead: boolean;
 }
 
-/** The real scheduler, failure policy and lane runners on a fake clock, with no group and no broker. Records are numbered as they are added. */
+/** The real scheduler, failure policy and runners on a fake clock, with no group and no broker. Records are numbered as they are added. */
 export class SchedulerRig {
   nowMs = 1000;
   leaseUntilMs = Infinity;
@@ -92,7 +94,7 @@ export class SchedulerRig {
         this.after(2, done);
       },
       threads: {
-        send: (index: number, entries: Int32Array) => this.#send(this.threads[index], entries.slice()),
+        send: (index: number, entries: Int32Array, _: number, run?: RunHead) => this.#send(this.threads[index], entries.slice(), run),
         abort: (index: number, ticket: number) => (this.threads[index].callTable.states[ticket] = OVERDUE),
         kill: (index: number) => this.after(1, () => this.kill(index)),
         takeFailure: (index: number, ticket: number) => {
@@ -102,7 +104,7 @@ export class SchedulerRig {
         },
       },
     } as unknown as Ports;
-    const dispatcher = (this.dispatcher = new Dispatcher(this.#buffer, this.#settings, this.#timers));
+    const dispatcher = (this.dispatcher = new Dispatcher(this.#buffer, this.#settings, this.#timers, ports.kafka));
     const links = new OffsetLinks();
     this.failures = new Failures(this.#settings, ports, this.#timers, this.#buffer, dispatcher);
     this.scheduler = new Scheduler(this.#settings, ports, this.#buffer, dispatcher, this.failures);
@@ -160,7 +162,7 @@ export class SchedulerRig {
     scheduler.dispatch(this.partitions, this.leaseUntilMs, 4096);
     this.#tickAtMs = Math.min(
       this.nowMs + (scheduler.busy ? 10 : 100),
-      Math.max(this.nowMs + 1, Math.min(this.#timers.nextDueMs, this.dispatcher.dueAtMs)),
+      Math.max(this.nowMs + 1, Math.min(this.#timers.nextDueMs, scheduler.dueAtMs)),
     );
   }
 
@@ -168,20 +170,22 @@ export class SchedulerRig {
     const slots = slotsOf(index, this.#settings.threads, this.#settings.concurrency);
     const callTable = createCallTable(ticketsFor(slots));
     const later = (delayMs: number, task: () => void) => this.after(delayMs, () => thread.dead || task());
-    const runner = new LaneRunner(callTable, slots, {
+    const runner = new Runner(callTable, slots, {
       nowMs: () => this.nowMs,
-      start: (ticket) => {
-        const record = thread.records[ticket];
-        const { ms, end } = this.handle(record, thread.running);
+      start: (ticket, call) => {
+        const record = thread.records[ticket][call];
+        const { ms, end, returns } = this.handle(record, thread.running);
         thread.running.add(record);
-        later(ms, () => {
+        const finish = () => {
           const failure = end?.();
           if (failure === 'exit') return this.kill(index);
           thread.running.delete(record);
           if (failure) thread.failures.set(ticket, failure);
           else this.finished++;
           runner.settle(ticket, failure ? FAILED : FINISHED);
-        });
+        };
+        if (returns) finish();
+        else later(ms, finish);
       },
       discard: () => undefined,
       notify: () => (this.#tickAtMs = Math.min(this.#tickAtMs, this.nowMs + 0.5)),
@@ -193,15 +197,18 @@ export class SchedulerRig {
     this.scheduler.threadUp(index, callTable);
   }
 
-  #send(thread: RigThread, slab: Int32Array): void {
+  #send(thread: RigThread, slab: Int32Array, run?: RunHead): void {
     // Each arrives a little after the one before, so that slabs keep their order.
     thread.deafUntilMs = Math.max(thread.deafUntilMs, this.nowMs + 0.1) + 1e-6;
     this.after(thread.deafUntilMs - this.nowMs, () => {
       if (thread.dead) return;
       for (let at = 0; at < slab.length; at += ENTRY_WORDS) {
-        thread.records[slab[at + ENTRY_TICKET]] = slab[at + ENTRY_RECORD];
-        thread.runner.accept(slab[at + ENTRY_TICKET], slab[at + ENTRY_AFTER]);
+        const ticket = slab[at + ENTRY_TICKET];
+        if (!run || at === 0) thread.records[ticket] = [];
+        thread.records[ticket].push(slab[at + ENTRY_RECORD]);
+        if (!run) thread.runner.accept(ticket, slab[at + ENTRY_AFTER]);
       }
+      if (run) thread.runner.acceptRun(slab[ENTRY_TICKET], run.after, run.slot, slab.length / ENTRY_WORDS);
       thread.runner.run();
     });
   }

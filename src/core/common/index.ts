@@ -37,6 +37,6 @@ export type {
   ThreadsPort,
 } from './ports.js';
 export type { CommitResult, FetchError } from './results.js';
-export { type BatchSettings, type CoreSettings, type PlacedRoute, type RouteSettings } from './settings.js';
+export type { BatchSettings, CoreSettings, PlacedRoute, RouteSettings, RunSettings } from './settings.js';
 export { Timers } from './timers.js';
 export type { Wait } from './wait.js';

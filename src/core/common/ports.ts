@@ -11,6 +11,7 @@ import type {
   TopicPartition,
 } from '../../protocol/messages.js';
 import type { RecordColumns } from '../../protocol/record-columns.js';
+import type { RunHead } from '../../protocol/slab.js';
 import type { CoreEvent } from './events.js';
 import type { CommitResult, FetchError } from './results.js';
 
@@ -127,7 +128,7 @@ export interface Assignment extends Routed {
 /** A ticket is one of a route in a thread: each route has a call table of its own there. */
 export interface ThreadsPort {
   /** Packs the records that these slab entries name, before it returns, and sends them. */
-  send(thread: number, entries: Int32Array, route: number): void;
+  send(thread: number, entries: Int32Array, route: number, run?: RunHead): void;
   abort(thread: number, ticket: number, reason: AbortReason, route: number): void;
   /** Why a ticket that came back as FAILED did. Only a call of several records has a report. */
   takeFailure(thread: number, ticket: number, route: number): Failure | BatchReport;

@@ -36,6 +36,19 @@ export interface RouteSettings {
   rateLimit?: number;
   keyRateLimit?: number;
   batch?: BatchSettings;
+  /** Only tests set these, to get runs out of a few slow records. */
+  runs?: RunSettings;
+}
+
+export interface RunSettings {
+  /** A run holds what its handler gets through in this time. */
+  runMs: number;
+  /** With fewer in a run, lanes do as well. */
+  leastRecords: number;
+  /** A run that has not ended this long after it was sent is broken up. */
+  patienceMs: number;
+  /** A partition whose runs do not pay finishes at least so many records in lanes before it tries again. */
+  restRecords: number;
 }
 
 export interface BatchSettings {

@@ -3,14 +3,10 @@ import type { Failure, TopicPartition } from '../../protocol/messages.js';
 import { NONE } from '../../protocol/slab.js';
 import { invariant, type PlacedRoute, type Ports, type Timers } from '../common/index.js';
 import type { Partition } from '../group/index.js';
+import type { Dispatcher, Placement, WaitReason } from '../lanes/index.js';
 import { RecordState, type RecordBuffer } from '../records/index.js';
-import {
-  BatchDispatcher,
-  type Dispatcher,
-  type FailurePolicy,
-  type ThreadQueue,
-  type WaitReason,
-} from '../schedule/index.js';
+import type { FailurePolicy } from '../schedule/index.js';
+import type { ThreadQueue } from '../threads/index.js';
 import { Attempts } from './attempts.js';
 import { FailedRecords, type FailedRecord } from './failed-records.js';
 import { OutageDetector } from './outage-detector.js';
@@ -45,7 +41,7 @@ export class Failures implements FailurePolicy {
   readonly #ports: Ports;
   readonly #buffer: RecordBuffer;
   readonly #dispatcher: Dispatcher;
-  readonly #batches: BatchDispatcher | undefined;
+  readonly #placement: Placement;
   readonly #records: FailedRecords;
   readonly #attempts: Attempts;
   readonly #detector: OutageDetector;
@@ -59,13 +55,13 @@ export class Failures implements FailurePolicy {
     this.#ports = ports;
     this.#buffer = buffer;
     this.#dispatcher = dispatcher;
-    this.#batches = dispatcher instanceof BatchDispatcher ? dispatcher : undefined;
+    const placement = (this.#placement = dispatcher.placement);
     this.outage = new Outage(settings, () => ports.random());
     this.#records = new FailedRecords(ports, buffer);
     this.#attempts = new Attempts(ports, buffer, this.outage);
     this.#detector = new OutageDetector(settings, this.outage);
-    this.#quarantine = new Quarantine(dispatcher);
-    this.#watchdog = new Watchdog(settings, dispatcher, ports.threads);
+    this.#quarantine = new Quarantine(placement);
+    this.#watchdog = new Watchdog(settings, placement, ports.threads);
     // A dead letter can be answered after a revoke has taken its record out of its lane.
     const inLane = (id: number): boolean => buffer.table.stateOf(id) === RecordState.InLane;
     this.#retries = new Retries(settings, ports, timers, {
@@ -75,16 +71,16 @@ export class Failures implements FailurePolicy {
       lanes: {
         placeOf: (id) => {
           if (!inLane(id)) return undefined;
-          const { lanes } = dispatcher;
+          const { lanes } = placement;
           const first = lanes.headOf(lanes.laneOf(id)) === id;
-          return { reason: lanes.waitReasonAt(id), first, paused: dispatcher.isPaused(id) };
+          return { reason: lanes.waitReasonAt(id), first, paused: placement.isPaused(id) };
         },
         hold: (id, reason) => {
-          if (inLane(id)) dispatcher.hold(dispatcher.lanes.laneOf(id), reason);
+          if (inLane(id)) placement.hold(placement.lanes.laneOf(id), reason);
         },
         runAgain: (id) => this.#runAgain(id),
         giveUp: (id) => {
-          if (inLane(id)) dispatcher.skip(dispatcher.lanes.laneOf(id));
+          if (inLane(id)) dispatcher.skip(placement.lanes.laneOf(id));
           this.forget(id);
           buffer.finish(id);
         },
@@ -95,6 +91,10 @@ export class Failures implements FailurePolicy {
   /** How many records have failed, and not finished since. */
   get count(): number {
     return this.#records.count;
+  }
+
+  get inOutage(): boolean {
+    return this.outage.active;
   }
 
   failureOf(id: number): FailedRecord | undefined {
@@ -129,6 +129,10 @@ export class Failures implements FailurePolicy {
     this.#ports.emit({ type: 'outage', route: this.#route, active: false });
   }
 
+  succeededInRun(timesMs: Float64Array, records: number): void {
+    this.#detector.succeededInRun(timesMs, records);
+  }
+
   failed(id: number, failure: Failure, startedAtMs: number): void {
     this.#fail(id, failure, startedAtMs, true);
   }
@@ -159,8 +163,8 @@ export class Failures implements FailurePolicy {
   skip(id: number, discard: boolean): boolean {
     const record = this.#records.get(id);
     if (this.#runningMs(id) < SKIP_PATIENCE_MS) return record !== undefined && this.#retries.skip(record, discard);
-    const dispatcher = this.#dispatcher;
-    this.#watchdog.cutShort(dispatcher.queueOf(dispatcher.lanes.laneOf(id)), dispatcher.ticketOf(id), dispatcher.nowMs);
+    const placement = this.#placement;
+    this.#watchdog.cutShort(placement.queueOf(placement.lanes.laneOf(id)), placement.ticketOf(id), placement.nowMs);
     return false;
   }
 
@@ -169,7 +173,7 @@ export class Failures implements FailurePolicy {
   }
 
   leftThread(id: number): void {
-    this.outage.ended(id, this.#dispatcher.nowMs);
+    this.outage.ended(id, this.#placement.nowMs);
   }
 
   threadDied(queue: ThreadQueue, failure: Failure, takeBack: (ticket: number, innocent: boolean) => number): void {
@@ -177,7 +181,7 @@ export class Failures implements FailurePolicy {
     const last = queue.shared.lastCalls;
     const running = queue.tickets(RUNNING, OVERDUE).sort((a, b) => sinceMs[b] - sinceMs[a]);
     this.#quarantine.recall(queue);
-    this.#dispatcher.recallAll(queue);
+    this.#placement.recallAll(queue);
 
     const suspects: number[] = [];
     for (const ticket of running) {
@@ -221,7 +225,7 @@ export class Failures implements FailurePolicy {
   forget(id: number): void {
     this.#forgetFailure(id);
     this.#quarantine.forget(id);
-    this.#batches?.forget(id);
+    this.#dispatcher.batches?.forget(id);
   }
 
   collected(nowMs: number): void {
@@ -233,12 +237,12 @@ export class Failures implements FailurePolicy {
   }
 
   dispatch(active: readonly Partition[], metadataBytes: number): boolean {
-    const dispatcher = this.#dispatcher;
+    const placement = this.#placement;
     this.#quarantine.step();
     if (!this.outage.active) return true;
-    this.outage.checkProbes((id) => this.#buffer.table.stateOf(id) === RecordState.InThread, dispatcher.nowMs);
-    this.outage.probe(dispatcher.nowMs, (preferFresh) =>
-      dispatcher.dispatchOne(active, metadataBytes, preferFresh, this.#ports.random(), (id) => {
+    this.outage.checkProbes((id) => this.#buffer.table.stateOf(id) === RecordState.InThread, placement.nowMs);
+    this.outage.probe(placement.nowMs, (preferFresh) =>
+      this.#dispatcher.dispatchOne(active, metadataBytes, preferFresh, this.#ports.random(), (id) => {
         const record = this.#records.get(id);
         return record !== undefined && this.#detector.likelyBad(record);
       }),
@@ -247,7 +251,7 @@ export class Failures implements FailurePolicy {
   }
 
   review(active: readonly Partition[], metadataBytes: number): boolean {
-    const { nowMs } = this.#dispatcher;
+    const { nowMs } = this.#placement;
     if (this.count === 0 || !this.#detector.isReviewDue(nowMs)) return false;
     this.#retries.giveUpOverdue(nowMs);
     let found: Untried | undefined;
@@ -291,26 +295,26 @@ export class Failures implements FailurePolicy {
   #beginOutage(nowMs: number): void {
     this.outage.begin(nowMs);
     for (const record of this.#records.all()) if (this.#detector.mayBeInnocent(record)) this.#attempts.giveBack(record);
-    for (const queue of this.#dispatcher.queues) this.#dispatcher.recallAll(queue);
+    for (const queue of this.#placement.queues) this.#placement.recallAll(queue);
     this.#ports.emit({ type: 'outage', route: this.#route, active: true });
   }
 
   #runningMs(id: number): number {
     if (this.#buffer.table.stateOf(id) !== RecordState.InThread) return 0;
-    const dispatcher = this.#dispatcher;
-    const { states, sinceMs } = dispatcher.queueOf(dispatcher.lanes.laneOf(id)).callTable;
-    const ticket = dispatcher.ticketOf(id);
-    return states[ticket] === RUNNING || states[ticket] === OVERDUE ? dispatcher.nowMs - sinceMs[ticket] : 0;
+    const placement = this.#placement;
+    const { states, sinceMs } = placement.queueOf(placement.lanes.laneOf(id)).callTable;
+    const ticket = placement.ticketOf(id);
+    return states[ticket] === RUNNING || states[ticket] === OVERDUE ? placement.nowMs - sinceMs[ticket] : 0;
   }
 
   #runAgain(id: number): void {
     if (this.#quarantine.isGuilty(id)) this.#quarantine.suspect([id]);
-    else this.#dispatcher.resume(this.#dispatcher.lanes.laneOf(id));
+    else this.#placement.resume(this.#placement.lanes.laneOf(id));
   }
 
   /** Records that wait behind another of their lane are left out: they cannot start. */
   #untried(active: readonly Partition[], metadataBytes: number): Untried {
-    const { lanes, queues } = this.#dispatcher;
+    const { lanes, queues } = this.#placement;
     let waiting = this.#dispatcher.anyReady || active.some(({ tracker }) => tracker.admissible(1, metadataBytes) > 0);
     const startsMs: number[] = [];
     for (const queue of queues) {

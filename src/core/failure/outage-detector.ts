@@ -50,6 +50,10 @@ export class OutageDetector {
     this.#evidence.succeeded(startedAtMs);
   }
 
+  succeededInRun(timesMs: Float64Array, records: number): void {
+    this.#evidence.succeededInRun(timesMs, records);
+  }
+
   failed(record: FailedRecord): void {
     const { id, owner, at, failure, failures, startedAtMs, failedAtMs } = record;
     if (!this.#watching || failure.kind === 'permanent') return;

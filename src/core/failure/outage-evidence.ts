@@ -71,6 +71,14 @@ export class OutageEvidence {
     if (startedAtMs > this.#startsMs[at]) this.#startsMs[at] = startedAtMs;
   }
 
+  /** Calls of so many records each. `timesMs` has the start and the duration of each, and only the latest starts matter. */
+  succeededInRun(timesMs: Float64Array, records: number): void {
+    const all = (records * timesMs.length) / 2;
+    const first = Math.max(0, all - STARTS);
+    this.successes += first;
+    for (let i = first; i < all; i++) this.succeeded(timesMs[2 * ((i / records) | 0)]);
+  }
+
   /** How many records have finished that started then or later. It counts no further than STARTS. */
   successesSince(sinceMs: number): number {
     let count = 0;

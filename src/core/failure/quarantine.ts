@@ -1,4 +1,5 @@
-import type { Dispatcher, ThreadQueue } from '../schedule/index.js';
+import type { Placement } from '../lanes/index.js';
+import type { ThreadQueue } from '../threads/index.js';
 
 /** An empty thread that has not started its suspect after this long is not listening. */
 const START_PATIENCE_MS = 1000;
@@ -15,15 +16,15 @@ interface Suspect {
  * suspect back from its thread: by any other way it would land among ordinary work.
  */
 export class Quarantine {
-  readonly #dispatcher: Dispatcher;
+  readonly #placement: Placement;
   #waiting: Suspect[] = [];
   /** It is over once its thread has no lane. */
   #trial: { suspect: Suspect; queue: ThreadQueue; sentAtMs: number } | undefined;
   readonly #guilty = new Set<number>();
   #deaths = 0;
 
-  constructor(dispatcher: Dispatcher) {
-    this.#dispatcher = dispatcher;
+  constructor(placement: Placement) {
+    this.#placement = placement;
   }
 
   /** The likeliest first. */
@@ -42,7 +43,7 @@ export class Quarantine {
     if (tried?.id !== id) return;
     const cleared = this.#waiting.filter(({ death }) => death === tried.death);
     this.#waiting = this.#waiting.filter(({ death }) => death !== tried.death);
-    for (const suspect of cleared) this.#dispatcher.resume(this.#laneOf(suspect.id));
+    for (const suspect of cleared) this.#placement.resume(this.#laneOf(suspect.id));
   }
 
   isGuilty(id: number): boolean {
@@ -62,11 +63,11 @@ export class Quarantine {
   recall(queue: ThreadQueue): boolean {
     if (this.#trial?.queue !== queue || queue.lanes === 0) return false;
     const { id } = this.#trial.suspect;
-    return this.#dispatcher.recall(this.#laneOf(id)) && this.returned(id);
+    return this.#placement.recall(this.#laneOf(id)) && this.returned(id);
   }
 
   recallPaused(): void {
-    if (this.#trial && this.#dispatcher.isPaused(this.#trial.suspect.id)) this.recall(this.#trial.queue);
+    if (this.#trial && this.#placement.isPaused(this.#trial.suspect.id)) this.recall(this.#trial.queue);
   }
 
   awaits(id: number): boolean {
@@ -83,7 +84,7 @@ export class Quarantine {
 
   /** Empties one thread, and gives it the next suspect when it is empty. */
   step(): void {
-    const { queues, nowMs } = this.#dispatcher;
+    const { queues, nowMs } = this.#placement;
     const trial = this.#trial;
     if (trial && trial.queue.lanes > 0) {
       const overdue = nowMs - trial.sentAtMs >= START_PATIENCE_MS;
@@ -94,29 +95,29 @@ export class Quarantine {
     }
     this.#trial = undefined;
     let queue = queues.find(({ reserved }) => reserved === 'quarantine');
-    const next = this.#waiting.findIndex(({ id }) => !this.#dispatcher.isPaused(id));
+    const next = this.#waiting.findIndex(({ id }) => !this.#placement.isPaused(id));
     if (next < 0) {
       if (queue) queue.reserve(undefined);
       return;
     }
-    queue ??= this.#reserve(queues.filter(isFree).sort((a, b) => a.shared.lanes - b.shared.lanes)[0]);
-    if (!queue || queue.shared.lanes > 0 || queue.ticketsOut === queue.recordOf.length) return;
+    queue ??= this.#reserve(queues.filter(isFree).sort((a, b) => a.shared.work - b.shared.work)[0]);
+    if (!queue || queue.shared.work > 0 || queue.ticketsOut === queue.recordOf.length) return;
     const [suspect] = this.#waiting.splice(next, 1);
     this.#trial = { suspect, queue, sentAtMs: nowMs };
-    this.#dispatcher.place(this.#laneOf(suspect.id), queue);
+    this.#placement.place(this.#laneOf(suspect.id), queue);
   }
 
   #hold(id: number): void {
-    this.#dispatcher.hold(this.#laneOf(id), 'quarantine');
+    this.#placement.hold(this.#laneOf(id), 'quarantine');
   }
 
   #laneOf(id: number): number {
-    return this.#dispatcher.lanes.laneOf(id);
+    return this.#placement.lanes.laneOf(id);
   }
 
   #reserve(queue: ThreadQueue | undefined): ThreadQueue | undefined {
     if (!queue) return undefined;
-    this.#dispatcher.recallAll(queue);
+    this.#placement.recallAll(queue);
     queue.reserve('quarantine');
     return queue;
   }

@@ -1,6 +1,6 @@
 import type { Failure } from '../../protocol/messages.js';
 import { backoffMs, type RouteSettings, type Ports, type Timers } from '../common/index.js';
-import type { WaitReason } from '../schedule/index.js';
+import type { WaitReason } from '../lanes/index.js';
 import type { Attempts } from './attempts.js';
 import { writeDeadLetter } from './dead-letter.js';
 import type { FailedRecord, FailedRecords } from './failed-records.js';

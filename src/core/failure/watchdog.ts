@@ -1,6 +1,7 @@
 import { OVERDUE, RUNNING } from '../../protocol/call-table.js';
 import type { PlacedRoute, ThreadsPort } from '../common/index.js';
-import type { Dispatcher, ThreadQueue } from '../schedule/index.js';
+import type { Placement } from '../lanes/index.js';
+import type { ThreadQueue } from '../threads/index.js';
 
 const SHORTEST_GRACE_MS = 1000;
 const LONGEST_GRACE_MS = 5000;
@@ -23,7 +24,7 @@ interface Cut {
 export class Watchdog {
   readonly #timeoutMs: number;
   readonly #graceMs: number;
-  readonly #dispatcher: Dispatcher;
+  readonly #placement: Placement;
   readonly #threads: ThreadsPort;
   readonly #killed = new WeakSet<ThreadQueue>();
   #cuts: Cut[] = [];
@@ -31,12 +32,12 @@ export class Watchdog {
 
   constructor(
     { handlerTimeoutMs: timeoutMs, inCallersThread }: PlacedRoute,
-    dispatcher: Dispatcher,
+    placement: Placement,
     threads: ThreadsPort,
   ) {
     this.#timeoutMs = timeoutMs;
     this.#graceMs = inCallersThread ? Infinity : Math.min(LONGEST_GRACE_MS, Math.max(SHORTEST_GRACE_MS, timeoutMs));
-    this.#dispatcher = dispatcher;
+    this.#placement = placement;
     this.#threads = threads;
   }
 
@@ -51,8 +52,8 @@ export class Watchdog {
   check(nowMs: number): void {
     const usualMs = this.#timeoutMs === 0 ? Infinity : Math.min(250, this.#timeoutMs / 10);
     if (nowMs - this.#checkedAtMs < (this.#cuts.length > 0 ? Math.min(usualMs, CUT_CHECK_MS) : usualMs)) return;
-    this.#cuts = this.#cuts.filter((cut) => isRunning(cut) && this.#dispatcher.queues.includes(cut.queue));
-    for (const queue of this.#dispatcher.queues) {
+    this.#cuts = this.#cuts.filter((cut) => isRunning(cut) && this.#placement.queues.includes(cut.queue));
+    for (const queue of this.#placement.queues) {
       if (!this.#killed.has(queue)) this.#checkThread(queue, nowMs);
     }
     this.#checkedAtMs = nowMs;
@@ -77,10 +78,10 @@ export class Watchdog {
     if (queue.reserved !== 'timeout') {
       // It is spared for this one check, so that a process that was frozen does not kill its threads on waking.
       queue.reserve('timeout');
-      this.#dispatcher.recallAll(queue);
+      this.#placement.recallAll(queue);
     } else if (
       latestMs >= 2 * this.#graceMs ||
-      (queue.shared.lanes === queue.lanes && lateMs.every((ms) => ms >= this.#graceMs))
+      (queue.shared.work === queue.work && lateMs.every((ms) => ms >= this.#graceMs))
     ) {
       this.#killed.add(queue);
       this.#threads.kill(queue.thread);

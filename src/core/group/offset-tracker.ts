@@ -134,6 +134,11 @@ export class OffsetTracker {
     return this.#links.offset[id];
   }
 
+  /** The next unfinished record, or NONE. */
+  after(id: number): number {
+    return this.#links.next[id];
+  }
+
   /** Takes a delivered record, at or above `next`. False when an earlier owner has finished it. */
   add(id: number, offset: number): boolean {
     this.next = offset + 1;
@@ -177,22 +182,37 @@ export class OffsetTracker {
   admissible(most: number, limitBytes: number): number {
     if (this.waiting === NONE) return 0;
     const { offset, next } = this.#links;
-    const bytes = Math.max(limitBytes - this.parked.mapBytes, LEAST_WINDOW_BYTES);
-    const base = offset[this.head];
-    const inherited = this.#inheritedFrom(offset[this.waiting]);
-    // The limit has fallen since they were parked, so commits are cut, and whatever ran now would run again. But keys
-    // with no record in memory may be waiting for the room that these take.
-    if (this.parked.records > 0 && inherited === 0 && this.parked.mapBytes > limitBytes) return 0;
-    const inheritedTop = inherited > 0 ? this.#inherited[this.#inherited.length - 1][1] : base;
-    const gaps = mostGaps(bytes, Math.max(this.next, inheritedTop) - base) - inherited;
-    const byCount = Math.max(gaps, ALWAYS_ADMITTED) - this.#admitted;
-    const widest = base + widestGapMap(bytes);
-    const top = inheritedTop <= widest ? widest : base;
+    const { records, top } = this.#window(limitBytes);
     let count = 0;
-    for (let id = this.waiting; id !== NONE && count < most && (count < byCount || offset[id] < top); id = next[id]) {
+    for (let id = this.waiting; id !== NONE && count < most && (count < records || offset[id] < top); id = next[id]) {
       count++;
     }
     return count;
+  }
+
+  /**
+   * Whether a run may have the waiting records from `firstId` to `lastId`. It finishes them in order, which makes no gap,
+   * so only the records of one call can come to be admitted.
+   */
+  mayRun(firstId: number, lastId: number, callRecords: number, limitBytes: number): boolean {
+    const { offset } = this.#links;
+    const { records, top } = this.#window(limitBytes);
+    const passed = this.#admitted === 0 ? offset[firstId] - offset[this.head] : 0;
+    return callRecords <= records || offset[lastId] - passed < top;
+  }
+
+  /** The first `count` waiting records have finished, and `after` is the next one or NONE. */
+  finishWaiting(count: number, after: number): void {
+    const { previous, next } = this.#links;
+    const before = previous[this.waiting];
+    if (before === NONE) this.head = after;
+    else next[before] = after;
+    if (after === NONE) this.#tail = before;
+    else previous[after] = before;
+    this.waiting = after;
+    this.unfinished -= count;
+    this.finishes += count;
+    this.#version++;
   }
 
   admit(): number {
@@ -287,6 +307,22 @@ export class OffsetTracker {
     }
     invariant(last === this.#tail && count === this.unfinished, "a partition's unfinished records are miscounted");
     invariant(last === NONE || offset[last] < this.next, 'a record lies beyond what was delivered', last);
+  }
+
+  /** The gap map is sure to fit with so many more records admitted, or with any number below `top`. */
+  #window(limitBytes: number): { records: number; top: number } {
+    const { offset } = this.#links;
+    const bytes = Math.max(limitBytes - this.parked.mapBytes, LEAST_WINDOW_BYTES);
+    const base = offset[this.head];
+    const inherited = this.#inheritedFrom(offset[this.waiting]);
+    // The limit has fallen since they were parked, so commits are cut, and whatever ran now would run again. But keys
+    // with no record in memory may be waiting for the room that these take.
+    const cut = this.parked.records > 0 && inherited === 0 && this.parked.mapBytes > limitBytes;
+    const inheritedTop = inherited > 0 ? this.#inherited[this.#inherited.length - 1][1] : base;
+    const gaps = mostGaps(bytes, Math.max(this.next, inheritedTop) - base) - inherited;
+    const widest = base + widestGapMap(bytes);
+    const records = cut ? 0 : Math.max(gaps, ALWAYS_ADMITTED) - this.#admitted;
+    return { records, top: !cut && inheritedTop <= widest ? widest : base };
   }
 
   #isInherited(offset: number): boolean {

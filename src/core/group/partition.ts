@@ -60,6 +60,8 @@ export class Partition implements PartitionRef, Assignment {
   bytes = 0;
   /** Written by Placement. */
   recordsInThreads = 0;
+  /** Written by SentRuns: so many of its first waiting records are with a thread, and none may be admitted. */
+  recordsInRuns = 0;
   /** Written by writeDeadLetter: dead letters that Kafka has not answered yet. */
   deadLettersOut = 0;
   /** Written by Scheduler, when a drain ends or the partition is lost. From then on a record's end changes nothing. */

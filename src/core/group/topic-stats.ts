@@ -29,6 +29,25 @@ export class TopicStats {
     );
   }
 
+  /** Calls have processed these records. `timesMs` has the start and the duration of each. Returns their sum. */
+  observeRun(records: number, timesMs: Float64Array): number {
+    const before = this.durationSumMs;
+    const quickMs = BOUNDS_MS[0];
+    let quick = 0;
+    let sumMs = 0;
+    for (let at = 1; at < timesMs.length; at += 2) {
+      if (timesMs[at] > quickMs) {
+        this.observe(timesMs[at]);
+      } else {
+        quick++;
+        sumMs += timesMs[at];
+      }
+    }
+    this.processed += records;
+    this.durations[0] += quick;
+    return (this.durationSumMs += sumMs) - before;
+  }
+
   observe(durationMs: number): void {
     let bucket = 0;
     while (bucket < BOUNDS_MS.length && durationMs > BOUNDS_MS[bucket]) bucket++;

@@ -68,7 +68,7 @@ export class Laggards {
 
   #holdOf(partition: Partition, metadataBytes: number): Hold | undefined {
     const { tracker } = partition;
-    if (tracker.head === tracker.waiting) return undefined;
+    if (tracker.head === tracker.waiting || partition.recordsInRuns > 0) return undefined;
     if (tracker.waiting !== NONE && tracker.admissible(1, metadataBytes) === 0) return 'window';
     const allAdmitted = tracker.waiting === NONE;
     return allAdmitted && this.#parts.host.isOutOfRoom(partition) ? 'buffer' : undefined;

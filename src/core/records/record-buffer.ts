@@ -102,6 +102,27 @@ export class RecordBuffer {
     this.release(id);
   }
 
+  /** The same for a partition's first waiting records, which a run has finished. */
+  finishWaiting(partition: Partition, count: number): void {
+    const { table } = this;
+    const { tracker } = partition;
+    let at = this.#releasedCount;
+    if (at + count > this.#released.length) this.#released = grown(this.#released, 2 * (at + count));
+    const released = this.#released;
+    let id = tracker.waiting;
+    let bytes = 0;
+    for (const end = (this.#releasedCount += count); at < end; id = tracker.after(id)) {
+      bytes += table.chargeOf(id);
+      table.moveTo(id, RecordState.Free);
+      released[at++] = id;
+    }
+    tracker.finishWaiting(count, id);
+    partition.bytes -= bytes;
+    this.routeBytes[partition.route] -= bytes;
+    this.bytes -= bytes;
+    this.records -= count;
+  }
+
   release(id: number): void {
     const charge = this.table.chargeOf(id);
     this.table.moveTo(id, RecordState.Free);

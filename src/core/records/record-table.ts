@@ -3,7 +3,7 @@ import { grown, Transitions } from '../common/index.js';
 export const RecordState = {
   /** The id is not in use. */
   Free: 0,
-  /** Fetched, and waiting until its partition may admit it. */
+  /** Fetched, and waiting until its partition may admit it, or until a run has finished it. */
   Buffered: 1,
   /** In its lane, and with no thread. */
   InLane: 2,

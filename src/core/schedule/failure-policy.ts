@@ -1,13 +1,17 @@
 import type { Failure } from '../../protocol/messages.js';
 import type { Partition } from '../group/index.js';
-import type { ThreadQueue } from './thread-queue.js';
+import type { ThreadQueue } from '../threads/index.js';
 
 /**
  * What the scheduler tells, and asks of, the module that deals with failures. Where it is given a record that came back
  * unfinished, that record's lane is Loose, and must be held or resumed before the call returns.
  */
 export interface FailurePolicy {
+  /** While it is, only probes start. */
+  readonly inOutage: boolean;
   succeeded(id: number, startedAtMs: number): void;
+  /** Calls of so many records each have succeeded in a run. `timesMs` has the start and the duration of each. */
+  succeededInRun(timesMs: Float64Array, records: number): void;
   failed(id: number, failure: Failure, startedAtMs: number): void;
   /** The record will not run here again, but the final commit is still to come. */
   failedInDrain(id: number, failure: Failure): void;

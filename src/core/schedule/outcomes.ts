@@ -3,40 +3,49 @@ import type { BatchReport, Failure } from '../../protocol/messages.js';
 import { NONE } from '../../protocol/slab.js';
 import { invariant, type PlacedRoute, type Ports } from '../common/index.js';
 import type { RecordBuffer } from '../records/index.js';
-import { BatchDispatcher } from './batch-dispatcher.js';
-import { headsOf } from './batch-parts.js';
-import type { Dispatcher } from './dispatcher.js';
+import { headsOf, type Dispatcher, type Placement } from '../lanes/index.js';
+import type { Runs } from '../runs/index.js';
+import type { ThreadQueue } from '../threads/index.js';
 import type { FailurePolicy } from './failure-policy.js';
-import type { ThreadQueue } from './thread-queue.js';
+
+interface OutcomesParts {
+  buffer: RecordBuffer;
+  dispatcher: Dispatcher;
+  runs: Runs;
+  failures: FailurePolicy;
+}
 
 /** Takes the calls that come back from the threads. It finishes their records, or passes them to the failure policy. */
 export class Outcomes {
   readonly #route: string;
   readonly #ports: Ports;
   readonly #buffer: RecordBuffer;
-  readonly #dispatcher: Dispatcher;
-  readonly #batches: BatchDispatcher | undefined;
+  readonly #placement: Placement;
+  readonly #batches: Dispatcher['batches'];
+  readonly #runs: Runs;
   readonly #failures: FailurePolicy;
 
-  constructor(route: PlacedRoute, ports: Ports, buffer: RecordBuffer, dispatcher: Dispatcher, failures: FailurePolicy) {
+  constructor(route: PlacedRoute, ports: Ports, { buffer, dispatcher, runs, failures }: OutcomesParts) {
     this.#route = route.name;
     this.#ports = ports;
     this.#buffer = buffer;
-    this.#dispatcher = dispatcher;
-    this.#batches = dispatcher instanceof BatchDispatcher ? dispatcher : undefined;
+    this.#placement = dispatcher.placement;
+    this.#runs = runs;
+    this.#batches = dispatcher.batches;
     this.#failures = failures;
   }
 
   readRing(queue: ThreadQueue): void {
-    const { limits } = this.#dispatcher;
+    const { limits } = this.#placement;
     const { sinceMs, durationsMs } = queue.callTable;
     for (let left = queue.unread(); left > 0; left--) {
       const entry = queue.read();
       const ticket = entry >> OUTCOME_BITS;
       const outcome = entry & ((1 << OUTCOME_BITS) - 1);
+      if (queue.isRun(ticket)) this.#runs.sent.cameBack(queue, ticket);
       const id = queue.freeTicket(ticket);
       if (id === NONE) continue;
-      const ids = this.#batches?.end(id, queue);
+      const ids = this.#placement.endTogether(id, queue);
       if (outcome === RETURNED) {
         for (const head of this.#takeAllUnfinished(ids ?? [id], queue)) this.#failures.returned(head);
         continue;
@@ -44,6 +53,7 @@ export class Outcomes {
       const startedAtMs = sinceMs[ticket];
       this.#buffer.ownerOf(id).stats.observe(durationsMs[ticket]);
       queue.noteCall(durationsMs[ticket]);
+      this.#runs.pace.note(ids?.length ?? 1, durationsMs[ticket]);
       if (limits) this.#ran(ids ?? [id], startedAtMs);
       if (this.#batches) this.#ports.emit({ type: 'batch', route: this.#route, records: ids?.length ?? 1 });
       const news = outcome === FAILED ? this.#ports.threads.takeFailure(queue.thread, ticket, queue.route) : undefined;
@@ -63,7 +73,7 @@ export class Outcomes {
   threadDied(queue: ThreadQueue, failure: Failure): void {
     this.#failures.threadDied(queue, failure, (ticket, innocent) => {
       const id = queue.freeTicket(ticket);
-      const ids = this.#batches?.end(id, queue);
+      const ids = this.#placement.endTogether(id, queue);
       this.#ran(ids ?? [id], queue.callTable.sinceMs[ticket]);
       if (!ids) {
         if (!innocent) this.#batches?.noteFailure(id, true);
@@ -83,12 +93,12 @@ export class Outcomes {
   }
 
   #ran(ids: readonly number[], startedAtMs: number): void {
-    for (const id of ids) this.#dispatcher.ran(id, startedAtMs);
+    for (const id of ids) this.#placement.ran(id, startedAtMs);
   }
 
   #finished(id: number, queue: ThreadQueue, duplicate: boolean, startedAtMs: number): void {
     const owner = this.#buffer.ownerOf(id);
-    this.#dispatcher.finishFirst(id, queue);
+    this.#placement.finishFirst(id, queue);
     if (owner.sealed) {
       if (owner.state === 'gone') this.release(id);
       return;
@@ -110,7 +120,7 @@ export class Outcomes {
     const { state, sealed } = this.#buffer.ownerOf(id);
     if (state === 'draining' && !sealed) this.#failures.failedInDrain(id, failure);
     if (this.#takeUnfinished(id, queue) === NONE) return;
-    const auto = this.#dispatcher.limits?.auto;
+    const auto = this.#placement.limits?.auto;
     if (auto && failure.kind !== 'permanent' && !this.#failures.hasFailed(id)) auto.failed(startedAtMs);
     this.#batches?.noteFailure(id, alone);
     this.#failures.failed(id, failure, startedAtMs);
@@ -131,7 +141,7 @@ export class Outcomes {
     }
     const failed = new Map(news?.failed);
     const duplicates = new Set(news?.duplicates);
-    const { lanes } = this.#dispatcher;
+    const { lanes } = this.#placement;
     for (let place = 0; place < ids.length; place++) {
       const id = ids[place];
       const failure = news && failed.get(place);
@@ -148,19 +158,19 @@ export class Outcomes {
   #split(ids: readonly number[], failure: Failure): void {
     const ours = ids.filter((id) => this.#buffer.ownerOf(id).state === 'active');
     if (ours.length === 0) return;
-    this.#batches?.split(ours);
+    this.#batches?.parts.split(ours);
     this.#ports.emit({ type: 'batch-split', route: this.#route, records: ours.length, failure });
   }
 
   /** Returns the first record of each lane that is still ours to run. */
   #takeAllUnfinished(ids: readonly number[], queue: ThreadQueue): number[] {
-    return headsOf(ids, this.#dispatcher.lanes).filter((head) => this.#takeUnfinished(head, queue) !== NONE);
+    return headsOf(ids, this.#placement.lanes).filter((head) => this.#takeUnfinished(head, queue) !== NONE);
   }
 
   /** Takes a record's lane out of its thread. Returns the record, or NONE if it is no longer ours to run. */
   #takeUnfinished(id: number, queue: ThreadQueue): number {
-    const { lanes } = this.#dispatcher;
-    const lane = this.#dispatcher.takeBackAll(id, queue);
+    const { lanes } = this.#placement;
+    const lane = this.#placement.takeBackAll(id, queue);
     const owner = this.#buffer.ownerOf(id);
     this.#failures.leftThread(id);
     if (owner.state === 'active') return id;
@@ -171,7 +181,7 @@ export class Outcomes {
       if (owner.state === 'gone') this.release(head);
       if (!more) return NONE;
     }
-    this.#dispatcher.resume(lane);
+    this.#placement.resume(lane);
     return NONE;
   }
 }

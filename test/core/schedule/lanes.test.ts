@@ -6,11 +6,11 @@ import { Partition } from '../../../src/core/group/partition.js';
 import { TopicStats } from '../../../src/core/group/topic-stats.js';
 import { RecordBuffer } from '../../../src/core/records/record-buffer.js';
 import { RecordState, RecordTable } from '../../../src/core/records/record-table.js';
-import { balance } from '../../../src/core/schedule/balance.js';
-import { Dispatcher } from '../../../src/core/schedule/dispatcher.js';
-import { LaneRunner } from '../../../src/core/schedule/lane-runner.js';
-import { LaneTable } from '../../../src/core/schedule/lane-table.js';
-import { SharedThread, ThreadQueue } from '../../../src/core/schedule/thread-queue.js';
+import { balance } from '../../../src/core/lanes/balance.js';
+import { Dispatcher } from '../../../src/core/lanes/dispatcher.js';
+import { Runner } from '../../../src/core/threads/runner.js';
+import { LaneTable } from '../../../src/core/lanes/lane-table.js';
+import { SharedThread, ThreadQueue } from '../../../src/core/threads/thread-queue.js';
 import { createCallTable, FAILED, FINISHED, OUTCOME_BITS } from '../../../src/protocol/call-table.js';
 import { createRecordColumns, NO_KEY } from '../../../src/protocol/record-columns.js';
 import { ENTRY_AFTER, ENTRY_RECORD, ENTRY_TICKET, ENTRY_WORDS, NONE } from '../../../src/protocol/slab.js';
@@ -96,31 +96,31 @@ class Rig {
 
   dispatch() {
     const { dispatcher } = this;
-    dispatcher.setTime(dispatcher.nowMs + 5);
-    for (const queue of dispatcher.queues) {
+    dispatcher.setTime(dispatcher.placement.nowMs + 5);
+    for (const queue of dispatcher.placement.queues) {
       while (queue.unread() > 0) {
         const entry = queue.read();
         const outcome = entry % 2 ** OUTCOME_BITS;
         const id = queue.freeTicket(entry >> OUTCOME_BITS);
         if (id === NONE) continue;
         if (outcome === FINISHED) {
-          dispatcher.finishFirst(id, queue);
+          dispatcher.placement.finishFirst(id, queue);
           this.buffer.ownerOf(id).tracker.finish(id);
         } else {
-          const lane = dispatcher.takeBackAll(id, queue);
-          dispatcher.hold(lane, 'retry');
+          const lane = dispatcher.placement.takeBackAll(id, queue);
+          dispatcher.placement.hold(lane, 'retry');
           this.#waiting.push(lane);
         }
       }
-      queue.measure(dispatcher.nowMs);
+      queue.measure(dispatcher.placement.nowMs);
     }
     dispatcher.dispatch(this.partitions, 4096);
-    balance(dispatcher);
-    for (const queue of dispatcher.queues) queue.flush();
+    balance(dispatcher.placement);
+    for (const queue of dispatcher.placement.queues) queue.flush();
   }
 
   resume() {
-    for (const lane of this.#waiting.splice(0)) this.dispatcher.resume(lane);
+    for (const lane of this.#waiting.splice(0)) this.dispatcher.placement.resume(lane);
   }
 
   turn(thread: number) {
@@ -147,8 +147,8 @@ class Rig {
     const inbox = this.inboxes[thread];
     const records: number[] = [];
     callTable.leaseMs[0] = Infinity;
-    const runner = new LaneRunner(callTable, slots, {
-      nowMs: () => this.dispatcher.nowMs,
+    const runner = new Runner(callTable, slots, {
+      nowMs: () => this.dispatcher.placement.nowMs,
       start: (ticket) => {
         const id = records[ticket];
         expect(id, 'the oldest unfinished record of its key').toBe(this.model.get(this.#names[id])![0]);
@@ -171,7 +171,7 @@ class Rig {
         runner.run();
       });
     };
-    this.dispatcher.setQueue(
+    this.dispatcher.placement.setQueue(
       thread,
       new ThreadQueue({ thread, route: 0, shared: new SharedThread() }, slots, callTable, { send } as ThreadsPort),
     );
@@ -188,24 +188,24 @@ test.each(['key', 'partition', 'none'] as const)(
       fc.property(threads, fc.constantFrom(1, 64), steps, (slots, spareTickets, all) => {
         const rig = new Rig(ordering, slots, spareTickets);
         for (const [kind, n] of all) {
-          const queue = rig.dispatcher.queues[n % slots.length];
+          const queue = rig.dispatcher.placement.queues[n % slots.length];
           if (kind === 'add') rig.add(n % 2, (n % 5) - 1);
           if (kind === 'dispatch') rig.dispatch();
           if (kind === 'turn') rig.turn(queue.thread);
           if (kind === 'resume') rig.resume();
-          if (kind === 'recall') rig.dispatcher.recallAll(queue);
+          if (kind === 'recall') rig.dispatcher.placement.recallAll(queue);
           if (kind === 'lease') queue.setLease(n < 15 ? -1 : Infinity);
           if ((kind === 'finish' || kind === 'fail') && rig.running.length > 0) {
             rig.end(n % rig.running.length, kind === 'fail' ? FAILED : FINISHED);
           }
         }
-        for (const { callTable } of rig.dispatcher.queues) callTable.leaseMs[0] = Infinity;
+        for (const { callTable } of rig.dispatcher.placement.queues) callTable.leaseMs[0] = Infinity;
         for (rig.rest(); rig.running.length > 0; rig.rest()) while (rig.running.length > 0) rig.end(0, FINISHED);
 
         expect([...rig.model.values()].flat()).toEqual([]);
-        expect(rig.dispatcher.lanes.count).toBe(0);
+        expect(rig.dispatcher.placement.lanes.count).toBe(0);
         for (const { tracker, busy } of rig.partitions) expect([tracker.unfinished, busy]).toEqual([0, 0]);
-        for (const queue of rig.dispatcher.queues)
+        for (const queue of rig.dispatcher.placement.queues)
           expect([queue.ticketsOut, queue.takenBack, queue.lanes]).toEqual([0, 0, 0]);
       }),
       { seed: 1, numRuns: 150 },

@@ -66,7 +66,7 @@ test.each([1, 1000])('a member uses its share of a rate limit on %i keys, retrie
   const started = starts(rig, { keys, conduct });
   rig.run(1000);
   expect(started).toEqual([]);
-  rig.dispatcher.limits.rate.setShare(0.5);
+  rig.dispatcher.placement.limits.rate.setShare(0.5);
   rig.run(10_000);
   expect(started.length).toBeGreaterThan(1950);
   expect(started.length).toBeLessThanOrEqual(2020);
@@ -75,7 +75,7 @@ test.each([1, 1000])('a member uses its share of a rate limit on %i keys, retrie
 
 test('a record that keeps failing does not take every token of a slow limit', () => {
   const rig = new SchedulerRig({ rateLimit: 1, retryBackoffMaxMs: 200, maxAttempts: undefined });
-  rig.dispatcher.limits.rate.setShare(1);
+  rig.dispatcher.placement.limits.rate.setShare(1);
   starts(rig, { conduct: (record) => ({ ms: 1, end: () => record === 0 && FAILURE }) });
   rig.run(20_000);
   expect(rig.finished).toBeGreaterThanOrEqual(9);

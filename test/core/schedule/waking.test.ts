@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { LaneRunner } from '../../../src/core/schedule/index.js';
+import { Runner } from '../../../src/core/threads/index.js';
 import { createCallTable, FAILED, FINISHED, QUEUED } from '../../../src/protocol/call-table.js';
 import { NONE } from '../../../src/protocol/slab.js';
 import { SchedulerRig } from '../../support/scheduler-rig.js';
@@ -14,7 +14,7 @@ test.each([
   expect(rig.run(10_000, () => rig.unfinished === 0)).toBe(true);
   rig.add(6);
   rig.run(1000, () => true);
-  expect(rig.dispatcher.queues.map(({ lanes }) => lanes).sort()).toEqual(shares);
+  expect(rig.dispatcher.placement.queues.map(({ lanes }) => lanes).sort()).toEqual(shares);
 });
 
 test.each([
@@ -25,7 +25,7 @@ test.each([
   const callTable = createCallTable(4);
   const turns = [];
   let notified = 0;
-  const runner = new LaneRunner(callTable, 1, {
+  const runner = new Runner(callTable, 1, {
     nowMs: () => 0,
     start: (ticket) => runner.settle(ticket, outcome),
     discard: () => undefined,

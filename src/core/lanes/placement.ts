@@ -4,13 +4,14 @@ import { ENTRY_ATTEMPT, ENTRY_ASSIGNMENT, ENTRY_LANE, ENTRY_RECORD, ENTRY_WORDS,
 import { grown, IntQueue, invariant, type RouteSettings, type Timers } from '../common/index.js';
 import type { Partition } from '../group/index.js';
 import { RecordState, type RecordBuffer, type RecordTable } from '../records/index.js';
+import type { ThreadQueue } from '../threads/index.js';
+import { headsOf } from './batch-parts.js';
 import { LaneState, type WaitReason } from './lane-state.js';
 import { LaneTable } from './lane-table.js';
 import { Limits } from './limits.js';
-import type { ThreadQueue } from './thread-queue.js';
 
 /** Moves one route's lanes into threads, and out of them again. Dispatcher chooses which. */
-export abstract class Placement {
+export class Placement {
   readonly lanes: LaneTable;
   readonly limits: Limits | undefined;
   /** Those of the threads that are up. */
@@ -31,6 +32,8 @@ export abstract class Placement {
   readonly #toRefill = new IntQueue();
   /** By record id, while it is InThread. */
   #ticket = new Int32Array(0);
+  /** The calls of several records that are in threads, by their first. */
+  readonly #together = new Map<number, readonly number[]>();
   /** The ids of the partitions in which nothing may start. */
   #paused: ReadonlySet<number> = new Set();
 
@@ -69,7 +72,48 @@ export abstract class Placement {
     return this.#ticket[id];
   }
 
-  /** Makes a lane that is with no thread wait, until `resume`, `place` or `skip`. */
+  /** The records of the call that has this one first. */
+  recordsWith(id: number): readonly number[] {
+    return this.#together.get(id) ?? [id];
+  }
+
+  /** What orders a record within its partition, or NO_KEY. */
+  keyOf(id: number): number {
+    return this.#ordering === 'key' ? this.#table.hashOf(id) : this.#ordering === 'none' ? NO_KEY : 0;
+  }
+
+  /** The lane that a waiting record would join, or NONE. */
+  findLane(id: number, partition: Partition): number {
+    return this.lanes.find(partition.id, this.keyOf(id));
+  }
+
+  /** It waits only for its turn, or its first record was sent or started since then. */
+  movedSince(lane: number, sinceMs: number): boolean {
+    const state = this.lanes.stateOf(lane);
+    if (state !== LaneState.InThread) return state === LaneState.Ready;
+    return this.queueOf(lane).callTable.sinceMs[this.#ticket[this.lanes.headOf(lane)]] > sinceMs;
+  }
+
+  /** How many more calls its limits allow now. */
+  room(): number {
+    return this.limits ? this.limits.room(this.queues) : Infinity;
+  }
+
+  /** The thread that should get the next call, if one may start. */
+  leastLoaded(): ThreadQueue | undefined {
+    const { queues } = this;
+    if (this.room() <= 0) return undefined;
+    let best: ThreadQueue | undefined;
+    for (let i = 0; i < queues.length; i++) {
+      const queue = queues[i];
+      if (!queue.wantsLanes) continue;
+      if (queue.takesOneMore) return queue;
+      if (best === undefined || queue.load < best.load) best = queue;
+    }
+    return best;
+  }
+
+  /** Makes a lane that is with no thread wait, until it is resumed, placed or skipped. */
   hold(lane: number, reason: WaitReason): void {
     this.lanes.wait(lane, reason);
   }
@@ -93,7 +137,7 @@ export abstract class Placement {
     this.#paused = new Set(paused.map(({ id }) => id));
     const changed = active.filter(({ id }) => before.has(id) !== this.#paused.has(id));
     if (changed.length === 0) return;
-    this.recallPaused();
+    for (const queue of this.queues) this.#recallSome(queue, (id) => this.isPaused(id));
     for (let left = lanes.readyCount; left > 0; left--) this.makeReady(lanes.takeReady());
     for (const { tracker } of changed) {
       for (const id of tracker.ids()) {
@@ -105,18 +149,13 @@ export abstract class Placement {
 
   /** Takes a record that has run, before it leaves its lane. */
   ran(id: number, startedAtMs: number): void {
-    this.limits?.keyRate?.started(this.#buffer.ownerOf(id).id, this.#keyOf(id), startedAtMs);
+    this.limits?.keyRate?.started(this.#buffer.ownerOf(id).id, this.keyOf(id), startedAtMs);
   }
 
   /** A lane that waits for one of this module's reasons must have somebody who will end the wait. */
   auditWait(lane: number, reason: WaitReason): void {
     if (reason === 'key_rate_limit') invariant(this.#keyDueAtMs.has(lane), 'a lane waits for no timer', lane);
     if (reason === 'paused') invariant(this.isPaused(this.lanes.headOf(lane)), 'a lane waits for no pause', lane);
-  }
-
-  /** Takes the first record off a lane that is with no thread, and lets the rest go on. */
-  skip(lane: number): void {
-    if (this.lanes.removeFirst(lane)) this.resume(lane);
   }
 
   /** Sends the first record of a lane that is with no thread. It runs alone. */
@@ -142,7 +181,7 @@ export abstract class Placement {
   }
 
   /** Sends more ahead to the lanes that have finished a record since the last call. */
-  protected refill(): void {
+  refill(): void {
     while (this.#toRefill.length > 0) this.sendAhead(this.#toRefill.shift());
   }
 
@@ -192,6 +231,10 @@ export abstract class Placement {
   /** Takes partitions' records out of their lanes, but for those that have started. */
   withdraw(partitions: readonly Partition[]): void {
     const { lanes } = this;
+    const leaves = (id: number): boolean => this.#buffer.ownerOf(id).state !== 'active';
+    for (const queue of this.#together.size > 0 ? this.queues : []) {
+      for (const ticket of queue.tickets(QUEUED)) this.#recallTogether(queue, ticket, leaves);
+    }
     for (const { tracker } of partitions) {
       for (const id of tracker.ids()) {
         if (id === tracker.waiting) break;
@@ -205,46 +248,49 @@ export abstract class Placement {
     lanes.pruneReady();
   }
 
-  protected keyDueAtMs(id: number): number {
-    return this.limits?.keyRate?.dueAtMs(this.#buffer.ownerOf(id).id, this.#keyOf(id)) ?? -Infinity;
+  keyDueAtMs(id: number): number {
+    return this.limits?.keyRate?.dueAtMs(this.#buffer.ownerOf(id).id, this.keyOf(id)) ?? -Infinity;
   }
 
-  protected makeReady(lane: number): void {
+  makeReady(lane: number): void {
     if (this.isPaused(this.lanes.headOf(lane))) this.hold(lane, 'paused');
     else this.lanes.makeReady(lane);
   }
 
-  protected recallPaused(): void {
-    for (const queue of this.queues) this.#recallSome(queue, (id) => this.isPaused(id));
-  }
-
   /** Sends these records, each the next of its lane, under one ticket. */
-  protected placeTogether(ids: readonly number[], queue: ThreadQueue): void {
-    const { lanes } = this;
+  placeTogether(ids: readonly number[], queue: ThreadQueue): void {
     const entries = new Int32Array(ids.length * ENTRY_WORDS);
     for (let i = 0, at = 0; i < ids.length; i++, at += ENTRY_WORDS) {
       const id = ids[i];
-      const owner = this.#buffer.ownerOf(id);
-      entries[at + ENTRY_RECORD] = lanes.sendNext(lanes.laneOf(id), queue.thread);
-      entries[at + ENTRY_LANE] = lanes.laneOf(id);
+      entries[at + ENTRY_RECORD] = id;
+      entries[at + ENTRY_LANE] = this.lanes.laneOf(id);
       entries[at + ENTRY_ATTEMPT] = this.#table.attemptsOf(id) + 1;
-      entries[at + ENTRY_ASSIGNMENT] = owner.assignmentId;
-      owner.recordsInThreads++;
+      entries[at + ENTRY_ASSIGNMENT] = this.#buffer.ownerOf(id).assignmentId;
     }
-    const ticket = queue.sendBatch(entries, this.nowMs);
-    if (this.#ticket.length < this.#table.capacity) this.#ticket = grown(this.#ticket, this.#table.capacity);
-    for (const id of ids) this.#ticket[id] = ticket;
-    queue.lanes++;
+    this.#countAsSent(ids, queue, queue.sendBatch(entries, this.nowMs));
     this.limits?.rate?.spend(ids.length);
   }
 
-  /** A call of so many lanes is over. Each then counts, and leaves its thread, as if it had run alone. */
-  protected countApart(queue: ThreadQueue, lanes: number): void {
-    queue.lanes += lanes - 1;
+  /** Gives lanes to a call that a run has started. `ids` are the partition's first waiting records, in the call's order. */
+  adopt(partition: Partition, ids: readonly number[], queue: ThreadQueue, ticket: number): void {
+    for (let left = ids.length; left > 0; left--) this.append(partition.tracker.admit(), partition);
+    this.#countAsSent(ids, queue, ticket);
   }
 
-  protected append(id: number, partition: Partition): number {
-    const lane = this.lanes.append(id, partition.id, this.#keyOf(id));
+  /**
+   * Takes a call that is over, by its first record, and returns its records if it had several. Each of their lanes then
+   * counts, and leaves its thread, as if it had run alone.
+   */
+  endTogether(id: number, queue: ThreadQueue): readonly number[] | undefined {
+    const ids = this.#together.size > 0 ? this.#together.get(id) : undefined;
+    if (!ids) return undefined;
+    this.#together.delete(id);
+    queue.lanes += headsOf(ids, this.lanes).length - 1;
+    return ids;
+  }
+
+  append(id: number, partition: Partition): number {
+    const lane = this.lanes.append(id, partition.id, this.keyOf(id));
     if (this.limits && this.lanes.stateOf(lane) === LaneState.Loose) this.#holdForKey(lane);
     return lane;
   }
@@ -253,14 +299,31 @@ export abstract class Placement {
     if (queue.reserved === 'quarantine') return;
     for (const ticket of queue.tickets(QUEUED)) {
       const id = queue.recordOf[ticket];
-      if (id === NONE || !wanted(id)) continue;
+      if (id === NONE || this.#recallTogether(queue, ticket, wanted) || !wanted(id)) continue;
       const lane = this.lanes.laneOf(id);
       if (this.recall(lane)) this.resume(lane);
     }
   }
 
-  #keyOf(id: number): number {
-    return this.#ordering === 'key' ? this.#table.hashOf(id) : this.#ordering === 'none' ? NO_KEY : 0;
+  /** False for a ticket that has a single record. */
+  #recallTogether(queue: ThreadQueue, ticket: number, wanted: (id: number) => boolean): boolean {
+    const ids = this.#together.get(queue.recordOf[ticket]);
+    if (ids?.some(wanted) && queue.recall(ticket)) {
+      this.endTogether(ids[0], queue);
+      for (const head of headsOf(ids, this.lanes)) this.resume(this.takeBackAll(head, queue));
+    }
+    return ids !== undefined;
+  }
+
+  #countAsSent(ids: readonly number[], queue: ThreadQueue, ticket: number): void {
+    if (this.#ticket.length < this.#table.capacity) this.#ticket = grown(this.#ticket, this.#table.capacity);
+    for (const id of ids) {
+      this.lanes.sendNext(this.lanes.laneOf(id), queue.thread);
+      this.#buffer.ownerOf(id).recordsInThreads++;
+      this.#ticket[id] = ticket;
+    }
+    if (ids.length > 1) this.#together.set(ids[0], ids);
+    queue.lanes++;
   }
 
   /** False when its key may start. */

@@ -1,4 +1,4 @@
-import { OUTCOME_BITS, OVERDUE, QUEUED, RECALLED, RUNNING, type CallTable } from '../../protocol/call-table.js';
+import { OUTCOME_BITS, OVERDUE, phaseOf, QUEUED, RECALLED, RUN_WAITS, RUNNING, runState, type CallTable } from '../../protocol/call-table.js';
 import type { AbortReason } from '../../protocol/messages.js';
 import {
   ENTRY_AFTER,
@@ -44,8 +44,9 @@ export class SharedThread {
   reservations = 0;
   #lastCalls: LastCalls | undefined;
 
-  get lanes(): number {
-    return this.queues.reduce((sum, queue) => sum + queue.lanes, 0);
+  /** Its lanes and its runs. */
+  get work(): number {
+    return this.queues.reduce((sum, queue) => sum + queue.work, 0);
   }
 
   /** Ask when it has died and every ring has been read. The answer stays, while the routes take their records back. */
@@ -83,17 +84,24 @@ export class ThreadQueue {
   takenBack = 0;
   /** How many lanes it has. Written by Placement. */
   lanes = 0;
+  /** How many runs it has, and the records that they were sent with. Their tickets have no record. */
+  runs = 0;
+  recordsInRuns = 0;
+  /** The most that a slab's records may count for, unless they are a batch. */
+  readonly slabCharge: number;
   /** How many lanes it should have. */
   targetLanes: number;
   /** Set while its thread takes no ordinary work of any route: it is about to be replaced, or runs suspects alone. */
   reserved: 'timeout' | 'quarantine' | undefined;
 
   readonly #threads: ThreadsPort;
+  /** By ticket: 1 while it is out, and 2 if that is for a run. */
   readonly #isOut: Uint8Array;
+  /** The last is the likeliest to be in the processor's cache. */
+  readonly #freeRunSlots: number[];
   #cursor = 0;
   #read = 0;
   readonly #outbox: Int32Array;
-  readonly #slabCharge: number;
   #outboxWords = 0;
   #outboxCharge = 0;
   #lookahead = 0;
@@ -110,7 +118,7 @@ export class ThreadQueue {
     threads: ThreadsPort,
     slabCharge = MOST_SLAB_CHARGE,
   ) {
-    this.#slabCharge = Math.min(slabCharge, MOST_SLAB_CHARGE);
+    this.slabCharge = Math.min(slabCharge, MOST_SLAB_CHARGE);
     this.thread = place.thread;
     this.route = place.route;
     this.shared = place.shared;
@@ -121,6 +129,7 @@ export class ThreadQueue {
     this.#threads = threads;
     this.recordOf = new Int32Array(callTable.states.length).fill(NONE);
     this.#isOut = new Uint8Array(callTable.states.length);
+    this.#freeRunSlots = [...callTable.runTimesMs.keys()];
     this.#outbox = new Int32Array(Math.min(SLAB_RECORDS, callTable.states.length) * ENTRY_WORDS);
   }
 
@@ -131,6 +140,23 @@ export class ThreadQueue {
   /** Records that are sent ahead leave enough tickets to fill every slot. */
   get takesMoreAhead(): boolean {
     return this.shared.reservations === 0 && this.ticketsOut < this.recordOf.length - this.slots;
+  }
+
+  get work(): number {
+    return this.lanes + this.runs;
+  }
+
+  /** It takes ordinary work, and has answered all that was recalled from it. */
+  get listens(): boolean {
+    return this.slots > 0 && this.shared.reservations === 0 && this.takenBack === 0;
+  }
+
+  get takesRun(): boolean {
+    return this.listens && this.takesMoreAhead && this.#freeRunSlots.length > 0;
+  }
+
+  get mostRunCalls(): number {
+    return this.callTable.runTimesMs[0].length / 2;
   }
 
   /** How many new lanes it takes in a row. Only a fast thread takes many: slow records are dealt out one by one. */
@@ -182,16 +208,54 @@ export class ThreadQueue {
     outbox[at + ENTRY_ASSIGNMENT] = assignmentId;
     this.#outboxWords += ENTRY_WORDS;
     this.#outboxCharge += charge;
-    if (this.#outboxWords === outbox.length || this.#outboxCharge >= this.#slabCharge) this.flush();
+    if (this.#outboxWords === outbox.length || this.#outboxCharge >= this.slabCharge) this.flush();
     return ticket;
   }
 
   /** Sends a batch in a slab of its own, and returns its ticket. `entries` lack only that. */
   sendBatch(entries: Int32Array, nowMs: number): number {
     const ticket = this.#issue(entries[ENTRY_RECORD], nowMs);
-    for (let at = 0; at < entries.length; at += ENTRY_WORDS) entries[at + ENTRY_TICKET] = ticket;
-    this.#threads.send(this.thread, entries, this.route);
+    this.#threads.send(this.thread, withTicket(entries, ticket), this.route);
     return ticket;
+  }
+
+  /** The same for a run, which starts when the run `after` has ended whole. */
+  sendRun(entries: Int32Array, after: number, nowMs: number): { ticket: number; slot: number } {
+    const ticket = this.#issue(NONE, nowMs);
+    const slot = this.#freeRunSlots.pop() ?? NONE;
+    this.callTable.states[ticket] = runState(0, RUN_WAITS);
+    this.#isOut[ticket] = 2;
+    this.runs++;
+    this.recordsInRuns += entries.length / ENTRY_WORDS;
+    this.#threads.send(this.thread, withTicket(entries, ticket), this.route, { slot, after });
+    return { ticket, slot };
+  }
+
+  isRun(ticket: number): boolean {
+    return this.#isOut[ticket] === 2;
+  }
+
+  stateOf(ticket: number): number {
+    return Atomics.load(this.callTable.states, ticket);
+  }
+
+  /** Lets a run start no further call, even in a thread that is busy computing. Returns its last state as a run. */
+  stopRun(ticket: number): number {
+    for (;;) {
+      const state = this.stateOf(ticket);
+      const stopped = phaseOf(state) === RUN_WAITS ? RECALLED : RUNNING;
+      if (Atomics.compareExchange(this.callTable.states, ticket, state, stopped) === state) return state;
+    }
+  }
+
+  /** Its ticket is an ordinary one from now on: that of the call which has `id` first, or with NONE of no call. */
+  endRun(ticket: number, slot: number, records: number, id: number): void {
+    this.#isOut[ticket] = 1;
+    this.#freeRunSlots.push(slot);
+    this.runs--;
+    this.recordsInRuns -= records;
+    if (id === NONE) this.takenBack++;
+    else this.recordOf[ticket] = id;
   }
 
   abort(ticket: number, reason: AbortReason): void {
@@ -271,10 +335,10 @@ export class ThreadQueue {
     let out = 0;
     let withRecord = 0;
     for (let ticket = 0; ticket < this.ticketEnd; ticket++) {
-      out += this.#isOut[ticket];
+      if (this.#isOut[ticket] > 0) out++;
       if (this.recordOf[ticket] !== NONE) withRecord++;
     }
-    const counted = out === this.ticketsOut && withRecord === calls && out === calls + this.takenBack;
+    const counted = out === this.ticketsOut && withRecord === calls && out === calls + this.takenBack + this.runs;
     invariant(counted, "a thread's tickets are miscounted", this.thread);
   }
 
@@ -290,7 +354,7 @@ export class ThreadQueue {
   #nextTicket(): number {
     const isOut = this.#isOut;
     let ticket = this.#cursor;
-    while (ticket < this.ticketEnd && isOut[ticket] === 1) ticket++;
+    while (ticket < this.ticketEnd && isOut[ticket] > 0) ticket++;
     if (ticket >= this.ticketEnd) {
       const crowded = 2 * this.ticketsOut >= this.ticketEnd && this.ticketEnd < isOut.length;
       ticket = crowded ? this.ticketEnd++ : isOut.indexOf(0);
@@ -300,4 +364,9 @@ export class ThreadQueue {
     this.ticketsOut++;
     return ticket;
   }
+}
+
+function withTicket(entries: Int32Array, ticket: number): Int32Array {
+  for (let at = 0; at < entries.length; at += ENTRY_WORDS) entries[at + ENTRY_TICKET] = ticket;
+  return entries;
 }

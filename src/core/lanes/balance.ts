@@ -1,23 +1,23 @@
 import { QUEUED } from '../../protocol/call-table.js';
 import { NONE } from '../../protocol/slab.js';
-import type { Dispatcher } from './dispatcher.js';
-import type { ThreadQueue } from './thread-queue.js';
+import type { Placement } from './placement.js';
+import type { ThreadQueue } from '../threads/index.js';
 
 /** A record that has waited this long in one thread may go to another that has nothing to start. */
 const MOVE_AFTER_MS = 5;
 
 /** Moves lanes that wait in one thread to another that has free slots and nothing to start. */
-export function balance(dispatcher: Dispatcher): void {
-  const { queues } = dispatcher;
+export function balance(placement: Placement): void {
+  const { queues } = placement;
   if (queues.length < 2 || !queues.some(hasFreeSlot)) return;
-  const unstarted = queues.map((queue) => unstartedLanes(dispatcher, queue));
+  const unstarted = queues.map((queue) => unstartedLanes(placement, queue));
   queues.forEach((target, index) => {
     if (unstarted[index].length > 0) return;
     const longest = unstarted.reduce((a, b) => (b.length > a.length ? b : a));
     for (let left = Math.ceil(longest.length / 2); left > 0 && hasFreeSlot(target); left--) {
       const lane = longest.pop() ?? NONE;
-      if (dispatcher.recall(lane)) dispatcher.move(lane, target);
-      dispatcher.sendAhead(lane);
+      if (placement.recall(lane)) placement.move(lane, target);
+      placement.sendAhead(lane);
     }
   });
 }
@@ -26,7 +26,7 @@ function hasFreeSlot(queue: ThreadQueue): boolean {
   return queue.wantsLanes && queue.lanes < queue.slots;
 }
 
-function unstartedLanes({ lanes, nowMs }: Dispatcher, queue: ThreadQueue): number[] {
+function unstartedLanes({ lanes, nowMs }: Placement, queue: ThreadQueue): number[] {
   if (queue.reserved === 'quarantine') return [];
   return queue
     .tickets(QUEUED)

@@ -2,7 +2,7 @@ import type { RouteSettings } from '../common/index.js';
 import { AutoConcurrency } from './auto-concurrency.js';
 import { KeyRateLimit } from './key-rate-limit.js';
 import { RateLimit } from './rate-limit.js';
-import type { ThreadQueue } from './thread-queue.js';
+import type { ThreadQueue } from '../threads/index.js';
 
 /** What may keep a route's records from starting, beyond its slots. */
 export class Limits {

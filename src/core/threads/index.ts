@@ -1,0 +1,3 @@
+/** Both sides of a thread's call table: what the main thread has sent, and what the thread starts. */
+export { Runner, type RunnerHost } from './runner.js';
+export { SharedThread, slotsOf, ThreadQueue, ticketsFor } from './thread-queue.js';
