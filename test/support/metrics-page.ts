@@ -1,4 +1,4 @@
-import { WAIT_REASONS } from '../../src/core/schedule/index.js';
+import { WAIT_REASONS } from '../../src/core/lanes/index.js';
 import { LAG_WINDOW_MS, type Reason } from '../../src/observe/verdict.js';
 import { CATALOGUE, PREFIX, type Entry } from '../../src/observe/catalogue.js';
 

@@ -7,7 +7,8 @@ import { OffsetLinks } from '../../../src/core/group/offset-tracker.js';
 import { Partition } from '../../../src/core/group/partition.js';
 import { TopicStats } from '../../../src/core/group/topic-stats.js';
 import { RecordBuffer } from '../../../src/core/records/record-buffer.js';
-import { Dispatcher, Scheduler } from '../../../src/core/schedule/index.js';
+import { Dispatcher } from '../../../src/core/lanes/index.js';
+import { Scheduler } from '../../../src/core/schedule/index.js';
 import { createCallTable } from '../../../src/protocol/call-table.js';
 import { createRecordColumns } from '../../../src/protocol/record-columns.js';
 

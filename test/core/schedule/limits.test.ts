@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { KeyRateLimit } from '../../../src/core/schedule/key-rate-limit.js';
-import { RateLimit } from '../../../src/core/schedule/rate-limit.js';
+import { KeyRateLimit } from '../../../src/core/lanes/key-rate-limit.js';
+import { RateLimit } from '../../../src/core/lanes/rate-limit.js';
 import { Random } from '../../sim/random.js';
 import { FAILURE, SchedulerRig } from '../../support/scheduler-rig.js';
 
