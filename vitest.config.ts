@@ -61,7 +61,7 @@ export default defineConfig({
           ...onKafka,
           // Also with each protocol, and where it matters little which thread runs the handler.
           name: 'soak-embedded',
-          include: [...ALSO_EMBEDDED, 'test/core/{group,park}/*.kafka.test.ts'],
+          include: [...ALSO_EMBEDDED, 'test/core/{group,park,runs}/*.kafka.test.ts'],
           provide: { embedded: true },
           testTimeout: 240_000,
           sequence: { groupOrder: 1 },

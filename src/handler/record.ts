@@ -1,13 +1,13 @@
 import { isUtf8 } from 'node:buffer';
 import { decodeHeaders, type Header } from '../protocol/headers.js';
 import type { TopicPartition } from '../protocol/messages.js';
-import { hasHeader } from '../protocol/slab-headers.js';
-import type { Slab } from '../protocol/slab.js';
+import { NONE, type Slab } from '../protocol/slab.js';
 import { PermanentError } from './errors.js';
 import { GROUP_MARK, TOPIC_RETENTION_MARK, type Marked } from './marks.js';
 import type { KafkaRecord } from './types.js';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
+const ASCII = /^[ -~]*$/;
 
 /** A dead letter is stamped when it is written, and keeps the original's stamp in this header. */
 export const TIMESTAMP_HEADER = 'keylane-timestamp';
@@ -36,7 +36,8 @@ export class SlabRecord implements KafkaRecord, Marked {
     this.topic = source.topic;
     this.partition = source.partition;
     this.offset = slab.offset(at);
-    this.timestamp = hasHeader(slab, at, TIMESTAMP_HEADER) ? originalTimestamp(slab, at) : slab.timestamp(at);
+    const stamp = slab.findHeader(at, TIMESTAMP_HEADER);
+    this.timestamp = stamp === NONE ? slab.timestamp(at) : (numberIn(slab.headerValue(stamp)) ?? slab.timestamp(at));
     this.#source = source;
     this.#slab = slab;
     this.#at = at;
@@ -70,6 +71,11 @@ export class SlabRecord implements KafkaRecord, Marked {
   }
 
   header(name: string): Buffer | null | undefined {
+    if (this.#headers === undefined) {
+      const found = this.#slab.findHeader(this.#at, name);
+      if (found !== NONE) return this.#slab.headerValue(found);
+      if (ASCII.test(name)) return undefined;
+    }
     return this.headers.findLast(({ key }) => key === name)?.value;
   }
 
@@ -99,7 +105,7 @@ export class SlabRecord implements KafkaRecord, Marked {
   }
 }
 
-function originalTimestamp(slab: Slab, at: number): number {
-  const text = String(decodeHeaders(slab.headerBlock(at)).findLast(({ key }) => key === TIMESTAMP_HEADER)?.value);
-  return /^-?\d{1,19}$/.test(text) ? Number(text) : slab.timestamp(at);
+function numberIn(value: Buffer | null): number | undefined {
+  const text = String(value);
+  return /^-?\d{1,19}$/.test(text) ? Number(text) : undefined;
 }

@@ -119,6 +119,11 @@ export const CATALOGUE = {
       outcome: ['processed', 'dead_lettered', 'finished_earlier', 'duplicate', 'superseded', 'discarded'],
     },
   },
+  run_records_total: {
+    type: 'counter',
+    help: 'Processed records that went through a thread in a run, which costs far less than a lane.',
+    labels: { topic: [] },
+  },
   retries_total: { type: 'counter', help: 'Times that a record was run again after a failure.', labels: { topic: [] } },
   outage: { type: 'gauge', help: '1 while the work of any route is held because nearly every key fails.' },
   handler_duration_seconds: {

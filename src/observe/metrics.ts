@@ -195,7 +195,8 @@ export class Metrics {
 
   #readTopics(readings: Readings): void {
     const { records_total: records, retries_total: retries, reread_records_total: reread } = this.#series;
-    for (const counter of [records, retries, reread]) counter.reset();
+    const { run_records_total: inRuns } = this.#series;
+    for (const counter of [records, retries, reread, inRuns]) counter.reset();
     for (const [topic, stats] of readings.stats()) {
       records.inc({ topic, outcome: 'processed' }, stats.processed);
       records.inc({ topic, outcome: 'dead_lettered' }, stats.deadLettered);
@@ -205,6 +206,7 @@ export class Metrics {
       records.inc({ topic, outcome: 'discarded' }, stats.discarded);
       retries.inc({ topic }, stats.retries);
       reread.inc({ topic }, stats.reread);
+      inRuns.inc({ topic }, stats.inRuns);
       this.#series.parked_losses_total.inc({ topic }, 0);
     }
   }

@@ -36,10 +36,10 @@ export interface RunHead {
 /** The count of entries, the route, and a RunHead, whose slot is NONE if it is no run. */
 const HEAD_WORDS = 4;
 
-export const KEY_WORD = 4;
-export const VALUE_WORD = 5;
-export const HEADERS_WORD = 6;
-export const RECORD_HEAD_BYTES = 32;
+const KEY_WORD = 4;
+const VALUE_WORD = 5;
+const HEADERS_WORD = 6;
+const RECORD_HEAD_BYTES = 32;
 
 /** Reads records by their byte position, and builds nothing until it is asked. */
 export class Slab {
@@ -123,11 +123,53 @@ export class Slab {
   }
 
   headerBlock(at: number): Buffer {
-    const start = this.#valueAt(at) + Math.max(0, this.words[(at >> 2) + VALUE_WORD]);
-    return Buffer.from(this.#buffer, start, this.words[(at >> 2) + HEADERS_WORD]);
+    return new View(this.#buffer, this.#headersAt(at), this.words[(at >> 2) + HEADERS_WORD]);
+  }
+
+  /**
+   * Where a record's last header of this name is, or NONE. It allocates nothing, so it can be asked of every record. It
+   * finds only a name that is ASCII.
+   */
+  findHeader(at: number, name: string): number {
+    // Apart from the search, so that this much is inlined.
+    return this.words[(at >> 2) + HEADERS_WORD] > name.length ? this.#search(at, name) : NONE;
+  }
+
+  /** Takes what `findHeader` has found. */
+  headerValue(header: number): Buffer | null {
+    const length = int32At(this.#bytes, header + 4);
+    return length < 0 ? null : new View(this.#buffer, header + 8 + int32At(this.#bytes, header), length);
+  }
+
+  #search(at: number, name: string): number {
+    const bytes = this.#bytes;
+    let found = NONE;
+    let next = this.#headersAt(at);
+    for (const end = next + this.words[(at >> 2) + HEADERS_WORD]; next < end;) {
+      const nameBytes = int32At(bytes, next);
+      if (nameBytes === name.length && spells(bytes, next + 8, name)) found = next;
+      next += 8 + nameBytes + Math.max(0, int32At(bytes, next + 4));
+    }
+    return found;
+  }
+
+  #headersAt(at: number): number {
+    return this.#valueAt(at) + Math.max(0, this.words[(at >> 2) + VALUE_WORD]);
   }
 
   #valueAt(at: number): number {
     return at + RECORD_HEAD_BYTES + Math.max(0, this.words[(at >> 2) + KEY_WORD]);
   }
+}
+
+/** Headers are not aligned. */
+function int32At(bytes: Uint8Array, at: number): number {
+  return bytes[at] | (bytes[at + 1] << 8) | (bytes[at + 2] << 16) | (bytes[at + 3] << 24);
+}
+
+function spells(bytes: Uint8Array, start: number, name: string): boolean {
+  for (let i = 0; i < name.length; i++) {
+    if (bytes[start + i] !== name.charCodeAt(i) || bytes[start + i] > 127) return false;
+  }
+  return true;
 }

@@ -34,6 +34,8 @@ export const EMBEDDED = inject('embedded') === true;
 /** A setting as this run's workers name it. */
 export const spell = SPELL[EMBEDDED ? 'option' : 'variable'];
 export const spellPattern = (name) => spell(name).replace(/[[\].]/g, '\\$&');
+/** Node's arguments for a worker that tries runs, however slow its handler is. */
+export const QUICK_PACE = ['--import', new URL('../fixtures/quick-pace.mjs', import.meta.url).href];
 const PROGRAM = EMBEDDED ? join(import.meta.dirname, 'embedded-worker.mjs') : undefined;
 const TOOLS = new URL('./handler-tools.mjs', import.meta.url).href;
 

@@ -94,7 +94,8 @@ export class SchedulerRig {
         this.after(2, done);
       },
       threads: {
-        send: (index: number, entries: Int32Array, _: number, run?: RunHead) => this.#send(this.threads[index], entries.slice(), run),
+        send: (index: number, entries: Int32Array, _: number, run?: RunHead) =>
+          this.#send(this.threads[index], entries.slice(), run),
         abort: (index: number, ticket: number) => (this.threads[index].callTable.states[ticket] = OVERDUE),
         kill: (index: number) => this.after(1, () => this.kill(index)),
         takeFailure: (index: number, ticket: number) => {

@@ -7,6 +7,8 @@ const BOUNDS_MS = Float64Array.from(DURATION_BOUNDS_SECONDS, (seconds) => 1000 *
 /** A topic's counts since the start. Plain numbers, because a metrics call for each record would cost too much. */
 export class TopicStats {
   processed = 0;
+  /** Those of them that had no lane. */
+  inRuns = 0;
   duplicate = 0;
   superseded = 0;
   deadLettered = 0;
@@ -44,6 +46,7 @@ export class TopicStats {
       }
     }
     this.processed += records;
+    this.inRuns += records;
     this.durations[0] += quick;
     return (this.durationSumMs += sumMs) - before;
   }

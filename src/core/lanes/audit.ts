@@ -45,6 +45,10 @@ export function auditLanes(
 function auditOrder(lanes: LaneTable, lane: number, buffer: RecordBuffer): void {
   for (let id = lanes.headOf(lane), next = lanes.nextOf(id); next !== NONE; id = next, next = lanes.nextOf(id)) {
     const later = buffer.ownerOf(next).assignmentId - buffer.ownerOf(id).assignmentId;
-    invariant(later > 0 || (later === 0 && buffer.offsetOf(id) < buffer.offsetOf(next)), 'a lane is out of order', lane);
+    invariant(
+      later > 0 || (later === 0 && buffer.offsetOf(id) < buffer.offsetOf(next)),
+      'a lane is out of order',
+      lane,
+    );
   }
 }

@@ -140,7 +140,11 @@ export class Batches {
     if (this.#openedAtMs === undefined) return false;
     const closesAtMs = this.#openedAtMs + this.#settings.waitMs;
     const wanted = Math.min(tally.records, this.#settings.records);
-    if (this.#placement.nowMs >= closesAtMs || (this.#isFull(tally) && this.#placement.limits?.hasTokens(wanted) !== false)) return true;
+    if (
+      this.#placement.nowMs >= closesAtMs ||
+      (this.#isFull(tally) && this.#placement.limits?.hasTokens(wanted) !== false)
+    )
+      return true;
     this.dueAtMs = Math.min(this.dueAtMs, closesAtMs);
     return false;
   }

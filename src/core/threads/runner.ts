@@ -156,7 +156,9 @@ export class Runner {
     timesMs[2 * call] = startedAtMs;
     timesMs[2 * call + 1] = nowMs - startedAtMs;
     sinceMs[ticket] = nowMs;
-    if (Atomics.compareExchange(states, ticket, running, runState(call + 1, goesOn ? RUN_GOES : RUN_WAITS)) !== running) {
+    if (
+      Atomics.compareExchange(states, ticket, running, runState(call + 1, goesOn ? RUN_GOES : RUN_WAITS)) !== running
+    ) {
       sinceMs[ticket] = startedAtMs;
       return false;
     }

@@ -1,4 +1,14 @@
-import { OUTCOME_BITS, OVERDUE, phaseOf, QUEUED, RECALLED, RUN_WAITS, RUNNING, runState, type CallTable } from '../../protocol/call-table.js';
+import {
+  OUTCOME_BITS,
+  OVERDUE,
+  phaseOf,
+  QUEUED,
+  RECALLED,
+  RUN_WAITS,
+  RUNNING,
+  runState,
+  type CallTable,
+} from '../../protocol/call-table.js';
 import type { AbortReason } from '../../protocol/messages.js';
 import {
   ENTRY_AFTER,

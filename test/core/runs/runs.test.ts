@@ -1,0 +1,115 @@
+import { expect, test } from 'vitest';
+import { FAILURE, SchedulerRig } from '../../support/scheduler-rig.js';
+
+/** A rig whose handler has shown itself to be quick. `special` may give a record another conduct. */
+function quickRig(special = () => undefined, { settings = {}, partitions = 2, ms = 0.0002 } = {}) {
+  const rig = new SchedulerRig(settings, { partitions });
+  const starts = [];
+  rig.handle = (record) => {
+    starts.push(record);
+    rig.nowMs += ms;
+    return special(record) ?? { ms: 0, returns: true };
+  };
+  const inRuns = () => rig.partitions.reduce((sum, { stats }) => sum + stats.inRuns, 0);
+  const finish = () => expect(rig.run(60_000, () => rig.unfinished === 0)).toBe(true);
+  rig.add(100);
+  finish();
+  starts.length = 0;
+  return { rig, starts, inRuns, finish };
+}
+
+const isRising = (records) => records.every((record, i) => i === 0 || record > records[i - 1]);
+
+test('a backlog of quick records goes in runs, each once and in order, and each call is timed', () => {
+  const { rig, starts, inRuns, finish } = quickRig();
+  rig.add(20_000, (record) => record % 50);
+  finish();
+  expect([inRuns(), starts.length]).toEqual([20_000, 20_000]);
+  expect([0, 1].map((partition) => isRising(starts.filter((record) => record % 2 === partition)))).toEqual([
+    true,
+    true,
+  ]);
+  const { stats, tracker } = rig.partitions[0];
+  expect([stats.processed, stats.durations[0], tracker.commitPoint]).toEqual([10_050, 10_050, 10_050]);
+  expect(stats.durationSumMs).toBeCloseTo(10_050 * 0.0002, 5);
+});
+
+test.each([
+  ['a few records', {}, 20],
+  ['a rate limit', { keyRateLimit: 1e6 }, 5000],
+  ['a concurrency that finds itself', { autoConcurrency: true }, 5000],
+])('with %s there are no runs', (_, settings, count) => {
+  const { rig, inRuns, finish } = quickRig(undefined, { settings });
+  rig.add(count);
+  finish();
+  expect(inRuns()).toBe(0);
+});
+
+test.each([
+  [1, 0.005, false],
+  [2, 0.005, true],
+  [1, 0.0002, true],
+  [2, 0.05, false],
+])('%i partitions on two threads, at %f ms a record, go in runs: %s', (partitions, ms, used) => {
+  const { rig, inRuns, finish } = quickRig(undefined, { partitions, ms });
+  rig.add(10_000);
+  finish();
+  expect(inRuns() > 0).toBe(used);
+});
+
+test("a key that fails gets a lane and keeps its order, and its partition's other keys go on in runs", () => {
+  let down = true;
+  const stuck = (record) => record >= 1000 && record % 1000 === 0;
+  const conduct = (record) => stuck(record) && down && { ms: 0, returns: true, end: () => FAILURE };
+  const { rig, starts, inRuns, finish } = quickRig((record) => conduct(record) || undefined, {
+    settings: { maxAttempts: undefined },
+    partitions: 1,
+  });
+  rig.add(19_900, (record) => record % 1000);
+  expect(rig.run(100, () => rig.unfinished === 19)).toBe(true);
+  expect([inRuns(), starts.filter(stuck)]).toEqual([19_881, [1000]]);
+  down = false;
+  finish();
+  expect(starts.filter(stuck)).toEqual([1000, ...Array.from({ length: 19 }, (_, i) => 1000 * (i + 1))]);
+});
+
+test('when calls begin to wait, every slot is soon in use', () => {
+  const { rig, starts } = quickRig((record) => (record >= 5000 ? { ms: 10_000 } : undefined));
+  rig.add(10_000);
+  rig.run(100);
+  expect([starts.filter((record) => record >= 5000).length, rig.scheduler.running.length]).toEqual([256, 256]);
+});
+
+test('a thread that dies in a run is blamed on the record that it had, and no other runs again', () => {
+  const { rig, starts, finish } = quickRig((record) => (record === 777 ? { ms: 0, end: () => 'exit' } : undefined), {
+    settings: { maxAttempts: 1 },
+    partitions: 1,
+  });
+  rig.add(5000);
+  finish();
+  expect([rig.deadLetters.map(({ id }) => id), starts.length, new Set(starts).size]).toEqual([[777], 5000, 5000]);
+});
+
+test('a run stops at the record before which the lease has ended', () => {
+  const { rig, starts, finish } = quickRig(
+    (record) => {
+      if (record === 500) rig.scheduler.setLease((rig.leaseUntilMs = 0));
+    },
+    { partitions: 1 },
+  );
+  rig.add(5000);
+  rig.run(1000);
+  expect([starts.at(-1), rig.partitions[0].tracker.commitPoint]).toEqual([500, 501]);
+  rig.leaseUntilMs = Infinity;
+  finish();
+  expect([starts.length, isRising(starts)]).toEqual([5000, true]);
+});
+
+test('a thread that does not listen has its runs taken away', () => {
+  const { rig, starts } = quickRig();
+  rig.threads[0].deafUntilMs = rig.nowMs + 60_000;
+  rig.add(10_000);
+  expect(rig.run(200, () => rig.unfinished === 0)).toBe(true);
+  rig.run(61_000);
+  expect(starts).toHaveLength(10_000);
+});
