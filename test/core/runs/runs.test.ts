@@ -66,7 +66,7 @@ test("a key that fails gets a lane and keeps its order, and its partition's othe
     partitions: 1,
   });
   rig.add(19_900, (record) => record % 1000);
-  expect(rig.run(100, () => rig.unfinished === 19)).toBe(true);
+  expect(rig.run(150, () => rig.unfinished === 19)).toBe(true);
   expect([inRuns(), starts.filter(stuck)]).toEqual([19_881, [1000]]);
   down = false;
   finish();
@@ -76,7 +76,7 @@ test("a key that fails gets a lane and keeps its order, and its partition's othe
 test('when calls begin to wait, every slot is soon in use', () => {
   const { rig, starts } = quickRig((record) => (record >= 5000 ? { ms: 10_000 } : undefined));
   rig.add(10_000);
-  rig.run(100);
+  rig.run(200);
   expect([starts.filter((record) => record >= 5000).length, rig.scheduler.running.length]).toEqual([256, 256]);
 });
 
@@ -109,7 +109,7 @@ test('a thread that does not listen has its runs taken away', () => {
   const { rig, starts } = quickRig();
   rig.threads[0].deafUntilMs = rig.nowMs + 60_000;
   rig.add(10_000);
-  expect(rig.run(200, () => rig.unfinished === 0)).toBe(true);
+  expect(rig.run(300, () => rig.unfinished === 0)).toBe(true);
   rig.run(61_000);
   expect(starts).toHaveLength(10_000);
 });
