@@ -35,7 +35,7 @@ export const EMBEDDED = inject('embedded') === true;
 export const spell = SPELL[EMBEDDED ? 'option' : 'variable'];
 export const spellPattern = (name) => spell(name).replace(/[[\].]/g, '\\$&');
 /** Node's arguments for a worker that tries runs, however slow its handler is. */
-export const QUICK_PACE = ['--import', new URL('../fixtures/quick-pace.mjs', import.meta.url).href];
+export const ALWAYS_RUNS = ['--import', new URL('../fixtures/always-runs.mjs', import.meta.url).href];
 const PROGRAM = EMBEDDED ? join(import.meta.dirname, 'embedded-worker.mjs') : undefined;
 const TOOLS = new URL('./handler-tools.mjs', import.meta.url).href;
 

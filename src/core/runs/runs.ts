@@ -10,7 +10,7 @@ import { Pace } from './pace.js';
 import { Packer } from './packer.js';
 import { SentRuns, type RunListener } from './sent-runs.js';
 
-const DEFAULTS: RunSettings = { runMs: 1, leastRecords: 50, patienceMs: 50, restRecords: 16_384 };
+export const RUN_SETTINGS: RunSettings = { runMs: 1, leastRecords: 50, patienceMs: 50, restRecords: 16_384 };
 /** A thread is sent so many times `runMs` of work, so that it need not wait while the main thread dequeues. */
 const RUNS_AHEAD = 6;
 /** With so many records in `runMs`, one thread is as fast as the main thread could be with lanes for them all. */
@@ -39,7 +39,7 @@ export class Runs {
     const { placement, batches } = dispatcher;
     const { batch } = route;
     this.#route = route;
-    this.#settings = route.runs ?? DEFAULTS;
+    this.#settings = route.runs ?? RUN_SETTINGS;
     this.#dispatcher = dispatcher;
     // A limit decides on each start, and records are superseded in their lanes.
     this.#least = placement.limits || batches?.superseded ? Infinity : (batch?.records ?? this.#settings.leastRecords);

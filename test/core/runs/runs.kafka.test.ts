@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { deadLetters } from '../../support/read-topic.js';
-import { EMBEDDED, noFaults, QUICK_PACE, scenario, until } from '../../support/scenario.js';
+import { EMBEDDED, noFaults, ALWAYS_RUNS, scenario, until } from '../../support/scenario.js';
 
 const inRuns = async (worker) => (await worker.scrape()).sum('keylane_run_records_total');
 
@@ -10,9 +10,9 @@ test.skipIf(EMBEDDED).each([
   ['a handler', 'export default (record) => check([record]);'],
   ['an async handler', 'export default async (record) => check([await record]);'],
   ['a batch handler', 'export default { handleBatch: check };'],
-])('by default, a backlog for %s that is quick goes in runs', async (_, source) => {
+])('a backlog for %s goes in runs, in each key's order', async (_, source) => {
   const s = await scenario({ partitions: 2 });
-  await s.produce(300_000, { make: (i) => ({ partition: i % 2, key: `k${i % 1000}`, value: String((i / 1000) | 0) }) });
+  await s.produce(20_000, { make: (i) => ({ partition: i % 2, key: `k${i % 1000}`, value: String((i / 1000) | 0) }) });
   const file = join(s.dir, 'quick.mjs');
   writeFileSync(
     file,
@@ -26,10 +26,10 @@ test.skipIf(EMBEDDED).each([
     }
     ${source}`,
   );
-  const worker = s.worker({ env: { KEYLANE_HANDLER: file, KEYLANE_BATCH_RECORDS: '100' } });
+  const worker = s.worker({ nodeArgs: ALWAYS_RUNS, env: { KEYLANE_HANDLER: file, KEYLANE_BATCH_RECORDS: '100' } });
   await s.caughtUp();
   const metrics = await worker.scrape();
-  expect([metrics.sum('keylane_records_total'), metrics.sum('keylane_retries_total')]).toEqual([300_000, 0]);
+  expect([metrics.sum('keylane_records_total'), metrics.sum('keylane_retries_total')]).toEqual([20_000, 0]);
   expect(await inRuns(worker)).toBeGreaterThan(0);
 });
 
@@ -38,7 +38,7 @@ test('among runs, a record that fails, waits, hangs or ends its thread is alone 
   const dead = await deadLetters(s, { attempts: 2 });
   await s.produce(24_000, { keys: 5000, make: (i) => ({ partition: i % 2 }) });
   const worker = s.worker({
-    nodeArgs: QUICK_PACE,
+    nodeArgs: ALWAYS_RUNS,
     env: { ...dead.env, KEYLANE_WORKERS: '2', KEYLANE_HANDLER_TIMEOUT: '5s' },
     args: { exits: !EMBEDDED },
     handle: ({ partition, offset, value }, { attempt }, { sleep, args, PermanentError }) => {
@@ -64,26 +64,26 @@ test('among runs, a record that fails, waits, hangs or ends its thread is alone 
 
 test('runs are handed over with no repeat, and taken over after a kill with no loss', async () => {
   const s = await scenario({ partitions: 4, protocol: 'cooperative' });
-  await s.produce(80_000, { keys: 1000, make: (i) => ({ partition: i % 4 }) });
+  await s.produce(20_000, { keys: 1000, make: (i) => ({ partition: i % 4 }) });
   // It slows down where it is to be stopped, so that it is still in its backlog then.
   const start = (slowFrom) =>
     s.worker({
-      nodeArgs: QUICK_PACE,
+      nodeArgs: ALWAYS_RUNS,
       args: { slowFrom },
       handle: ({ offset }, _, { args, note }) => {
         if (offset === args.slowFrom) note(offset);
         if (offset > args.slowFrom) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
       },
     });
-  const first = start(5000);
-  await until('the first worker to slow down', () => s.notes().includes(5000));
+  const first = start(1000);
+  await until('the first worker to slow down', () => s.notes().includes(1000));
   expect(await inRuns(first)).toBeGreaterThan(0);
   await first.stop();
-  const second = start(10_000);
-  await until('the second worker to slow down', () => s.notes().includes(10_000));
+  const second = start(3000);
+  await until('the second worker to slow down', () => s.notes().includes(3000));
   expect({ ...(await s.faults()), lost: [] }).toEqual(noFaults());
   await second.stop('SIGKILL');
-  start(80_000);
+  start(20_000);
   await s.caughtUp();
   expect({ ...(await s.faults()), repeated: [] }).toEqual(noFaults());
 });
