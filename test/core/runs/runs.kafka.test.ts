@@ -10,7 +10,7 @@ test.skipIf(EMBEDDED).each([
   ['a handler', 'export default (record) => check([record]);'],
   ['an async handler', 'export default async (record) => check([await record]);'],
   ['a batch handler', 'export default { handleBatch: check };'],
-])('a backlog for %s goes in runs, in each key's order', async (_, source) => {
+])('a backlog for %s goes in runs, in the order of each key', async (_, source) => {
   const s = await scenario({ partitions: 2 });
   await s.produce(20_000, { make: (i) => ({ partition: i % 2, key: `k${i % 1000}`, value: String((i / 1000) | 0) }) });
   const file = join(s.dir, 'quick.mjs');
