@@ -12,6 +12,7 @@ const ON_TOOLS = [
 const ALSO_EMBEDDED = [
   'test/core/group/{cut-off,hooks,membership,restarts}.kafka.test.ts',
   'test/core/park/parking.kafka.test.ts',
+  'test/core/runs/runs.kafka.test.ts',
   'test/core/failure/{retries,outages}.kafka.test.ts',
   'test/core/schedule/batches.kafka.test.ts',
   'test/oncall/steering.kafka.test.ts',
@@ -61,7 +62,7 @@ export default defineConfig({
           ...onKafka,
           // Also with each protocol, and where it matters little which thread runs the handler.
           name: 'soak-embedded',
-          include: [...ALSO_EMBEDDED, 'test/core/{group,park,runs}/*.kafka.test.ts'],
+          include: [...ALSO_EMBEDDED, 'test/core/{group,park}/*.kafka.test.ts'],
           provide: { embedded: true },
           testTimeout: 240_000,
           sequence: { groupOrder: 1 },
