@@ -13,7 +13,10 @@ export function balance(placement: Placement): void {
   const unstarted = queues.map((queue) => unstartedLanes(placement, queue));
   queues.forEach((target, index) => {
     if (unstarted[index].length > 0) return;
-    const longest = unstarted.reduce((a, b) => (b.length > a.length ? b : a));
+    // A lane that went from behind one thread's runs to behind another's would never come to the front.
+    const longest = unstarted
+      .filter((_, from) => target.runs === 0 || queues[from].runs === 0)
+      .reduce((a, b) => (b.length > a.length ? b : a), []);
     for (let left = Math.ceil(longest.length / 2); left > 0 && hasFreeSlot(target); left--) {
       const lane = longest.pop() ?? NONE;
       if (placement.recall(lane)) placement.move(lane, target);

@@ -113,3 +113,11 @@ test('a thread that does not listen has its runs taken away', () => {
   rig.run(61_000);
   expect(starts).toHaveLength(10_000);
 });
+
+test("a quiet partition's record starts soon, although every thread is busy with runs", () => {
+  const { rig, starts } = quickRig(undefined, { settings: { threads: 3 }, partitions: 4, ms: 0.005 });
+  rig.add(40_000, (record) => 4 * record + (record % 3));
+  rig.run(1000, () => starts.length > 0);
+  rig.add(1, () => 3);
+  expect(rig.run(50, () => starts.includes(40_100))).toBe(true);
+});
