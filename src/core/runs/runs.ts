@@ -33,7 +33,7 @@ export class Runs {
   /** The records that a run must be able to have. */
   readonly #least: number;
   readonly #flows = new WeakMap<Partition, Flow>();
-  #turn = 0;
+  #lastServed: Partition | undefined;
 
   constructor(route: PlacedRoute, buffer: RecordBuffer, dispatcher: Dispatcher, listener: RunListener) {
     const { placement, batches } = dispatcher;
@@ -62,7 +62,9 @@ export class Runs {
 
     const forLanes: Partition[] = [];
     const turns: Flow[] = [];
-    for (let i = 0, first = this.#turn; i < partitions.length; i++) {
+    // Those that got nothing last time come first.
+    const first = this.#lastServed ? partitions.indexOf(this.#lastServed) + 1 : 0;
+    for (let i = 0; i < partitions.length; i++) {
       const partition = partitions[(first + i) % partitions.length];
       if (partition.tracker.waiting === NONE) continue;
       const flow = this.#flowOf(partition);
@@ -77,8 +79,6 @@ export class Runs {
       const turn = this.#takeTurn(flow, perRun, metadataBytes);
       if (turn === 'again') turns.push(flow);
       else if (turn === 'lanes' && flow.runs.length === 0) forLanes.push(flow.partition);
-      // Those that got nothing come first next time.
-      if (turn === 'again') this.#turn++;
     }
     return forLanes;
   }
@@ -118,6 +118,7 @@ export class Runs {
     if (batch ? packer.end !== 'full' : packer.count === 0) return this.#blocked(flow, metadataBytes);
     if (!tracker.mayRun(firstId, packer.lastId, batch ? packer.count : 1, metadataBytes)) return 'lanes';
     flow.noteUnblocked();
+    this.#lastServed = partition;
     this.sent.send(flow, queue, batch ? 1 : packer.count);
     return 'again';
   }

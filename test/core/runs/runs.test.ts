@@ -121,3 +121,11 @@ test("a quiet partition's record starts soon, although every thread is busy with
   rig.add(1, () => 3);
   expect(rig.run(50, () => starts.includes(40_100))).toBe(true);
 });
+
+test('busy partitions take equal turns, however many idle ones there are', () => {
+  const { rig, starts } = quickRig(undefined, { partitions: 600, ms: 0.005 });
+  rig.add(60_000, (record) => 600 * record + (record % 30));
+  rig.run(1000, () => starts.length >= 30_000);
+  const shares = Array.from({ length: 30 }, (_, i) => starts.filter((record) => record % 30 === i).length);
+  expect(Math.min(...shares)).toBeGreaterThan(Math.max(...shares) / 2);
+});
