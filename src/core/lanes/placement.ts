@@ -87,11 +87,14 @@ export class Placement {
     return this.lanes.find(partition.id, this.keyOf(id));
   }
 
-  /** It waits only for its turn, or its first record was sent or started since then. */
-  movedSince(lane: number, sinceMs: number): boolean {
+  /** It waits only for its turn, or its first record has been queued for less than `queuedMs`, or run for less than `runMs`. */
+  moves(lane: number, queuedMs: number, runMs: number): boolean {
     const state = this.lanes.stateOf(lane);
     if (state !== LaneState.InThread) return state === LaneState.Ready;
-    return this.queueOf(lane).callTable.sinceMs[this.#ticket[this.lanes.headOf(lane)]] > sinceMs;
+    const queue = this.queueOf(lane);
+    const ticket = this.#ticket[this.lanes.headOf(lane)];
+    const mostMs = queue.stateOf(ticket) === QUEUED ? queuedMs : runMs;
+    return this.nowMs - queue.callTable.sinceMs[ticket] < mostMs;
   }
 
   /** How many more calls its limits allow now. */

@@ -128,11 +128,14 @@ export class Runs {
     const { partition, runs } = flow;
     const { placement } = this.#dispatcher;
     const { end, stopId } = this.#packer;
+    const { patienceMs, runMs } = this.#settings;
     if (runs.length > 0) return 'wait';
     const lane = end === 'lane' ? placement.findLane(stopId, partition) : NONE;
     // A lane that moves soon ends, if it gets no more. Otherwise a busy partition would never leave its lanes.
-    if (end === 'dry' || (lane !== NONE && placement.movedSince(lane, placement.nowMs - this.#settings.patienceMs))) {
-      this.dueAtMs = Math.min(this.dueAtMs, flow.noteBlocked(placement.nowMs));
+    // But a call that waits must not hold up the other keys, so its lane is looked at again after `runMs`.
+    if (end === 'dry' || (lane !== NONE && placement.moves(lane, patienceMs, runMs))) {
+      const lookAtMs = lane === NONE ? Infinity : placement.nowMs + runMs;
+      this.dueAtMs = Math.min(this.dueAtMs, lookAtMs, flow.noteBlocked(placement.nowMs));
       return flow.resting ? 'lanes' : 'wait';
     }
     flow.noteCut();

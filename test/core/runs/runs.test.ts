@@ -129,3 +129,14 @@ test('busy partitions take equal turns, however many idle ones there are', () =>
   const shares = Array.from({ length: 30 }, (_, i) => starts.filter((record) => record % 30 === i).length);
   expect(Math.min(...shares)).toBeGreaterThan(Math.max(...shares) / 2);
 });
+
+test("a call that waits now and then does not hold up its partition's other keys", () => {
+  const waits = (record) => record > 100 && record % 997 === 0;
+  const { rig, starts, finish } = quickRig((record) => (waits(record) ? { ms: 10 } : undefined));
+  rig.add(40_000, (record) => record % 200);
+  rig.run(1000, () => starts.length > 0);
+  const beganAtMs = rig.nowMs;
+  finish();
+  // One after another, each partition's 20 waits would take 200 ms.
+  expect(rig.nowMs - beganAtMs).toBeLessThan(120);
+});
