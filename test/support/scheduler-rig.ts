@@ -58,6 +58,8 @@ export class SchedulerRig {
   nowMs = 1000;
   leaseUntilMs = Infinity;
   finished = 0;
+  /** How many records have been copied into slabs. */
+  packed = 0;
   readonly dispatcher: Dispatcher;
   readonly scheduler: Scheduler;
   readonly failures: Failures;
@@ -199,6 +201,7 @@ export class SchedulerRig {
   }
 
   #send(thread: RigThread, slab: Int32Array, run?: RunHead): void {
+    this.packed += slab.length / ENTRY_WORDS;
     // Each arrives a little after the one before, so that slabs keep their order.
     thread.deafUntilMs = Math.max(thread.deafUntilMs, this.nowMs + 0.1) + 1e-6;
     this.after(thread.deafUntilMs - this.nowMs, () => {

@@ -37,6 +37,8 @@ export class Flow {
   /** By the tracker's count of finished records. */
   #restsUntil = 0;
   #blockedAtMs: number | undefined;
+  /** How many records have finished in runs since the last cut. */
+  #sinceCut = Infinity;
 
   constructor(partition: Partition, settings: RunSettings) {
     this.partition = partition;
@@ -47,12 +49,19 @@ export class Flow {
     return this.partition.tracker.finishes < this.#restsUntil;
   }
 
+  /** All that is sent ahead is packed again after a cut, so it grows only with what has finished since the last. */
+  get sendsAhead(): boolean {
+    return this.partition.recordsInRuns <= this.#sinceCut;
+  }
+
   noteFinished(records: number): void {
+    this.#sinceCut += records;
     this.#credit = Math.min(MOST_CREDIT, this.#credit + records / (CUT_SHARE * this.#settings.restRecords));
     if (this.#credit === MOST_CREDIT) this.#rest = 1;
   }
 
   noteCut(): void {
+    this.#sinceCut = 0;
     if (--this.#credit < 0) this.#beginRest();
   }
 

@@ -109,7 +109,7 @@ export class Runs {
     const idlest = this.#idlestThread();
     if (!idlest || flow.resting) return 'lanes';
     const queue = runs[0]?.queue ?? idlest;
-    if (!queue.takesRun || queue.recordsInRuns >= RUNS_AHEAD * perRun) return 'wait';
+    if (!flow.sendsAhead || !queue.takesRun || queue.recordsInRuns >= RUNS_AHEAD * perRun) return 'wait';
     // Its runs must end before it can move to a thread that has much less to do.
     const shares = queue.runs > runs.length;
     if (shares && queue.runs > 2 * idlest.runs + 2) return 'wait';

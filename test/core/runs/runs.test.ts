@@ -140,3 +140,10 @@ test("a call that waits now and then does not hold up its partition's other keys
   // One after another, each partition's 20 waits would take 200 ms.
   expect(rig.nowMs - beganAtMs).toBeLessThan(120);
 });
+
+test('runs that are often cut short do not have their records packed over and over', () => {
+  const { rig, finish } = quickRig((record) => (record % 401 === 400 ? { ms: 0.05 } : undefined));
+  rig.add(40_000);
+  finish();
+  expect(rig.packed).toBeLessThan(4 * 40_000);
+});
