@@ -30,6 +30,8 @@ const MOST_LOOKAHEAD = 2048;
 /** About what it takes to wake a thread. */
 const WAKE_MS = 0.1;
 
+const Use = { Free: 0, Call: 1, Run: 2, RecalledRun: 3 } as const;
+
 /** How many of a route's calls a thread may run at once. Each route's odd slots begin at another thread. */
 export function slotsOf(thread: number, threads: number, concurrency: number, route = 0): number {
   return Math.floor(concurrency / threads) + ((thread + route) % threads < concurrency % threads ? 1 : 0);
@@ -105,8 +107,9 @@ export class ThreadQueue {
   reserved: 'timeout' | 'quarantine' | undefined;
 
   readonly #threads: ThreadsPort;
-  /** By ticket: 1 while it is out, and 2 if that is for a run. */
-  readonly #isOut: Uint8Array;
+  /** By ticket, what it is out for. */
+  readonly #use: Uint8Array;
+  #recalledRuns = 0;
   /** The last is the likeliest to be in the processor's cache. */
   readonly #freeRunSlots: number[];
   #cursor = 0;
@@ -138,7 +141,7 @@ export class ThreadQueue {
     this.targetLanes = slots;
     this.#threads = threads;
     this.recordOf = new Int32Array(callTable.states.length).fill(NONE);
-    this.#isOut = new Uint8Array(callTable.states.length);
+    this.#use = new Uint8Array(callTable.states.length);
     this.#freeRunSlots = [...callTable.runTimesMs.keys()];
     this.#outbox = new Int32Array(Math.min(SLAB_RECORDS, callTable.states.length) * ENTRY_WORDS);
   }
@@ -156,9 +159,9 @@ export class ThreadQueue {
     return this.lanes + this.runs;
   }
 
-  /** It takes ordinary work, and has answered all that was recalled from it. */
+  /** It takes ordinary work, and has answered each recalled run. A lane's recalled record is answered only in its turn. */
   get listens(): boolean {
-    return this.slots > 0 && this.shared.reservations === 0 && this.takenBack === 0;
+    return this.slots > 0 && this.shared.reservations === 0 && this.#recalledRuns === 0;
   }
 
   get takesRun(): boolean {
@@ -234,7 +237,7 @@ export class ThreadQueue {
     const ticket = this.#issue(NONE, nowMs);
     const slot = this.#freeRunSlots.pop() ?? NONE;
     this.callTable.states[ticket] = runState(0, RUN_WAITS);
-    this.#isOut[ticket] = 2;
+    this.#use[ticket] = Use.Run;
     this.runs++;
     this.recordsInRuns += entries.length / ENTRY_WORDS;
     this.#threads.send(this.thread, withTicket(entries, ticket), this.route, { slot, after });
@@ -242,7 +245,7 @@ export class ThreadQueue {
   }
 
   isRun(ticket: number): boolean {
-    return this.#isOut[ticket] === 2;
+    return this.#use[ticket] === Use.Run;
   }
 
   stateOf(ticket: number): number {
@@ -260,12 +263,14 @@ export class ThreadQueue {
 
   /** Its ticket is an ordinary one from now on: that of the call which has `id` first, or with NONE of no call. */
   endRun(ticket: number, slot: number, records: number, id: number): void {
-    this.#isOut[ticket] = 1;
+    this.#use[ticket] = id === NONE ? Use.RecalledRun : Use.Call;
     this.#freeRunSlots.push(slot);
     this.runs--;
     this.recordsInRuns -= records;
-    if (id === NONE) this.takenBack++;
-    else this.recordOf[ticket] = id;
+    this.recordOf[ticket] = id;
+    if (id !== NONE) return;
+    this.takenBack++;
+    this.#recalledRuns++;
   }
 
   abort(ticket: number, reason: AbortReason): void {
@@ -304,7 +309,8 @@ export class ThreadQueue {
     const id = this.recordOf[ticket];
     if (id === NONE) this.takenBack--;
     this.recordOf[ticket] = NONE;
-    this.#isOut[ticket] = 0;
+    if (this.#use[ticket] === Use.RecalledRun) this.#recalledRuns--;
+    this.#use[ticket] = Use.Free;
     if (--this.ticketsOut === 0) this.ticketEnd = 0;
     return id;
   }
@@ -345,7 +351,7 @@ export class ThreadQueue {
     let out = 0;
     let withRecord = 0;
     for (let ticket = 0; ticket < this.ticketEnd; ticket++) {
-      if (this.#isOut[ticket] > 0) out++;
+      if (this.#use[ticket] !== Use.Free) out++;
       if (this.recordOf[ticket] !== NONE) withRecord++;
     }
     const counted = out === this.ticketsOut && withRecord === calls && out === calls + this.takenBack + this.runs;
@@ -362,14 +368,14 @@ export class ThreadQueue {
 
   /** Tickets go round in order, so that the two threads do not fight over the call table's cache lines. */
   #nextTicket(): number {
-    const isOut = this.#isOut;
+    const use = this.#use;
     let ticket = this.#cursor;
-    while (ticket < this.ticketEnd && isOut[ticket] > 0) ticket++;
+    while (ticket < this.ticketEnd && use[ticket] !== Use.Free) ticket++;
     if (ticket >= this.ticketEnd) {
-      const crowded = 2 * this.ticketsOut >= this.ticketEnd && this.ticketEnd < isOut.length;
-      ticket = crowded ? this.ticketEnd++ : isOut.indexOf(0);
+      const crowded = 2 * this.ticketsOut >= this.ticketEnd && this.ticketEnd < use.length;
+      ticket = crowded ? this.ticketEnd++ : use.indexOf(Use.Free);
     }
-    isOut[ticket] = 1;
+    use[ticket] = Use.Call;
     this.#cursor = ticket + 1;
     this.ticketsOut++;
     return ticket;

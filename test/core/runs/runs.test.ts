@@ -147,3 +147,14 @@ test('runs that are often cut short do not have their records packed over and ov
   finish();
   expect(rig.packed).toBeLessThan(4 * 40_000);
 });
+
+test('a thread goes on taking runs while a call hangs in it, whose later records were taken back', () => {
+  const hangs = (record) => (record === 100 ? { ms: 30_000 } : undefined);
+  const { rig, starts, inRuns } = quickRig(hangs, { settings: { threads: 1 }, partitions: 2 });
+  rig.add(5, () => 1);
+  rig.run(1000, () => starts.length > 0);
+  rig.scheduler.pause([rig.partitions[1]], rig.partitions);
+  rig.add(5000, (record) => 2 * record);
+  expect(rig.run(1000, () => rig.unfinished === 5)).toBe(true);
+  expect(inRuns()).toBe(5000);
+});
