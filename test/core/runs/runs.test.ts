@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { widestGapMap } from '../../../src/core/group/gap-map.js';
 import { FAILURE, SchedulerRig } from '../../support/scheduler-rig.js';
 
 /** A rig whose handler has shown itself to be quick. `special` may give a record another conduct. */
@@ -157,4 +158,28 @@ test('a thread goes on taking runs while a call hangs in it, whose later records
   rig.add(5000, (record) => 2 * record);
   expect(rig.run(1000, () => rig.unfinished === 5)).toBe(true);
   expect(inRuns()).toBe(5000);
+});
+
+/** Runs that are never given up for lanes. */
+const STUBBORN = { runMs: 1, leastRecords: 50, patienceMs: 60_000, restRecords: 0 };
+
+test('runs pass records that hang only as far as the gap map is sure to fit', () => {
+  const hangs = (record) => (record > 100 && record % 20 === 0 ? { ms: 60_000 } : undefined);
+  const settings = { concurrency: 4096, runs: STUBBORN };
+  const { rig, starts, inRuns } = quickRig(hangs, { settings, partitions: 1 });
+  rig.add(30_000);
+  rig.run(5000);
+  expect(inRuns()).toBeGreaterThan(20_000);
+  expect(starts.at(-1) - rig.partitions[0].tracker.commitPoint).toBe(widestGapMap(4096) - 1);
+});
+
+test('an outage takes back the runs that have not started', () => {
+  const fails = (record) => (record >= 100 ? { ms: 0, returns: true, end: () => FAILURE } : undefined);
+  const { rig } = quickRig(fails, { settings: { runs: STUBBORN } });
+  const sent = () => rig.partitions.some(({ recordsInRuns }) => recordsInRuns > 0);
+  let sentAtOutage;
+  rig.onEvent = ({ type }) => void (type === 'outage' && (sentAtOutage = sent()));
+  rig.add(5000);
+  expect(rig.run(5000, () => rig.failures.inOutage)).toBe(true);
+  expect([sentAtOutage, sent()]).toEqual([true, false]);
 });
