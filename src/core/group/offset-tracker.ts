@@ -74,6 +74,11 @@ export class OffsetTracker {
     return this.next >= 0;
   }
 
+  /** How many of its unfinished records are not waiting. */
+  get admitted(): number {
+    return this.#admitted;
+  }
+
   /** Changes whenever a commit would. */
   get version(): number {
     return this.#version + this.parked.version;

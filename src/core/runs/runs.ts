@@ -89,14 +89,15 @@ export class Runs {
     return flow;
   }
 
-  #hasBacklog({ tracker, logEnd }: Partition): boolean {
-    return tracker.backlog(logEnd) >= this.#least;
+  /** Of records that a run could have: none that is in a lane, or behind an open transaction. */
+  #hasBacklog({ tracker, readableEnd }: Partition): boolean {
+    return tracker.backlog(readableEnd) - tracker.admitted >= this.#least;
   }
 
   /** A partition's runs use one thread at a time, while its lanes can use them all. */
   #fillsThreads(partitions: readonly Partition[]): boolean {
     let wanted = Math.min(this.#route.threads, this.#route.concurrency);
-    return partitions.some((partition) => this.#hasBacklog(partition) && --wanted === 0);
+    return partitions.some((partition) => this.#hasBacklog(partition) && !this.#flowOf(partition).resting && --wanted === 0);
   }
 
   #takeTurn(flow: Flow, perRun: number, metadataBytes: number): Turn {
