@@ -63,7 +63,7 @@ struct Intake {
 
   bool HasRoom() const { return count < into.capacity && bytes < max_bytes; }
 
-  bool Refuse(const char* what, int64_t offset, const std::string& reason) {
+  [[gnu::cold, gnu::noinline]] bool Refuse(const char* what, int64_t offset, const std::string& reason) {
     problem = std::string("the ") + what + " at offset " + std::to_string(offset) + " " + reason;
     return false;
   }
@@ -84,7 +84,7 @@ struct Intake {
   }
 
   // What there is no room for goes back to the front of the queue.
-  bool AddBatch(Message message, Batch batch, rd_kafka_queue_t* queue) {
+  [[gnu::flatten]] bool AddBatch(Message message, Batch batch, rd_kafka_queue_t* queue) {
     WireReader reader(static_cast<const char*>(message->payload), message->len);
     int32_t leader_epoch = rd_kafka_message_leader_epoch(message.get());
     size_t before = count;
@@ -113,6 +113,10 @@ struct Intake {
     return Add(record, rd_kafka_message_leader_epoch(message));
   }
 };
+
+[[noreturn, gnu::cold]] void RefuseId(Napi::Env env, int32_t id) {
+  throw Napi::RangeError::New(env, "no record has id " + std::to_string(id));
+}
 
 void ReadPosition(rd_kafka_t* rk, const PartitionQueue& source, Summary& summary) {
   PartitionList list(rd_kafka_topic_partition_list_new(1));
@@ -176,36 +180,45 @@ Napi::Value Client::Dequeue(Info info) {
 
 const StoredRecord* Client::FindRecord(Napi::Env env, int32_t id) const {
   const StoredRecord* record = store_.Find(id);
-  if (!record) throw Napi::RangeError::New(env, "no record has id " + std::to_string(id));
+  if (!record) RefuseId(env, id);
   return record;
 }
 
-// pack(entries, stride): a slab of [count, 0, 0, 0], the entries, then their records. Each entry starts with a record's
-// id, which becomes the record's position in the slab.
+// pack(entries, stride): a slab of a head, the entries, then their records. The head is the count and six zeros. Each
+// entry starts with a record's id, which becomes the record's position in the slab.
 Napi::Value Client::Pack(Info info) {
-  auto entries = info[0].As<Napi::Int32Array>();
-  size_t stride = info[1].As<Napi::Number>().Uint32Value(), length = entries.ElementLength();
+  constexpr size_t kHeadWords = 7;
+  auto given = info[0].As<Napi::Int32Array>();
+  const int32_t* entries = given.Data();
+  size_t stride = info[1].As<Napi::Number>().Uint32Value(), length = given.ElementLength();
   if (stride == 0 || length == 0 || length % stride) throw Napi::RangeError::New(info.Env(), "no whole entries");
 
-  size_t position = (16 + length * sizeof(int32_t) + 7) & ~size_t{7}, total = position;
+  size_t position = ((kHeadWords + length) * sizeof(int32_t) + 7) & ~size_t{7}, total = position;
   for (size_t i = 0; i < length; i += stride) {
-    // Records have left the cache since they were stored, so they are asked for now and read in the next pass.
     __builtin_prefetch(FindRecord(info.Env(), entries[i]));
     total += store_.BytesOf(entries[i]);
   }
 
-  auto slab = Napi::ArrayBuffer::New(info.Env(), total);
-  auto* bytes = static_cast<char*>(slab.Data());
-  auto* words = reinterpret_cast<int32_t*>(bytes);
-  words[0] = static_cast<int32_t>(length / stride);
-  std::memcpy(words + 4, entries.Data(), length * sizeof(int32_t));
-  for (size_t i = 0; i < length; i += stride) {
-    size_t size = store_.BytesOf(entries[i]);
-    words[4 + i] = static_cast<int32_t>(position);
-    std::memcpy(bytes + position, store_.Find(entries[i]), size);
+  // Unlike an ArrayBuffer, it is not filled with zeros first, so every byte must be written below.
+  auto slab = Napi::Buffer<char>::New(info.Env(), total);
+  char* bytes = slab.Data();
+  auto* words = reinterpret_cast<int32_t*>(bytes) + kHeadWords;
+  std::memset(bytes, 0, kHeadWords * sizeof(int32_t));
+  std::memset(bytes + position - sizeof(int32_t), 0, sizeof(int32_t));
+  std::memcpy(words, entries, length * sizeof(int32_t));
+  *reinterpret_cast<int32_t*>(bytes) = static_cast<int32_t>(length / stride);
+  for (size_t i = 0; i < length;) {
+    // Records that were dequeued together lie together, and take one copy.
+    auto* first = reinterpret_cast<const char*>(store_.Find(entries[i]));
+    size_t size = 0;
+    for (; i < length && reinterpret_cast<const char*>(store_.Find(entries[i])) == first + size; i += stride) {
+      words[i] = static_cast<int32_t>(position + size);
+      size += store_.BytesOf(entries[i]);
+    }
+    std::memcpy(bytes + position, first, size);
     position += size;
   }
-  return slab;
+  return slab.ArrayBuffer();
 }
 
 Napi::Value Client::SameKey(Info info) {
@@ -216,9 +229,11 @@ Napi::Value Client::SameKey(Info info) {
 }
 
 void Client::Release(Info info) {
-  auto ids = info[0].As<Napi::Int32Array>();
-  for (size_t i = 0, count = ids.ElementLength(); i < count; i++) {
-    FindRecord(info.Env(), ids[i]);
+  Napi::Env env = info.Env();
+  auto given = info[0].As<Napi::Int32Array>();
+  const int32_t* ids = given.Data();
+  for (size_t i = 0, count = given.ElementLength(); i < count; i++) {
+    FindRecord(env, ids[i]);
     store_.Release(ids[i]);
   }
   store_.Compact();

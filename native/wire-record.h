@@ -24,6 +24,10 @@ class WireReader {
 
   // Zigzag, seven bits at a time.
   int64_t Varint() {
+    if (at_ < end_ && static_cast<uint8_t>(*at_) < 0x80) {
+      int64_t byte = *at_++;
+      return (byte >> 1) ^ -(byte & 1);
+    }
     uint64_t value = 0;
     for (int shift = 0; shift < 64 && at_ < end_; shift += 7) {
       uint8_t byte = *at_++;

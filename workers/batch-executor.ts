@@ -4,7 +4,7 @@ import { DUPLICATE_MARK, KEEPS_LAST_MARK, LANE_MARK, PLACE_MARK, type Marked } f
 import type { BatchContext, BatchHandler, KafkaRecord } from '../src/handler/types.js';
 import { DUPLICATE, FINISHED } from '../src/protocol/call-table.js';
 import type { Failure } from '../src/protocol/messages.js';
-import { ENTRY_ATTEMPT, ENTRY_LANE, ENTRY_TICKET, NONE, type Slab } from '../src/protocol/slab.js';
+import { ENTRY_LANE, NONE, type Slab } from '../src/protocol/slab.js';
 import { Attempt, type ThreadContext } from './attempt.js';
 import { Executor, type ExecutorParts } from './executor.js';
 import { traces } from './tracing.js';
@@ -57,7 +57,7 @@ export class BatchExecutor extends Executor<Records, BatchAttempt> {
   protected accept(slab: Slab): void {
     const { run } = slab;
     for (let i = 0, last = NONE; i < slab.count; i++) {
-      const ticket = slab.words[slab.entry(i) + ENTRY_TICKET];
+      const ticket = slab.ticket(slab.entry(i));
       if (ticket === last) continue;
       this.slabs[(last = ticket)] = slab;
       if (run) return this.runner.acceptRun(ticket, run.after, run.slot, 1);
@@ -71,9 +71,9 @@ export class BatchExecutor extends Executor<Records, BatchAttempt> {
     let attempt = 1;
     for (let i = 0; i < slab.count; i++) {
       const entry = slab.entry(i);
-      if (slab.words[entry + ENTRY_TICKET] !== ticket) continue;
+      if (slab.ticket(entry) !== ticket) continue;
       records.push(this.recordAt(slab, entry));
-      attempt = Math.max(attempt, slab.words[entry + ENTRY_ATTEMPT]);
+      attempt = Math.max(attempt, slab.attempt(entry));
     }
     this.call(ticket, records, new BatchAttempt(this.thread, records, slab, attempt));
   }

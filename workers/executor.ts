@@ -7,7 +7,7 @@ import { FAILED, OVERDUE, type CallTable } from '../src/protocol/call-table.js';
 import { cleanScope } from '../src/protocol/clean-context.js';
 import { monotonicMs } from '../src/protocol/clock.js';
 import type { AbortReason, BatchReport, Failure, FromThread } from '../src/protocol/messages.js';
-import { ENTRY_ASSIGNMENT, ENTRY_RECORD, type Slab } from '../src/protocol/slab.js';
+import { ENTRY_RECORD, type Slab } from '../src/protocol/slab.js';
 import { SPELL, type Spell, type Spelling } from '../src/protocol/spelling.js';
 import { Attempt, type ThreadContext } from './attempt.js';
 import { storages } from './storage-watch.js';
@@ -52,6 +52,9 @@ export abstract class Executor<
   /** By ticket, the calls that wait. Nothing can abort one that is still on the stack. */
   readonly #attempts: (Attempt | undefined)[];
   #traced = false;
+  /** Of the last record. */
+  #assignmentId = -1;
+  #source: Source | undefined;
 
   constructor(parts: ExecutorParts) {
     const tickets = parts.callTable.states.length;
@@ -120,7 +123,9 @@ export abstract class Executor<
   }
 
   protected recordAt(slab: Slab, entry: number): SlabRecord {
-    const source = this.#sources.get(slab.words[entry + ENTRY_ASSIGNMENT]);
+    const assignmentId = slab.assignmentId(entry);
+    if (assignmentId !== this.#assignmentId) this.#source = this.#sources.get((this.#assignmentId = assignmentId));
+    const source = this.#source;
     if (!source) throw new Error('a record has no partition');
     const at = slab.words[entry + ENTRY_RECORD];
     return this.#replays ? new OriginalRecord(slab, at) : new SlabRecord(source, slab, at);

@@ -1,14 +1,14 @@
 import { DUPLICATE_MARK, type Marked } from '../src/handler/marks.js';
 import type { Handler, KafkaRecord } from '../src/handler/types.js';
 import { DUPLICATE, FINISHED } from '../src/protocol/call-table.js';
-import { ENTRY_AFTER, ENTRY_ATTEMPT, ENTRY_TICKET, ENTRY_WORDS, type Slab } from '../src/protocol/slab.js';
+import { ENTRY_AFTER, type Slab } from '../src/protocol/slab.js';
 import { Attempt } from './attempt.js';
 import { Executor, type ExecutorParts } from './executor.js';
 
 /** Calls `handle` with one record at a time. */
 export class RecordExecutor extends Executor<KafkaRecord & Marked, Attempt> {
   readonly #handler: Handler<unknown>;
-  /** By ticket, where its first entry is in its slab. */
+  /** By ticket, which of its slab's entries is its first. */
   readonly #entries: Int32Array;
 
   constructor(parts: ExecutorParts, handler: Handler<unknown>) {
@@ -21,9 +21,9 @@ export class RecordExecutor extends Executor<KafkaRecord & Marked, Attempt> {
     const { words, count, run } = slab;
     for (let i = 0; i < count; i++) {
       const entry = slab.entry(i);
-      const ticket = words[entry + ENTRY_TICKET];
+      const ticket = slab.ticket(entry);
       this.slabs[ticket] = slab;
-      this.#entries[ticket] = entry;
+      this.#entries[ticket] = i;
       if (run) return this.runner.acceptRun(ticket, run.after, run.slot, count);
       this.runner.accept(ticket, words[entry + ENTRY_AFTER]);
     }
@@ -31,9 +31,9 @@ export class RecordExecutor extends Executor<KafkaRecord & Marked, Attempt> {
 
   start(ticket: number, call: number): void {
     const slab = this.slabOf(ticket);
-    const entry = this.#entries[ticket] + call * ENTRY_WORDS;
+    const entry = slab.entry(this.#entries[ticket] + call);
     const record = this.recordAt(slab, entry);
-    this.call(ticket, record, new Attempt(this.thread, record, slab.words[entry + ENTRY_ATTEMPT]));
+    this.call(ticket, record, new Attempt(this.thread, record, slab.attempt(entry)));
   }
 
   protected handle(record: KafkaRecord, context: Attempt): unknown {

@@ -216,8 +216,8 @@ export class Consumer implements KafkaPort {
   }
 
   /** A slab of the records that these entries name. */
-  pack(entries: Int32Array): ArrayBuffer {
-    return this.#client.pack(entries, ENTRY_WORDS);
+  pack(entries: Int32Array, entryWords = ENTRY_WORDS): ArrayBuffer {
+    return this.#client.pack(entries, entryWords);
   }
 
   assign(partitions: readonly PartitionRef[]): void {

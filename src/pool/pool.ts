@@ -12,7 +12,7 @@ const CHECK_INTERVAL_MS = 2000;
 const IDLE_CHECK_MS = 20;
 
 export interface PoolListener extends SupervisorListener {
-  pack(entries: Int32Array): ArrayBuffer;
+  pack(entries: Int32Array, entryWords?: number): ArrayBuffer;
   /** For a thread that has been superseded: it must get no more work, whether it has none left, and it is gone. */
   retire(thread: number): void;
   isIdle(thread: number): boolean;
@@ -89,7 +89,7 @@ export class Pool implements ThreadsPort {
   }
 
   send(thread: number, entries: Int32Array, route: number, run?: RunHead): void {
-    this.#byIndex[thread].thread?.send(Slab.address(this.#listener.pack(entries), route, run));
+    this.#byIndex[thread].thread?.send(Slab.address(this.#listener.pack(entries, run?.entryWords), route, run));
   }
 
   abort(thread: number, ticket: number, reason: AbortReason, route: number): void {

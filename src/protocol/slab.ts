@@ -16,25 +16,30 @@ const SHORT_BYTES = 64;
 
 /** The words of an entry. The first is the record's id when it is given to the addon, and its position afterwards. */
 export const ENTRY_RECORD = 0;
-export const ENTRY_TICKET = 1;
 /** The ticket that must finish first, or NONE. */
-export const ENTRY_AFTER = 2;
+export const ENTRY_AFTER = 1;
 /** In a batch, whose entries share one ticket and wait for none, that word holds the record's lane. */
-export const ENTRY_LANE = 2;
+export const ENTRY_LANE = 1;
+export const ENTRY_TICKET = 2;
 export const ENTRY_ATTEMPT = 3;
 export const ENTRY_ASSIGNMENT = 4;
 export const ENTRY_WORDS = 5;
 
 export const NONE = -1;
 
-/** What makes a slab a run: its place in the call table's `runTimesMs`, and the run that must end first, or NONE. */
+/** What the records of a run have in common, so that their entries can be short. Each is at its first attempt. */
 export interface RunHead {
+  entryWords: number;
+  ticket: number;
+  assignmentId: number;
+  /** Its place in the call table's `runTimesMs`. */
   slot: number;
+  /** The run that must end first, or NONE. */
   after: number;
 }
 
-/** The count of entries, the route, and a RunHead, whose slot is NONE if it is no run. */
-const HEAD_WORDS = 4;
+/** The count of entries, the route, and a RunHead or zeros. */
+const HEAD_WORDS = 7;
 
 const KEY_WORD = 4;
 const VALUE_WORD = 5;
@@ -73,10 +78,8 @@ export class Slab {
 
   /** The addon leaves these words to us. */
   static address(buffer: ArrayBuffer, route: number, run?: RunHead): ArrayBuffer {
-    const head = new Int32Array(buffer, 0, HEAD_WORDS);
-    head[1] = route;
-    head[2] = run?.slot ?? NONE;
-    head[3] = run?.after ?? NONE;
+    if (run) new Int32Array(buffer).set([route, run.entryWords, run.ticket, run.assignmentId, run.slot, run.after], 1);
+    else if (route > 0) new Int32Array(buffer)[1] = route;
     return buffer;
   }
 
@@ -85,7 +88,9 @@ export class Slab {
   }
 
   get run(): RunHead | undefined {
-    return this.words[2] === NONE ? undefined : { slot: this.words[2], after: this.words[3] };
+    const { words } = this;
+    if (words[2] === 0) return undefined;
+    return { entryWords: words[2], ticket: words[3], assignmentId: words[4], slot: words[5], after: words[6] };
   }
 
   get count(): number {
@@ -94,7 +99,19 @@ export class Slab {
 
   /** Where an entry starts in `words`. */
   entry(index: number): number {
-    return HEAD_WORDS + index * ENTRY_WORDS;
+    return HEAD_WORDS + index * (this.words[2] || ENTRY_WORDS);
+  }
+
+  ticket(entry: number): number {
+    return this.words[this.words[2] === 0 ? entry + ENTRY_TICKET : 3];
+  }
+
+  assignmentId(entry: number): number {
+    return this.words[this.words[2] === 0 ? entry + ENTRY_ASSIGNMENT : 4];
+  }
+
+  attempt(entry: number): number {
+    return this.words[2] === 0 ? this.words[entry + ENTRY_ATTEMPT] : 1;
   }
 
   offset(at: number): number {

@@ -81,7 +81,7 @@ export function createPool(settings: Settings, host: Host, wiring: Parts): Pool 
     },
     topicFacts: (topic) => factsOf(topic, wiring.routes.deadLetterTopicOf(topic), wiring.consumer.metadata, settings),
     wake: () => wiring.wake(),
-    pack: (entries) => wiring.consumer.pack(entries),
+    pack: (entries, entryWords) => wiring.consumer.pack(entries, entryWords),
     produce: (record, done) => wiring.publisher.produce(record, done),
   });
 }

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import type { CoreEvent } from '../../src/core/common/index.js';
 import type { DeadLetter } from '../../src/core/common/index.js';
 import { Engine } from '../../src/core/engine.js';
-import { chargeFor } from '../../src/core/records/record-buffer.js';
+import { chargeFor } from '../../src/core/records/index.js';
 import { Loop } from './clock.js';
 import { Kafka } from './kafka.js';
 import { SecondReader } from './second-reader.js';

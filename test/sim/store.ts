@@ -1,4 +1,4 @@
-import { chargeFor } from '../../src/core/records/record-buffer.js';
+import { chargeFor } from '../../src/core/records/index.js';
 import type { Entry } from './log.js';
 
 /** The addon's store of dequeued records. It reuses ids at once, so that a stale one names the wrong record. */

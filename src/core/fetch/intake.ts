@@ -6,7 +6,7 @@ import { Fetcher } from './fetcher.js';
 import { Throttle } from './throttle.js';
 
 /** One poll dequeues no more, so that threads are fed and events answered in between. */
-const POLL_RECORDS = 4096;
+const POLL_RECORDS = 16_384;
 const PLAN_INTERVAL_MS = 10;
 /** A plan looks at every partition, so with many it comes less often. */
 const PLANNED_PER_MS = 25;
@@ -59,7 +59,7 @@ export class Intake {
     this.#budget = new Budget(bufferBytes);
     this.#throttle = new Throttle(bufferBytes, fetchBytes, ports.kafka, this.#budget);
     this.#listener = listener;
-    this.#columns = createRecordColumns(Math.ceil(Math.min(POLL_RECORDS, bufferBytes / chargeFor(0))));
+    this.#columns = createRecordColumns(Math.ceil(Math.min(POLL_RECORDS / 4, bufferBytes / chargeFor(0))));
   }
 
   fetcherOf(partition: Partition): Fetcher {

@@ -16,11 +16,12 @@ export class OffsetLinks {
   previous = new Int32Array(0);
   next = new Int32Array(0);
 
-  reserve(id: number): void {
+  reserve(id: number): this {
     const length = Math.max(64, 2 * id);
     this.offset = grown(this.offset, length);
     this.previous = grown(this.previous, length);
     this.next = grown(this.next, length);
+    return this;
   }
 }
 
@@ -144,21 +145,40 @@ export class OffsetTracker {
     return this.#links.next[id];
   }
 
-  /** Takes a delivered record, at or above `next`. False when an earlier owner has finished it. */
-  add(id: number, offset: number): boolean {
+  /** Takes a delivered offset, at or above `next`. False when an earlier owner has finished it. */
+  deliver(offset: number): boolean {
     this.next = offset + 1;
-    if (this.#inheritedAtDelivery < this.#inherited.length && this.#isInherited(offset)) return false;
+    return !this.#isInherited(offset);
+  }
+
+  /** The same for as many of these as are plainly new, which is nearly always all. Returns how many. */
+  deliverNew(offsets: Float64Array, count: number): number {
+    if (this.#inheritedAtDelivery < this.#inherited.length) return 0;
+    let taken = 0;
+    for (let last = this.next - 1; taken < count && offsets[taken] > last; taken++) last = offsets[taken];
+    if (taken > 0) this.next = offsets[taken - 1] + 1;
+    return taken;
+  }
+
+  /** Lists records whose offsets have just been delivered. */
+  add(ids: ArrayLike<number>, offsets: ArrayLike<number>, count: number): void {
+    if (count === 0) return;
     const links = this.#links;
-    if (id >= links.offset.length) links.reserve(id);
-    links.offset[id] = offset;
-    links.previous[id] = this.#tail;
-    links.next[id] = NONE;
-    if (this.#tail === NONE) this.head = id;
-    else links.next[this.#tail] = id;
-    this.#tail = id;
-    if (this.waiting === NONE) this.waiting = id;
-    this.unfinished++;
-    return true;
+    let { offset, previous, next } = links;
+    let tail = this.#tail;
+    for (let i = 0; i < count; i++) {
+      const id = ids[i];
+      if (id >= offset.length) ({ offset, previous, next } = links.reserve(id));
+      offset[id] = offsets[i];
+      previous[id] = tail;
+      if (tail !== NONE) next[tail] = id;
+      tail = id;
+    }
+    next[tail] = NONE;
+    if (this.#tail === NONE) this.head = ids[0];
+    if (this.waiting === NONE) this.waiting = ids[0];
+    this.#tail = tail;
+    this.unfinished += count;
   }
 
   /** Ends a delivery: nothing more will come below `position`. That is how the commit passes a final marker. */
@@ -206,9 +226,12 @@ export class OffsetTracker {
     return callRecords <= records || offset[lastId] - passed < top;
   }
 
-  /** The first `count` waiting records have finished, and `after` is the next one or NONE. */
-  finishWaiting(count: number, after: number): void {
+  /** The first waiting records have finished, as many as `ids` has room for. It fills that with them. */
+  finishWaiting(ids: Int32Array): void {
     const { previous, next } = this.#links;
+    const count = ids.length;
+    let after = this.waiting;
+    for (let i = 0; i < count; i++, after = next[after]) ids[i] = after;
     const before = previous[this.waiting];
     if (before === NONE) this.head = after;
     else next[before] = after;

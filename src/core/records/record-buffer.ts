@@ -2,15 +2,7 @@ import { MOST_ROUTES } from '../../protocol/messages.js';
 import type { RecordColumns } from '../../protocol/record-columns.js';
 import { grown, invariant, type KafkaPort } from '../common/index.js';
 import type { ParkedKey, Partition } from '../group/index.js';
-import { RecordState, RecordTable } from './record-table.js';
-
-/** A record's row in the tables, here and in the addon. */
-const BOOKKEEPING_BYTES = 96;
-
-/** A record is stored once, and copied once more while a thread has it. */
-export function chargeFor(storedBytes: number): number {
-  return 2 * storedBytes + BOOKKEEPING_BYTES;
-}
+import { BOOKKEEPING_BYTES, chargeFor, RecordState, RecordTable } from './record-table.js';
 
 /** The fetched, unfinished records: whose they are, and what they cost. */
 export class RecordBuffer {
@@ -38,32 +30,14 @@ export class RecordBuffer {
   }
 
   /** Takes dequeued records, but for those seen before in this assignment or finished by an earlier owner. */
-  take(partition: Partition, columns: RecordColumns, count: number): void {
-    const { table } = this;
+  take(partition: Partition, columns: RecordColumns, dequeued: number): void {
+    const { ids } = columns;
+    const count = this.#dropKnown(partition, columns, dequeued);
+    partition.tracker.add(ids, columns.offsets, count);
+    this.#count(partition, count, this.table.addAll(columns, count));
     const owners = this.#owners;
-    const { tracker } = partition;
-    const { ids, offsets } = columns;
-    let bytes = 0;
-    for (let i = 0; i < count && tracker.checksEpochs; i++) tracker.sawEpoch(offsets[i], columns.leaderEpochs[i]);
-    for (let i = 0; i < count; i++) {
-      const id = ids[i];
-      if (offsets[i] < tracker.next) {
-        this.#free(id);
-      } else if (!tracker.add(id, offsets[i])) {
-        partition.stats.finishedEarlier++;
-        this.#free(id);
-      } else {
-        const charge = chargeFor(columns.sizes[i]);
-        while (owners.length <= id) owners.push(partition);
-        owners[id] = partition;
-        table.add(id, columns.timestamps[i], columns.hashes[i], charge);
-        bytes += charge;
-        this.records++;
-      }
-    }
-    partition.bytes += bytes;
-    this.routeBytes[partition.route] += bytes;
-    this.bytes += bytes;
+    while (owners.length < this.table.capacity) owners.push(partition);
+    for (let i = 0; i < count; i++) owners[ids[i]] = partition;
   }
 
   /** Takes the record at this place of the second reader's columns. */
@@ -80,10 +54,7 @@ export class RecordBuffer {
       charge,
       partition.tracker.parked.failureOf(id)?.attempts ?? 0,
     );
-    partition.bytes += charge;
-    this.routeBytes[partition.route] += charge;
-    this.bytes += charge;
-    this.records++;
+    this.#count(partition, 1, charge);
     return id;
   }
 
@@ -104,33 +75,17 @@ export class RecordBuffer {
 
   /** The same for a partition's first waiting records, which a run has finished. */
   finishWaiting(partition: Partition, count: number): void {
-    const { table } = this;
-    const { tracker } = partition;
-    let at = this.#releasedCount;
-    if (at + count > this.#released.length) this.#released = grown(this.#released, 2 * (at + count));
-    const released = this.#released;
-    let id = tracker.waiting;
-    let bytes = 0;
-    for (const end = (this.#releasedCount += count); at < end; id = tracker.after(id)) {
-      bytes += table.chargeOf(id);
-      table.moveTo(id, RecordState.Free);
-      released[at++] = id;
-    }
-    tracker.finishWaiting(count, id);
-    partition.bytes -= bytes;
-    this.routeBytes[partition.route] -= bytes;
-    this.bytes -= bytes;
-    this.records -= count;
+    const first = this.#releasedCount;
+    const end = (this.#releasedCount += count);
+    if (end > this.#released.length) this.#released = grown(this.#released, 2 * end);
+    const ids = this.#released.subarray(first, end);
+    partition.tracker.finishWaiting(ids);
+    this.#count(partition, -count, -this.table.freeBuffered(ids));
   }
 
   release(id: number): void {
-    const charge = this.table.chargeOf(id);
     this.table.moveTo(id, RecordState.Free);
-    const owner = this.#owners[id];
-    owner.bytes -= charge;
-    this.routeBytes[owner.route] -= charge;
-    this.bytes -= charge;
-    this.records--;
+    this.#count(this.#owners[id], -1, -this.table.chargeOf(id));
     this.#free(id);
   }
 
@@ -158,6 +113,34 @@ export class RecordBuffer {
   flush(kafka: KafkaPort): void {
     if (this.#releasedCount > 0) kafka.release(this.#released.subarray(0, this.#releasedCount));
     this.#releasedCount = 0;
+  }
+
+  /** Moves the records that are new to the front of the columns, and returns how many they are. */
+  #dropKnown({ tracker, stats }: Partition, columns: RecordColumns, count: number): number {
+    const { ids, sizes, offsets, timestamps, hashes, leaderEpochs } = columns;
+    for (let i = 0; i < count && tracker.checksEpochs; i++) tracker.sawEpoch(offsets[i], leaderEpochs[i]);
+    let kept = tracker.deliverNew(offsets, count);
+    for (let i = kept; i < count; i++) {
+      const repeated = offsets[i] < tracker.next;
+      if (repeated || !tracker.deliver(offsets[i])) {
+        if (!repeated) stats.finishedEarlier++;
+        this.#free(ids[i]);
+        continue;
+      }
+      ids[kept] = ids[i];
+      sizes[kept] = sizes[i];
+      offsets[kept] = offsets[i];
+      timestamps[kept] = timestamps[i];
+      hashes[kept++] = hashes[i];
+    }
+    return kept;
+  }
+
+  #count(partition: Partition, records: number, bytes: number): void {
+    partition.bytes += bytes;
+    this.routeBytes[partition.route] += bytes;
+    this.bytes += bytes;
+    this.records += records;
   }
 
   #auditPartition(partition: Partition): void {

@@ -1,4 +1,13 @@
-import { grown, Transitions } from '../common/index.js';
+import type { RecordColumns } from '../../protocol/record-columns.js';
+import { grown, invariant, Transitions } from '../common/index.js';
+
+/** A record's row in the tables, here and in the addon. */
+export const BOOKKEEPING_BYTES = 96;
+
+/** A record is stored once, and copied once more while a thread has it. */
+export function chargeFor(storedBytes: number): number {
+  return 2 * storedBytes + BOOKKEEPING_BYTES;
+}
 
 export const RecordState = {
   /** The id is not in use. */
@@ -49,7 +58,44 @@ export class RecordTable {
     this.#attempts[id] = attempts;
   }
 
-  /** The one place where a record's state changes. */
+  /** The same for the first `count` of a dequeue. Returns what they count for. */
+  addAll({ ids, timestamps, hashes, sizes }: RecordColumns, count: number): number {
+    let highest = 0;
+    for (let i = 0; i < count; i++) highest = Math.max(highest, ids[i]);
+    if (highest >= this.#state.length) this.#grow(Math.max(64, 2 * highest));
+    const state = this.#state;
+    const timestamp = this.#timestamp;
+    const hash = this.#hash;
+    const charge = this.#charge;
+    const attempts = this.#attempts;
+    let bytes = 0;
+    for (let i = 0; i < count; i++) {
+      const id = ids[i];
+      if (state[id] !== Free) TRANSITIONS.check(id, state[id], Buffered);
+      state[id] = Buffered;
+      timestamp[id] = timestamps[i];
+      hash[id] = hashes[i];
+      attempts[id] = 0;
+      bytes += charge[id] = chargeFor(sizes[i]);
+    }
+    return bytes;
+  }
+
+  /** Frees records that have finished in a run. Returns what they counted for. */
+  freeBuffered(ids: Int32Array): number {
+    const state = this.#state;
+    const charge = this.#charge;
+    let bytes = 0;
+    for (let i = 0; i < ids.length; i++) {
+      const id = ids[i];
+      invariant(state[id] === Buffered, 'a run has finished a record that was not waiting', id);
+      state[id] = Free;
+      bytes += charge[id];
+    }
+    return bytes;
+  }
+
+  /** The one place where a single record's state changes. */
   moveTo(id: number, state: RecordState): void {
     TRANSITIONS.check(id, this.#state[id], state);
     this.#state[id] = state;

@@ -1,5 +1,5 @@
 import { NO_KEY } from '../../protocol/record-columns.js';
-import { ENTRY_ASSIGNMENT, ENTRY_ATTEMPT, ENTRY_LANE, ENTRY_RECORD, ENTRY_WORDS, NONE } from '../../protocol/slab.js';
+import { ENTRY_LANE, ENTRY_RECORD, NONE } from '../../protocol/slab.js';
 import type { BatchSettings } from '../common/index.js';
 import type { Partition } from '../group/index.js';
 import type { Placement } from '../lanes/index.js';
@@ -14,6 +14,7 @@ export class Packer {
   count = 0;
   end: RunEnd = 'dry';
   stopId = NONE;
+  readonly entryWords: number;
 
   readonly #buffer: RecordBuffer;
   readonly #placement: Placement;
@@ -32,7 +33,8 @@ export class Packer {
     this.#placement = placement;
     this.#batch = batch;
     this.#ids = new Int32Array(mostRecords);
-    this.#entries = new Int32Array(mostRecords * ENTRY_WORDS);
+    this.entryWords = 1 + (batch ? ENTRY_LANE : ENTRY_RECORD);
+    this.#entries = batch ? new Int32Array(mostRecords * this.entryWords) : this.#ids;
     this.#nextOfKey = new Int32Array(batch ? mostRecords : 0);
     this.#isFirst = new Uint8Array(batch ? mostRecords : 0);
     this.#lastOfKey = new Int32Array(batch ? 4 << Math.log2(mostRecords) : 0);
@@ -66,17 +68,10 @@ export class Packer {
     this.stopId = id;
   }
 
-  /** The entries of what it has gathered, but for their ticket. They last until the next call. */
-  entries({ assignmentId }: Partition): Int32Array {
-    const entries = this.#entries.subarray(0, this.count * ENTRY_WORDS);
-    const ids = this.#ids;
-    for (let at = 0, i = 0; at < entries.length; at += ENTRY_WORDS) {
-      entries[at + ENTRY_RECORD] = ids[i++];
-      entries[at + ENTRY_ATTEMPT] = 1;
-      entries[at + ENTRY_ASSIGNMENT] = assignmentId;
-    }
+  /** The entries of what it has gathered. They last until the next call. */
+  entries(): Int32Array {
     if (this.#batch) this.#groupByKey();
-    return entries;
+    return this.#entries.subarray(0, this.count * this.entryWords);
   }
 
   /** The partition's first waiting records, in the order in which their call has been given them. */
@@ -84,8 +79,8 @@ export class Packer {
     const { tracker } = partition;
     for (let i = 0, id = tracker.waiting; i < count; id = tracker.after(id)) this.#ids[i++] = id;
     this.count = count;
-    const entries = this.entries(partition);
-    return Array.from({ length: count }, (_, i) => entries[i * ENTRY_WORDS + ENTRY_RECORD]);
+    const entries = this.entries();
+    return Array.from({ length: count }, (_, i) => entries[i * this.entryWords + ENTRY_RECORD]);
   }
 
   #needsLane(id: number, partition: Partition): boolean {
@@ -117,7 +112,7 @@ export class Packer {
       lastOfKey[bucket] = place;
     }
     for (let first = 0, at = 0; first < count; first++) {
-      for (let place = isFirst[first] ? first : NONE; place !== NONE; place = nextOfKey[place], at += ENTRY_WORDS) {
+      for (let place = isFirst[first] ? first : NONE; place !== NONE; place = nextOfKey[place], at += this.entryWords) {
         entries[at + ENTRY_RECORD] = ids[place];
         entries[at + ENTRY_LANE] = first;
       }

@@ -52,7 +52,8 @@ export class SentRuns {
     const { partition, runs } = flow;
     const { count: records, lastId } = packer;
     const sentAtMs = placement.nowMs;
-    const { ticket, slot } = queue.sendRun(packer.entries(partition), runs.at(-1)?.ticket ?? NONE, sentAtMs);
+    const after = runs.at(-1)?.ticket ?? NONE;
+    const { ticket, slot } = queue.sendRun(packer.entries(), packer.entryWords, partition.assignmentId, after, sentAtMs);
     runs.push({ queue, ticket, slot, records, calls, lastId, sentAtMs, done: 0 });
     partition.recordsInRuns += records;
     this.#flows.set(partition, flow);

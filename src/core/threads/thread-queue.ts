@@ -18,6 +18,7 @@ import {
   ENTRY_TICKET,
   ENTRY_WORDS,
   NONE,
+  type RunHead,
 } from '../../protocol/slab.js';
 import { invariant, type ThreadsPort } from '../common/index.js';
 
@@ -228,20 +229,22 @@ export class ThreadQueue {
   /** Sends a batch in a slab of its own, and returns its ticket. `entries` lack only that. */
   sendBatch(entries: Int32Array, nowMs: number): number {
     const ticket = this.#issue(entries[ENTRY_RECORD], nowMs);
-    this.#threads.send(this.thread, withTicket(entries, ticket), this.route);
+    for (let at = 0; at < entries.length; at += ENTRY_WORDS) entries[at + ENTRY_TICKET] = ticket;
+    this.#threads.send(this.thread, entries, this.route);
     return ticket;
   }
 
-  /** The same for a run, which starts when the run `after` has ended whole. */
-  sendRun(entries: Int32Array, after: number, nowMs: number): { ticket: number; slot: number } {
+  /** A run starts when the run `after` has ended whole. */
+  sendRun(entries: Int32Array, entryWords: number, assignmentId: number, after: number, nowMs: number): RunHead {
     const ticket = this.#issue(NONE, nowMs);
     const slot = this.#freeRunSlots.pop() ?? NONE;
     this.callTable.states[ticket] = runState(0, RUN_WAITS);
     this.#use[ticket] = Use.Run;
     this.runs++;
-    this.recordsInRuns += entries.length / ENTRY_WORDS;
-    this.#threads.send(this.thread, withTicket(entries, ticket), this.route, { slot, after });
-    return { ticket, slot };
+    this.recordsInRuns += entries.length / entryWords;
+    const head = { entryWords, ticket, assignmentId, slot, after };
+    this.#threads.send(this.thread, entries, this.route, head);
+    return head;
   }
 
   isRun(ticket: number): boolean {
@@ -380,9 +383,4 @@ export class ThreadQueue {
     this.ticketsOut++;
     return ticket;
   }
-}
-
-function withTicket(entries: Int32Array, ticket: number): Int32Array {
-  for (let at = 0; at < entries.length; at += ENTRY_WORDS) entries[at + ENTRY_TICKET] = ticket;
-  return entries;
 }

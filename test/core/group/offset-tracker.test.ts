@@ -6,6 +6,12 @@ import { OffsetLinks, OffsetTracker } from '../../../src/core/group/offset-track
 import { Partition } from '../../../src/core/group/partition.js';
 import { TopicStats } from '../../../src/core/group/topic-stats.js';
 
+function add(tracker, id, offset) {
+  const isNew = tracker.deliver(offset);
+  if (isNew) tracker.add([id], [offset], 1);
+  return isNew;
+}
+
 const covers = (ranges: readonly Range[], offset: number) => ranges.some(([from, to]) => from <= offset && offset < to);
 
 /** One owner of a log: the real tracker, and beside it plain lists of offsets. */
@@ -32,7 +38,7 @@ class Owner {
   deliver(count: number, pastHoles = false) {
     for (const offset of this.undelivered.splice(0, count)) {
       const id = this.#free.pop() ?? this.#ids++;
-      (this.tracker.add(id, offset) ? this.waiting : this.skipped).push(offset);
+      (add(this.tracker, id, offset) ? this.waiting : this.skipped).push(offset);
       this.next = offset + 1;
     }
     if (pastHoles) this.next = this.undelivered[0] ?? this.next;
@@ -150,7 +156,7 @@ test('the commit point passes a final marker, but not an unfinished record befor
 test('a commit carries the leader epoch of the record before it', () => {
   const { tracker } = new Owner([], 0, []);
   for (const offset of [0, 1, 2]) {
-    tracker.add(offset, offset);
+    add(tracker, offset, offset);
     tracker.advance(offset + 1, 5 + offset);
   }
   const epochs = [0, 1, 2].map(() => {
@@ -166,10 +172,10 @@ test("a partition that is gone keeps its commit point when its records' ids pass
     (id) => new Partition({ topic: 't', partition: id, id }, id, links, new TopicStats()),
   );
   gone.tracker.start(20, 0, []);
-  gone.tracker.add(0, 23);
+  add(gone.tracker, 0, 23);
   gone.moveTo('gone');
   other.tracker.start(900, 0, []);
-  other.tracker.add(0, 900);
+  add(other.tracker, 0, 900);
   expect(gone.tracker.commitPoint).toBe(23);
 });
 
@@ -192,7 +198,7 @@ test("nothing is admitted while the parked keys alone outgrow the broker's limit
     1000,
     0,
   );
-  tracker.add(0, 1000);
+  add(tracker, 0, 1000);
   tracker.addParked(tracker.parked.get(0), 1, 0, 100);
   expect([tracker.admissible(1, 4096), tracker.admissible(1, 1024)]).toEqual([1, 0]);
 });
