@@ -57,7 +57,8 @@ export function phaseOf(state: number): number {
 }
 
 export const MOST_RUN_CALLS = 1024;
-const MOST_RUNS = 32;
+/** Slabs that waited longer in a thread would outlive two young collections, and then be freed only by a full one. */
+const MOST_RUNS = 16;
 
 export const FINISHED = 0;
 export const DUPLICATE = 1;

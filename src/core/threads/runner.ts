@@ -56,8 +56,8 @@ export class Runner {
   #walk: Walk | undefined;
   #running = 0;
   #written = 0;
-  #notified = 0;
-  /** Since then, a record has come back that the main thread must see to. */
+  /** Entries of the ring that the main thread has not been told of, and whether it must see to any of them. */
+  #untold = 0;
   #anyUnfinished = false;
   /** Inside the host's `start`: whether that call has ended, and whether its run's next call is to follow. */
   #starting = false;
@@ -167,6 +167,8 @@ export class Runner {
     this.#walk = undefined;
     if (walk.call === walk.calls) {
       this.#end(ticket, FINISHED, nowMs);
+      // Quick runs would all be over before the slice is.
+      if (2 * this.#untold >= this.#callTable.runTimesMs.length) this.#tell();
     } else {
       this.#running--;
       this.#arrivals.putBack(ticket);
@@ -207,14 +209,15 @@ export class Runner {
     this.#sliceEndMs = Infinity;
     this.#cutWalk();
     // With more left to start than it has done, it can wait until the main thread reads the ring unasked.
-    const runningLow = ((this.#written - this.#notified) | 0) > this.#arrivals.length;
-    if (runningLow) {
-      if (this.#anyUnfinished || Atomics.load(this.#callTable.allSent, 0) === 0) this.#host.notify();
-      this.#notified = this.#written;
-      this.#anyUnfinished = false;
-    }
+    if (this.#untold > this.#arrivals.length) this.#tell();
     if (this.#hasWaiting()) this.#startAll(this.#host.nowMs());
   };
+
+  #tell(): void {
+    if (this.#anyUnfinished || Atomics.load(this.#callTable.allSent, 0) === 0) this.#host.notify();
+    this.#untold = 0;
+    this.#anyUnfinished = false;
+  }
 
   #hasWaiting(): boolean {
     return this.#running < this.#slots && this.#arrivals.length > 0;
@@ -227,6 +230,7 @@ export class Runner {
     this.#anyUnfinished ||= outcome === FAILED || outcome === RETURNED;
     ring[this.#written & (ring.length - 1)] = (ticket << OUTCOME_BITS) | outcome;
     this.#written = (this.#written + 1) | 0;
+    this.#untold++;
     Atomics.store(written, 0, this.#written);
   }
 }
