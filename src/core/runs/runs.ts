@@ -97,7 +97,9 @@ export class Runs {
   /** A partition's runs use one thread at a time, while its lanes can use them all. */
   #fillsThreads(partitions: readonly Partition[]): boolean {
     let wanted = Math.min(this.#route.threads, this.#route.concurrency);
-    return partitions.some((partition) => this.#hasBacklog(partition) && !this.#flowOf(partition).resting && --wanted === 0);
+    return partitions.some(
+      (partition) => this.#hasBacklog(partition) && !this.#flowOf(partition).resting && --wanted === 0,
+    );
   }
 
   #takeTurn(flow: Flow, perRun: number, metadataBytes: number): Turn {

@@ -53,7 +53,13 @@ export class SentRuns {
     const { count: records, lastId } = packer;
     const sentAtMs = placement.nowMs;
     const after = runs.at(-1)?.ticket ?? NONE;
-    const { ticket, slot } = queue.sendRun(packer.entries(), packer.entryWords, partition.assignmentId, after, sentAtMs);
+    const { ticket, slot } = queue.sendRun(
+      packer.entries(),
+      packer.entryWords,
+      partition.assignmentId,
+      after,
+      sentAtMs,
+    );
     runs.push({ queue, ticket, slot, records, calls, lastId, sentAtMs, done: 0 });
     partition.recordsInRuns += records;
     this.#flows.set(partition, flow);
