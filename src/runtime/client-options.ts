@@ -82,7 +82,7 @@ export function consumerOptionsOf({ bufferBytes, kafka, protocol, timeouts, blac
     'queued.max.messages.kbytes': Math.ceil(fetchBytes / 1024),
     'queued.min.messages': Math.ceil(fetchBytes / 128),
     'fetch.max.bytes': Math.max(largestRequest, Math.min(16 * fetchBytes, 4 * MIB)),
-    // A partition that is no longer held waits for both: the backoff, and a fetch that idles for its neighbours.
+    // A partition that was held for long waits for both: the backoff, and a fetch that idles for its neighbours.
     'fetch.queue.backoff.ms': 2,
     'fetch.wait.max.ms': FETCH_WAIT_MS,
   };

@@ -7,7 +7,7 @@ import { Random } from '../sim/random.js';
 import { BROKER_IDS, OFFSETS_TOPIC } from '../support/brokers.js';
 import { topicLedBy, useBrokers } from '../support/cluster.js';
 import { SMALL } from '../support/parking.js';
-import { noFaults, scenario, SESSION_MS, until } from '../support/scenario.js';
+import { ALWAYS_RUNS, noFaults, scenario, SESSION_MS, until } from '../support/scenario.js';
 
 const SEED = Number(process.env.SOAK_SEED ?? 1);
 const FAULTS = Number(process.env.SOAK_FAULTS ?? 200);
@@ -41,7 +41,9 @@ class Group {
 
   start() {
     const env = { ...SMALL, KAFKA_AUTO_OFFSET_RESET: this.policy, KEYLANE_COMMIT_INTERVAL: '1s' };
-    this.members.push(this.s.worker({ handle, env }));
+    // This handler is too slow for runs, so half of the groups are made to try them.
+    const runs = (this.s.protocol === 'consumer') === (this.policy === 'earliest');
+    this.members.push(this.s.worker({ handle, env, nodeArgs: runs ? ALWAYS_RUNS : [] }));
   }
 
   stop(index, signal) {

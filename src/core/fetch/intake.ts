@@ -7,6 +7,7 @@ import { Throttle } from './throttle.js';
 
 /** One poll dequeues no more, so that threads are fed and events answered in between. */
 const POLL_RECORDS = 16_384;
+const DEQUEUE_RECORDS = 2048;
 const PLAN_INTERVAL_MS = 10;
 /** A plan looks at every partition, so with many it comes less often. */
 const PLANNED_PER_MS = 25;
@@ -59,7 +60,7 @@ export class Intake {
     this.#budget = new Budget(bufferBytes);
     this.#throttle = new Throttle(bufferBytes, fetchBytes, ports.kafka, this.#budget);
     this.#listener = listener;
-    this.#columns = createRecordColumns(Math.ceil(Math.min(POLL_RECORDS / 4, bufferBytes / chargeFor(0))));
+    this.#columns = createRecordColumns(Math.ceil(Math.min(DEQUEUE_RECORDS, bufferBytes / chargeFor(0))));
   }
 
   fetcherOf(partition: Partition): Fetcher {
@@ -120,6 +121,7 @@ export class Intake {
         readable.delete(fetcher);
         continue;
       }
+      if (hasEnoughForRuns(fetcher.partition)) continue;
       const room = this.#budget.room(fetcher.partition);
       fetcher.setHeld(room === 0);
       if (room === 0) continue;
@@ -266,6 +268,11 @@ export class Intake {
 
 function planIntervalMs({ length }: readonly Fetcher[]): number {
   return Math.max(PLAN_INTERVAL_MS, length / PLANNED_PER_MS);
+}
+
+/** Its runs soon end. Records that were dequeued sooner would have left the processor's cache before their own. */
+function hasEnoughForRuns({ tracker, recordsInRuns }: Partition): boolean {
+  return recordsInRuns > 0 && tracker.unfinished - tracker.admitted >= 2 * recordsInRuns;
 }
 
 function meanOf(values: Int32Array, count: number): number {

@@ -8,6 +8,7 @@ const CUT_SHARE = 1 / 64;
 const FIRST_CREDIT = 2;
 const MOST_CREDIT = 16;
 const LONGEST_REST = 64;
+const EMPTYING = 0.75;
 
 /** The oldest records of a partition that no earlier run has. They stay waiting in its tracker until they have finished. */
 export interface Run {
@@ -36,7 +37,7 @@ export class Flow {
   #rest = 1;
   /** By the tracker's count of finished records. */
   #restsUntil = 0;
-  #blockedAtMs: number | undefined;
+  #blocked: { atMs: number; admitted: number } | undefined;
   /** How many records have finished in runs since the last cut. */
   #sinceCut = Infinity;
 
@@ -65,21 +66,23 @@ export class Flow {
     if (--this.#credit < 0) this.#beginRest();
   }
 
-  /** Its next run has to wait. Returns until when it may, after which it rests. */
+  /** Its next run has to wait. Returns until when it may, after which it rests. That is later while its lanes empty fast. */
   noteBlocked(nowMs: number): number {
-    const untilMs = (this.#blockedAtMs ??= nowMs) + this.#settings.patienceMs;
+    const { admitted } = this.partition.tracker;
+    if (!this.#blocked || admitted < EMPTYING * this.#blocked.admitted) this.#blocked = { atMs: nowMs, admitted };
+    const untilMs = this.#blocked.atMs + this.#settings.patienceMs;
     if (nowMs >= untilMs) this.#beginRest();
     return untilMs;
   }
 
   noteUnblocked(): void {
-    this.#blockedAtMs = undefined;
+    this.#blocked = undefined;
   }
 
   #beginRest(): void {
     this.#restsUntil = this.partition.tracker.finishes + this.#rest * this.#settings.restRecords;
     this.#rest = Math.min(LONGEST_REST, 2 * this.#rest);
     this.#credit = FIRST_CREDIT;
-    this.#blockedAtMs = undefined;
+    this.#blocked = undefined;
   }
 }

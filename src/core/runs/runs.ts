@@ -136,8 +136,9 @@ export class Runs {
     const lane = end === 'lane' ? placement.findLane(stopId, partition) : NONE;
     // A lane that moves soon ends, if it gets no more. Otherwise a busy partition would never leave its lanes.
     // But a call that waits must not hold up the other keys, so its lane is looked at again after `runMs`.
-    if (end === 'dry' || (lane !== NONE && placement.moves(lane, patienceMs, runMs))) {
-      const lookAtMs = lane === NONE ? Infinity : placement.nowMs + runMs;
+    const callMs = this.#route.batch ? patienceMs : runMs;
+    if (end === 'dry' || (lane !== NONE && placement.moves(lane, patienceMs, callMs))) {
+      const lookAtMs = lane === NONE ? Infinity : placement.nowMs + callMs;
       this.dueAtMs = Math.min(this.dueAtMs, lookAtMs, flow.noteBlocked(placement.nowMs));
       return flow.resting ? 'lanes' : 'wait';
     }

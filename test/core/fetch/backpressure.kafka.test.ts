@@ -83,3 +83,12 @@ test('records that wait among many that finished pin no memory of theirs, and ke
   expect(s.notes()).toEqual([]);
   expect(await s.faults()).toEqual(noFaults());
 });
+
+test('a backlog that fills its queue does not wait for the fetches of an idle partition', async () => {
+  const s = await scenario({ partitions: 2 });
+  await s.produce(6000, { bytes: 1000, make: () => ({ partition: 0 }) });
+  // Each fetch fills the queue, so one such wait for each would take several minutes.
+  s.worker({ env: { KEYLANE_BUFFER_BYTES: '4MiB', KAFKA_FETCH_WAIT_MAX_MS: '5000' } });
+  await until('the backlog to finish', () => s.events('finish').length === 6000, 90_000);
+  expect(await s.faults()).toEqual(noFaults());
+});
