@@ -42,7 +42,10 @@ export function addDrill(program: Command): void {
         duration(1000),
       ),
     )
-    .addHelpText('after', '\nReads the same KAFKA_* and KEYLANE_* variables as "keylane run". See docs/running/drill.md.')
+    .addHelpText(
+      'after',
+      '\nReads the same KAFKA_* and KEYLANE_* variables as "keylane run". See docs/running/drill.md.',
+    )
     .action(async (flags: DrillFlags) => {
       await boundExit();
       const { runDrill } = await import('../drill/drill.js');

@@ -47,7 +47,10 @@ export function onCall(parent: Command, name: string, description: string): Comm
     .command(name)
     .description(description)
     .option('--json', 'print the result as JSON')
-    .addHelpText('after', '\nReads the same KAFKA_* and KEYLANE_* variables as "keylane run". See docs/reference/commands.md.');
+    .addHelpText(
+      'after',
+      '\nReads the same KAFKA_* and KEYLANE_* variables as "keylane run". See docs/reference/commands.md.',
+    );
 }
 
 export function addOnCall(program: Command): void {

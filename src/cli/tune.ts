@@ -52,7 +52,10 @@ export function addTune(program: Command): void {
     .addOption(flag('--max-threads <count>', 'the most to try (default: the cores)', count(1, 256)))
     .addOption(flag('--max-concurrency <count>', 'the most to try', count(1, 100_000), '4096'))
     .addOption(flag('--max-buffer <size>', 'the most to try', size(MIB), '512MiB'))
-    .addHelpText('after', '\nReads the same KAFKA_* and KEYLANE_* variables as "keylane run". See docs/running/tuning.md.')
+    .addHelpText(
+      'after',
+      '\nReads the same KAFKA_* and KEYLANE_* variables as "keylane run". See docs/running/tuning.md.',
+    )
     .action(async (flags: TuneFlags) => {
       await boundExit();
       const { runTune } = await import('../tune/tune.js');

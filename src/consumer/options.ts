@@ -101,7 +101,9 @@ function ownOf(options: Record<string, unknown>, problems: string[]): Map<Settin
     const name = SETTING_NAMES.find((each) => each === option);
     if (!name) {
       const meant = meantBy(option);
-      problems.push(`${option} is not an option${meant ? `: did you mean ${meant}?` : '. docs/guides/embedding.md has them'}`);
+      problems.push(
+        `${option} is not an option${meant ? `: did you mean ${meant}?` : '. docs/guides/embedding.md has them'}`,
+      );
     } else if (given !== undefined && given !== null) {
       const { value } = SETTINGS[name];
       const isFileUrl =
