@@ -2,7 +2,7 @@ import { MOST_RUN_CALLS } from '../../protocol/call-table.js';
 import { NONE } from '../../protocol/slab.js';
 import type { PlacedRoute, RunSettings } from '../common/index.js';
 import type { Partition } from '../group/index.js';
-import type { Dispatcher } from '../lanes/index.js';
+import { LaneState, type Dispatcher } from '../lanes/index.js';
 import type { RecordBuffer } from '../records/index.js';
 import type { ThreadQueue } from '../threads/index.js';
 import { Flow } from './flow.js';
@@ -134,6 +134,11 @@ export class Runs {
     const { patienceMs, runMs } = this.#settings;
     if (runs.length > 0) return 'wait';
     const lane = end === 'lane' ? placement.findLane(stopId, partition) : NONE;
+    // While the threads have all the lanes that they can take, this wait costs nothing.
+    if (lane !== NONE && placement.lanes.stateOf(lane) === LaneState.Ready && !placement.leastLoaded()) {
+      flow.noteUnblocked();
+      return 'wait';
+    }
     // A lane that moves soon ends, if it gets no more. Otherwise a busy partition would never leave its lanes.
     // But a call that waits must not hold up the other keys, so its lane is looked at again after `runMs`.
     const callMs = this.#route.batch ? patienceMs : runMs;
