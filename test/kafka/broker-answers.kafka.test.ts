@@ -57,6 +57,8 @@ test('gap maps grow to their full length again after one was refused', async () 
 test('a topic whose commits are refused is reported as stalled, and costs another topic neither its commits nor its lease', async () => {
   const s = await scenario({ protocol: 'cooperative' });
   const other = await s.createTopic(`other-${s.group.slice(-8)}`);
+  // With no commit it would stall at its start, before it had any progress to commit.
+  await commitFromOutside(s, [{ topic: other, partition: 0, offset: 0, metadata: '' }]);
   const proxy = await kafkaProxy(s.servers);
   proxy.onResponse = (api, frame) =>
     api === API.offsetCommit && failPartition(frame, other, TOPIC_AUTHORIZATION_FAILED);
