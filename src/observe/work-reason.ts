@@ -33,7 +33,8 @@ export function aboutWork(evidence: Evidence): Verdict {
   }
   behind.sort((a, b) => b.backlog - a.backlog);
   const parks = now.partitions.some(({ parked, paused }) => parked.length > 0 && !paused);
-  const recovery = behind.length > 0 || parks ? (aboutStuck(evidence, behind) ?? aboutRecovery(evidence)) : undefined;
+  const lags = behind.length > 0 || parks || inherited > 0;
+  const recovery = lags ? (aboutStuck(evidence, behind) ?? aboutRecovery(evidence)) : undefined;
   if (recovery) return recovery;
   if (behind.length > 0) return aboutLimits(evidence, behind) ?? aboutCapacity(evidence, behind);
   if (paused.length > 0) return aboutPaused(paused);

@@ -147,3 +147,9 @@ test('a cause of lag gives way to another only when it has not held for three se
     'outage',
   ]);
 });
+
+test('a backlog that was taken over in an outage is being caught up with once that ends, and is no rebalance', () => {
+  const justTaken = { before: { partitions: [] } };
+  const reasons = [justTaken, { ...justTaken, recoveredMs: 500 }].map((given) => explainLag(evidence(given)).reason);
+  expect(reasons).toEqual(['rebalance', 'catching_up']);
+});
