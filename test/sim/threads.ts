@@ -135,13 +135,13 @@ export class Threads implements ThreadsPort {
 
   send(index: number, entries: Int32Array, route: number, run?: RunHead): void {
     const slab: Parcel[] = [];
-    for (let at = 0; at < entries.length; at += ENTRY_WORDS) {
+    for (let at = 0; at < entries.length; at += run?.entryWords ?? ENTRY_WORDS) {
       slab.push({
         entry: this.#member.kafka.store.get(entries[at + ENTRY_RECORD], 'sent'),
-        ticket: entries[at + ENTRY_TICKET],
-        after: entries[at + ENTRY_AFTER],
-        attempt: entries[at + ENTRY_ATTEMPT],
-        assignmentId: entries[at + ENTRY_ASSIGNMENT],
+        ticket: run?.ticket ?? entries[at + ENTRY_TICKET],
+        after: run?.after ?? entries[at + ENTRY_AFTER],
+        attempt: run ? 1 : entries[at + ENTRY_ATTEMPT],
+        assignmentId: run?.assignmentId ?? entries[at + ENTRY_ASSIGNMENT],
       });
     }
     const thread = this.all[index];

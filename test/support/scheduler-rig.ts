@@ -206,13 +206,14 @@ export class SchedulerRig {
     thread.deafUntilMs = Math.max(thread.deafUntilMs, this.nowMs + 0.1) + 1e-6;
     this.after(thread.deafUntilMs - this.nowMs, () => {
       if (thread.dead) return;
-      for (let at = 0; at < slab.length; at += ENTRY_WORDS) {
-        const ticket = slab[at + ENTRY_TICKET];
-        if (!run || at === 0) thread.records[ticket] = [];
-        thread.records[ticket].push(slab[at + ENTRY_RECORD]);
-        if (!run) thread.runner.accept(ticket, slab[at + ENTRY_AFTER]);
+      for (let at = 0; !run && at < slab.length; at += ENTRY_WORDS) {
+        thread.records[slab[at + ENTRY_TICKET]] = [slab[at + ENTRY_RECORD]];
+        thread.runner.accept(slab[at + ENTRY_TICKET], slab[at + ENTRY_AFTER]);
       }
-      if (run) thread.runner.acceptRun(slab[ENTRY_TICKET], run.after, run.slot, slab.length / ENTRY_WORDS);
+      if (run) {
+        thread.records[run.ticket] = [...slab];
+        thread.runner.acceptRun(run.ticket, run.after, run.slot, slab.length);
+      }
       thread.runner.run();
     });
   }

@@ -6,8 +6,8 @@ const BOUNDS_MS = Float64Array.from(DURATION_BOUNDS_SECONDS, (seconds) => 1000 *
 
 /** A topic's counts since the start. Plain numbers, because a metrics call for each record would cost too much. */
 export class TopicStats {
-  processed = 0;
-  /** Those of them that had no lane. */
+  /** Processed records, by the way that they took. */
+  inLanes = 0;
   inRuns = 0;
   duplicate = 0;
   superseded = 0;
@@ -20,6 +20,10 @@ export class TopicStats {
   /** Attempts by duration: one count for each bound, and one for the rest. */
   readonly durations = new Float64Array(BOUNDS_MS.length + 1);
   durationSumMs = 0;
+
+  get processed(): number {
+    return this.inLanes + this.inRuns;
+  }
 
   get meanDurationMs(): number {
     return (
@@ -45,7 +49,6 @@ export class TopicStats {
         sumMs += timesMs[at];
       }
     }
-    this.processed += records;
     this.inRuns += records;
     this.durations[0] += quick;
     return (this.durationSumMs += sumMs) - before;

@@ -104,7 +104,7 @@ export class Outcomes {
       return;
     }
     if (duplicate) owner.stats.duplicate++;
-    else owner.stats.processed++;
+    else owner.stats.inLanes++;
     const superseded = this.#batches?.superseded?.take(id);
     if (superseded) {
       owner.stats.superseded += superseded.length;
