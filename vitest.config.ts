@@ -10,12 +10,11 @@ const ON_TOOLS = [
 ];
 /** They run once more, with the handler on the caller's thread. */
 const ALSO_EMBEDDED = [
-  'test/core/group/{cut-off,hooks,membership,restarts}.kafka.test.ts',
+  'test/core/group/{hooks,restarts}.kafka.test.ts',
   'test/core/park/parking.kafka.test.ts',
   'test/core/runs/runs.kafka.test.ts',
   'test/core/failure/{retries,outages}.kafka.test.ts',
   'test/core/schedule/batches.kafka.test.ts',
-  'test/oncall/steering.kafka.test.ts',
 ];
 const onKafka = { globalSetup: 'test/support/global-setup.ts', hookTimeout: 120_000 };
 /** Their workers reach only loopback, and loading a proxy's certificates is a tenth of each one's start. */
@@ -62,9 +61,19 @@ export default defineConfig({
           ...onKafka,
           // Also with each protocol, and where it matters little which thread runs the handler.
           name: 'soak-embedded',
-          include: [...ALSO_EMBEDDED, 'test/core/{group,park}/*.kafka.test.ts'],
-          provide: { embedded: true },
+          include: [...ALSO_EMBEDDED, 'test/core/{group,park}/*.kafka.test.ts', 'test/oncall/steering.kafka.test.ts'],
+          provide: { embedded: true, long: true },
           testTimeout: 240_000,
+          sequence: { groupOrder: 1 },
+        },
+      },
+      {
+        test: {
+          ...onKafka,
+          name: 'soak-long',
+          include: [ON_KAFKA],
+          provide: { long: true },
+          testTimeout: 600_000,
           sequence: { groupOrder: 1 },
         },
       },

@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { root } from '../../scripts/lib/shell.mjs';
-import { scenario, until } from '../support/scenario.js';
+import { LONG, scenario, until } from '../support/scenario.js';
 import { project, service } from '../support/service.js';
 
 const optionsOf = (s, more = {}) =>
@@ -82,7 +82,7 @@ test.each(['cooperative-sticky', 'range'])(
   },
 );
 
-test.for([
+test.runIf(LONG).for([
   ["the caller's thread", 40, 100, 'handler'],
   ['a worker thread', 10, 20, "'./handler.mjs', workers: 1"],
 ])('starts and stops on %s leak no handle, thread or memory', async ([, warmUp, rounds, handler]) => {

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { SCENARIOS } from '../../src/drill/plan.js';
 import { command } from '../support/command.js';
 import { leftovers } from '../support/leftovers.js';
-import { scenario, SESSION_MS, until } from '../support/scenario.js';
+import { LONG, scenario, SESSION_MS, until } from '../support/scenario.js';
 
 const SMALL = ['--members', '2', '--partitions', '4', '--rate', '100', '--stall', '2s'];
 const GENEROUS = ['--max-lag-age', '2m', '--max-recovery', '2m', '--max-pause', '2m', '--max-repeats', '10,000'];
@@ -26,40 +26,44 @@ function leftBy(s, { stderr }) {
   return leftovers(s.cluster, `drill-${s.topic}`, groups);
 }
 
-test('all eight scenarios pass beside a live worker with the same settings, which notices nothing', async () => {
-  const s = await scenario({ partitions: 2 });
-  const deadLetters = await s.createTopic(`${s.topic}-dead`);
-  const theirs = s.worker({ env: { KAFKA_GROUP_INSTANCE_ID: 'theirs' } });
-  await s.produce(10);
-  await s.caughtUp();
-  writeFileSync(join(s.dir, 'servers'), `${s.servers}\n`);
-  writeFileSync(join(s.dir, 'group'), s.group);
+test.runIf(LONG)(
+  'all eight scenarios pass beside a live worker with the same settings, which notices nothing',
+  async () => {
+    const s = await scenario({ partitions: 2 });
+    const deadLetters = await s.createTopic(`${s.topic}-dead`);
+    const theirs = s.worker({ env: { KAFKA_GROUP_INSTANCE_ID: 'theirs' } });
+    await s.produce(10);
+    await s.caughtUp();
+    writeFileSync(join(s.dir, 'servers'), `${s.servers}\n`);
+    writeFileSync(join(s.dir, 'group'), s.group);
 
-  const run = await drill(s, ['--json'], {
-    KAFKA_BOOTSTRAP_SERVERS: '',
-    KAFKA_BOOTSTRAP_SERVERS_FILE: join(s.dir, 'servers'),
-    KAFKA_GROUP_ID_FILE: join(s.dir, 'group'),
-    KEYLANE_TOPICS: s.topic,
-    KEYLANE_HANDLER: 'not-on-this-machine.js',
-    KEYLANE_DEAD_LETTER_TOPIC: deadLetters,
-    KEYLANE_MAX_ATTEMPTS: '1',
-    KEYLANE_HTTP_ADDRESS: await theirs.url(),
-    KEYLANE_LOG_LEVEL: 'silent',
-  }).ended;
+    const run = await drill(s, ['--json'], {
+      KAFKA_BOOTSTRAP_SERVERS: '',
+      KAFKA_BOOTSTRAP_SERVERS_FILE: join(s.dir, 'servers'),
+      KAFKA_GROUP_ID_FILE: join(s.dir, 'group'),
+      KEYLANE_TOPICS: s.topic,
+      KEYLANE_HANDLER: 'not-on-this-machine.js',
+      KEYLANE_DEAD_LETTER_TOPIC: deadLetters,
+      KEYLANE_MAX_ATTEMPTS: '1',
+      KEYLANE_HTTP_ADDRESS: await theirs.url(),
+      KEYLANE_LOG_LEVEL: 'silent',
+    }).ended;
 
-  const { ok, scenarios } = JSON.parse(run.stdout);
-  expect(scenarios.map(({ name, ok }) => [name, ok])).toEqual(SCENARIOS.map((name) => [name, true]));
-  expect([ok, run.status]).toEqual([true, 0]);
-  // A broker cannot notice a death sooner, so the kill was real.
-  const kill = scenarios.find(({ name }) => name === 'kill');
-  expect(kill.checks.find(({ name }) => name === 'recovery').measured).toBeGreaterThan(SESSION_MS / 2);
+    const { ok, scenarios } = JSON.parse(run.stdout);
+    expect(scenarios.map(({ name, ok }) => [name, ok])).toEqual(SCENARIOS.map((name) => [name, true]));
+    expect([ok, run.status]).toEqual([true, 0]);
+    // A broker cannot notice a death sooner, so the kill was real.
+    const kill = scenarios.find(({ name }) => name === 'kill');
+    expect(kill.checks.find(({ name }) => name === 'recovery').measured).toBeGreaterThan(SESSION_MS / 2);
 
-  expect(await leftBy(s, run)).toEqual([]);
-  expect(theirs.events('ownership')).toHaveLength(1);
-  expect(s.events('finish')).toHaveLength(10);
-  expect(await s.committed()).toEqual(await s.ends());
-  expect(await s.cluster.offsets([{ topic: deadLetters, partition: 0 }])).toEqual([0]);
-}, 600_000);
+    expect(await leftBy(s, run)).toEqual([]);
+    expect(theirs.events('ownership')).toHaveLength(1);
+    expect(s.events('finish')).toHaveLength(10);
+    expect(await s.committed()).toEqual(await s.ends());
+    expect(await s.cluster.offsets([{ topic: deadLetters, partition: 0 }])).toEqual([0]);
+  },
+  600_000,
+);
 
 test('a limit that cannot be met is a miss, here with static members under the eager protocol', async () => {
   const s = await scenario({ create: false });

@@ -8,7 +8,7 @@ import { commandsLogged, envOf, groupOfThree, jsonOf, keylane } from '../support
 import { ascending, logged, range } from '../support/ownership.js';
 import { produceMixed, SMALL, sticking, untilParked } from '../support/parking.js';
 import { deadLetters } from '../support/read-topic.js';
-import { EMBEDDED, noFaults, PROTOCOLS, scenario, until } from '../support/scenario.js';
+import { EMBEDDED, noFaults, USUAL_PROTOCOLS, scenario, until } from '../support/scenario.js';
 import { explained, statusOf } from '../support/status.js';
 
 const inTurn = (partitions) => ({ make: (i) => ({ partition: i % partitions }) });
@@ -31,45 +31,52 @@ const lagOf = (workers, lag) =>
     async () => (await Promise.all(workers.map(statusOf))).reduce((sum, each) => sum + each.lag, 0) === lag,
   );
 
-test.each(PROTOCOLS)('a pause holds through a rebalance, a restart and a new partition (%s)', async (protocol) => {
-  const s = await scenario({ partitions: 6, protocol });
-  const [first, ...others] = await groupOfThree(s);
-  await s.produce(60, inTurn(6));
-  await s.caughtUp();
-  const pausing = jsonOf(s, `pause ${s.topic}`);
-  expect(await first.stop()).toBe(0);
-  expect((await pausing).partitions.map(({ outcome }) => outcome)).toEqual(Array(6).fill('done'));
+test.each(USUAL_PROTOCOLS)(
+  'a pause holds through a rebalance, a restart and a new partition (%s)',
+  async (protocol) => {
+    const s = await scenario({ partitions: 6, protocol });
+    const [first, ...others] = await groupOfThree(s);
+    await s.produce(60, inTurn(6));
+    await s.caughtUp();
+    const pausing = jsonOf(s, `pause ${s.topic}`);
+    expect(await first.stop()).toBe(0);
+    expect((await pausing).partitions.map(({ outcome }) => outcome)).toEqual(Array(6).fill('done'));
 
-  await s.addPartitions(7);
-  await s.produce(70, inTurn(7));
-  const workers = [...others, s.worker()];
-  await s.settled(...workers);
-  await lagOf(workers, 70);
-  expect((await explained(workers[2], 'paused')).sentence).toContain(`\`keylane resume ${s.topic}\``);
-  // Each member rejoins when its own metadata shows the new partition, so the group can rebalance again after it has settled.
-  await until('each member to count its partitions as paused', async () => {
-    const scrapes = await Promise.all(workers.map((worker) => worker.scrape()));
-    const paused = scrapes.map((scrape) => scrape.sum('keylane_paused_on_request'));
-    return paused.reduce((sum, n) => sum + n) === 7 && paused.every((n, i) => n === s.owned(workers[i]).length);
-  });
-  expect(await jsonOf(s, 'group')).toMatchObject({ lag: 70, backlog: 0, partitions: Array(7).fill({ paused: true }) });
-  expect(s.events('start')).toHaveLength(60);
+    await s.addPartitions(7);
+    await s.produce(70, inTurn(7));
+    const workers = [...others, s.worker()];
+    await s.settled(...workers);
+    await lagOf(workers, 70);
+    expect((await explained(workers[2], 'paused')).sentence).toContain(`\`keylane resume ${s.topic}\``);
+    // Each member rejoins when its own metadata shows the new partition, so the group can rebalance again after it has settled.
+    await until('each member to count its partitions as paused', async () => {
+      const scrapes = await Promise.all(workers.map((worker) => worker.scrape()));
+      const paused = scrapes.map((scrape) => scrape.sum('keylane_paused_on_request'));
+      return paused.reduce((sum, n) => sum + n) === 7 && paused.every((n, i) => n === s.owned(workers[i]).length);
+    });
+    expect(await jsonOf(s, 'group')).toMatchObject({
+      lag: 70,
+      backlog: 0,
+      partitions: Array(7).fill({ paused: true }),
+    });
+    expect(s.events('start')).toHaveLength(60);
 
-  await jsonOf(s, `resume ${s.topic}:2`);
-  await lagOf(workers, 60);
-  expect(
-    s
-      .events('start')
-      .slice(60)
-      .map(({ partition }) => partition),
-  ).toEqual(Array(10).fill(2));
-  const resuming = keylane(s, `resume ${s.topic}`);
-  workers.push(s.worker());
-  expect(await resuming).toMatchObject({ status: 0, stdout: expect.stringContaining(`Resumed ${s.topic}:0-6`) });
-  await s.caughtUp();
-  expect(await s.faults()).toEqual(noFaults());
-  expect(new Set(commandsLogged(s, 'pause').flatMap(({ partitions }) => partitions)).size).toBe(6);
-});
+    await jsonOf(s, `resume ${s.topic}:2`);
+    await lagOf(workers, 60);
+    expect(
+      s
+        .events('start')
+        .slice(60)
+        .map(({ partition }) => partition),
+    ).toEqual(Array(10).fill(2));
+    const resuming = keylane(s, `resume ${s.topic}`);
+    workers.push(s.worker());
+    expect(await resuming).toMatchObject({ status: 0, stdout: expect.stringContaining(`Resumed ${s.topic}:0-6`) });
+    await s.caughtUp();
+    expect(await s.faults()).toEqual(noFaults());
+    expect(new Set(commandsLogged(s, 'pause').flatMap(({ partitions }) => partitions)).size).toBe(6);
+  },
+);
 
 test('a pause of a stopped group holds when it starts, unless the worker takes no commands', async () => {
   const s = await scenario();
@@ -85,32 +92,35 @@ test('a pause of a stopped group holds when it starts, unless the worker takes n
   expect(unheard).toMatchObject({ status: 1, stdout: expect.stringMatching(/not confirmed.*KEYLANE_CONTROL=off/) });
 });
 
-test.each(PROTOCOLS)('a skip writes one dead letter and goes on, while its owner leaves (%s)', async (protocol) => {
-  const s = await scenario({ partitions: 3, protocol });
-  const dead = await deadLetters(s);
-  const workers = await groupOfThree(s, { env: { ...dead.env, ...FOR_EVER }, handle: failsAtFive });
-  await s.produce(60, { keys: 1, ...inTurn(3) });
-  const owner = workers.find((worker) => s.owned(worker).includes(0));
-  const { sentence } = await explained(owner, 'stuck_record');
+test.each(USUAL_PROTOCOLS)(
+  'a skip writes one dead letter and goes on, while its owner leaves (%s)',
+  async (protocol) => {
+    const s = await scenario({ partitions: 3, protocol });
+    const dead = await deadLetters(s);
+    const workers = await groupOfThree(s, { env: { ...dead.env, ...FOR_EVER }, handle: failsAtFive });
+    await s.produce(60, { keys: 1, ...inTurn(3) });
+    const owner = workers.find((worker) => s.owned(worker).includes(0));
+    const { sentence } = await explained(owner, 'stuck_record');
 
-  // Behind the stuck record, and so only waiting; finished; and not there yet.
-  for (const [offset, outcome] of [
-    [6, 'not_stuck'],
-    [4, 'finished'],
-    [20, 'not_stuck'],
-  ])
-    expect(await jsonOf(s, `skip ${s.topic}:0:${offset}`, {}, 1)).toMatchObject({ outcome });
-  expect(await dead.read()).toEqual([]);
+    // Behind the stuck record, and so only waiting; finished; and not there yet.
+    for (const [offset, outcome] of [
+      [6, 'not_stuck'],
+      [4, 'finished'],
+      [20, 'not_stuck'],
+    ])
+      expect(await jsonOf(s, `skip ${s.topic}:0:${offset}`, {}, 1)).toMatchObject({ outcome });
+    expect(await dead.read()).toEqual([]);
 
-  const skipping = keylane(s, /`keylane (skip .*)`$/.exec(sentence)[1]);
-  expect(await owner.stop()).toBe(0);
-  expect(await skipping).toMatchObject({ status: 0, stdout: expect.stringMatching(/^Skipping 1 record/) });
-  await s.caughtUp();
-  expect((await dead.read()).map(({ text }) => [text['keylane-offset'], text['keylane-error']])).toEqual([
-    ['5', 'Skipped: by keylane skip, after it had failed with RangeError'],
-  ]);
-  expect(finishes(s, { partition: 0 })).toEqual([...range(0, 5), ...range(6, 20)]);
-});
+    const skipping = keylane(s, /`keylane (skip .*)`$/.exec(sentence)[1]);
+    expect(await owner.stop()).toBe(0);
+    expect(await skipping).toMatchObject({ status: 0, stdout: expect.stringMatching(/^Skipping 1 record/) });
+    await s.caughtUp();
+    expect((await dead.read()).map(({ text }) => [text['keylane-offset'], text['keylane-error']])).toEqual([
+      ['5', 'Skipped: by keylane skip, after it had failed with RangeError'],
+    ]);
+    expect(finishes(s, { partition: 0 })).toEqual([...range(0, 5), ...range(6, 20)]);
+  },
+);
 
 test('with no dead-letter topic a skip needs --discard, also in a paused partition', async () => {
   const s = await scenario();
@@ -189,35 +199,38 @@ test("a skip takes a parked key's first record, and a seek forgets parked keys a
   expect([hasGaps((await s.commits())[0]), (await statusOf(worker)).parkedKeys]).toEqual([false, 0]);
 });
 
-test.each(PROTOCOLS)('a seek back repeats what it says, once, while members come and go (%s)', async (protocol) => {
-  const s = await scenario({ partitions: 6, protocol });
-  const [first, second] = await groupOfThree(s);
-  const nowMs = Date.now();
-  await s.produce(600, { make: (i) => ({ partition: i % 6, timestamp: nowMs - (i < 360 ? 3 : 1) * 3_600_000 }) });
-  await s.caughtUp();
+test.each(USUAL_PROTOCOLS)(
+  'a seek back repeats what it says, once, while members come and go (%s)',
+  async (protocol) => {
+    const s = await scenario({ partitions: 6, protocol });
+    const [first, second] = await groupOfThree(s);
+    const nowMs = Date.now();
+    await s.produce(600, { make: (i) => ({ partition: i % 6, timestamp: nowMs - (i < 360 ? 3 : 1) * 3_600_000 }) });
+    await s.caughtUp();
 
-  const planned = await keylane(s, `seek ${s.topic} --to 2h`);
-  expect(planned.stdout).toMatch(/repeats 240 records, and skips 0\..*\nNothing was changed/);
-  expect(await s.committed()).toEqual(Array(6).fill(100));
+    const planned = await keylane(s, `seek ${s.topic} --to 2h`);
+    expect(planned.stdout).toMatch(/repeats 240 records, and skips 0\..*\nNothing was changed/);
+    expect(await s.committed()).toEqual(Array(6).fill(100));
 
-  const seeking = jsonOf(s, `seek ${s.topic} --to 2h --yes`);
-  await until('a member to have begun', async () => commandsLogged(s, 'seek').length > 0);
-  const stopped = first.stop();
-  const joined = s.worker();
-  expect(await seeking).toMatchObject({ applied: true, partitions: Array(6).fill({ to: 60, outcome: 'done' }) });
-  expect(await stopped).toBe(0);
-  await until('the repeats', () => s.events('finish').length >= 840);
-  await s.settled(second, s.workers[2], joined);
+    const seeking = jsonOf(s, `seek ${s.topic} --to 2h --yes`);
+    await until('a member to have begun', async () => commandsLogged(s, 'seek').length > 0);
+    const stopped = first.stop();
+    const joined = s.worker();
+    expect(await seeking).toMatchObject({ applied: true, partitions: Array(6).fill({ to: 60, outcome: 'done' }) });
+    expect(await stopped).toBe(0);
+    await until('the repeats', () => s.events('finish').length >= 840);
+    await s.settled(second, s.workers[2], joined);
 
-  // Nor does a restart of them all find the command again.
-  await Promise.all(s.workers.map((worker) => worker.stop()));
-  const last = s.worker();
-  await s.produce(6, inTurn(6));
-  await s.caughtUp();
-  expect(await last.stop()).toBe(0);
-  for (const { partition } of s.partitions)
-    expect(finishes(s, { partition })).toEqual(ascending([...range(0, 101), ...range(60, 100)]));
-});
+    // Nor does a restart of them all find the command again.
+    await Promise.all(s.workers.map((worker) => worker.stop()));
+    const last = s.worker();
+    await s.produce(6, inTurn(6));
+    await s.caughtUp();
+    expect(await last.stop()).toBe(0);
+    for (const { partition } of s.partitions)
+      expect(finishes(s, { partition })).toEqual(ascending([...range(0, 101), ...range(60, 100)]));
+  },
+);
 
 test('a seek to the end passes over a backlog, and repeats nothing of what has arrived since', async () => {
   const s = await scenario({ partitions: 2 });

@@ -21,6 +21,10 @@ export { until };
 export const PROTOCOLS = inject('protocols') ?? ['cooperative', 'eager', 'consumer'];
 /** For a topic whose records have old timestamps, which the broker would delete at its next check. */
 export const KEPT = { 'retention.ms': '-1' };
+/** The soak runs the tests again, with their long variants. */
+export const LONG = inject('long') === true;
+/** For a long test that the protocol matters little to. */
+export const USUAL_PROTOCOLS = LONG ? PROTOCOLS : ['cooperative'];
 export const SESSION_MS = 6000;
 /** So that the test's own client soon gives up on a broker that is frozen. */
 const IMPATIENT = {

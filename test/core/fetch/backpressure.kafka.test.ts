@@ -1,11 +1,12 @@
 import { expect, test } from 'vitest';
-import { noFaults, scenario, until } from '../../support/scenario.js';
+import { LONG, noFaults, scenario, until } from '../../support/scenario.js';
 
 const MIB = 2 ** 20;
 
 test('handlers that stall for three times max.poll.interval.ms cause no rebalance, and memory levels off', async () => {
   const s = await scenario({ partitions: 64 });
-  await s.produce(400_000, { keys: 10_000, bytes: 1000 });
+  const records = LONG ? 400_000 : 64_000;
+  await s.produce(records, { keys: 10_000, bytes: 1000 });
   const worker = s.worker({
     env: {
       KAFKA_SESSION_TIMEOUT_MS: '6000',
@@ -25,7 +26,7 @@ test('handlers that stall for three times max.poll.interval.ms cause no rebalanc
   });
   expect(stalled.sum('keylane_paused_partitions')).toBe(64);
   expect(stalled.sum('keylane_buffered_bytes')).toBeLessThan(17 * MIB);
-  expect(stalled.sum('keylane_lag_records')).toBe(400_000);
+  expect(stalled.sum('keylane_lag_records')).toBe(records);
 
   s.open('go');
   await s.caughtUp(200_000);
@@ -33,33 +34,36 @@ test('handlers that stall for three times max.poll.interval.ms cause no rebalanc
   expect(await s.faults()).toEqual(noFaults());
 });
 
-test('each record runs once through a thousand pauses, while rebalances pause the partitions too', async () => {
-  const s = await scenario({ partitions: 48, protocol: 'cooperative' });
-  // librdkafka's own debug lines count the pauses.
-  const env = { KEYLANE_BUFFER_BYTES: '768KiB', KEYLANE_LOG_LEVEL: 'debug', KAFKA_DEBUG: 'topic' };
-  const pauses = () =>
-    s.workers
-      .flatMap(({ logs }) => logs)
-      .reduce((sum, { msg }) => sum + Number(/Application resuming (\d+) partition/.exec(msg)?.[1] ?? 0), 0);
-  const handle = (_, __, { isOpen, sleep }) => isOpen('hurry') || sleep(30);
-  await s.produce(150_000, { keys: 5000, bytes: 100 });
-  const stays = s.worker({ env, handle });
-  await s.settled(stays);
-  for (let rounds = 0; rounds < 3 || pauses() < 1000; rounds++) {
-    expect(rounds).toBeLessThan(40);
-    await s.produce(10_000, { keys: 5000, bytes: 100 });
-    const visits = s.worker({ env, handle });
-    await s.settled(stays, visits);
-    // The backlog may have run out while it joined.
-    await s.produce(10_000, { keys: 5000, bytes: 100 });
-    await until('the visitor to work', () => s.events('finish', { member: visits.name }).length > 0);
-    expect(await visits.stop()).toBe(0);
+test.runIf(LONG)(
+  'each record runs once through a thousand pauses, while rebalances pause the partitions too',
+  async () => {
+    const s = await scenario({ partitions: 48, protocol: 'cooperative' });
+    // librdkafka's own debug lines count the pauses.
+    const env = { KEYLANE_BUFFER_BYTES: '768KiB', KEYLANE_LOG_LEVEL: 'debug', KAFKA_DEBUG: 'topic' };
+    const pauses = () =>
+      s.workers
+        .flatMap(({ logs }) => logs)
+        .reduce((sum, { msg }) => sum + Number(/Application resuming (\d+) partition/.exec(msg)?.[1] ?? 0), 0);
+    const handle = (_, __, { isOpen, sleep }) => isOpen('hurry') || sleep(30);
+    await s.produce(150_000, { keys: 5000, bytes: 100 });
+    const stays = s.worker({ env, handle });
     await s.settled(stays);
-  }
-  s.open('hurry');
-  await s.caughtUp();
-  expect(await s.faults()).toEqual(noFaults());
-});
+    for (let rounds = 0; rounds < 3 || pauses() < 1000; rounds++) {
+      expect(rounds).toBeLessThan(40);
+      await s.produce(10_000, { keys: 5000, bytes: 100 });
+      const visits = s.worker({ env, handle });
+      await s.settled(stays, visits);
+      // The backlog may have run out while it joined.
+      await s.produce(10_000, { keys: 5000, bytes: 100 });
+      await until('the visitor to work', () => s.events('finish', { member: visits.name }).length > 0);
+      expect(await visits.stop()).toBe(0);
+      await s.settled(stays);
+    }
+    s.open('hurry');
+    await s.caughtUp();
+    expect(await s.faults()).toEqual(noFaults());
+  },
+);
 
 test('records that wait among many that finished pin no memory of theirs, and keep their bytes', async () => {
   const s = await scenario();

@@ -11,7 +11,7 @@ import {
   reaches,
   verdict,
 } from '../../support/ownership.js';
-import { noFaults, scenario, until } from '../../support/scenario.js';
+import { LONG, noFaults, scenario, until } from '../../support/scenario.js';
 
 test("a paused partition that comes back goes on from the other member's commit", async () => {
   const s = await scenario({ partitions: 2 });
@@ -34,7 +34,7 @@ test("a paused partition that comes back goes on from the other member's commit"
   expect(finishedBy(s, a, { partition: moved })).toEqual([...range(0, 10), ...range(2000, 3000)]);
 });
 
-test('scattered gaps over 100,000 offsets are committed, and the next owner runs only them', async () => {
+test.runIf(LONG)('scattered gaps over 100,000 offsets are committed, and the next owner runs only them', async () => {
   const s = await scenario();
   await s.produce(100_000, { keys: 100_000, bytes: 1 });
   const first = s.worker({ env: HOLDING_ENV, handle: holding, args: { every: 251 } });

@@ -10,7 +10,7 @@ import {
   working,
 } from '../../support/ownership.js';
 import { kafkaProxy } from '../../support/proxy.js';
-import { noFaults, PROTOCOLS, scenario, until } from '../../support/scenario.js';
+import { USUAL_PROTOCOLS, noFaults, PROTOCOLS, scenario, until } from '../../support/scenario.js';
 
 const JOIN_GROUP = 11;
 
@@ -86,31 +86,34 @@ test('a revoke drops the queued records of its partitions, while those that stay
   expect(s.events('start', { member: first.name, partition: s.owned(second)[0] })).toHaveLength(2);
 });
 
-test.each(PROTOCOLS)('a roll with slow handlers and full buffers repeats and loses nothing (%s)', async (protocol) => {
-  const s = await scenario({ partitions: 6, protocol });
-  await s.produce(6000, { keys: 600, bytes: 1000 });
-  const start = () =>
-    s.worker({
-      env: { KEYLANE_BUFFER_BYTES: '1MiB', KEYLANE_CONCURRENCY: '24' },
-      handle: (_record, _, { isOpen, sleep }) => isOpen('fast') || sleep(200 + 600 * Math.random()),
-    });
-  const members = [start(), start(), start()];
-  const traffic = s.traffic(150, { keys: 600, bytes: 1000 });
-  await s.settled(...members);
+test.each(USUAL_PROTOCOLS)(
+  'a roll with slow handlers and full buffers repeats and loses nothing (%s)',
+  async (protocol) => {
+    const s = await scenario({ partitions: 6, protocol });
+    await s.produce(6000, { keys: 600, bytes: 1000 });
+    const start = () =>
+      s.worker({
+        env: { KEYLANE_BUFFER_BYTES: '1MiB', KEYLANE_CONCURRENCY: '24' },
+        handle: (_record, _, { isOpen, sleep }) => isOpen('fast') || sleep(200 + 600 * Math.random()),
+      });
+    const members = [start(), start(), start()];
+    const traffic = s.traffic(150, { keys: 600, bytes: 1000 });
+    await s.settled(...members);
 
-  for (const [i, old] of [...members].entries()) {
-    await reaches(old, 'keylane_paused_partitions', (paused) => paused > 0);
-    members[i] = start();
-    expect(await old.stop()).toBe(0);
-    await working(s, ...members);
-  }
+    for (const [i, old] of [...members].entries()) {
+      await reaches(old, 'keylane_paused_partitions', (paused) => paused > 0);
+      members[i] = start();
+      expect(await old.stop()).toBe(0);
+      await working(s, ...members);
+    }
 
-  s.open('fast');
-  expect(await verdict(s, traffic)).toEqual(noFaults());
-  expect(s.events('lost')).toEqual([]);
-});
+    s.open('fast');
+    expect(await verdict(s, traffic)).toEqual(noFaults());
+    expect(s.events('lost')).toEqual([]);
+  },
+);
 
-test.each(PROTOCOLS)('commits every 10 ms do not keep a changing group from settling (%s)', async (protocol) => {
+test.each(USUAL_PROTOCOLS)('commits every 10 ms do not keep a changing group from settling (%s)', async (protocol) => {
   const s = await scenario({ partitions: 6 });
   const start = () => s.worker({ handle: brief, env: { ...PROTOCOL_ENV[protocol], KEYLANE_COMMIT_INTERVAL: '10ms' } });
   const stayer = start();
