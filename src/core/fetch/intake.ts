@@ -7,7 +7,7 @@ import { Throttle } from './throttle.js';
 
 /** One poll dequeues no more, so that threads are fed and events answered in between. */
 const POLL_RECORDS = 16_384;
-const DEQUEUE_RECORDS = 2048;
+const DEQUEUE_RECORDS = 4096;
 const PLAN_INTERVAL_MS = 10;
 /** A plan looks at every partition, so with many it comes less often. */
 const PLANNED_PER_MS = 25;

@@ -50,6 +50,8 @@ export class Throttle {
     const sum = (list: Fetcher[]): number => list.reduce((bytes, fetcher) => bytes + this.#cost(fetcher), 0);
     let usedBytes = sum(fetching);
     let wantedBytes = sum(waiting);
+    // With turns, queues are emptied out of step, and each pins the whole response that it came in. That costs as much again.
+    const resumeBytes = usedBytes + wantedBytes > this.#limitBytes ? this.#limitBytes / 2 : this.#limitBytes;
 
     const pause: Fetcher[] = [];
     for (const fetcher of fetching.sort(longestFirst)) {
@@ -61,7 +63,7 @@ export class Throttle {
     }
     for (const fetcher of waiting.sort(longestFirst)) {
       wantedBytes = this.#cost(fetcher);
-      if (usedBytes > 0 && usedBytes + wantedBytes > this.#limitBytes) return { pause, resume, anyWaiting: true };
+      if (usedBytes > 0 && usedBytes + wantedBytes > resumeBytes) return { pause, resume, anyWaiting: true };
       resume.push(fetcher);
       usedBytes += wantedBytes;
     }
