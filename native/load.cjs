@@ -1,14 +1,17 @@
 // Finds the binaries for this machine. It is CommonJS because node-rdkafka loads its binding through it.
+const { existsSync, readFileSync } = require('node:fs');
 const { join } = require('node:path');
 
-const platform = `${process.platform}-${process.arch}`;
+// process.report also tells, but it takes far longer.
+const MAPS = '/proc/self/maps';
+const musl = existsSync(MAPS) && readFileSync(MAPS, 'latin1').includes('/ld-musl-');
+const platform = `${process.platform}-${process.arch}${musl ? '-musl' : ''}`;
 const folder = join(__dirname, '../binaries', platform);
 const addonPath = join(folder, 'keylane.node');
 
 function describePlatform() {
-  if (process.platform !== 'linux') return platform;
   const glibc = process.report.getReport().header.glibcVersionRuntime;
-  return `${platform} (${glibc ? `glibc ${glibc}` : 'musl'})`;
+  return glibc ? `${platform} (glibc ${glibc})` : platform;
 }
 
 function load(path) {
@@ -28,6 +31,7 @@ function load(path) {
 }
 
 module.exports = {
+  folder,
   addonPath,
   loadAddon: () => load(addonPath),
   loadBinding: () => load(join(folder, `node-rdkafka-${process.versions.modules}.node`)),

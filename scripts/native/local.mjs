@@ -1,11 +1,11 @@
 // The binaries for this machine and this Node, by the system's compilers.
 import { existsSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import native from '../../native/load.cjs';
 import { root, succeeds } from '../lib/shell.mjs';
 import { folderFor, nodeGyp } from './gyp.mjs';
 import { copyShared, fetchLibraries } from './sources.mjs';
 
-const BINARIES = join(root, 'binaries');
 const COMPILERS = { CC: process.env.CC?.trim() || 'cc', CXX: process.env.CXX?.trim() || 'c++' };
 
 /** All that TypeScript needs of the native code. */
@@ -18,7 +18,7 @@ export async function fetchAll() {
     );
   }
   await fetchLibraries();
-  copyShared(BINARIES);
+  copyShared(join(root, 'binaries'));
 }
 
 /** The headers that are named, or else those beside this Node. Where it has none, node-gyp downloads them. */
@@ -36,5 +36,5 @@ function nodeDir() {
 export function buildLocally() {
   const folder = existsSync(join(root, 'binding.gyp')) ? root : folderFor('local');
   const env = { ...COMPILERS, npm_config_nodedir: nodeDir() };
-  return nodeGyp(folder, '', env, join(BINARIES, `${process.platform}-${process.arch}`));
+  return nodeGyp(folder, '', env, native.folder);
 }

@@ -10,6 +10,7 @@ import { fetchSource, PINNED, sourceOf } from './sources.mjs';
 const TARGETS = {
   'linux-x64': 'x86_64-linux-gnu.2.28',
   'linux-arm64': 'aarch64-linux-gnu.2.28',
+  'linux-x64-musl': 'x86_64-linux-musl',
   'darwin-x64': '',
   'darwin-arm64': '',
 };
