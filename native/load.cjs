@@ -10,14 +10,17 @@ const folder = join(__dirname, '../binaries', platform);
 const addonPath = join(folder, 'keylane.node');
 
 function describePlatform() {
-  const glibc = process.report.getReport().header.glibcVersionRuntime;
+  const { header } = /** @type {{ header: { glibcVersionRuntime?: string } }} */ (process.report.getReport());
+  const glibc = header.glibcVersionRuntime;
   return glibc ? `${platform} (glibc ${glibc})` : platform;
 }
 
+/** @param {string} path */
 function load(path) {
   try {
     return require(path);
-  } catch (cause) {
+  } catch (error) {
+    const cause = /** @type {NodeJS.ErrnoException} */ (error);
     const why = cause.code === 'MODULE_NOT_FOUND' ? 'it has no binary for that' : cause.message.split('\n')[0];
     const remedy =
       process.platform === 'win32'
