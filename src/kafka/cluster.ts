@@ -108,8 +108,11 @@ export class Cluster extends Producer {
     await this.#untilServed(topic, total);
   }
 
+  /** The controller answers first, and a broker takes writes until it has heard. */
   async deleteTopic(topic: string): Promise<void> {
     await this.#afresh((fresh) => fresh.#ask((id) => fresh.client.deleteTopic(id, topic)));
+    const deadline = Date.now() + ADMIN_TIMEOUT_MS;
+    while (Date.now() < deadline && (await this.topics()).has(topic)) await sleep(50);
   }
 
   /** The topics that exist, with their partition counts. */

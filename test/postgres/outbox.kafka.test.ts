@@ -333,7 +333,8 @@ describe('in a worker', () => {
         PERFORM pg_advisory_xact_lock(1); RETURN NULL; END $$;
       CREATE CONSTRAINT TRIGGER hold AFTER INSERT ON effects INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION hold()`);
     await gate.query('SELECT pg_advisory_lock(1)');
-    const waiting = async () => (await db.column('SELECT 1 FROM pg_locks WHERE NOT granted')).length;
+    const atGate = `${gate.processID} = ANY (pg_blocking_pids(pid))`;
+    const waiting = async () => (await db.column(`SELECT 1 FROM pg_stat_activity WHERE ${atGate}`)).length;
     return { reached: () => until('the COMMIT', waiting), release: () => gate.release(true) };
   }
 

@@ -94,7 +94,9 @@ test.each(['all', 'last'])(
 
 test.each([1, 3])('%i stuck keys that have superseded most of the buffer are parked all the same', async (keys) => {
   const s = await scenario();
-  await s.produce(5000, { make: (i) => ({ key: i % 10 === 0 ? `k${i}` : `stuck-${i % keys}` }) });
+  // Each key alone overflows the buffer, so the last to fail is parked too.
+  const count = 5000 * keys;
+  await s.produce(count, { make: (i) => ({ key: i % 10 === 0 ? `k${i}` : `stuck-${i % keys}` }) });
   // The buffer is full before the first batch closes.
   const batch = { KEYLANE_BATCH_KEEP: 'last', KEYLANE_BATCH_WAIT: '200ms', KEYLANE_BATCH_RECORDS: '1000' };
   moduleWorker(
@@ -107,10 +109,10 @@ test.each([1, 3])('%i stuck keys that have superseded most of the buffer are par
     }),
     { env: { ...SMALL, ...batch } },
   );
-  await untilParked(s, keys, ({ position }) => position === 5000);
+  await untilParked(s, keys, ({ position }) => position === count);
   s.open('heal');
   await s.caughtUp();
   expect(s.notes().flat()).toEqual(
-    expect.arrayContaining([...range(0, 500).map((i) => 10 * i), ...range(5000 - keys, 5000)]),
+    expect.arrayContaining([...range(0, count / 10).map((i) => 10 * i), ...range(count - keys, count)]),
   );
 });
