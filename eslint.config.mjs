@@ -38,6 +38,7 @@ const MODULES = {
   failure: ['group', 'records', 'threads', 'lanes', 'schedule'],
   steer: ['group', 'failure'],
   park: ['group', 'records'],
+  crash: ['group'],
 };
 
 const NATIVE = { regex: '^#node-rdkafka', message: 'Only src/kafka touches node-rdkafka.' };

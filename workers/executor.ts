@@ -33,6 +33,8 @@ export interface ExecutorParts {
   /** Calls get spans, once an SDK is there. */
   tracing: boolean;
   replays: boolean;
+  /** It is on the caller's thread. */
+  sharesLoop: boolean;
   spelling: Spelling;
 }
 
@@ -62,7 +64,7 @@ export abstract class Executor<
     this.#sources = parts.sources;
     this.#replays = parts.replays;
     this.thread = parts.thread;
-    this.runner = new Runner(parts.callTable, parts.slots, this);
+    this.runner = new Runner(parts.callTable, parts.slots, this, parts.sharesLoop);
     this.slabs = new Array<undefined>(tickets).fill(undefined);
     this.#attempts = new Array<undefined>(tickets).fill(undefined);
   }
@@ -114,6 +116,10 @@ export abstract class Executor<
 
   afterTurn(callback: () => void): void {
     setImmediate(callback);
+  }
+
+  afterMs(delayMs: number, callback: () => void): void {
+    setTimeout(callback, delayMs).unref();
   }
 
   protected slabOf(ticket: number): Slab {

@@ -62,6 +62,7 @@ export class Server {
   /** `afterTeardown` runs whether or not the handlers have one. */
   serve(afterTeardown?: () => Promise<void>): void {
     const { port, group, tracing, replays, spelling } = this.#task;
+    const sharesLoop = this.#task.handlerPath === undefined;
     const log = this.#log;
     const post = this.#post;
     const sender = new Sender(post);
@@ -72,7 +73,7 @@ export class Server {
       const { handler, context } = this.#setUps[route];
       const routeLog = name === undefined ? log : log.child({ route: name });
       const thread = { state: context.state, log: routeLog, sender, topics, callTable, keepsLast };
-      const parts = { route, callTable, slots, sources, thread, post, tracing, replays, spelling };
+      const parts = { route, callTable, slots, sources, thread, post, tracing, replays, spelling, sharesLoop };
       return isBatchHandler(handler) ? new BatchExecutor(parts, handler) : new RecordExecutor(parts, handler);
     }));
     port.on('message', (message: ToThread) => {

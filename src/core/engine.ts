@@ -1,6 +1,8 @@
 import type { CallTable } from '../protocol/call-table.js';
 import type { Failure, TopicPartition } from '../protocol/messages.js';
 import { Timers, type CoreSettings, type Ports, type RouteSettings, type Trigger } from './common/index.js';
+import { crashHost } from './crash-adapter.js';
+import { CrashWatch } from './crash/index.js';
 import { LogWatch, type IntakeListener } from './fetch/index.js';
 import { Beginning, Committer, Ownership, Starter, TopicWatch, type TopicStats } from './group/index.js';
 import { partitionFetchBytes, RecordBuffer } from './records/index.js';
@@ -76,9 +78,11 @@ export class Engine {
         ownership,
         committer,
         failuresOf: (partition) => routes.of(partition).failures,
+        pin: (partition, offset) => routes.of(partition).parking.evictions.pin(partition, offset),
         changed: () => this.pause(this.#isPaused),
       });
-    this.#modules = { routes, buffer, committer, steering: this.#steering };
+    const crashes = new CrashWatch(settings, ports, crashHost(routes, buffer, committer));
+    this.#modules = { routes, buffer, committer, crashes, steering: this.#steering };
     this.pause(this.#isPaused);
     this.#stallWatch = new StallWatch(settings, ports, this.#modules);
   }
@@ -145,7 +149,10 @@ export class Engine {
 
   /** Ends the backoff of every record that waits for a retry. */
   retryAll(): void {
-    for (const { failures } of this.#routes.all) failures.retryAll();
+    for (const { failures, parking } of this.#routes.all) {
+      failures.retryAll();
+      parking.evictions.retryAll();
+    }
   }
 
   /** Once this has returned, no record starts in the partitions for which `isPaused` holds, now or when they are assigned. */
@@ -209,6 +216,7 @@ export class Engine {
       rebalancing: changing,
       brokerSilentMs: Math.max(0, this.#logWatch.silentMs(nowMs) - this.#settings.fetchWaitMs),
       metadataBytes: committer.limit.bytes,
+      runningAlone: this.#modules.crashes.halted,
       generation: identity.generation,
       memberId: identity.memberId,
     };
@@ -216,7 +224,7 @@ export class Engine {
 
   #tick(nowMs: number): { records: number; waitMs: number } {
     const ownership = this.#ownership;
-    const { routes, buffer, committer } = this.#modules;
+    const { routes, buffer, committer, crashes } = this.#modules;
     if (nowMs >= this.#auditAtMs) {
       this.#auditAtMs = nowMs + AUDIT_INTERVAL_MS;
       this.audit();
@@ -229,25 +237,32 @@ export class Engine {
     this.#timers.run(nowMs);
     ownership.tick(nowMs);
     routes.prune();
+    crashes.tick(ownership.active, nowMs);
     const commitAtMs = committer.tick(ownership.owned, nowMs);
     // Threads are fed before the dequeue, which takes a while, and after it, for what it brought.
-    routes.dispatch(ownership.active, committer.leaseUntilMs, committer.limit.bytes);
+    this.#dispatch();
     const parked = routes.park(committer.limit.bytes, nowMs);
+    if (routes.all.some(({ parking }) => parking.anyFull)) committer.limit.wantMore();
     const records = routes.poll(nowMs);
-    if (records > 0 || parked) routes.dispatch(ownership.active, committer.leaseUntilMs, committer.limit.bytes);
+    if (records > 0 || parked) this.#dispatch();
     buffer.flush(this.#ports.kafka);
     this.#logWatch.tick(ownership.active, nowMs);
     this.#topicWatch.tick(ownership.owned, nowMs);
     this.#stallWatch.tick(ownership.owned, nowMs);
 
     const { handingOver } = ownership;
-    const missedNews = routes.askForNews(handingOver);
+    const missedNews = routes.askForNews(handingOver || crashes.halted);
     if (ended || records > 0 || routes.calls > calls || this.#steering?.anyTask) this.#movedAtMs = nowMs;
     const busy = routes.busy || this.#steering?.anyTask;
     const busyMs = Math.min(IDLE_TICK_MS, Math.max(BUSY_TICK_MS, STILL_TICK_SHARE * (nowMs - this.#movedAtMs)));
     const tickMs = handingOver ? CHANGING_TICK_MS : busy ? busyMs : IDLE_TICK_MS;
-    const dueAtMs = Math.min(nowMs + tickMs, commitAtMs, this.#timers.nextDueMs, routes.dueAtMs);
+    const dueAtMs = Math.min(nowMs + tickMs, commitAtMs, this.#timers.nextDueMs, routes.dueAtMs, crashes.dueAtMs);
     return { records, waitMs: missedNews ? 0 : Math.max(0, dueAtMs - nowMs) };
+  }
+
+  #dispatch(): void {
+    const { routes, committer, crashes } = this.#modules;
+    routes.dispatch(this.#ownership.active, committer.leaseUntilMs, committer.limit.bytes, crashes.halted);
   }
 
   #break(error: unknown): never {

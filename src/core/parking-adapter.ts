@@ -59,6 +59,7 @@ export class ParkingAdapter implements ParkingHost {
     return {
       state: failing ? 'failing' : this.#waitsForThread(lane) ? 'queued' : 'busy',
       records: lanes.depthOf(lane),
+      slow: this.#placement.share.isTroubled(lanes.headOf(lane)),
     };
   }
 
@@ -79,6 +80,19 @@ export class ParkingAdapter implements ParkingHost {
     const ids = this.#dispatcher.shorten(lane, keep);
     this.#failures.carry(lanes.headOf(lane));
     return ids;
+  }
+
+  mayLetGo(id: number): boolean {
+    return this.#failures.neededAtMs(id) !== undefined;
+  }
+
+  letGo(id: number): number | undefined {
+    const neededAtMs = this.#failures.neededAtMs(id);
+    const { lanes } = this.#placement;
+    if (neededAtMs === undefined || lanes.depthOf(lanes.laneOf(id)) > 1) return undefined;
+    this.#dispatcher.drop(lanes.laneOf(id));
+    this.#failures.forget(id);
+    return neededAtMs;
   }
 
   run(partition: Partition, id: number): void {

@@ -118,9 +118,13 @@ export class Routes implements RunningRecords {
     return laneHeader === undefined ? ordering : `header:${laneHeader}`;
   }
 
-  dispatch(active: readonly Partition[], leaseUntilMs: number, metadataBytes: number): void {
+  /** While `halted`, they start nothing themselves. */
+  dispatch(active: readonly Partition[], leaseUntilMs: number, metadataBytes: number, halted: boolean): void {
     this.#deal(active);
-    for (const route of this.all) route.scheduler.dispatch(route.unpaused, leaseUntilMs, metadataBytes);
+    for (const { scheduler, unpaused } of this.all) {
+      if (halted) scheduler.halt(unpaused, leaseUntilMs);
+      else scheduler.dispatch(unpaused, leaseUntilMs, metadataBytes);
+    }
   }
 
   /** Follows a dispatch. Returns how many records it dequeued. */

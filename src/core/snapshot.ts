@@ -2,6 +2,7 @@ import { OVERDUE, RUNNING } from '../protocol/call-table.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { NONE } from '../protocol/slab.js';
 import type { ControlFailure, RouteSettings, StallCause } from './common/index.js';
+import type { CrashWatch, SuspectSnapshot } from './crash/index.js';
 import type { FailingRecord } from './failure/index.js';
 import type { Committer, Partition, PartitionState, TopicStats } from './group/index.js';
 import type { ParkingSnapshot } from './park/index.js';
@@ -58,6 +59,8 @@ export interface PartitionSnapshot extends TopicPartition, ParkingSnapshot {
   bufferedBytes: number;
   blocker: Blocker | undefined;
   holdup?: Holdup;
+  /** A record that has been alone in a process that ended. */
+  suspect?: SuspectSnapshot;
 }
 
 export interface RouteSnapshot extends Pick<RouteSettings, 'name' | 'ordering'> {
@@ -72,6 +75,8 @@ export interface RouteSnapshot extends Pick<RouteSettings, 'name' | 'ordering'> 
   outage: boolean;
   failing: FailingRecord[];
   failingRecords: number;
+  /** Keys that fail or are slow, and wait for one of the slots that they share. */
+  keysAwaitingSlots: number;
   hasDeadLetterTopic: boolean;
   /** This member's share, in records a second. */
   rateLimit: number | undefined;
@@ -99,8 +104,10 @@ export interface Snapshot {
   rebalancing: boolean;
   /** For how long the broker has left a question about our partitions unanswered. */
   brokerSilentMs: number;
-  /** Below the default when the broker has refused a longer gap map. */
+  /** Below the default when the broker has refused a longer gap map, and above it when one was needed and accepted. */
   metadataBytes: number;
+  /** Records run one at a time, to find one that ends the process. */
+  runningAlone: boolean;
   generation: number;
   memberId: string;
 }
@@ -110,6 +117,7 @@ export interface Modules {
   routes: Routes;
   buffer: RecordBuffer;
   committer: Committer;
+  crashes: CrashWatch;
   steering: Steering | undefined;
 }
 
@@ -133,6 +141,7 @@ export function describeRoute(
     outage: failures.outage.active,
     failing: failures.failing(NAMED_RECORDS),
     failingRecords: failures.count,
+    keysAwaitingSlots: dispatcher.placement.share.waiting,
     hasDeadLetterTopic: failures.hasDeadLetterTopic,
     rateLimit: limits?.rate?.perSecond,
     bufferedBytes: buffer.routeBytes[settings.index],
@@ -167,6 +176,7 @@ export function describePartition(
     blocker: oldest === NONE ? undefined : describeBlocker(oldest, modules.buffer, route, nowMs),
     ...route.parking.describe(owner, nowMs),
     holdup,
+    suspect: modules.crashes.suspectOf(owner, nowMs),
   };
 }
 

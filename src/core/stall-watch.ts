@@ -120,6 +120,9 @@ export class StallWatch {
     if (state === 'draining') return busy > 0 ? 'slow_handler' : 'handover';
     const first = firstOf(partition);
     if (first === NONE) {
+      // Its record is in the log until its next attempt.
+      const evicted = partition.tracker.parked.all().some(({ failure }) => failure?.here);
+      if (evicted && endKnown && partition.tracker.backlog(partition.logEnd) === 0) return 'failing_record';
       if (!endKnown) return 'leader';
       const { held, paused, seekAtMs } = intake.fetcherOf(partition);
       return held || (paused && seekAtMs === Infinity) ? 'buffer' : 'fetch';

@@ -4,6 +4,7 @@ import type { Failure, TopicPartition } from '../protocol/messages.js';
 import type { Spell } from '../protocol/spelling.js';
 import { LogLimiter } from './log-limiter.js';
 import { explainHoldup, explainRefusal } from './waits.js';
+import { counted, span } from './wording.js';
 
 /** How many lines about single records a topic gets in each quiet period. */
 const RECORD_LINES = 10;
@@ -88,7 +89,7 @@ export class EventLog {
           `No word from the coordinator within ${this.#spell('ownershipLease')}: no record starts until it answers`,
         );
       case 'gap-map-limit':
-        if (event.raised) return log.info(fields, 'The broker takes longer gap maps again');
+        if (event.raised) return log.info(fields, 'The broker takes longer gap maps');
         return log.warn(fields, "The broker's offset.metadata.max.bytes refused a gap map: using shorter ones");
       case 'gap-map-ignored':
         return log.warn(fields, `The commit's metadata is ignored, because ${event.reason}: replaying from its offset`);
@@ -167,6 +168,13 @@ export class EventLog {
           fields,
           'Retention has deleted a stretch of the log that parked keys had yet to read: their records there never run',
         );
+      case 'crash-search':
+        return log.error(
+          fields,
+          'Two owners of this partition have died with no progress, so its next records run alone, to find one that ends the process',
+        );
+      case 'record-crashed':
+        return log.error(fields, explainCrash(event));
       case 'outage':
         if (!event.active) return log.info(fields, 'The outage is over, and work resumes');
         return log.error(
@@ -224,6 +232,20 @@ export class EventLog {
     const passed = this.#limiter.pass(kind, most);
     if (passed) this.#log[level]({ ...fields, ...passed }, message);
   }
+}
+
+function explainCrash({
+  topic,
+  partition,
+  offset,
+  crashes,
+  retryInMs,
+}: CoreEvent & { type: 'record-crashed' }): string {
+  const place = `${topic}:${partition}:${offset}`;
+  const fact = `The process has ended ${counted(crashes, 'time')} while ${place} ran alone`;
+  if (retryInMs === undefined) return `${fact}, so it goes to the dead-letter topic`;
+  if (retryInMs === 0) return `${fact}. It runs alone again`;
+  return `${fact}. It runs again in ${span(retryInMs)}. Fix the handler, or lose the record with keylane skip ${place} --discard`;
 }
 
 export function explainFatal({ cause, message }: CoreEvent & { type: 'fatal' }, spell: Spell): string {

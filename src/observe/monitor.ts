@@ -126,20 +126,11 @@ export class Monitor {
     return general.now.routes.map((route, index) => {
       const meter = (this.#meters[index] ??= new RouteMeter());
       const evidence = meter.evidence(monotonicMs(), route, general, this.#readings.stats());
-      const {
-        name,
-        topics,
-        batches,
-        running,
-        concurrency,
-        autoConcurrency,
-        runningRecords,
-        outage,
-        rateLimit,
-        bufferedBytes,
-      } = route;
+      const { name, topics, batches, running, concurrency, autoConcurrency, runningRecords } = route;
+      const { outage, rateLimit, bufferedBytes, keysAwaitingSlots } = route;
       const fields = {
         name,
+        keysAwaitingSlots,
         topics,
         batches,
         running,

@@ -18,6 +18,8 @@ export interface Failure {
   delayMs?: number;
   /** The record is known to be sound, so it waits past `giveUpAfter`. */
   blameless?: boolean;
+  /** It could not connect to something. */
+  unreachable?: boolean;
   /** The headers that make its dead letter a child of the call's span. */
   traceHeaders?: Record<string, string>;
 }

@@ -48,7 +48,7 @@ export class Executor implements RunnerHost {
     this.#index = index;
     // Far fewer than a real call table has, so that tickets are reused and call out.
     this.callTable = createCallTable(3 * slots + world.plan.spareTickets, world.plan.mostRuns, world.plan.runCalls);
-    this.#runner = new Runner(this.callTable, slots, this);
+    this.#runner = new Runner(this.callTable, slots, this, world.plan.settings.inCallersThread);
   }
 
   /** The records of each call that runs. */
@@ -124,6 +124,10 @@ export class Executor implements RunnerHost {
 
   afterTurn(callback: () => void): void {
     this.#loop.after(0.01, callback);
+  }
+
+  afterMs(delayMs: number, callback: () => void): void {
+    this.#loop.after(delayMs, callback);
   }
 
   /** With `named`, the handler has given that record to `fail`, and returned. */

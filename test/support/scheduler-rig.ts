@@ -194,6 +194,7 @@ export class SchedulerRig {
       notify: () => (this.#tickAtMs = Math.min(this.#tickAtMs, this.nowMs + 0.5)),
       afterMicrotasks: (callback) => later(0.002, callback),
       afterTurn: (callback) => later(0.05, callback),
+      afterMs: later,
     });
     const state = { records: [], failures: new Map(), running: new Set<number>(), deafUntilMs: 0, dead: false };
     const thread: RigThread = (this.threads[index] = { callTable, runner, ...state });

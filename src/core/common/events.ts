@@ -89,6 +89,10 @@ export type CoreEvent =
   /** The second reader starts there. */
   | ({ type: 'rereading' } & AtRecord)
   | ({ type: 'parked-records-deleted'; keys: number; from: number; to: number } & TopicPartition)
+  /** Owners of the partition have died with no progress, so its records run alone, from this offset. */
+  | ({ type: 'crash-search' } & AtRecord)
+  /** `counted`: the last owner's death is one of these. With no `retryInMs`, it is dead-lettered. */
+  | ({ type: 'record-crashed'; crashes: number; counted: boolean; retryInMs: number | undefined } & AtRecord)
   | { type: 'outage'; route: string; active: boolean }
   /** A call of a batch handler has ended. */
   | { type: 'batch'; route: string; records: number }

@@ -32,7 +32,12 @@ export class Timers {
   }
 
   run(nowMs: number): void {
-    while (this.nextDueMs <= nowMs) this.#take().action();
+    while (this.nextDueMs <= nowMs) this.runFirst();
+  }
+
+  /** There must be one. */
+  runFirst(): void {
+    this.#take().action();
   }
 
   #take(): Timer {

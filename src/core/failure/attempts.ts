@@ -2,18 +2,18 @@ import type { Failure } from '../../protocol/messages.js';
 import type { Ports } from '../common/index.js';
 import type { RecordBuffer } from '../records/index.js';
 import { wallOffsetMs, type FailedRecord } from './failed-records.js';
-import type { Outage } from './outage.js';
+import type { OutageDetector } from './outage-detector.js';
 
 /** Alone changes how many attempts a record has used, here and in what a commit carries to the next owner. */
 export class Attempts {
   readonly #ports: Ports;
   readonly #buffer: RecordBuffer;
-  readonly #outage: Outage;
+  readonly #detector: OutageDetector;
 
-  constructor(ports: Ports, buffer: RecordBuffer, outage: Outage) {
+  constructor(ports: Ports, buffer: RecordBuffer, detector: OutageDetector) {
     this.#ports = ports;
     this.#buffer = buffer;
-    this.#outage = outage;
+    this.#detector = detector;
   }
 
   of(id: number): number {
@@ -22,31 +22,35 @@ export class Attempts {
 
   /** Counts its last failure, unless that is free. */
   charge(record: FailedRecord): void {
-    if (this.#usesAttempt(record.failure)) this.#buffer.table.useAttempt(record.id);
-    this.carry(record);
+    this.set(record, this.of(record.id) + this.#costOf(record.id, record.failure));
   }
 
   /** The record will not run here again, so only the final commit needs to know. */
   chargeInDrain(id: number, failure: Failure): void {
-    const { parked } = this.#buffer.ownerOf(id).tracker;
-    const attempts = this.of(id) + Number(this.#usesAttempt(failure));
-    parked.noteFailure(id, { attempts, sinceMs: parked.failureOf(id)?.sinceMs ?? this.#ports.wallMs() });
+    const { sinceMs = this.#ports.wallMs(), innocent = true } = this.#buffer.failureOf(id) ?? {};
+    this.#buffer.noteFailure(id, { attempts: this.of(id) + this.#costOf(id, failure), sinceMs, innocent });
   }
 
-  giveBack(record: FailedRecord): void {
-    this.#buffer.table.clearAttempts(record.id);
+  set(record: FailedRecord, attempts: number): void {
+    this.#buffer.table.setAttempts(record.id, attempts);
     this.carry(record);
   }
 
-  /** Puts them into the commit. Only a parked key's attempts outlive the assignment. */
-  carry({ id, owner, firstFailedAtMs }: FailedRecord): void {
-    const { parked } = owner.tracker;
-    if (parked.records === 0) return;
-    const sinceMs = parked.failureOf(id)?.sinceMs ?? firstFailedAtMs + wallOffsetMs(this.#ports);
-    parked.noteFailure(id, { attempts: this.of(id), sinceMs });
+  /** Puts them into the commit. */
+  carry(record: FailedRecord): void {
+    const { id, failure, failures, firstStartedAtMs, firstFailedAtMs, failedAtMs } = record;
+    const buffer = this.#buffer;
+    const times = { timestampMs: buffer.table.timestampOf(id), firstStartedAtMs, firstFailedAtMs, failedAtMs };
+    buffer.noteFailure(id, {
+      attempts: this.of(id),
+      sinceMs: buffer.failureOf(id)?.sinceMs ?? firstFailedAtMs + wallOffsetMs(this.#ports),
+      innocent: this.#detector.mayBeInnocent(record),
+      here: { failures, errorClass: failure.name, ...times },
+    });
   }
 
-  #usesAttempt({ kind }: Failure): boolean {
-    return kind === 'permanent' || (kind === 'error' && !this.#outage.active);
+  #costOf(id: number, failure: Failure): number {
+    if (failure.kind !== 'error') return Number(failure.kind === 'permanent');
+    return Number(!this.#detector.excuses(failure, this.#buffer.failureOf(id)?.here?.failedAtMs));
   }
 }

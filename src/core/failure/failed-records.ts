@@ -21,9 +21,9 @@ interface Entry extends LastFailure {
   failures: number;
   firstStartedAtMs: number;
   firstFailedAtMs: number;
-  /** When it first failed under an earlier owner, which had parked its key. */
+  /** When it first failed under an earlier owner, or before it last left memory. */
   carriedFromMs: number | undefined;
-  /** An earlier owner charged it attempts, and no outage gave them back. */
+  /** An earlier owner charged it attempts, and did not think that an outage could explain them. */
   cameCharged: boolean;
 }
 
@@ -82,11 +82,12 @@ export class FailedRecords {
   #first(id: number, last: LastFailure): Entry {
     const owner = this.#buffer.ownerOf(id);
     const at = { topic: owner.topic, partition: owner.partition, offset: this.#buffer.offsetOf(id) };
-    const carried = owner.tracker.parked.failureOf(id);
+    const carried = this.#buffer.failureOf(id);
     const carriedFromMs = carried && Math.min(last.failedAtMs, carried.sinceMs - wallOffsetMs(this.#ports));
-    const times = { firstStartedAtMs: last.startedAtMs, firstFailedAtMs: last.failedAtMs, carriedFromMs };
-    const failures = carried?.attempts ?? 0;
-    return { id, owner, at, failures, cameCharged: failures > 0, ...times, ...last };
+    const { attempts = 0, innocent = false, here } = carried ?? {};
+    const { failures = attempts, firstStartedAtMs = last.startedAtMs, firstFailedAtMs = last.failedAtMs } = here ?? {};
+    const times = { firstStartedAtMs, firstFailedAtMs, carriedFromMs };
+    return { id, owner, at, failures, cameCharged: attempts > 0 && !innocent, ...times, ...last };
   }
 }
 

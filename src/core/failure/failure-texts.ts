@@ -8,8 +8,8 @@ const SHORT_MESSAGE_CHARS = 1024;
 const NOT_KEPT = 'its message was not kept, because too many failed records were waiting at once';
 
 /** All that a record needs of its failure unless it is dead-lettered for it. */
-export function withoutText({ kind, name, delayMs, blameless }: Failure): Failure {
-  return { kind, name, message: NOT_KEPT, delayMs, blameless };
+export function withoutText({ kind, name, delayMs, blameless, unreachable }: Failure): Failure {
+  return { kind, name, message: NOT_KEPT, delayMs, blameless, unreachable };
 }
 
 /** Bounds the messages and stacks that wait for their dead letters. They lie outside the buffer's budget. */

@@ -58,8 +58,8 @@ export class Failures implements FailurePolicy {
     const placement = (this.#placement = dispatcher.placement);
     this.outage = new Outage(settings, () => ports.random());
     this.#records = new FailedRecords(ports, buffer);
-    this.#attempts = new Attempts(ports, buffer, this.outage);
     this.#detector = new OutageDetector(settings, this.outage);
+    this.#attempts = new Attempts(ports, buffer, this.#detector);
     this.#quarantine = new Quarantine(placement);
     this.#watchdog = new Watchdog(settings, placement, ports.threads);
     // A dead letter can be answered after a revoke has taken its record out of its lane.
@@ -118,6 +118,32 @@ export class Failures implements FailurePolicy {
     if (record) this.#attempts.carry(record);
   }
 
+  /** When a failed record that only waits for its retry is next needed. Undefined if it has to stay in memory. */
+  neededAtMs(id: number): number | undefined {
+    const record = this.#records.get(id);
+    const { lanes } = this.#placement;
+    if (!record || this.#buffer.table.stateOf(id) !== RecordState.InLane || this.#quarantine.isGuilty(id)) return;
+    const reason = lanes.waitReasonAt(id);
+    const claimed = reason === 'quarantine' || reason === 'batch_split' || reason === 'crash';
+    return claimed ? undefined : this.#retries.neededAtMs(record);
+  }
+
+  /** Takes a record that has been alone in a process that ended. Its lane is held, and not by this module. */
+  crashed(id: number, crashes: number): void {
+    const message = `the process ended while this record ran alone (${crashes} of its attempts)`;
+    // Kills from outside can be the cause, so time alone must not give it up.
+    const failure: Failure = { kind: 'error', name: 'ProcessCrashed', message, blameless: true };
+    const record = this.#records.note(id, failure, this.#placement.nowMs, this.#detector.successes);
+    this.#records.keepText(record, failure);
+  }
+
+  giveUpCrashed(id: number, attempts: number): void {
+    const record = this.#records.get(id);
+    if (!record) return;
+    this.#attempts.set(record, Math.max(attempts, this.#attempts.of(id)));
+    this.#retries.giveUp(record);
+  }
+
   retryAll(): void {
     this.#retries.retryAll();
   }
@@ -125,6 +151,7 @@ export class Failures implements FailurePolicy {
   succeeded(id: number, startedAtMs: number): void {
     this.#detector.succeeded(startedAtMs);
     if (!this.outage.succeeded(id)) return;
+    this.#placement.share.recall();
     this.#retries.hurry();
     this.#ports.emit({ type: 'outage', route: this.#route, active: false });
   }
@@ -156,7 +183,7 @@ export class Failures implements FailurePolicy {
   isStuck(id: number): boolean {
     const usualMs = this.#buffer.ownerOf(id).stats.meanDurationMs;
     const hangMs = Math.min(MOST_HANG_MS, Math.max(LEAST_HANG_MS, HANG_FACTOR * usualMs));
-    return this.hasFailed(id) || this.#runningMs(id) >= hangMs;
+    return this.hasFailed(id) || this.#buffer.failureOf(id)?.here !== undefined || this.#runningMs(id) >= hangMs;
   }
 
   /** Call it in every tick. It ends the record's call, if it has one. True once the record has been given up. */
@@ -236,6 +263,10 @@ export class Failures implements FailurePolicy {
     this.#detector.meet(active);
   }
 
+  halted(): void {
+    this.#quarantine.rest();
+  }
+
   dispatch(active: readonly Partition[], metadataBytes: number): boolean {
     const placement = this.#placement;
     this.#quarantine.step();
@@ -294,7 +325,7 @@ export class Failures implements FailurePolicy {
 
   #beginOutage(nowMs: number): void {
     this.outage.begin(nowMs);
-    for (const record of this.#records.all()) if (this.#detector.mayBeInnocent(record)) this.#attempts.giveBack(record);
+    for (const record of this.#records.all()) if (this.#detector.mayBeInnocent(record)) this.#attempts.set(record, 0);
     for (const queue of this.#placement.queues) this.#placement.recallAll(queue);
     this.#ports.emit({ type: 'outage', route: this.#route, active: true });
   }

@@ -1,3 +1,4 @@
+import type { Failure } from '../../protocol/messages.js';
 import type { RouteSettings } from '../common/index.js';
 import type { Partition } from '../group/index.js';
 import type { FailedRecord } from './failed-records.js';
@@ -70,6 +71,16 @@ export class OutageDetector {
   mayBeInnocent({ failure, firstFailedAtMs, cameCharged }: FailedRecord): boolean {
     if (cameCharged) return false;
     return failure.kind !== 'permanent' && this.#evidence.successesSince(firstFailedAtMs) < OUTAGE_LANES;
+  }
+
+  /**
+   * Whether a failure uses no attempt. Too few records may fail for an outage to show, so one that cannot connect is
+   * charged only if another has started and finished since its last failure.
+   */
+  excuses({ unreachable }: Failure, lastFailedAtMs = Infinity): boolean {
+    const { outageDetection, replays } = this.#settings;
+    if (this.#outage.active) return true;
+    return unreachable === true && outageDetection && !replays && this.#evidence.workedAtMs < lastFailedAtMs;
   }
 
   /** A record that failed although others started after it and finished is likely bad, and so a poor probe. */

@@ -82,6 +82,13 @@ export class Quarantine {
     this.#waiting = this.#waiting.filter(({ id }) => keep(id));
   }
 
+  /** Gives its thread back, once that has no suspect. */
+  rest(): void {
+    if (this.#trial && this.#trial.queue.lanes > 0 && !this.recall(this.#trial.queue)) return;
+    this.#trial = undefined;
+    this.#placement.queues.find(({ reserved }) => reserved === 'quarantine')?.reserve(undefined);
+  }
+
   /** Empties one thread, and gives it the next suspect when it is empty. */
   step(): void {
     const { queues, nowMs } = this.#placement;

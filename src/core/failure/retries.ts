@@ -13,7 +13,7 @@ const OUTAGE_SHOWS_MS = 1000;
 type Step =
   /** It runs, is free to, or is leaving. */
   | { kind: 'none' }
-  | { kind: 'backoff' }
+  | { kind: 'backoff'; untilMs: number }
   /** It has no attempt left. An outage that is only beginning gives them back, so that gets a moment to show. */
   | { kind: 'spent' }
   /** The same, and for longer, because the record may be innocent. */
@@ -82,13 +82,27 @@ export class Retries {
       this.#wait(record, { kind: 'spent' }, 'outage_check', this.#backoffMs(1));
     } else {
       retryInMs = failure.delayMs ?? this.#backoffMs(record.failures, jitter);
-      this.#wait(record, { kind: 'backoff' }, 'retry', retryInMs);
+      this.#wait(record, { kind: 'backoff', untilMs: record.failedAtMs + retryInMs }, 'retry', retryInMs);
     }
     return retryInMs;
   }
 
   forget(record: FailedRecord): void {
-    this.#held.delete(record);
+    this.#moveTo(record, NO_STEP);
+  }
+
+  /** When it is next needed, if nothing but a retry is ahead of it. */
+  neededAtMs(record: FailedRecord): number | undefined {
+    const step = this.#stepOf(record);
+    const { firstFailedAtMs, carriedFromMs = firstFailedAtMs, failedAtMs } = record;
+    const overdueAtMs = this.#isSpared(record) ? Infinity : carriedFromMs + (this.#settings.giveUpAfterMs ?? Infinity);
+    if (step.kind === 'backoff') return Math.min(step.untilMs, overdueAtMs);
+    return step.kind === 'none' || step.kind === 'held_retry' ? failedAtMs : undefined;
+  }
+
+  /** For a record that has no step, and is not to run again. */
+  giveUp(record: FailedRecord): void {
+    this.#write(record, 0);
   }
 
   /** One that is running is given up when it fails again. */

@@ -81,9 +81,11 @@ export class Intake {
     this.#readable.add(fetcher);
   }
 
-  /** It has more in its log, and no room for it. */
+  /** It has more in its log and no room for it, or it has taken the others' room. */
   isOutOfRoom(partition: Partition): boolean {
-    return partition.logEnd > partition.tracker.next && this.#budget.room(partition) === 0;
+    if (this.#budget.isCrowding(partition)) return true;
+    const { recordBytes } = this.fetcherOf(partition);
+    return partition.logEnd > partition.tracker.next && this.#budget.room(partition, recordBytes) === 0;
   }
 
   /** Returns how many records it dequeued. `partitions` is a new list whenever it has changed. */
@@ -122,7 +124,7 @@ export class Intake {
         continue;
       }
       if (hasEnoughForRuns(fetcher.partition)) continue;
-      const room = this.#budget.room(fetcher.partition);
+      const room = this.#budget.room(fetcher.partition, fetcher.recordBytes);
       fetcher.setHeld(room === 0);
       if (room === 0) continue;
       records += this.#dequeue(fetcher, room, nowMs);

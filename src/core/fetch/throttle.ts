@@ -42,7 +42,7 @@ export class Throttle {
       if (fetcher.held) this.observe(fetcher, this.#kafka.queued(fetcher.partition));
       if (!fetcher.paused) {
         if (fetcher.held || hasBacklog(fetcher)) fetching.push(fetcher);
-      } else if (fetcher.seekAtMs === Infinity && this.#budget.room(fetcher.partition) > 0) {
+      } else if (fetcher.seekAtMs === Infinity && this.#budget.room(fetcher.partition, fetcher.recordBytes) > 0) {
         (hasBacklog(fetcher) ? waiting : resume).push(fetcher);
       }
     }

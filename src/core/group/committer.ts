@@ -1,4 +1,5 @@
 import { backoffMs, type Commit, type CommitResult, type CoreSettings, type Ports } from '../common/index.js';
+import type { Deaths } from './deaths.js';
 import { encodeGapMap, padGapMap } from './gap-map.js';
 import { MetadataLimit } from './metadata-limit.js';
 import type { Partition } from './partition.js';
@@ -41,6 +42,9 @@ export class Committer {
   readonly #refused = new Map<string, number>();
   /** Those of them that are still to be sent in this round. */
   #apart: string[] = [];
+  /** Those whose last commit may say that their owner is at work, and how many records each had finished by its last. */
+  readonly #open = new WeakSet<Partition>();
+  readonly #finishes = new WeakMap<Partition, number>();
   #unreachable = 0;
   #waiters: Waiter[] = [];
   #inFlight = false;
@@ -65,6 +69,11 @@ export class Committer {
   /** The partition starts where its commit stands, so there is nothing to commit yet. */
   foundCommitted(partition: Partition): void {
     partition.committedVersion = partition.tracker.version;
+  }
+
+  /** The next round does not wait for the commit interval. */
+  commitSoon(): void {
+    this.#roundAtMs = -Infinity;
   }
 
   dropLease(): void {
@@ -113,7 +122,7 @@ export class Committer {
   /** A round is one request for all ordinary topics, and then one for each that was refused. */
   #nextRequest(owned: readonly Partition[], renewing: boolean, nowMs: number): Partition[] {
     if (this.#apart.length === 0) {
-      const wanted = (each: Partition): boolean => (renewing ? isCommittable(each) : isDirty(each));
+      const wanted = (each: Partition): boolean => (renewing ? isCommittable(each) : this.#isOwed(each));
       const due = owned.filter((each) => wanted(each) && !this.#refused.has(each.topic));
       if (due.length > 0) return due;
       this.#apart = this.#dueApart(nowMs);
@@ -132,7 +141,12 @@ export class Committer {
 
   #send(partitions: readonly Partition[], sentAtMs: number): void {
     const versions = partitions.map(({ tracker }) => tracker.version);
-    const commits = partitions.map((partition) => this.#commitOf(partition));
+    const open = partitions.map((partition) => this.#isAtWork(partition));
+    const commits = partitions.map((partition, i) => this.#commitOf(partition, open[i]));
+    partitions.forEach((partition, i) => {
+      if (open[i]) this.#open.add(partition);
+      this.#finishes.set(partition, partition.tracker.finishes);
+    });
     const trialBytes = this.#waiters.length === 0 ? this.limit.trialBytes(sentAtMs) : undefined;
     if (trialBytes) commits[0].metadata = padGapMap(commits[0].offset, commits[0].metadata, trialBytes);
     this.#inFlight = true;
@@ -144,6 +158,7 @@ export class Committer {
       const live = results.filter((_, i) => partitions[i].state !== 'gone');
       if (live.some((result) => AS_TO_A_MEMBER.includes(result))) this.#renew(sentAtMs);
       results.forEach((result, i) => {
+        if (!open[i] && result !== 'rebalancing') this.#open.delete(partitions[i]);
         if (result !== 'ok') return;
         partitions[i].committedVersion = versions[i];
         partitions[i].committedOffset = commits[i].offset;
@@ -190,10 +205,26 @@ export class Committer {
     }
   }
 
+  #isAtWork(partition: Partition): boolean {
+    const { state, tracker, logEnd } = partition;
+    const moved = tracker.finishes > (this.#finishes.get(partition) ?? 0);
+    return state !== 'draining' && (moved || tracker.backlog(logEnd) + tracker.parked.size > 0);
+  }
+
+  /** A partition that leaves tries once to say so, or its next owner would take that for a crash. */
+  #isOwed(partition: Partition): boolean {
+    return (
+      isDirty(partition) || (partition.state === 'draining' && isCommittable(partition) && this.#open.has(partition))
+    );
+  }
+
   /** The offset and the gap map come from the same instant. The leader epoch speaks for all that the map covers. */
-  #commitOf({ topic, partition, tracker, origin, ordering }: Partition): Commit {
+  #commitOf({ topic, partition, tracker, origin, ordering, deaths }: Partition, open: boolean): Commit {
     const { commitPoint: offset, progress } = tracker;
-    const metadata = encodeGapMap(offset, progress, origin, ordering, this.limit.bytes);
+    const fence = Math.max(deaths?.fence ?? 0, tracker.edge + 1);
+    const unclean: Deaths | undefined = open || deaths ? { count: 0, lifeMs: 0, ...deaths, open, fence } : undefined;
+    const notes = { failures: tracker.failures.entriesFrom(offset), deaths: unclean };
+    const metadata = encodeGapMap(offset, progress, origin, ordering, this.limit.bytes, notes);
     const leaderEpoch = tracker.leaderEpochAt(topOf(progress));
     return { topic, partition, offset, leaderEpoch, metadata };
   }
@@ -210,7 +241,7 @@ export class Committer {
 
   #settleWaiters(): void {
     const isOver = ({ partitions, refused }: Waiter): boolean =>
-      partitions.every((partition) => !isDirty(partition) || refused.has(partition));
+      partitions.every((partition) => !this.#isOwed(partition) || refused.has(partition));
     const over = this.#waiters.filter(isOver);
     this.#waiters = this.#waiters.filter((waiter) => !over.includes(waiter));
     for (const { partitions, done } of over) done(partitions.filter(isDirty));

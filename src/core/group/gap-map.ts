@@ -1,4 +1,6 @@
 /** A commit's metadata. docs/maintaining/formats.md is the specification: version 3 is written, and every version must stay readable. */
+import { DEATHS_BYTES, decodeDeaths, encodeDeaths, type Deaths } from './deaths.js';
+import { decodeFailures, encodeFailures, type FailureEntry } from './failure-map.js';
 import {
   checksum,
   decodeRanges,
@@ -18,22 +20,30 @@ export const DEFAULT_METADATA_BYTES = 4096;
 export const NAME_DIGITS = 4;
 
 /** Kafka's protocol cannot carry a longer string. */
-const LONGEST_BYTES = 32_767;
+export const LONGEST_BYTES = 32_767;
 /** With its colon. */
 const CHECKSUM_BYTES = 9;
 /** All that a map has beside its ranges and its parked keys, with the longest numbers. */
 const FRAME_BYTES = 'kl3::l:n:r'.length + 16 + 10 + 3 + CHECKSUM_BYTES;
+/** A shorter map has no room to speak of deaths. */
+const LEAST_WITH_DEATHS = 512;
 /** All that the field of parked keys has beside them. */
 const PARKED_FRAME_BYTES = ':K'.length + NAME_DIGITS + 7 + 11;
 /** The rest is kept for the keys that run. */
-const PARKED_SHARE = 0.75;
+const PARKED_SHARE = 0.8;
 
 const FORM = /^(kl\d:(\d{1,16})((?::[\w-]+)*)):([0-9a-f]{8})$/;
 const VERSION_2 = /^:([0-9a-f]{8}):(\d{1,11}):([\w-]+):(\d{1,16}):([rb])([\w-]*)$/;
 const DAMAGED = 'it is damaged';
 const REORDERED = 'its keys were parked under another ordering';
 
-export interface GapMap extends Progress {
+/** What a map says beside progress. Without it, only attempts are lost. */
+export interface Notes {
+  failures?: readonly FailureEntry[];
+  deaths?: Deaths;
+}
+
+export interface GapMap extends Progress, Notes {
   /** Versions 1 and 2 have none. */
   origin?: Origin;
   /** Why no more than the committed offset counts. */
@@ -50,14 +60,19 @@ export function encodeGapMap(
   origin: Origin,
   ordering: string,
   limitBytes: number,
+  { failures = [], deaths }: Notes = {},
 ): string {
   let text = `kl3:${base}:l${origin.log}`;
   if (origin.partitions !== undefined) text += `:n${encodeNumber(origin.partitions)}`;
   const room = (): number => limitBytes - text.length - CHECKSUM_BYTES;
   if (room() < 0) return '';
-  text += encodeProgress(base, progress, ordering, room() - ':r'.length);
+  const unclean = deaths ? `:u${encodeDeaths(base, deaths)}` : '';
+  if (limitBytes >= LEAST_WITH_DEATHS && unclean.length <= DEATHS_BYTES) text += unclean;
+  text += fitProgress(base, progress, ordering, room() - ':r'.length);
   const matched = [...(origin.matched ?? [])].slice(0, Math.max(0, (room() - ':s'.length) / (2 * NAME_DIGITS)));
-  return withChecksum(matched.length > 0 ? `${text}:s${matched.flat().join('')}` : text);
+  if (matched.length > 0) text += `:s${matched.flat().join('')}`;
+  const failing = encodeFailures(base, failures, room() - ':f'.length);
+  return withChecksum(failing ? `${text}:f${failing}` : text);
 }
 
 /** For another offset: no progress and no log, but still what there was when the group began. */
@@ -87,18 +102,19 @@ export function decodeGapMap(base: number, metadata: string, ordering?: string):
   const fields = new Map(version === '2' ? [] : rest.split(':').map((field) => [field.charAt(0), field.slice(1)]));
   const progress = version === '2' ? decodeVersion2(base, rest, ordering) : decodeProgress(base, fields, ordering);
   const origin = decodeOrigin(fields);
-  return { ...(typeof progress === 'string' ? ignore(progress) : progress), ...(origin && { origin }) };
+  const known = typeof progress === 'string' ? ignore(progress) : { ...progress, ...decodeNotes(base, fields) };
+  return { ...known, ...(origin && { origin }) };
 }
 
 /** A map of up to this many offsets always fits. */
 export function widestGapMap(limitBytes: number): number {
-  return 6 * (limitBytes - FRAME_BYTES);
+  return 6 * (limitBytes - frameBytes(limitBytes));
 }
 
 /** So does one of up to this many gaps, wherever they lie in `width` offsets. */
 export function mostGaps(limitBytes: number, width: number): number {
   // A run of n costs at most 1 + log32(n) digits, and the sum is greatest when all runs are equal.
-  const room = limitBytes - FRAME_BYTES;
+  const room = limitBytes - frameBytes(limitBytes);
   const digitsPerRun = 1 + Math.log2(Math.max(1, width / (room / 12))) / 5;
   return Math.floor(room / (2 * digitsPerRun));
 }
@@ -109,16 +125,36 @@ export function parkedBytes(keys: number): number {
 }
 
 export function mostParkedKeys(limitBytes: number): number {
-  return Math.max(0, Math.floor((PARKED_SHARE * limitBytes - FRAME_BYTES - PARKED_FRAME_BYTES) / KEY_BYTES));
+  return Math.max(0, Math.floor((PARKED_SHARE * limitBytes - frameBytes(limitBytes) - PARKED_FRAME_BYTES) / KEY_BYTES));
+}
+
+function frameBytes(limitBytes: number): number {
+  // What parked keys leave of a limit may be much less than it.
+  return FRAME_BYTES + DEATHS_BYTES * Number(limitBytes >= (1 - PARKED_SHARE) * LEAST_WITH_DEATHS);
 }
 
 function withChecksum(text: string): string {
   return `${text}:${checksum(text)}`;
 }
 
-/** The fields of the parked keys and of the ranges, with at most `room` bytes beside the latter's tag. */
-function encodeProgress(base: number, progress: Progress, ordering: string, room: number): string {
-  const parked = progress.parked.toSorted((a, b) => a.offset - b.offset);
+/** Parked keys' failures make way before anything is cut, those of the highest offsets first. */
+function fitProgress(base: number, progress: Progress, ordering: string, room: number): string {
+  const keys = progress.parked.toSorted((a, b) => a.offset - b.offset);
+  for (let detailed = keys.length; ; detailed = Math.floor(0.75 * detailed)) {
+    const parked = keys.map((key, i) => (i < detailed ? key : { hash: key.hash, offset: key.offset }));
+    const { text, whole } = encodeProgress(base, { ...progress, parked }, ordering, room);
+    if (whole || detailed === 0) return text;
+  }
+}
+
+/** The fields of the parked keys, which are in order, and of the ranges, with at most `room` bytes beside the latter's tag. */
+function encodeProgress(
+  base: number,
+  progress: Progress,
+  ordering: string,
+  room: number,
+): { text: string; whole: boolean } {
+  const { parked } = progress;
   const since = earliestFailure(parked);
   if (parked.length > 0) room -= PARKED_FRAME_BYTES;
   let kept = 0;
@@ -131,10 +167,17 @@ function encodeProgress(base: number, progress: Progress, ordering: string, room
   const position = cut ? Math.min(progress.position, parked[kept].offset) : progress.position;
   const { body, top } = encodeRanges(position, cut ? [] : progress.finished, room);
   const ranges = body.length > 1 ? `:${body}` : '';
-  if (kept === 0) return ranges;
+  const whole = !cut && top === topOf(progress);
+  if (kept === 0) return { text: ranges, whole };
   const keys = cutAt({ ...progressAt(top), parked: parked.slice(0, kept) }, top).parked;
   const head = shortHash(ordering, NAME_DIGITS) + encodeNumber(since) + encodeNumber(position - base);
-  return `:K${head}${encodeKeys(base, since, keys).join('')}${ranges}`;
+  return { text: `:K${head}${encodeKeys(base, since, keys).join('')}${ranges}`, whole };
+}
+
+function decodeNotes(base: number, fields: ReadonlyMap<string, string>): Notes {
+  const failures = fields.has('f') ? decodeFailures(base, new DigitReader(fields.get('f') ?? '')) : undefined;
+  const deaths = decodeDeaths(base, new DigitReader(fields.get('u') ?? ''));
+  return { ...(failures && { failures }), ...(deaths && { deaths }) };
 }
 
 function decodeOrigin(fields: ReadonlyMap<string, string>): Origin | undefined {

@@ -1,13 +1,14 @@
 /** Which partitions are ours, where each starts, and what is committed. */
 export { Beginning } from './beginning.js';
 export { Committer, isDirty } from './committer.js';
+export type { Deaths, Suspect } from './deaths.js';
 export { decodeGapMap, DEFAULT_METADATA_BYTES, keepBeginning, mostParkedKeys } from './gap-map.js';
 export type { RunningRecords } from './handover.js';
 export { Ownership } from './ownership.js';
 export type { ParkedKey } from './parked-keys.js';
 export { PartitionCounts } from './partition-counts.js';
 export type { Partition, PartitionState } from './partition.js';
-export { progressAt, type Progress } from './progress.js';
+export { progressAt, type CarriedFailure, type Progress } from './progress.js';
 export { Starter } from './starter.js';
 export { DURATION_BOUNDS_SECONDS, type TopicStats } from './topic-stats.js';
 export { TopicWatch } from './topic-watch.js';

@@ -1,5 +1,6 @@
 import { NONE } from '../../protocol/slab.js';
 import { grown, invariant } from '../common/index.js';
+import { CarriedFailures } from './carried-failures.js';
 import { mostGaps, parkedBytes, widestGapMap } from './gap-map.js';
 import type { Range } from './map-digits.js';
 import { ParkedKeys, type ParkedKey } from './parked-keys.js';
@@ -32,6 +33,9 @@ export class OffsetLinks {
  */
 export class OffsetTracker {
   readonly parked = new ParkedKeys((id) => this.offsetOf(id));
+  readonly failures = new CarriedFailures();
+  /** Written by CrashWatch: no record from this offset on may be admitted, or run. */
+  fence = Infinity;
   /** Where the log turned out to differ from the one that an earlier owner's map was made of, while keys were parked. */
   rewrittenAt: number | undefined;
 
@@ -82,7 +86,12 @@ export class OffsetTracker {
 
   /** Changes whenever a commit would. */
   get version(): number {
-    return this.#version + this.parked.version;
+    return this.#version + this.parked.version + this.failures.version;
+  }
+
+  /** Something else that a commit holds has changed. */
+  touch(): void {
+    this.#version++;
   }
 
   get commitPoint(): number {
@@ -210,6 +219,7 @@ export class OffsetTracker {
     const { records, top } = this.#window(limitBytes);
     let count = 0;
     for (let id = this.waiting; id !== NONE && count < most && (count < records || offset[id] < top); id = next[id]) {
+      if (offset[id] >= this.fence) break;
       count++;
     }
     return count;
@@ -221,6 +231,8 @@ export class OffsetTracker {
    */
   mayRun(firstId: number, lastId: number, callRecords: number, limitBytes: number): boolean {
     const { offset } = this.#links;
+    // A call in a run is always a first attempt.
+    if (offset[lastId] >= this.fence || offset[firstId] <= this.failures.lastInherited) return false;
     const { records, top } = this.#window(limitBytes);
     const passed = this.#admitted === 0 ? offset[firstId] - offset[this.head] : 0;
     return callRecords <= records || offset[lastId] - passed < top;
@@ -251,6 +263,7 @@ export class OffsetTracker {
   }
 
   finish(id: number): void {
+    if (this.failures.any) this.failures.forget(this.offsetOf(id));
     if (this.parked.records === 0 || !this.parked.finish(id)) this.unlink(id);
     this.finishes++;
   }

@@ -156,11 +156,13 @@ export class ParkedKeys {
     this.version++;
   }
 
-  noteFailure(id: number, failure: CarriedFailure): void {
+  /** False for a record that is no parked key's. */
+  noteFailure(id: number, failure: CarriedFailure): boolean {
     const key = this.#byRecord.get(id);
-    if (!key) return;
+    if (!key) return false;
     key.failure = { ...failure, offset: this.#offsetOf(id) };
     this.version++;
+    return true;
   }
 
   failureOf(id: number): CarriedFailure | undefined {

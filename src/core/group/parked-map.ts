@@ -3,9 +3,9 @@ import { encodeFixed, encodeNumber, type DigitReader } from './map-digits.js';
 import type { CarriedFailure, ParkedEntry } from './progress.js';
 
 const HASH_DIGITS = 8;
-/** A hash, 2^25 offsets from the key before, 1,023 attempts, and a first failure a year after the earliest. */
-export const KEY_BYTES = HASH_DIGITS + 5 + 2 + 5;
-const MOST_ATTEMPTS = 1023;
+/** A hash, 2^25 offsets from the key before, and no failure. Keys are mostly so close that their failures fit too. */
+export const KEY_BYTES = HASH_DIGITS + 5 + 1;
+export const MOST_ATTEMPTS = 1023;
 
 /** In seconds since 1970, or 0 if none has failed. */
 export function earliestFailure(keys: readonly ParkedEntry[]): number {
@@ -37,6 +37,6 @@ export function decodeKeys(base: number, since: number, reader: DigitReader): Pa
 }
 
 /** Rounded up, so that nothing is given up early. */
-function secondsOf({ sinceMs }: CarriedFailure): number {
+export function secondsOf({ sinceMs }: CarriedFailure): number {
   return Math.max(0, Math.ceil(sinceMs / 1000));
 }

@@ -1,4 +1,5 @@
 import { invariant, type Assignment, type PartitionRef } from '../common/index.js';
+import type { Deaths } from './deaths.js';
 import { OffsetTracker, type OffsetLinks } from './offset-tracker.js';
 import type { Origin } from './origin.js';
 import type { TopicStats } from './topic-stats.js';
@@ -47,6 +48,8 @@ export class Partition implements PartitionRef, Assignment {
   startOffset = -1;
   startProblem: string | undefined;
   origin: Origin = { log: '' };
+  /** Written by Starter if the last owner did not leave cleanly, and by CrashWatch once the partition is active. */
+  deaths: Deaths | undefined;
   /**
    * Written by Committer: the last accepted commit, and the tracker's version that it showed. If the offset began as a
    * small integer, the first commit would change this object's shape, and V8 would compile every hot function again.

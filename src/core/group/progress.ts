@@ -6,6 +6,19 @@ export interface CarriedFailure {
   attempts: number;
   /** When it first failed, by the wall clock. */
   sinceMs: number;
+  /** An outage may yet explain its failures. */
+  innocent?: boolean;
+  /** Not committed: what this member has seen, for a record that leaves memory between its attempts. */
+  here?: FailureHistory;
+}
+
+export interface FailureHistory {
+  failures: number;
+  errorClass: string;
+  timestampMs: number;
+  firstStartedAtMs: number;
+  firstFailedAtMs: number;
+  failedAtMs: number;
 }
 
 export interface ParkedEntry {

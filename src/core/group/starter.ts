@@ -11,6 +11,7 @@ import {
 } from '../common/index.js';
 import type { Beginning } from './beginning.js';
 import type { Committer } from './committer.js';
+import { takenOver } from './deaths.js';
 import { logOf, type Origin } from './origin.js';
 import type { Partition } from './partition.js';
 import { topOf } from './progress.js';
@@ -115,9 +116,14 @@ export class Starter {
           : chooseStart(commit, fromHook, log, isNew ? 'earliest' : offsetReset, partition.ordering);
       const committed = commit?.recreated ? undefined : commit?.offset;
       if (!this.#begin(answered, start, fromHook ?? committed)) return;
+      const hasWork = partition.startOffset < log.end;
+      if (commit && hasWork && (start.ignored ?? start.reset) === undefined) {
+        partition.tracker.failures.inherit(commit.failures ?? []);
+        partition.deaths = commit.deaths && takenOver(commit.deaths);
+      }
       // Unless the start is committed first, a crash would skip records: "latest" moves, and so does a hook's offset.
       if (partition.startOffset !== committed) return this.#anchor(partition, ready);
-      if (commit?.origin && (start.ignored ?? start.reset ?? fromHook) === undefined)
+      if (commit?.origin && !hasWork && (start.ignored ?? start.reset ?? fromHook) === undefined)
         this.#committer.foundCommitted(partition);
       ready(partition);
     };
@@ -270,6 +276,8 @@ export class Starter {
         noting(group, done, 'its commit', (inquiry, commit: Commit | undefined) => {
           inquiry.commit = commit && checkpointOf(commit, inquiry.origin?.log ?? '', inquiry.partition.ordering);
           inquiry.knownEpoch = inquiry.commit?.leaderEpoch ?? -1;
+          if (commit && inquiry.commit?.origin)
+            this.#committer.limit.inherit(commit.metadata.length, inquiry.commit.parked.length);
           return undefined;
         }),
       ),

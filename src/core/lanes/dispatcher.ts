@@ -62,12 +62,11 @@ export class Dispatcher {
 
   /** Fills every thread. `metadataBytes` bounds how far a partition may run ahead of its commit point. */
   dispatch(partitions: readonly Partition[], metadataBytes: number): void {
-    if (this.batches) return this.batches.dispatch(partitions, metadataBytes);
     const { placement } = this;
-    placement.refill();
-    this.#sendReady(partitions, metadataBytes);
-    this.#sendNew(partitions, metadataBytes);
-    if (placement.nowMs - this.#balancedAtMs < BALANCE_INTERVAL_MS) return;
+    placement.share.releaseOwn();
+    this.#fill(partitions, metadataBytes);
+    if (placement.share.releaseSpare()) this.#fill(partitions, metadataBytes);
+    if (this.batches || placement.nowMs - this.#balancedAtMs < BALANCE_INTERVAL_MS) return;
     this.#balancedAtMs = placement.nowMs;
     balance(placement);
   }
@@ -87,11 +86,13 @@ export class Dispatcher {
     const { lanes } = placement;
     const queue = placement.leastLoaded();
     if (!queue) return NONE;
+    placement.share.releaseUpTo(Infinity);
     let lane = preferFresh || lanes.readyCount === 0 ? this.#admission.admitNewLane(partitions, metadataBytes) : NONE;
+    if (lane === NONE) placement.share.releaseUpTo(Infinity);
     if (lane === NONE && lanes.readyCount > 0) {
-      for (let turns = Math.floor(random * lanes.readyCount); turns > 0; turns--) placement.resume(lanes.takeReady());
+      for (let turns = Math.floor(random * lanes.readyCount); turns > 0; turns--) lanes.makeReady(lanes.takeReady());
       let turns = preferFresh ? Math.min(lanes.readyCount, MOST_AVOIDED) : 0;
-      for (; turns > 0 && avoid(lanes.headOf(lanes.readyAt(0))); turns--) placement.resume(lanes.takeReady());
+      for (; turns > 0 && avoid(lanes.headOf(lanes.readyAt(0))); turns--) lanes.makeReady(lanes.takeReady());
       lane = lanes.takeReady();
     }
     if (lane === NONE) return NONE;
@@ -123,10 +124,25 @@ export class Dispatcher {
     return removed;
   }
 
+  /** Ends a lane that is with no thread. */
+  drop(lane: number): void {
+    const { lanes } = this.placement;
+    const ready = lanes.stateOf(lane) === LaneState.Ready;
+    lanes.removeUnsent(lane);
+    if (ready) lanes.pruneReady();
+  }
+
   /** Takes partitions' records out of their lanes, but for those that have started. */
   withdraw(partitions: readonly Partition[]): void {
     this.batches?.parts.retain((id) => this.#buffer.ownerOf(id).state === 'active');
     this.placement.withdraw(partitions);
+  }
+
+  #fill(partitions: readonly Partition[], metadataBytes: number): void {
+    if (this.batches) return this.batches.dispatch(partitions, metadataBytes);
+    this.placement.refill();
+    this.#sendReady(partitions, metadataBytes);
+    this.#sendNew(partitions, metadataBytes);
   }
 
   #goOn(lane: number): void {

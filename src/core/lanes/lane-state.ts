@@ -11,6 +11,8 @@ export const WAIT_REASONS = {
   quarantine: 'was in a thread that died, and waits for its turn to run alone',
   key_rate_limit: "waits until its key's rate limit lets it start",
   batch_split: 'was in a batch that failed, and waits to run in a smaller one',
+  slot_share: 'is of a key that fails or is slow, and waits for one of the slots that such keys share',
+  crash: 'may have ended the process, and waits to run with nothing else in it',
   paused: 'waits until its partition is resumed',
   // These two hold up a whole route, so its lanes stay Ready.
   rate_limit: "waits until this member's share of the rate limit lets it start",

@@ -9,11 +9,15 @@ import { headsOf } from './batch-parts.js';
 import { LaneState, type WaitReason } from './lane-state.js';
 import { LaneTable } from './lane-table.js';
 import { Limits } from './limits.js';
+import { SlotShare } from './slot-share.js';
 
 /** Moves one route's lanes into threads, and out of them again. Dispatcher chooses which. */
 export class Placement {
   readonly lanes: LaneTable;
   readonly limits: Limits | undefined;
+  readonly share: SlotShare;
+  /** Written by Scheduler: records run alone. */
+  halted = false;
   /** Those of the threads that are up. */
   queues: readonly ThreadQueue[] = [];
   /** The time of this tick. */
@@ -45,6 +49,7 @@ export class Placement {
     this.#sendsAhead = !route.batch && !route.rateLimit && !route.keyRateLimit;
     this.limits = Limits.of(route);
     this.lanes = new LaneTable(buffer.table);
+    this.share = new SlotShare(buffer, this);
   }
 
   setTime(nowMs: number): void {
@@ -158,6 +163,7 @@ export class Placement {
   /** A lane that waits for one of this module's reasons must have somebody who will end the wait. */
   auditWait(lane: number, reason: WaitReason): void {
     if (reason === 'key_rate_limit') invariant(this.#keyDueAtMs.has(lane), 'a lane waits for no timer', lane);
+    if (reason === 'slot_share') invariant(this.share.awaits(lane), 'a lane waits for no turn', lane);
     if (reason === 'paused') invariant(this.isPaused(this.lanes.headOf(lane)), 'a lane waits for no pause', lane);
   }
 
@@ -176,7 +182,8 @@ export class Placement {
   /** Sends a lane's next records to its thread before they can start, so that a hot key pays no round trip. */
   sendAhead(lane: number): void {
     const { lanes } = this;
-    if (lanes.stateOf(lane) !== LaneState.InThread || !this.#sendsAhead || this.isPaused(lanes.headOf(lane))) return;
+    if (lanes.stateOf(lane) !== LaneState.InThread || !this.#sendsAhead || this.halted) return;
+    if (this.isPaused(lanes.headOf(lane)) || this.share.isTroubled(lanes.headOf(lane))) return;
     const queue = this.queueOf(lane);
     while (lanes.maySendAhead(lane) && queue.takesMoreAhead) {
       this.#send(lane, this.#ticket[lanes.lastSentOf(lane)], queue);
@@ -257,7 +264,7 @@ export class Placement {
 
   makeReady(lane: number): void {
     if (this.isPaused(this.lanes.headOf(lane))) this.hold(lane, 'paused');
-    else this.lanes.makeReady(lane);
+    else if (!this.share.hold(lane)) this.lanes.makeReady(lane);
   }
 
   /** Sends these records, each the next of its lane, under one ticket. */
@@ -294,7 +301,7 @@ export class Placement {
 
   append(id: number, partition: Partition): number {
     const lane = this.lanes.append(id, partition.id, this.keyOf(id));
-    if (this.limits && this.lanes.stateOf(lane) === LaneState.Loose) this.#holdForKey(lane);
+    if (this.lanes.stateOf(lane) === LaneState.Loose && !this.#holdForKey(lane)) this.share.hold(lane);
     return lane;
   }
 

@@ -1,11 +1,13 @@
 import type { RecordColumns } from '../../protocol/record-columns.js';
 import type { ParkedKey, Partition } from '../group/index.js';
+import type { Evictions } from './evictions.js';
 import type { ParkingParts } from './host.js';
 import { lowest, Pass } from './pass.js';
 import { admittedByKey, setAside } from './set-aside.js';
 
 /** So many offsets are soon read, so they are worth neither a seek nor a wait for other keys. */
 const SHORT_OFFSETS = 20_000;
+const SHORT_BYTES = 4 * 1024 * 1024;
 /** How often it is judged whether some keys hold up the others. */
 const TURN_MS = 2000;
 /** A pass that will end within this time is waited for, rather than reading its stretch once more. */
@@ -34,6 +36,7 @@ export class CatchUp {
 
   readonly #parts: ParkingParts;
   readonly #partition: Partition;
+  readonly #evictions: Evictions;
   readonly #needs = new WeakMap<ParkedKey, Need>();
   /** The keys that could use records now. */
   #wanting: ParkedKey[] = [];
@@ -44,7 +47,8 @@ export class CatchUp {
   /** For how long some key has starved, with nothing done about it. */
   #starvedMs = 0;
 
-  constructor(parts: ParkingParts, partition: Partition, columns: RecordColumns) {
+  constructor(parts: ParkingParts, partition: Partition, columns: RecordColumns, evictions: Evictions) {
+    this.#evictions = evictions;
     this.pass = new Pass(parts, partition, columns);
     this.#parts = parts;
     this.#partition = partition;
@@ -64,7 +68,11 @@ export class CatchUp {
   /** `shareBytes` is what the keys that run may hold together. */
   look(shareBytes: number): void {
     const { nowMs } = this.#parts.host;
-    const keys = this.#partition.tracker.parked.all();
+    const keys = this.#partition.tracker.parked.all().filter((key) => {
+      const waiting = this.#evictions.isWaiting(key);
+      if (waiting) this.#needs.delete(key);
+      return !waiting;
+    });
     const keyBytes = shareBytes / keys.length;
     for (const key of keys) {
       const need = this.#needOf(key);
@@ -117,7 +125,7 @@ export class CatchUp {
       served = this.#wanting;
       if (served.some((key) => this.#needOf(key).recoveredAtMs !== undefined)) this.#wentBackAtMs = nowMs;
       pass.start(lowest(served));
-    } else if (lowest(served) > position + SHORT_OFFSETS) {
+    } else if (lowest(served) > position + Math.min(SHORT_OFFSETS, SHORT_BYTES / pass.recordBytes)) {
       pass.start(lowest(served));
     }
     for (const key of served) this.#needOf(key).recoveredAtMs = undefined;

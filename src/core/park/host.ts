@@ -8,6 +8,8 @@ export interface KeyStatus {
   state: 'failing' | 'queued' | 'busy';
   /** How many of its records run, or are in line to. Superseded ones are not. */
   records: number;
+  /** It has been seen to hang or crawl. */
+  slow: boolean;
 }
 
 export interface RecordStatus {
@@ -23,7 +25,7 @@ export interface ParkingHost {
   readonly nowMs: number;
   readonly hasFreeSlot: boolean;
   isPaused(partition: Partition): boolean;
-  /** The log has more records, and the buffer has no room for them. */
+  /** The log has more records, and the buffer has no room for them, or none for other partitions. */
   isOutOfRoom(partition: Partition): boolean;
   /** Whether records of the topic with this id are still the partition's. */
   isSameTopic(partition: Partition, topicId: string | undefined): boolean;
@@ -36,6 +38,10 @@ export interface ParkingHost {
    * that it returns. If the first has failed, its attempts go into the commit.
    */
   takeBack(partition: Partition, hash: number, keep: number): number[];
+  /** Whether `letGo` would, once the key has no other record. */
+  mayLetGo(id: number): boolean;
+  /** Forgets a failed record that waits for its retry, and returns when that is due. Undefined if it has to stay. */
+  letGo(id: number): number | undefined;
   /** Puts a parked key's next record in line. */
   run(partition: Partition, id: number): void;
 }

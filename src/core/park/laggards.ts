@@ -2,15 +2,18 @@ import { NONE } from '../../protocol/slab.js';
 import { plain } from '../common/index.js';
 import { mostParkedKeys, type ParkedKey, type Partition } from '../group/index.js';
 import { RecordState } from '../records/index.js';
-import type { ParkingParts } from './host.js';
+import type { KeyStatus, ParkingParts } from './host.js';
 import { admittedByKey, setAside, type Admitted } from './set-aside.js';
 
 /** A key that does not fail is parked when it has held up its partition for this long. */
 const PATIENCE_MS = 500;
 /** One that more often waits for a thread is not slow in itself, and parking it would only read its records twice. */
 const MOST_QUEUED_SHARE = 0.2;
-/** With fewer records, a key takes more of the gap map when it is parked than when it is not. */
+/** With fewer records, a key takes more of the gap map when it is parked. That is worth it only if it fails or is slow. */
 const LEAST_RECORDS = { window: 6, buffer: 2 };
+
+/** Several times as long as it takes to try again. */
+const FULL_MS = 4 * PATIENCE_MS;
 
 type Hold = keyof typeof LEAST_RECORDS;
 
@@ -32,9 +35,15 @@ interface Watch {
 export class Laggards {
   readonly #parts: ParkingParts;
   readonly #watches = new WeakMap<Partition, Watch>();
+  /** Those that are held up by more keys than the gap map can list, and when that was last seen. */
+  readonly #fullAtMs = new WeakMap<Partition, number>();
 
   constructor(parts: ParkingParts) {
     this.#parts = parts;
+  }
+
+  isFull(partition: Partition): boolean {
+    return this.#parts.host.nowMs - (this.#fullAtMs.get(partition) ?? -Infinity) < FULL_MS;
   }
 
   /** `spareBytes` is how much more the parked keys may hold. Returns those that it has parked. */
@@ -68,7 +77,8 @@ export class Laggards {
 
   #holdOf(partition: Partition, metadataBytes: number): Hold | undefined {
     const { tracker } = partition;
-    if (tracker.head === tracker.waiting || partition.recordsInRuns > 0) return undefined;
+    if (tracker.head === tracker.waiting || partition.recordsInRuns > 0 || tracker.edge >= tracker.fence)
+      return undefined;
     if (tracker.waiting !== NONE && tracker.admissible(1, metadataBytes) === 0) return 'window';
     const allAdmitted = tracker.waiting === NONE;
     return allAdmitted && this.#parts.host.isOutOfRoom(partition) ? 'buffer' : undefined;
@@ -79,7 +89,8 @@ export class Laggards {
     const { edge, parked } = partition.tracker;
     const suspects = new Map<number, number>();
     for (const [hash, ids] of admittedByKey(partition, buffer.table)) {
-      if (ids.length >= LEAST_RECORDS[hold] || parked.get(hash)) suspects.set(hash, 0);
+      if (ids.length >= LEAST_RECORDS[hold] || parked.get(hash) || isTroubled(host.keyStatus(partition, hash)))
+        suspects.set(hash, 0);
     }
     const watch = { sinceMs: host.nowMs, edge, suspects, looks: 0, failing: 0, finishes };
     this.#watches.set(partition, watch);
@@ -110,18 +121,23 @@ export class Laggards {
       .sort((a, b) => b.ids.length - a.ids.length);
     const chosen = new Map<number, number[]>();
     let keys = tracker.parked.size;
+    let full = false;
     for (const { hash, ids } of candidates) {
       const isNew = !tracker.parked.get(hash);
       const staying = ids.filter((id, i) => i === 0 || table.stateOf(id) === RecordState.Superseded);
       const bytes = staying.reduce((sum, id) => sum + table.chargeOf(id), 0);
-      if (ids.length === 0 || bytes > spareBytes) continue;
-      if (isNew && keys >= mostParkedKeys(metadataBytes)) continue;
+      if (ids.length === 0) continue;
+      if (bytes > spareBytes && !(staying.length === 1 && host.mayLetGo(ids[0]))) continue;
+      if (isNew && (full ||= keys >= mostParkedKeys(metadataBytes))) continue;
       chosen.set(hash, ids);
       keys += Number(isNew);
       spareBytes -= bytes;
     }
     const added = keys - tracker.parked.size;
-    if (added > 0 && !tracker.fitsWith(keys, (id) => chosen.has(table.hashOf(id)), metadataBytes)) return [];
+    const fits = added === 0 || tracker.fitsWith(keys, (id) => chosen.has(table.hashOf(id)), metadataBytes);
+    if (full && (added === 0 || !fits)) this.#fullAtMs.set(partition, host.nowMs);
+    else if (added > 0 && fits) this.#fullAtMs.delete(partition);
+    if (!fits) return [];
 
     const parked = [...chosen].map(([hash, ids]) => {
       const inLine = ids.filter((id) => table.stateOf(id) !== RecordState.Superseded).length;
@@ -133,4 +149,8 @@ export class Laggards {
     if (added > 0) ports.emit({ type: 'keys-parked', ...plain([partition])[0], keys: added, offset });
     return parked;
   }
+}
+
+function isTroubled(status: KeyStatus | undefined): boolean {
+  return status !== undefined && (status.slow || status.state === 'failing');
 }

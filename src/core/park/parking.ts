@@ -4,6 +4,7 @@ import { nameOf } from '../common/index.js';
 import type { Partition } from '../group/index.js';
 import { halfOf } from '../records/index.js';
 import { CatchUp } from './catch-up.js';
+import { Evictions } from './evictions.js';
 import { Laggards } from './laggards.js';
 import type { ParkingParts } from './host.js';
 import { describeParked, type ParkingSnapshot } from './snapshot.js';
@@ -23,6 +24,9 @@ const PARKED_SHARE = 1 / 2;
 export class Parking {
   /** When it next has something to do without news from outside. */
   dueAtMs = Infinity;
+  /** Some partition waits because its gap map can list no more keys. */
+  anyFull = false;
+  readonly evictions: Evictions;
 
   readonly #parts: ParkingParts;
   readonly #laggards: Laggards;
@@ -38,6 +42,7 @@ export class Parking {
   constructor(parts: ParkingParts) {
     this.#parts = parts;
     this.#laggards = new Laggards(parts);
+    this.evictions = new Evictions(parts);
     this.#limitBytes = halfOf(parts.route.bufferBytes);
   }
 
@@ -46,7 +51,7 @@ export class Parking {
   }
 
   describe(partition: Partition, nowMs: number): ParkingSnapshot {
-    return describeParked(partition, this.#parts.host, nowMs);
+    return { ...describeParked(partition, this.#parts.host, nowMs), parkingFull: this.#laggards.isFull(partition) };
   }
 
   /** For how long the partition's parked keys have waited for records and got none, and why. */
@@ -101,6 +106,8 @@ export class Parking {
       for (const key of keys) this.#catchUpOf(partition).rest(key);
       any ||= keys.length > 0;
     }
+    this.anyFull = active.some((partition) => this.#laggards.isFull(partition));
+    this.evictions.look(this.#catchUps.keys());
     return any;
   }
 
@@ -171,7 +178,8 @@ export class Parking {
   #catchUpOf(partition: Partition): CatchUp {
     let catchUp = this.#catchUps.get(partition);
     if (!catchUp) {
-      catchUp = new CatchUp(this.#parts, partition, (this.#columns ??= createRecordColumns(READ_RECORDS)));
+      this.#columns ??= createRecordColumns(READ_RECORDS);
+      catchUp = new CatchUp(this.#parts, partition, this.#columns, this.evictions);
       this.#catchUps.set(partition, catchUp);
     }
     return catchUp;

@@ -18,11 +18,12 @@ export class Pass {
   /** Since when it has been asked for records and has brought none, and why, if that is known. */
   silentSinceMs: number | undefined;
   problem: string | undefined;
+  /** The mean of what it last read. */
+  recordBytes = SMALLEST_RECORD_BYTES;
 
   readonly #parts: ParkingParts;
   readonly #partition: Partition;
   readonly #columns: RecordColumns;
-  #recordBytes = SMALLEST_RECORD_BYTES;
   #heardAtMs = 0;
   #silences = 0;
 
@@ -61,7 +62,7 @@ export class Pass {
     const { ports, buffer, host } = this.#parts;
     const partition = this.#partition;
     const columns = this.#columns;
-    const maxBytes = Math.ceil((roomBytes * this.#recordBytes) / chargeFor(this.#recordBytes));
+    const maxBytes = Math.ceil((roomBytes * this.recordBytes) / chargeFor(this.recordBytes));
     const { count, empty, position, topicId, error } = ports.secondReader.dequeue(partition, maxBytes, columns);
     const sameTopic = host.isSameTopic(partition, topicId);
     if (!sameTopic || this.#isRewritten(count, served)) {
@@ -84,7 +85,7 @@ export class Pass {
       if (!took(key, id)) served.delete(key.hash);
     }
     if (unwanted > 0) ports.kafka.release(columns.ids.subarray(0, unwanted));
-    if (count > 0) this.#recordBytes = bytes / count;
+    if (count > 0) this.recordBytes = bytes / count;
     partition.stats.reread += count;
 
     this.#advance(Math.max(position?.offset ?? 0, count > 0 ? columns.offsets[count - 1] + 1 : 0), served);

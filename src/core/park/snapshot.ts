@@ -10,7 +10,7 @@ export interface ParkedKeySnapshot {
   forMs: number;
   /** When that record first failed, by the wall clock, here or under an earlier owner. */
   failingSinceMs: number | undefined;
-  /** These two are known while that record is in memory. */
+  /** These two are known while that record is in memory, or once it has failed here. */
   timestampMs: number | undefined;
   errorClass: string | undefined;
   attempts: number;
@@ -21,6 +21,8 @@ export interface ParkingSnapshot {
   parked: ParkedKeySnapshot[];
   /** Known while keys are parked. */
   logStart?: number;
+  /** It waits, because more keys are stuck than its gap map can list. */
+  parkingFull?: boolean;
 }
 
 export function describeParked({ tracker, logStart }: Partition, host: ParkingHost, nowMs: number): ParkingSnapshot {
@@ -30,11 +32,11 @@ export function describeParked({ tracker, logStart }: Partition, host: ParkingHo
     const first = oldest === undefined ? undefined : host.recordStatus(oldest);
     return {
       offset: parked.firstOffsetOf(key),
-      reason: !first ? 'reading' : failure ? 'failing' : first.rateLimited ? 'rate_limit' : 'slow',
+      reason: !first && !failure?.here ? 'reading' : failure ? 'failing' : first?.rateLimited ? 'rate_limit' : 'slow',
       forMs: nowMs - key.sinceMs,
       failingSinceMs: failure?.sinceMs,
-      timestampMs: first?.timestampMs,
-      errorClass: first?.failure?.errorClass,
+      timestampMs: first?.timestampMs ?? failure?.here?.timestampMs,
+      errorClass: first?.failure?.errorClass ?? failure?.here?.errorClass,
       attempts: failure?.attempts ?? 0,
     };
   });

@@ -1,4 +1,8 @@
 import type { Partition } from '../group/index.js';
+import { chargeFor } from './record-table.js';
+
+/** Parked keys and outsized records can use up the whole, so the reserved parts may pass it by this share. */
+const OVERDRAFT_SHARE = 1 / 4;
 
 /** What librdkafka spends on a prefetched batch beyond its records, and so on a record at most. */
 export const PREFETCH_OVERHEAD_BYTES = 600;
@@ -43,11 +47,18 @@ export class Budget {
    * What a partition may dequeue now: 0 until it is worth a call. A dequeue takes at least one record, so that one larger
    * than the whole buffer passes too.
    */
-  room(partition: Partition): number {
+  room(partition: Partition, recordBytes: number): number {
     const bytes = ownBytes(partition);
-    const common = Math.min(this.#mostBytes - bytes, this.#commonLeftBytes);
-    const room = Math.min(this.#leftBytes, Math.max(this.#reservedBytes - bytes, common));
-    return room >= this.#reservedBytes / 4 || (bytes === 0 && room > 0) ? room : 0;
+    const reserved = Math.min(this.#reservedBytes - bytes, this.#leftBytes + OVERDRAFT_SHARE * this.#limitBytes);
+    const room = Math.max(reserved, Math.min(this.#mostBytes - bytes, this.#commonLeftBytes, this.#leftBytes));
+    // A record that does not fit would come out of the others' parts.
+    const least = Math.max(this.#reservedBytes / 4, Math.min(chargeFor(recordBytes), this.#mostBytes / 2));
+    return room >= least || (bytes === 0 && room > 0) ? room : 0;
+  }
+
+  /** It holds more than its part, and nothing is left for the others. */
+  isCrowding(partition: Partition): boolean {
+    return this.#leftBytes <= 0 && ownBytes(partition) > this.#reservedBytes;
   }
 
   /** The partition has just grown by `addedBytes`. */

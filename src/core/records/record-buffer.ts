@@ -1,7 +1,7 @@
 import { MOST_ROUTES } from '../../protocol/messages.js';
 import type { RecordColumns } from '../../protocol/record-columns.js';
 import { grown, invariant, type KafkaPort } from '../common/index.js';
-import type { ParkedKey, Partition } from '../group/index.js';
+import type { CarriedFailure, ParkedKey, Partition } from '../group/index.js';
 import { BOOKKEEPING_BYTES, chargeFor, RecordState, RecordTable } from './record-table.js';
 
 /** The fetched, unfinished records: whose they are, and what they cost. */
@@ -29,6 +29,18 @@ export class RecordBuffer {
     return (this.table.chargeOf(id) - BOOKKEEPING_BYTES) / 2;
   }
 
+  /** What the partition's commits say of the record's failures. */
+  failureOf(id: number): CarriedFailure | undefined {
+    const { parked, failures } = this.#owners[id].tracker;
+    return parked.failureOf(id) ?? failures.of(this.offsetOf(id), this.table.timestampOf(id));
+  }
+
+  noteFailure(id: number, failure: CarriedFailure): void {
+    const { parked, failures } = this.#owners[id].tracker;
+    if (parked.noteFailure(id, failure)) failures.forget(this.offsetOf(id));
+    else failures.note(this.offsetOf(id), this.table.timestampOf(id), failure);
+  }
+
   /** Takes dequeued records, but for those seen before in this assignment or finished by an earlier owner. */
   take(partition: Partition, columns: RecordColumns, dequeued: number): void {
     const { ids } = columns;
@@ -38,6 +50,8 @@ export class RecordBuffer {
     const owners = this.#owners;
     while (owners.length < this.table.capacity) owners.push(partition);
     for (let i = 0; i < count; i++) owners[ids[i]] = partition;
+    const { lastInherited } = partition.tracker.failures;
+    for (let i = 0; i < count && columns.offsets[i] <= lastInherited; i++) this.#inheritAttempts(ids[i]);
   }
 
   /** Takes the record at this place of the second reader's columns. */
@@ -47,13 +61,8 @@ export class RecordBuffer {
     while (this.#owners.length <= id) this.#owners.push(partition);
     this.#owners[id] = partition;
     partition.tracker.addParked(key, id, columns.offsets[place], charge);
-    this.table.add(
-      id,
-      columns.timestamps[place],
-      key.hash,
-      charge,
-      partition.tracker.parked.failureOf(id)?.attempts ?? 0,
-    );
+    this.table.add(id, columns.timestamps[place], key.hash, charge);
+    this.#inheritAttempts(id);
     this.#count(partition, 1, charge);
     return id;
   }
@@ -134,6 +143,10 @@ export class RecordBuffer {
       hashes[kept++] = hashes[i];
     }
     return kept;
+  }
+
+  #inheritAttempts(id: number): void {
+    this.table.setAttempts(id, this.failureOf(id)?.attempts ?? 0);
   }
 
   #count(partition: Partition, records: number, bytes: number): void {

@@ -48,14 +48,13 @@ export class RecordTable {
     return this.#state.length;
   }
 
-  /** `attempts` are those that it has used under earlier owners. */
-  add(id: number, timestamp: number, hash: number, charge: number, attempts = 0): void {
+  add(id: number, timestamp: number, hash: number, charge: number): void {
     if (id >= this.#state.length) this.#grow(Math.max(64, 2 * id));
     this.moveTo(id, Buffered);
     this.#timestamp[id] = timestamp;
     this.#hash[id] = hash;
     this.#charge[id] = charge;
-    this.#attempts[id] = attempts;
+    this.#attempts[id] = 0;
   }
 
   /** The same for the first `count` of a dequeue. Returns what they count for. */
@@ -124,13 +123,9 @@ export class RecordTable {
     return this.#attempts[id];
   }
 
-  /** Only Attempts calls these two. */
-  useAttempt(id: number): void {
-    this.#attempts[id]++;
-  }
-
-  clearAttempts(id: number): void {
-    this.#attempts[id] = 0;
+  /** RecordBuffer gives it those of earlier owners. After that only Attempts calls this. */
+  setAttempts(id: number, attempts: number): void {
+    this.#attempts[id] = attempts;
   }
 
   #grow(length: number): void {

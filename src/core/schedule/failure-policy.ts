@@ -42,6 +42,8 @@ export interface FailurePolicy {
   collected(nowMs: number): void;
   /** Must see each partition before its first record is admitted. The list is a new one whenever it has changed. */
   meet(active: readonly Partition[]): void;
+  /** In the place of `dispatch`, while the route may start nothing. */
+  halted(): void;
   /** Sends the records that must run apart. False when nothing else may start. */
   dispatch(active: readonly Partition[], metadataBytes: number): boolean;
   /** Called when the threads are full, or nothing is left to send. True if it has resumed any lane. */

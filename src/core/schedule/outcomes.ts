@@ -36,7 +36,7 @@ export class Outcomes {
   }
 
   readRing(queue: ThreadQueue): void {
-    const { limits } = this.#placement;
+    const { limits, share } = this.#placement;
     const { sinceMs, durationsMs } = queue.callTable;
     for (let left = queue.unread(); left > 0; left--) {
       const entry = queue.read();
@@ -57,6 +57,8 @@ export class Outcomes {
       if (limits) this.#ran(ids ?? [id], startedAtMs);
       if (this.#batches) this.#ports.emit({ type: 'batch', route: this.#route, records: ids?.length ?? 1 });
       const news = outcome === FAILED ? this.#ports.threads.takeFailure(queue.thread, ticket, queue.route) : undefined;
+      if (!news) share.succeeded(id, durationsMs[ticket], ids);
+      else if (!ids) share.failed(id, durationsMs[ticket], this.#failures.hasFailed(id));
       if (ids) {
         this.#batchEnded(ids, queue, news, startedAtMs);
       } else if (news) {

@@ -30,6 +30,7 @@ export class Scheduler implements RunningRecords {
     const runs = (this.#runs = new Runs(route, buffer, dispatcher, {
       succeeded: (timesMs, records) => {
         failures.succeededInRun(timesMs, records);
+        dispatcher.placement.share.noteHealthy();
         if (route.batch) ports.emit({ type: 'batch', route: route.name, records });
       },
     }));
@@ -109,11 +110,27 @@ export class Scheduler implements RunningRecords {
       if (queue.shared.reservations > 0 && !queue.reserved) placement.recallAll(queue);
     }
     this.#runs.collect(nowMs);
+    placement.share.look();
     this.#failures.collected(nowMs);
     return any;
   }
 
+  /** In the place of `dispatch`: takes back what has not started, and sends only what others have placed. */
+  halt(active: readonly Partition[], leaseUntilMs: number): void {
+    const placement = this.#placement;
+    this.setLease(leaseUntilMs);
+    this.#failures.meet(active);
+    this.#failures.halted();
+    if (!placement.halted) {
+      placement.halted = true;
+      this.#runs.sent.recall(() => true);
+      for (const queue of placement.queues) placement.recallAll(queue);
+    }
+    for (const queue of placement.queues) queue.flush();
+  }
+
   dispatch(active: readonly Partition[], leaseUntilMs: number, metadataBytes: number): void {
+    this.#placement.halted = false;
     this.setLease(leaseUntilMs);
     this.#failures.meet(active);
     this.#send(active, leaseUntilMs, metadataBytes);

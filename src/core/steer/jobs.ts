@@ -18,6 +18,8 @@ export interface JobParts {
   ownership: Ownership;
   committer: Committer;
   failuresOf(partition: Partition): Failures;
+  /** Keeps a parked key's failing record in memory for a while. True if it has to be read again first. */
+  pin(partition: Partition, offset: number): boolean;
 }
 
 export function seekJob({ ownership }: JobParts, old: Partition, { id, offset = 0, forward = false }: Command): Job {
@@ -59,6 +61,7 @@ export function skipJob(parts: JobParts, partition: Partition, command: Command,
         return undefined;
       }
       if (partition.state !== 'active') return undefined;
+      if (parts.pin(partition, offset) && !expired) return undefined;
       if (id !== NONE && (progress !== 'none' || failures.isStuck(id))) {
         if (expired) return { outcome: progress === 'skipped' ? 'still_writing' : 'still_running' };
         if (failures.skip(id, discard)) progress = 'skipped';

@@ -14,6 +14,7 @@ import {
 } from '../../protocol/call-table.js';
 import { NONE } from '../../protocol/slab.js';
 import { Arrivals } from './arrivals.js';
+import { Pacer } from './pacer.js';
 
 /** After starting records for this long, a thread lets its timers, sockets and messages have a turn. */
 const SLICE_MS = 2;
@@ -30,6 +31,7 @@ export interface RunnerHost {
   afterMicrotasks(callback: () => void): void;
   /** Calls back after the event loop has had a turn. */
   afterTurn(callback: () => void): void;
+  afterMs(delayMs: number, callback: () => void): void;
 }
 
 /** A run, as its thread goes through it. */
@@ -50,6 +52,9 @@ export class Runner {
   readonly #slots: number;
   readonly #host: RunnerHost;
   readonly #arrivals: Arrivals;
+  readonly #pacer: Pacer | undefined;
+  /** A timer is set for the next start. */
+  #paced = false;
   /** By ticket, until the run ends. */
   readonly #walks: (Walk | undefined)[];
   /** The run that has a call under way. Nothing else starts meanwhile. */
@@ -67,7 +72,9 @@ export class Runner {
   #sliceEndMs = Infinity;
   #settledAtMs = 0;
 
-  constructor(callTable: CallTable, slots: number, host: RunnerHost) {
+  /** `sharesLoop`: the thread is the caller's, and has requests of its own to serve. */
+  constructor(callTable: CallTable, slots: number, host: RunnerHost, sharesLoop = false) {
+    this.#pacer = sharesLoop ? new Pacer() : undefined;
     this.#callTable = callTable;
     this.#slots = slots;
     this.#host = host;
@@ -95,6 +102,7 @@ export class Runner {
     const nowMs = (this.#settledAtMs = this.#host.nowMs());
     const walk = this.#walk;
     if (walk?.ticket !== ticket) {
+      if (!this.#starting) this.#pacer?.ended(nowMs);
       this.#end(ticket, outcome, nowMs);
     } else if (outcome !== FINISHED || !this.#step(walk, nowMs)) {
       this.#endWalk(walk);
@@ -112,6 +120,7 @@ export class Runner {
       this.#host.afterTurn(this.#endSlice);
     }
     while (this.#running < this.#slots && nowMs < this.#sliceEndMs && !this.#walk) {
+      if (this.#pacer && this.#waitsForPacer(this.#pacer, nowMs)) return;
       const ticket = this.#arrivals.takeOldest();
       if (ticket === NONE) return;
       const walk = this.#walks[ticket];
@@ -123,6 +132,7 @@ export class Runner {
         continue;
       }
       this.#running++;
+      this.#pacer?.started(nowMs);
       this.#walk = walk;
       if (!this.#start(ticket, walk)) {
         // An async handler that only computed has finished already. Learn that before the next one can kill the thread.
@@ -133,6 +143,19 @@ export class Runner {
       }
       nowMs = this.#settledAtMs;
     }
+  }
+
+  #waitsForPacer(pacer: Pacer, nowMs: number): boolean {
+    const waitMs = pacer.waitMs(nowMs);
+    if (waitMs <= 0) return false;
+    if (this.#hasWaiting()) {
+      this.#paced = true;
+      this.#host.afterMs(waitMs, () => {
+        this.#paced = false;
+        this.run();
+      });
+    }
+    return true;
   }
 
   /** Makes a call, and the next ones of its run for as long as they end at once. False if it leaves one under way. */
@@ -207,6 +230,7 @@ export class Runner {
 
   readonly #endSlice = (): void => {
     this.#sliceEndMs = Infinity;
+    this.#pacer?.turnEnded(this.#settledAtMs);
     this.#cutWalk();
     // With more left to start than it has done, it can wait until the main thread reads the ring unasked.
     if (this.#untold > this.#arrivals.length) this.#tell();
@@ -220,7 +244,7 @@ export class Runner {
   }
 
   #hasWaiting(): boolean {
-    return this.#running < this.#slots && this.#arrivals.length > 0;
+    return this.#running < this.#slots && this.#arrivals.length > 0 && !this.#paced;
   }
 
   #report(ticket: number, outcome: Outcome): void {

@@ -44,18 +44,32 @@ test.each([VERSION_2, VERSION_3])('%s is ignored under another ordering or offse
   }
 });
 
-test('the default limit takes 150 keys, with room for the others', () => {
-  expect(mostParkedKeys(4096)).toBe(150);
-  const failure = (i) => ({ attempts: 5000, sinceMs: 1_800_000_000_000 + i * 86_400_000 });
-  const parked = Array.from({ length: 150 }, (_, i) => ({
-    hash: 2 ** 48 - 1 - i,
-    offset: i * 3e7,
-    failure: failure(i),
-  }));
-  const metadata = encodeGapMap(0, { position: 1e15, finished: [], parked }, origin, 'key', 4096);
-  expect(decodeGapMap(0, metadata).parked).toHaveLength(150);
-  expect(metadata.length).toBeLessThanOrEqual(3072);
-});
+test.each([
+  [4096, 227],
+  [32_767, 1865],
+])(
+  'a limit of %i takes %i keys, with room for the others, and with their failures unless they lie far apart',
+  (limit, keys) => {
+    expect(mostParkedKeys(limit)).toBe(keys);
+    const mapOf = (distance, finished = []) => {
+      const failure = (i) => ({ attempts: 20, sinceMs: 1_800_000_000_000 + (i % 1000) * 1000 });
+      const parked = Array.from({ length: keys }, (_, i) => ({
+        hash: 2 ** 48 - 1 - i,
+        offset: i * distance,
+        failure: failure(i),
+      }));
+      const metadata = encodeGapMap(0, { position: 1e15, finished, parked }, origin, 'key', limit);
+      expect(metadata.length).toBeLessThanOrEqual(limit);
+      return decodeGapMap(0, metadata);
+    };
+    const width = widestGapMap(limit - parkedBytes(keys));
+    const finished = Array.from({ length: width / 2 }, (_, i) => [1e15 + 2 * i + 1, 1e15 + 2 * i + 2]);
+    const [near, far] = [mapOf(1000, finished), mapOf(3e7, finished)];
+    expect([near.finished, far.finished]).toEqual([finished, finished]);
+    expect(far.parked.map(({ offset }) => offset)).toEqual(Array.from({ length: keys }, (_, i) => i * 3e7));
+    expect(near.parked.filter(({ failure }) => failure?.attempts === 20)).toHaveLength(keys);
+  },
+);
 
 test('whatever the limit, each key replays from some record on, and no unfinished record is skipped', () => {
   const key = fc.record({ doneBelow: fc.nat(200), parked: fc.boolean() });

@@ -1,0 +1,221 @@
+import { NONE } from '../../protocol/slab.js';
+import { plain, type Ports } from '../common/index.js';
+import type { Deaths, Partition, Suspect } from '../group/index.js';
+import { Fence } from './fence.js';
+import type { CrashHost, CrashRoute } from './host.js';
+
+/** After so many deaths with no progress, records run alone. */
+const SEARCH_DEATHS = 2;
+/** A search holds up the whole worker, so it gets this long, and twice as long after each further death. */
+const SEARCH_MS = 20_000;
+const LONGEST_SEARCH_MS = 600_000;
+/** Without a dead-letter topic, the worker stays up this long between a suspect's attempts. */
+const FIRST_REST_MS = 30_000;
+const LONGEST_REST_MS = 600_000;
+/** A parked key's records are not fenced. One that has finished so many has passed what was under way. */
+const PARKED_RECORDS = 256;
+
+export interface SuspectSnapshot {
+  offset: number;
+  crashes: number;
+  /** Until it runs alone again. */
+  retryInMs: number;
+}
+
+/** One partition whose last owner did not leave cleanly, until it has got past what that one had under way. */
+export class Inquiry {
+  readonly partition: Partition;
+  readonly route: CrashRoute;
+
+  readonly #host: CrashHost;
+  readonly #ports: Ports;
+  /** What the last owner may have had under way lies below this, and all that it can have seen below the log's end. */
+  readonly #doubtful: number;
+  readonly #logEnd: number;
+  #deaths: Deaths;
+  #searchLeftMs = 0;
+  #fenceLeftMs: number;
+  #fence: Fence | undefined;
+  /** The suspect, once it is in memory. */
+  #accused: { id: number; dueAtMs: number } | undefined;
+
+  constructor(partition: Partition, deaths: Deaths, fenceMs: number, host: CrashHost, ports: Ports) {
+    this.partition = partition;
+    this.route = host.routeOf(partition);
+    this.#host = host;
+    this.#ports = ports;
+    this.#deaths = deaths;
+    this.#doubtful = deaths.fence;
+    this.#logEnd = partition.logEnd;
+    this.#fenceLeftMs = fenceMs;
+    const { count, suspect } = deaths;
+    if (count < SEARCH_DEATHS && !suspect) return;
+    this.#searchLeftMs = Math.min(LONGEST_SEARCH_MS, SEARCH_MS * 2 ** Math.max(0, count - SEARCH_DEATHS));
+    if (!suspect) ports.emit({ type: 'crash-search', ...plain([partition])[0], offset: partition.startOffset });
+  }
+
+  get over(): boolean {
+    return this.partition.state !== 'active' || this.partition.deaths === undefined;
+  }
+
+  get searching(): boolean {
+    return this.#searchLeftMs > 0;
+  }
+
+  get crashes(): number {
+    return this.#deaths.suspect?.crashes ?? 0;
+  }
+
+  get lifeMs(): number {
+    return this.#deaths.lifeMs;
+  }
+
+  /** One more crash would make it a dead letter. */
+  get lastChance(): boolean {
+    return this.crashes > 0 && this.crashes + 1 >= this.#mostCrashes;
+  }
+
+  describe(nowMs: number): SuspectSnapshot | undefined {
+    const { suspect } = this.#deaths;
+    if (!suspect || !this.#accused || this.#accused.dueAtMs === Infinity) return undefined;
+    return { offset: suspect.offset, crashes: suspect.crashes, retryInMs: Math.max(0, this.#accused.dueAtMs - nowMs) };
+  }
+
+  /** Whether nothing else may start. */
+  wantsAlone(nowMs: number): boolean {
+    return !this.#host.isPaused(this.partition) && (this.#accused ? nowMs >= this.#accused.dueAtMs : this.searching);
+  }
+
+  /** Returns true when its suspect has just been found to be what ended the last owner, and will not run soon. */
+  tick(nowMs: number, elapsedMs: number): boolean {
+    if (this.#host.isPaused(this.partition)) return false;
+    const { suspect } = this.#deaths;
+    if (!suspect?.crashes) {
+      this.#searchLeftMs -= elapsedMs;
+      if (this.#deaths.count > 0 && this.#isPast()) this.clear();
+    } else if (!this.#accused) {
+      this.#searchLeftMs -= elapsedMs;
+      return this.#findSuspect(suspect, nowMs);
+    } else if (this.#host.offsetOf(this.partition, this.#accused.id) !== suspect.offset) {
+      this.acquit();
+      this.clear();
+    } else if (this.route.standingOf(this.#accused.id) === 'stuck' && suspect.state === 'held') {
+      // A skip is writing its dead letter.
+      this.#accused.dueAtMs = Infinity;
+    }
+    return false;
+  }
+
+  /** Only while the worker runs records together. */
+  moveFence(elapsedMs: number): void {
+    const { tracker, startOffset } = this.partition;
+    const { count, suspect, suspectRan } = this.#deaths;
+    if (tracker.next > startOffset && !this.#host.isPaused(this.partition)) this.#fenceLeftMs -= elapsedMs;
+    const fenced = this.#fenceLeftMs > 0 && tracker.edge < this.#reachable(this.#logEnd);
+    const fence = (this.#fence = fenced ? (this.#fence ?? new Fence(this.partition, this.#doubtful)) : undefined);
+    if (!this.searching) fence?.tick((offset) => this.write({ fence: offset }));
+    // A second such record behind the suspect would end the worker before anybody could skip the first.
+    const behindSuspect = suspect && suspectRan === false && this.#mostCrashes === Infinity;
+    tracker.fence = Math.min(fence?.offset ?? Infinity, behindSuspect ? suspect.offset + 1 : Infinity);
+    if (!fenced && count === 0 && !suspect) this.partition.deaths = undefined;
+  }
+
+  /** The record that is to run alone next, or NONE if there is none yet. */
+  nextRecord(): number {
+    const { partition, route } = this;
+    const { tracker } = partition;
+    if (this.crashes > 0)
+      return this.#accused && route.standingOf(this.#accused.id) === 'held' ? this.#accused.id : NONE;
+    const isFree = (id: number): boolean => route.standingOf(id) === 'free';
+    do {
+      for (const id of tracker.admittedIds()) if (isFree(id)) return id;
+    } while (tracker.edge < this.#doubtful && route.admitNext(partition));
+    return [...tracker.parked.ids()].find(isFree) ?? NONE;
+  }
+
+  /** Puts a change in the next commit, and returns the version that has it. */
+  write(change: Partial<Deaths>): number {
+    this.partition.deaths = this.#deaths = { ...this.#deaths, ...change };
+    this.partition.tracker.touch();
+    this.#host.commitSoon();
+    return this.partition.tracker.version;
+  }
+
+  /** The record has run alone, and the process has lived. Returns as `write` does. */
+  acquit(): number {
+    this.#accused = undefined;
+    return this.write({ suspect: undefined });
+  }
+
+  /** The record has not run after all. Returns as `write` does. */
+  postpone(id: number, nowMs: number): number {
+    const { suspect } = this.#deaths;
+    if (suspect && this.#accused) {
+      this.#accused.dueAtMs = nowMs + FIRST_REST_MS;
+      return this.write({ suspect: { ...suspect, state: 'held' } });
+    }
+    this.route.release(id);
+    return this.acquit();
+  }
+
+  /** The deaths so far are explained, or were not this partition's doing. */
+  clear(): void {
+    if (this.crashes > 0 && !this.#accused) return;
+    this.#searchLeftMs = 0;
+    this.write({ count: 0, lifeMs: this.#accused ? this.lifeMs : 0 });
+  }
+
+  /** The death that led to the search counts as an attempt too. One alone may be a kill from outside. */
+  get #mostCrashes(): number {
+    return Math.max(2, (this.route.maxAttempts ?? Infinity) - 1);
+  }
+
+  #findSuspect({ offset, crashes }: Suspect, nowMs: number): boolean {
+    const { partition, route } = this;
+    const { tracker } = partition;
+    tracker.fence = Infinity;
+    while (tracker.edge <= offset && route.admitNext(partition));
+    const id = [...tracker.parked.ids(), ...tracker.admittedIds()].find((each) => tracker.offsetOf(each) === offset);
+    if (id === undefined || route.standingOf(id) !== 'free') {
+      const unread = tracker.parked.all().some(({ behind, readFrom }) => behind && readFrom <= offset);
+      const mayCome = id === undefined && (unread || tracker.edge < this.#reachable(offset + 1));
+      if (!mayCome || !this.searching) this.acquit();
+      return false;
+    }
+    route.hold(id);
+    route.accuse(id, crashes);
+    const spent = crashes >= this.#mostCrashes;
+    const rests = this.#mostCrashes === Infinity && crashes > 1;
+    const retryInMs = spent ? undefined : rests ? Math.min(LONGEST_REST_MS, FIRST_REST_MS * 2 ** (crashes - 2)) : 0;
+    const { suspectRan = false } = this.#deaths;
+    this.#accused = { id, dueAtMs: nowMs + (retryInMs ?? Infinity) };
+    this.#ports.emit({
+      type: 'record-crashed',
+      ...plain([partition])[0],
+      offset,
+      crashes,
+      counted: suspectRan,
+      retryInMs,
+    });
+    if (spent) route.deadLetter(id, crashes + 1);
+    if (retryInMs !== 0) this.clear();
+    return retryInMs !== 0 && suspectRan;
+  }
+
+  /** Whether all that may have been under way has finished or failed here. */
+  #isPast(): boolean {
+    const { tracker } = this.partition;
+    if (tracker.edge < this.#reachable(this.#doubtful)) return false;
+    for (const id of tracker.admittedIds()) {
+      if (tracker.offsetOf(id) >= this.#doubtful) break;
+      if (this.route.standingOf(id) !== 'stuck') return false;
+    }
+    const enough = this.#fenceLeftMs > 0 ? PARKED_RECORDS : 1;
+    return tracker.parked.all().every(({ failure, finishes }) => failure?.here !== undefined || finishes >= enough);
+  }
+
+  #reachable(offset: number): number {
+    const { readableEnd } = this.partition;
+    return Math.min(offset, this.#logEnd, readableEnd < 0 ? Infinity : readableEnd);
+  }
+}

@@ -1,0 +1,61 @@
+/** A call is slow when it takes so many times the usual, and at least this long. */
+const SLOW_FACTOR = 10;
+const LEAST_SLOW_MS = 100;
+/** Each call moves the usual time this much towards its own, which finds the median. */
+const STEP = 1.05;
+const MEMORY_MS = 600_000;
+const MOST_KEYS = 100_000;
+
+/**
+ * Knows the keys that fail, hang or crawl, by a number for each. That outlasts a key's lane, or each new record of an
+ * endpoint that hangs would count as healthy.
+ */
+export class TroubledKeys {
+  /** What each one's last call took, the longest ago first. */
+  readonly #calls = new Map<number, { durationMs: number; atMs: number }>();
+  #usualMs = Infinity;
+
+  get any(): boolean {
+    return this.#calls.size > 0;
+  }
+
+  /** No call is slow until one has succeeded. */
+  get slowMs(): number {
+    return Math.max(LEAST_SLOW_MS, SLOW_FACTOR * this.#usualMs);
+  }
+
+  /** Undefined for a healthy key. */
+  lastCallMs(key: number): number | undefined {
+    return this.#calls.get(key)?.durationMs;
+  }
+
+  /** Takes a call that has succeeded. True if it was slow. */
+  noteSuccess(durationMs: number): boolean {
+    const usualMs = this.#usualMs;
+    if (usualMs === Infinity) this.#usualMs = Math.max(1, durationMs);
+    else if (durationMs > usualMs) this.#usualMs = usualMs * STEP;
+    else if (usualMs > 1) this.#usualMs = usualMs / STEP;
+    return durationMs >= LEAST_SLOW_MS && durationMs >= this.slowMs;
+  }
+
+  /** Healthy keys fail now and then, so one quick failure is no trouble. */
+  noteFailure(key: number, durationMs: number, again: boolean, nowMs: number): void {
+    if (again || durationMs >= LEAST_SLOW_MS) this.add(key, durationMs, nowMs);
+  }
+
+  add(key: number, durationMs: number, nowMs: number): void {
+    this.#calls.delete(key);
+    this.#calls.set(key, { durationMs, atMs: nowMs });
+  }
+
+  remove(key: number): void {
+    this.#calls.delete(key);
+  }
+
+  expire(nowMs: number): void {
+    for (const [key, { atMs }] of this.#calls) {
+      if (nowMs - atMs < MEMORY_MS && this.#calls.size <= MOST_KEYS) return;
+      this.#calls.delete(key);
+    }
+  }
+}
