@@ -1,7 +1,7 @@
 import { spawn, type ChildProcess } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
-import { TALLY_FD, type Tally } from './job.js';
+import { TALLY_FD, type Call, type Tally } from './job.js';
 
 /** A contender that makes no progress for this long, or takes this long to stop, has failed. */
 const PATIENCE_MS = 60_000;
@@ -10,6 +10,7 @@ const PATIENCE_MS = 60_000;
 export class Contender {
   readonly latenciesMs: number[] = [];
   readonly startsMs: number[] = [];
+  readonly calls: Call[] = [];
   readonly #tallies = new Map<number, Tally>();
   readonly #child: ChildProcess;
   readonly #exited: Promise<void>;
@@ -33,6 +34,7 @@ export class Contender {
       this.#tallies.set(tally.thread, tally);
       for (const latencyMs of tally.latenciesMs) this.latenciesMs.push(latencyMs);
       for (const startMs of tally.startsMs) this.startsMs.push(startMs);
+      for (const call of tally.calls ?? []) this.calls.push(call);
       this.#onNews?.();
     });
     this.#exited = new Promise((resolve) =>
@@ -46,6 +48,11 @@ export class Contender {
 
   get pid(): number {
     return this.#child.pid ?? NaN;
+  }
+
+  /** Its exit status or signal, once it has ended. */
+  get status(): number | string | undefined {
+    return this.#status;
   }
 
   get tallies(): Tally[] {

@@ -57,9 +57,18 @@ export function buildConfluent(node: NodeBuild): void {
 export async function buildPrograms(): Promise<void> {
   const sources = [
     ...['keylane', 'embedded', 'drain', 'bare'].map((name) => `programs/${name}`),
-    ...['batch', 'sink', 'idempotent-sink', 'single-sink', 'counting-sink', 'stamp', 'call', 'sticking'].map(
-      (name) => `programs/services/${name}`,
-    ),
+    ...[
+      'batch',
+      'sink',
+      'idempotent-sink',
+      'single-sink',
+      'counting-sink',
+      'stamp',
+      'call',
+      'sticking',
+      'tenant',
+      'serving',
+    ].map((name) => `programs/services/${name}`),
     ...[...CLIENTS, 'kafkajs-sink'].map((name) => `peers/${name}`),
   ];
   await build({

@@ -41,6 +41,15 @@ export interface Tally {
   latenciesMs: number[];
   /** When each record's handler started, if the program notes that. Only those since the previous tally. */
   startsMs: number[];
+  /** The calls that succeeded since the previous tally, if the program lists them. */
+  calls?: Call[];
+}
+
+export interface Call {
+  /** The record's value. */
+  id: number;
+  startMs: number;
+  endMs: number;
 }
 
 /** The file descriptor to which a contender writes tallies, one JSON line each. */
@@ -62,7 +71,23 @@ export interface CallJob {
   port: number;
 }
 
-export function readJob<Kind extends Job | SinkJob | CallJob = Job>(): Kind {
+/** For the handler whose stuck keys fail while `downFile` exists, each call after `hangMs`. */
+export interface TenantJob {
+  waitMs: number;
+  downFile?: string;
+  hangMs?: number;
+  listsCalls?: boolean;
+}
+
+/** For the program that also serves HTTP. */
+export interface ServingJob extends Pick<Job, 'bootstrap' | 'topic' | 'group'> {
+  port: number;
+  waitMs: number;
+  /** Of `compute`, for each record. */
+  steps: number;
+}
+
+export function readJob<Kind extends Job | SinkJob | CallJob | TenantJob | ServingJob = Job>(): Kind {
   if (!process.env.BENCH_JOB) throw new Error('BENCH_JOB is not set: this program is started by "npm run bench"');
   return JSON.parse(process.env.BENCH_JOB) as Kind;
 }

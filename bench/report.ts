@@ -47,6 +47,9 @@ const HEADINGS: Record<Metric, string> = {
   parkedKeys: 'Parked keys',
   logReads: 'More reads of the log',
   catchUpMiB: 'Peak MiB, catching up',
+  unfinished: 'Unfinished',
+  wrongKeys: 'Wrong keys',
+  crashes: 'Crashes',
 };
 
 const rowsOf = (...loads: Load['kind'][]): Section['rows'] => ROWS.filter(({ load }) => loads.includes(load.kind));

@@ -36,6 +36,11 @@ export interface Figures {
   logReads?: number;
   /** The peak, once the parked keys have caught up too. */
   catchUpMiB?: number;
+  /** Healthy records that had not run when the run ended. */
+  unfinished?: number;
+  /** Keys with a record that was missed, repeated, out of order or run beside another. */
+  wrongKeys?: number;
+  crashes?: number;
 }
 
 export type Metric = keyof Figures;

@@ -1,7 +1,7 @@
 import { labelOf, type Metric, type Summary } from './results.js';
 import { CLIENTS, isPeer, ROWS, type ContenderName, type Load } from './rows.js';
 
-export type Unit = '×' | '%' | 'µs' | 'ms' | 'MiB' | 'rows' | 'records' | 'kills';
+export type Unit = '×' | '%' | 'µs' | 'ms' | 'MiB' | 'rows' | 'records' | 'kills' | 'keys' | 'crashes';
 
 export interface Verdict {
   row: string;

@@ -62,6 +62,7 @@ export class Counter {
     writeSync(TALLY_FD, `${JSON.stringify(this.tally)}\n`);
     this.tally.latenciesMs.length = 0;
     this.tally.startsMs.length = 0;
+    this.tally.calls?.splice(0);
   };
 }
 

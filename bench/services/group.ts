@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Contender } from '../contender.js';
 import { programOf } from '../install.js';
-import type { CallJob, Range, SinkJob } from '../job.js';
+import type { CallJob, Range, ServingJob, SinkJob, TenantJob } from '../job.js';
 import type { Rig } from '../measure.js';
 import type { NodeBuild } from '../nodes.js';
 import type { TopicLayout } from '../topics.js';
@@ -16,9 +16,14 @@ export class Group {
   readonly #rig: Rig;
   readonly #layout: TopicLayout;
 
-  /** No member outlives the job. */
-  static async during<T>(rig: Rig, layout: TopicLayout, job: (group: Group) => Promise<T>): Promise<T> {
-    const ranges = (await rig.topics.ends(layout)).map((to) => ({ from: 0, to }));
+  /** No member outlives the job. The group starts at the end of the partitions that it `skips`. */
+  static async during<T>(
+    rig: Rig,
+    layout: TopicLayout,
+    job: (group: Group) => Promise<T>,
+    skips?: (partition: number) => boolean,
+  ): Promise<T> {
+    const ranges = (await rig.topics.ends(layout)).map((to, partition) => ({ from: skips?.(partition) ? to : 0, to }));
     const group = new Group(rig, layout, await rig.topics.groupAt(rig.topics.nameOf(layout), ranges), ranges);
     const end = (): Promise<unknown> => Promise.all(group.members.map((member) => member.end()));
     rig.signal.addEventListener('abort', end);
@@ -39,7 +44,7 @@ export class Group {
   }
 
   /** The scenario's own settings win over `--env`, because its report states them. */
-  startKeylane(handler: string, settings: Record<string, string>, job?: SinkJob | CallJob): Contender {
+  startKeylane(handler: string, settings: Record<string, string>, job?: SinkJob | CallJob | TenantJob): Contender {
     const { checkout, node, nodeArgs, env, topics } = this.#rig;
     return this.#start(node, [...nodeArgs, join(checkout, 'dist/src/cli/main.js'), 'run'], {
       KEYLANE_HTTP_ADDRESS: '127.0.0.1:0',
@@ -52,6 +57,13 @@ export class Group {
       KEYLANE_HANDLER: programOf(handler),
       ...settings,
     });
+  }
+
+  /** A program that loads Keylane itself. */
+  startProgram(program: string, job: ServingJob): Contender {
+    const { checkout, node, nodeArgs, env } = this.#rig;
+    const own = { BENCH_JOB: JSON.stringify(job), BENCH_CHECKOUT: checkout };
+    return this.#start(node, [...nodeArgs, programOf(program)], { ...env, ...own });
   }
 
   startPeer(program: string, job: SinkJob): Contender {

@@ -10,7 +10,7 @@ import { KILLS } from './scenarios.js';
 import { untilCommitted } from './sink.js';
 
 /** A static member's successor takes over at once. The session is the shortest that a broker allows by default. */
-const STATIC = { KAFKA_GROUP_INSTANCE_ID: 'sink', KAFKA_SESSION_TIMEOUT_MS: '6s' };
+export const STATIC = { KAFKA_GROUP_INSTANCE_ID: 'sink', KAFKA_SESSION_TIMEOUT_MS: '6s' };
 /** The kills are spread over this share of the records. Each comes a little late, and the last must still find work. */
 const KILLED_SHARE = 0.7;
 

@@ -1,7 +1,4 @@
 /** Healthy keys beside stuck ones in one partition, and what catching up costs. */
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { freePort } from '../../scripts/lib/ports.mjs';
 import { Scrape } from '../../src/harness/worker-handle.js';
 import { monotonicMs } from '../../src/protocol/clock.js';
@@ -11,6 +8,7 @@ import type { Figures } from '../results.js';
 import type { TopicLayout } from '../topics.js';
 import { peakMiBOf } from '../usage.js';
 import { Group } from './group.js';
+import { duringOutage } from './outage.js';
 import { PARKING } from './scenarios.js';
 
 export interface MixedLog extends TopicLayout {
@@ -36,15 +34,13 @@ export async function seedMixed({ topics }: Rig, name: string, healthy: number, 
 
 /** The speed is that of the healthy keys alone, whether or not the others are `down`. */
 export function measureParking(rig: Rig, log: MixedLog, down: boolean): Promise<Figures> {
-  return Group.during(rig, log, async (group) => {
-    const all = log.healthy + log.stuck;
-    const folder = mkdtempSync(join(tmpdir(), 'keylane-down-'));
-    const heal = (): void => rmSync(folder, { recursive: true, force: true });
-    const address = `127.0.0.1:${await freePort()}`;
-    const scrape = async (): Promise<Scrape> => new Scrape(await (await fetch(`http://${address}/metrics`)).text());
-    try {
+  return Group.during(rig, log, (group) =>
+    duringOutage(async (downFile, heal) => {
+      const all = log.healthy + log.stuck;
+      const address = `127.0.0.1:${await freePort()}`;
+      const scrape = async (): Promise<Scrape> => new Scrape(await (await fetch(`http://${address}/metrics`)).text());
       if (!down) heal();
-      const member = group.startKeylane('sticking', { BENCH_DOWN: folder, KEYLANE_HTTP_ADDRESS: address });
+      const member = group.startKeylane('sticking', { BENCH_DOWN: downFile, KEYLANE_HTTP_ADDRESS: address });
       await member.handled(down ? log.healthy : all);
       const recordsPerSecond = (1000 * log.healthy) / member.spanMs;
       const peakMiB = peakMiBOf(member.pid);
@@ -60,8 +56,6 @@ export function measureParking(rig: Rig, log: MixedLog, down: boolean): Promise<
       if (member.count !== all) throw new Error(`it finished ${member.count} records of ${all}`);
       const figures = { records: all, recordsPerSecond, peakMiB, parkedKeys };
       return down ? { ...figures, seconds, logReads, catchUpMiB } : figures;
-    } finally {
-      heal();
-    }
-  });
+    }),
+  );
 }

@@ -4,9 +4,13 @@ import type { Figures, Run } from '../results.js';
 import { record } from '../rounds.js';
 import { LIVE, SMALL, type ContenderName, type TopicShape } from '../rows.js';
 import { measureAuto, measureFixed } from './concurrency.js';
+import { measureCrash, seedFatal } from './crash.js';
 import { Database } from './database.js';
 import { seedFeed, type Feed } from './feed.js';
+import { measureHanging, measureRecovery, seedStuck } from './hanging.js';
+import { measureHttp } from './http.js';
 import { measureKills } from './kills.js';
+import { measureLarge, seedLarge } from './large.js';
 import { measureLatency } from './latency.js';
 import { measureParking, seedMixed } from './parking.js';
 import { measureRate } from './rate.js';
@@ -17,6 +21,7 @@ import {
   fixedRow,
   fixedSettingsFor,
   PARKING,
+  RECOVERY,
   SINGLE_SHARE,
   type ServiceName,
 } from './scenarios.js';
@@ -52,11 +57,26 @@ export async function* runServices(rig: Rig, plan: ServicePlan, versions: Record
     await rig.topics.create(LIVE);
     yield* onceEach(rig, 'latency', (own) => measureLatency(own, scale));
   }
-  if (wants(plan, 'rate', 'auto'))
+  if (wants(plan, 'rate', 'auto', 'http'))
     await rig.topics.seed(BACKLOG, Math.ceil(BACKLOG_PER_PARTITION * Math.max(0.5, scale)));
   if (wants(plan, 'rate')) yield* onceEach(rig, 'rate', (own) => measureRate(own, BACKLOG, scale));
   if (wants(plan, 'auto')) yield* concurrencyRuns(rig, scale);
   if (wants(plan, 'parking')) yield* parkingRounds(rig, plan);
+  if (wants(plan, 'hanging')) yield* onceEach(rig, 'hanging', (own) => measureHanging(own, scale));
+  if (wants(plan, 'recovery')) {
+    const log = await seedStuck(rig, scale);
+    yield* onceEach(rig, 'never-stuck', (own) => measureRecovery(own, log, 0));
+    yield* onceEach(rig, 'recovery', (own) => measureRecovery(own, log, RECOVERY.downSeconds * scale));
+  }
+  if (wants(plan, 'large')) {
+    const log = await seedLarge(rig, scale);
+    yield* pairedRounds(rig, plan, ['alone', 'large'], (own, stuck) => measureLarge(own, log, stuck));
+  }
+  if (wants(plan, 'crash')) {
+    const log = await seedFatal(rig, scale);
+    yield* onceEach(rig, 'crash', (own) => measureCrash(own, log));
+  }
+  if (wants(plan, 'http')) yield* onceEach(rig, 'http', (own) => measureHttp(own, BACKLOG, scale));
 }
 
 function wants({ services }: ServicePlan, ...names: ServiceName[]): boolean {
@@ -123,18 +143,26 @@ async function* concurrencyRuns(rig: Rig, scale: number): AsyncGenerator<Run> {
   }
 }
 
-async function* parkingRounds(rig: Rig, { scale, rounds, warmUp }: ServicePlan): AsyncGenerator<Run> {
-  const [healthy, stuck] = [PARKING.healthy, PARKING.stuck].map((records) => Math.round(records * scale));
+async function* parkingRounds(rig: Rig, plan: ServicePlan): AsyncGenerator<Run> {
+  const [healthy, stuck] = [PARKING.healthy, PARKING.stuck].map((records) => Math.round(records * plan.scale));
   const log = await seedMixed(rig, 'mixed', healthy, stuck);
-  const entries = [false, true].flatMap((down) => checkoutsOf(rig).map((contender) => ({ down, contender })));
-  const run = ({ down, contender }: (typeof entries)[number], round: number): Promise<Run> =>
-    record(rig, { row: down ? 'parking' : 'unparked', contender, round }, () =>
-      measureParking(rigFor(rig, contender), log, down),
-    );
+  yield* pairedRounds(rig, plan, ['unparked', 'parking'], (own, down) => measureParking(own, log, down));
+  const long = await seedMixed(rig, 'mixed-long', healthy, PARKING.times * stuck);
+  yield* onceEach(rig, 'parking-10x', (own) => measureParking(own, long, true));
+}
+
+/** A run with nothing stuck takes turns with the one that is held against it. */
+async function* pairedRounds(
+  rig: Rig,
+  { rounds, warmUp }: ServicePlan,
+  [plainRow, stuckRow]: [string, string],
+  measured: (rig: Rig, stuck: boolean) => Promise<Figures>,
+): AsyncGenerator<Run> {
+  const entries = [false, true].flatMap((stuck) => checkoutsOf(rig).map((contender) => ({ stuck, contender })));
+  const run = ({ stuck, contender }: (typeof entries)[number], round: number): Promise<Run> =>
+    record(rig, { row: stuck ? stuckRow : plainRow, contender, round }, () => measured(rigFor(rig, contender), stuck));
   if (warmUp) await run(entries[0], 0);
   for (let round = 1; round <= rounds; round++) {
     for (const entry of round % 2 === 1 ? entries : entries.toReversed()) yield run(entry, round);
   }
-  const long = await seedMixed(rig, 'mixed-long', healthy, PARKING.times * stuck);
-  yield* onceEach(rig, 'parking-10x', (own) => measureParking(own, long, true));
 }

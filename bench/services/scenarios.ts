@@ -1,7 +1,22 @@
 /** The service scenarios: their sizes at a scale of 1, and how their figures are laid out. */
 import type { Section } from '../report.js';
 
-export const SERVICES = ['cdc', 'idempotent', 'single', 'bad', 'kills', 'latency', 'rate', 'auto', 'parking'] as const;
+export const SERVICES = [
+  'cdc',
+  'idempotent',
+  'single',
+  'bad',
+  'kills',
+  'latency',
+  'rate',
+  'auto',
+  'parking',
+  'hanging',
+  'recovery',
+  'large',
+  'crash',
+  'http',
+] as const;
 export type ServiceName = (typeof SERVICES)[number];
 
 export const CDC = { records: 300_000, partitions: 12, recordsPerKey: 5, connections: 12 };
@@ -13,6 +28,32 @@ export const LATENCY = { perSecond: 5, seconds: 40, batchWaitMs: 10 };
 export const RATE = { perSecond: 1000, members: 3, windowSeconds: 5, calmSeconds: 10 };
 export const AUTO = { capacities: [50, 400, 50], serviceMs: 100, phaseSeconds: 30, windowSeconds: 5 };
 export const PARKING = { healthy: 1e6, stuck: 1e6, healthyKeys: 10_000, stuckKeys: 100, valueBytes: 100, times: 10 };
+export const HANGING = {
+  perSecond: 500,
+  keys: 5000,
+  stuckKeys: 400,
+  partitions: 12,
+  hangMs: 10_000,
+  waitMs: 20,
+  seconds: 50,
+  fromSeconds: 30,
+};
+/** With 256 slots, it takes two hangs for each of the keys to have failed. */
+export const RECOVERY = { recordsPerKey: 250, downSeconds: 21 };
+export const LARGE = {
+  /** For each stuck partition. */
+  stuckKeys: [1, 25, 1, 25, 1, 25, 1, 25, 1],
+  recordsEach: 100,
+  minBytes: 100_000,
+  maxBytes: 800_000,
+  healthy: 600_000,
+  healthyKeys: 10_000,
+  waitMs: 1,
+  /** A run ends when it would be done at this speed. */
+  slowestPerSecond: 30_000,
+};
+export const CRASH = { records: 100_000, keys: 10_000, partitions: 12, waitMs: 1, maxAttempts: 3, giveUpAt: 11 };
+export const HTTP = { perSecond: 50, seconds: 12, waitMs: 20, computeMicros: 1000 };
 
 /** Fewer than the capacity leave it idle. A few more hide the consumer's own delay, and many more only queue. */
 export function fixedSettingsFor(capacity: number): number[] {
@@ -78,5 +119,43 @@ export const SECTIONS: Section[] = [
       { name: 'parking-10x', title: `${PARKING.times} × that backlog` },
     ],
     metrics: ['recordsPerSecond', 'peakMiB', 'parkedKeys', 'logReads', 'catchUpMiB', 'seconds', 'records'],
+  },
+  {
+    title: 'Hanging keys',
+    note: `One run. Latency is from produce to finish, of the healthy records produced from ${HANGING.fromSeconds} s on. An unfinished record counts until the run ends, so its latency is a lower bound.`,
+    rows: [
+      { name: 'hanging', title: `${HANGING.stuckKeys} of ${HANGING.keys.toLocaleString('en-US')} keys hang and fail` },
+    ],
+    metrics: ['latencyP50Ms', 'latencyP99Ms', 'records', 'unfinished', 'peakMiB'],
+  },
+  {
+    title: 'Recovery',
+    note: `One run of each, on the same backlog, which has no other keys. The keys hang and fail for ${RECOVERY.downSeconds} s, and the calls that hang at the recovery fail then. Speed counts from the first success to the last, backoffs included. A key is wrong unless each of its records succeeded once, in order, and one at a time.`,
+    rows: [
+      { name: 'never-stuck', title: `${HANGING.stuckKeys} keys, never stuck` },
+      { name: 'recovery', title: `${HANGING.stuckKeys} keys recover` },
+    ],
+    metrics: ['recordsPerSecond', 'seconds', 'records', 'wrongKeys', 'peakMiB'],
+  },
+  {
+    title: 'Large records',
+    note: "Speed is the healthy partition's, from the first call of any partition. A starved run is cut short, and has unfinished records.",
+    rows: [
+      { name: 'alone', title: 'A healthy partition alone' },
+      { name: 'large', title: `Beside ${LARGE.stuckKeys.length} stuck partitions of large records` },
+    ],
+    metrics: ['recordsPerSecond', 'warmRecordsPerSecond', 'peakMiB', 'records', 'unfinished'],
+  },
+  {
+    title: 'A record that kills the process',
+    note: `One run, with \`KEYLANE_MAX_ATTEMPTS=${CRASH.maxAttempts}\`. A static member is restarted at once, until the commits reach the log end or it has crashed ${CRASH.giveUpAt} times.`,
+    rows: [{ name: 'crash', title: 'One fatal record' }],
+    metrics: ['crashes', 'deadLetters', 'wrongDeadLetters', 'seconds'],
+  },
+  {
+    title: "HTTP beside a backlog, on the caller's thread",
+    note: `One run. Latency is that of about ${HTTP.perSecond} requests a second from another process.`,
+    rows: [{ name: 'http', title: `HTTP beside a ${HTTP.waitMs} ms wait and ${HTTP.computeMicros / 1000} ms of work` }],
+    metrics: ['latencyP50Ms', 'latencyP99Ms', 'recordsPerSecond', 'peakMiB', 'records'],
   },
 ];

@@ -1,14 +1,24 @@
 import { labelOf, type Metric, type Run, type Summary } from '../results.js';
 import type { ContenderName } from '../rows.js';
 import type { Spread } from '../statistics.js';
-import { againstOther, mediansOf, verdict, type ComparedMetric, type Verdict } from '../targets.js';
-import { AUTO, autoRow, fixedRow, fixedSettingsFor, KILLS, LATENCY, RATE, type ServiceName } from './scenarios.js';
+import { againstOther, mediansOf, verdict, type ComparedMetric, type Unit, type Verdict } from '../targets.js';
+import {
+  AUTO,
+  autoRow,
+  CRASH,
+  fixedRow,
+  fixedSettingsFor,
+  KILLS,
+  LATENCY,
+  RATE,
+  type ServiceName,
+} from './scenarios.js';
 
 /** Fixed settings that reach this share of the highest speed are as fast, within what a short window can tell. */
 const AS_FAST = 0.95;
 
 const SPEED_AND_MEMORY: ComparedMetric[] = ['recordsPerSecond', 'peakMiB'];
-/** What each scenario's rows are held to against the other checkout. `kills` measures neither speed nor memory. */
+/** The rows that may be at most a little worse than the other checkout's, and in what. */
 const COMPARED: Record<ServiceName, Record<string, ComparedMetric[]>> = {
   cdc: { cdc: SPEED_AND_MEMORY },
   idempotent: { idempotent: SPEED_AND_MEMORY },
@@ -23,6 +33,11 @@ const COMPARED: Record<ServiceName, Record<string, ComparedMetric[]>> = {
     parking: [...SPEED_AND_MEMORY, 'catchUpMiB'],
     'parking-10x': [...SPEED_AND_MEMORY, 'catchUpMiB'],
   },
+  hanging: {},
+  recovery: { 'never-stuck': SPEED_AND_MEMORY },
+  large: { alone: SPEED_AND_MEMORY },
+  crash: {},
+  http: {},
 };
 
 /** Speeds are judged by their medians, and results by the worst round. A lacking figure is neither met nor missed. */
@@ -38,6 +53,12 @@ export function judgeServices(summaries: readonly Summary[], services: readonly 
   });
   const ofPlain = (row: string, wanted: number): Verdict =>
     verdict(row, 'Speed against plain CDC', (100 * speed(row)) / speed('cdc'), 'at least', wanted, '%');
+  const keeps = (row: string, what: string, ofSpeed: number): Verdict =>
+    verdict(row, `Speed against ${what}`, (100 * speed(row)) / ofSpeed, 'at least', 80, '%');
+  const none = (row: string, what: string, metric: Metric, unit: Unit): Verdict =>
+    verdict(row, what, spread(row, metric)?.max ?? NaN, 'at most', 0, unit);
+  const bounded = (row: string, metric: Metric): Verdict =>
+    verdict(row, 'Peak memory (the buffer plus 250 MB)', median(row, metric), 'at most', 366, 'MiB');
   const follows = (capacity: number, phase: number): Verdict[] => {
     const row = autoRow(phase);
     const fixed = fixedSettingsFor(capacity).map((concurrency) => fixedRow(capacity, concurrency));
@@ -58,7 +79,7 @@ export function judgeServices(summaries: readonly Summary[], services: readonly 
     ];
   };
 
-  const wrongLetters = spread('bad', 'wrongDeadLetters')?.max ?? NaN;
+  const hasOther = summaries.some(({ row, contender }) => row === 'http' && contender === 'other');
   const window = (100 * median('rate', 'largestWindow')) / (RATE.perSecond * RATE.windowSeconds);
   const memoryGrowth = (100 * median('parking-10x', 'catchUpMiB')) / median('parking', 'catchUpMiB');
   const targets: Record<ServiceName, Verdict[]> = {
@@ -71,7 +92,7 @@ export function judgeServices(summaries: readonly Summary[], services: readonly 
     single: [exact('single')],
     bad: [
       ofPlain('bad', 70),
-      verdict('bad', 'Missing or surplus dead letters', wrongLetters, 'at most', 0, 'records'),
+      none('bad', 'Missing or surplus dead letters', 'wrongDeadLetters', 'records'),
       exact('bad'),
     ],
     kills: [
@@ -94,25 +115,41 @@ export function judgeServices(summaries: readonly Summary[], services: readonly 
     ],
     auto: AUTO.capacities.flatMap(follows),
     parking: [
-      verdict(
-        'parking',
-        'Speed against nothing stuck',
-        (100 * speed('parking')) / speed('unparked'),
-        'at least',
-        80,
-        '%',
-      ),
-      verdict(
-        'parking',
-        'Peak memory (the buffer plus 250 MB)',
-        median('parking', 'catchUpMiB'),
-        'at most',
-        366,
-        'MiB',
-      ),
+      keeps('parking', 'nothing stuck', speed('unparked')),
+      bounded('parking', 'catchUpMiB'),
       verdict('parking', 'More reads of the log', spread('parking', 'logReads')?.max ?? NaN, 'at most', 2, '×'),
       verdict('parking-10x', 'Peak memory against the smaller backlog', memoryGrowth, 'at most', 120, '%'),
       verdict('parking-10x', 'More reads of the log', median('parking-10x', 'logReads'), 'at most', 2, '×'),
+    ],
+    hanging: [
+      verdict(
+        'hanging',
+        '99th percentile latency of healthy records',
+        median('hanging', 'latencyP99Ms'),
+        'at most',
+        1000,
+        'ms',
+      ),
+    ],
+    recovery: [
+      keeps('recovery', 'nothing stuck', speed('never-stuck')),
+      none('recovery', 'Keys that did not run once and in order', 'wrongKeys', 'keys'),
+    ],
+    large: [keeps('large', 'that partition alone', speed('alone')), bounded('large', 'peakMiB')],
+    crash: [
+      verdict(
+        'crash',
+        'Crashes (the attempts plus 3)',
+        median('crash', 'crashes'),
+        'at most',
+        CRASH.maxAttempts + 3,
+        'crashes',
+      ),
+      none('crash', 'Missing or surplus dead letters', 'wrongDeadLetters', 'records'),
+    ],
+    http: [
+      verdict('http', 'Median HTTP latency', median('http', 'latencyP50Ms'), 'at most', 10, 'ms'),
+      ...(hasOther ? [keeps('http', 'the other checkout', speed('http', 'other'))] : []),
     ],
   };
   return [...new Set(services)].flatMap((name) => [
@@ -122,5 +159,5 @@ export function judgeServices(summaries: readonly Summary[], services: readonly 
 }
 
 export function hasWrongResults({ figures }: Run): boolean {
-  return Boolean(figures?.wrongRows || figures?.wrongDeadLetters);
+  return Boolean(figures?.wrongRows || figures?.wrongDeadLetters || figures?.wrongKeys);
 }

@@ -5,6 +5,7 @@ import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { toMarkdown } from '../../bench/report.js';
 import { summarise } from '../../bench/results.js';
+import { countWrongKeys, delaysMs } from '../../bench/services/calls.js';
 import { changesOf, outcomeOf } from '../../bench/services/changes.js';
 import { Dependency } from '../../bench/services/dependency.js';
 import { countDifferences, occurrences } from '../../bench/services/differences.js';
@@ -78,6 +79,27 @@ test('a missing, a surplus, a changed and a repeated entry are each a difference
   expect(countDifferences(occurrences(['x', 'y']), occurrences(['y', 'x', 'y']))).toBe(1);
 });
 
+describe('calls', () => {
+  const inTurn = (...ids) => ids.map((id, i) => ({ id, startMs: 10 * i, endMs: 10 * i + 5 }));
+
+  test('a record that never finished is late until the end', () => {
+    const sentAtMs = new Map([
+      [1, 3],
+      [2, 4],
+    ]);
+    expect(delaysMs(sentAtMs, inTurn(0, 1), 5000)).toEqual([12, 4996]);
+  });
+
+  test('a key is wrong when a record is missing, repeated, out of order or beside another', () => {
+    const wrong = (calls) => countWrongKeys(calls, 2, 4);
+    expect(wrong(inTurn(1, 0, 2, 3).toReversed())).toBe(0);
+    expect([inTurn(0, 1, 2), inTurn(1, 2, 3), inTurn(0, 1, 2, 2, 3), inTurn(2, 1, 0, 3)].map(wrong)).toEqual([
+      1, 1, 1, 1,
+    ]);
+    expect(wrong(inTurn(0, 1, 2, 3).map((call) => ({ ...call, endMs: 100 })))).toBe(2);
+  });
+});
+
 test('the mock dependency queues the calls beyond its capacity', async () => {
   const dependency = new Dependency(2, 40);
   const socket = connect(await dependency.listen(), '127.0.0.1');
@@ -126,14 +148,15 @@ describe('service targets', () => {
     ]);
   });
 
-  test.each(SERVICES.filter((name) => name !== 'kills'))('%s is held against the other checkout', (service) => {
+  const compared = SERVICES.filter((name) => !['kills', 'hanging', 'crash', 'http'].includes(name));
+  test.each(compared)('%s is held against the other checkout', (service) => {
     const rows = SECTIONS.flatMap((section) => section.rows).map(({ name }) => name);
     const runs = rows.flatMap((row) => [
       run(row, { recordsPerSecond: 94, latencyP50Ms: 106, peakMiB: 105, catchUpMiB: 105 }),
       run(row, { recordsPerSecond: 100, latencyP50Ms: 100, peakMiB: 100, catchUpMiB: 100 }, 'other'),
     ]);
-    const compared = judgeServices(summarise(runs), [service]).filter(({ what }) => what.endsWith('other checkout'));
-    expect(new Set(compared.map(({ what, outcome }) => `${what.includes('memory')} ${outcome}`))).toEqual(
+    const verdicts = judgeServices(summarise(runs), [service]).filter(({ what }) => what.endsWith('other checkout'));
+    expect(new Set(verdicts.map(({ what, outcome }) => `${what.includes('memory')} ${outcome}`))).toEqual(
       new Set(['false missed', 'true met']),
     );
   });
@@ -151,6 +174,26 @@ describe('service targets', () => {
       ['met', 'missed'],
       ['missed', 'met'],
     ]);
+  });
+
+  test.each([
+    [0, 'met'],
+    [1, 'missed'],
+  ])('the isolation targets, %i past their limits, are %s', (past, outcome) => {
+    const recordsPerSecond = 80 - past;
+    const runs = [
+      run('hanging', { latencyP99Ms: 1000 + past }),
+      run('never-stuck', { recordsPerSecond: 100 }),
+      run('recovery', { recordsPerSecond, wrongKeys: past }),
+      run('alone', { recordsPerSecond: 100 }),
+      run('large', { recordsPerSecond, peakMiB: 366 + past }),
+      run('crash', { crashes: 6 + past, wrongDeadLetters: past }),
+      run('http', { recordsPerSecond, latencyP50Ms: 10 + past }),
+      run('http', { recordsPerSecond: 100 }, 'other'),
+    ];
+    const verdicts = judgeServices(summarise(runs), ['hanging', 'recovery', 'large', 'crash', 'http']);
+    expect(verdicts.map((one) => one.outcome)).toEqual(Array(9).fill(outcome));
+    expect(runs.filter(hasWrongResults)).toHaveLength(2 * past);
   });
 
   describe('auto', () => {
