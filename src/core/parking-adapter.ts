@@ -82,17 +82,15 @@ export class ParkingAdapter implements ParkingHost {
     return ids;
   }
 
-  mayLetGo(id: number): boolean {
-    return this.#failures.neededAtMs(id) !== undefined;
+  neededAtMs(id: number): number | undefined {
+    if (this.#failures.hasFailed(id)) return this.#failures.neededAtMs(id);
+    const { lanes } = this.#placement;
+    return lanes.waitReasonAt(id) === 'slot_share' && lanes.headOf(lanes.laneOf(id)) === id ? this.nowMs : undefined;
   }
 
-  letGo(id: number): number | undefined {
-    const neededAtMs = this.#failures.neededAtMs(id);
-    const { lanes } = this.#placement;
-    if (neededAtMs === undefined || lanes.depthOf(lanes.laneOf(id)) > 1) return undefined;
-    this.#dispatcher.drop(lanes.laneOf(id));
+  letGo(id: number): void {
+    this.#dispatcher.drop(this.#placement.lanes.laneOf(id));
     this.#failures.forget(id);
-    return neededAtMs;
   }
 
   run(partition: Partition, id: number): void {

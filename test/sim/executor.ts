@@ -82,7 +82,10 @@ export class Executor implements RunnerHost {
   start(ticket: number, place: number): void {
     const world = this.#world;
     const parcels = this.#parcels.get(ticket)?.[place] ?? assert.fail('a ticket started with no record');
-    const culprit = parcels.find(({ entry }) => entry.poison) ?? world.random.pick(parcels);
+    const culprit =
+      parcels.find(({ entry }) => entry.poison === 'fatal') ??
+      parcels.find(({ entry }) => entry.poison) ??
+      world.random.pick(parcels);
     const { style, forMs, failure, heedsSignal } = conductOf(world, culprit.entry);
     const heads = parcels.filter(
       (parcel, i) => !parcels.slice(0, i).some((earlier) => this.#sameLane(earlier, parcel)),
@@ -97,6 +100,7 @@ export class Executor implements RunnerHost {
     if (style === 'compute') this.#loop.block(forMs);
     const named = parcels.length > 1 && world.random.chance(0.4) ? culprit : undefined;
     if (style === 'exit') this.#loop.after(forMs, () => this.#member.threads.die(this.#index, 'ThreadDied'));
+    else if (style === 'fatal') this.#loop.after(forMs, () => world.killedBy(this.#member));
     else this.#loop.after(style === 'compute' ? 0 : forMs, () => this.#end(call, failure, named));
   }
 
@@ -162,7 +166,7 @@ export class Executor implements RunnerHost {
 
   #blame({ entry }: Parcel): void {
     const { failures } = this.#world;
-    failures.set(entry, [...(failures.get(entry) ?? []), { member: this.#member.name, atMs: this.nowMs() }]);
+    failures.set(entry, [...(failures.get(entry) ?? []), this.nowMs()]);
   }
 
   #record(type: 'start' | 'finish' | 'fail', { entry, attempt }: Parcel): void {

@@ -2,10 +2,12 @@ import type { Failure } from '../../src/protocol/messages.js';
 import { HASH_STEP, type Entry } from './log.js';
 import type { World } from './world.js';
 
+const CRAWL_MS = 500;
+
 /** What one attempt will do. */
 export interface Conduct {
-  /** `return` ends inside the call, `compute` holds the thread, and `exit` ends the thread. */
-  style: 'return' | 'wait' | 'compute' | 'exit';
+  /** `return` ends inside the call, `compute` holds the thread, `exit` ends the thread, and `fatal` the process. */
+  style: 'return' | 'wait' | 'compute' | 'exit' | 'fatal';
   forMs: number;
   failure?: Failure;
   heedsSignal: boolean;
@@ -35,7 +37,14 @@ export function conductOf(world: World, { poison, partition, hash }: Entry): Con
     ({ key, fromMs, untilMs }) => key * HASH_STEP === hash && sinceMs >= fromMs && sinceMs < untilMs,
   );
 
-  if (spell?.how === 'hang' || spell?.how === 'slow') {
+  if (poison === 'fatal') {
+    // It is found only with room in the commit to name it, and is given up only to a dead-letter topic.
+    const found = maxAttempts !== undefined && plan.metadataBytes >= 4096;
+    return found || !world.calm ? { ...conduct, style: 'fatal' } : conduct;
+  } else if (spell?.how === 'crawl' || spell?.how === 'late') {
+    const failure = spell.how === 'late' ? failureOf('error', 'Stuck') : undefined;
+    return { ...conduct, style: 'wait', forMs: CRAWL_MS, failure };
+  } else if (spell?.how === 'hang' || spell?.how === 'slow') {
     return { ...conduct, style: 'wait', forMs: spell.how === 'slow' ? 90 : spell.untilMs - sinceMs };
   } else if (spell) {
     conduct.failure = failureOf(spell.how, 'Stuck');

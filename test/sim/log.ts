@@ -19,7 +19,7 @@ export interface Entry {
   twin: boolean;
   bytes: number;
   /** What it does to every handler that takes it. */
-  poison: 'error' | 'permanent' | 'exit' | 'spin' | undefined;
+  poison: 'error' | 'permanent' | 'exit' | 'spin' | 'fatal' | undefined;
 }
 
 /** A rewritten log's serials begin this far above those of the one before. */
@@ -110,22 +110,29 @@ export class Log {
     const plan = this.#plan;
     const random = this.#random;
     const { rates } = plan;
-    const count = random.int(0, Math.ceil((2 * plan.records) / plan.partitions));
+    const share = plan.records / plan.partitions;
+    const count = plan.steady ? share : random.int(0, Math.ceil(2 * share));
     const backlog = random.pick([0, count / 2, count]);
     let appendedAtMs = nowMs;
     for (let i = 0, offset = from; i < count; i++, offset++) {
       if (random.chance(rates.hole)) offset += random.pick([1, 5, 100_000]);
-      if (i >= backlog && random.chance(0.25)) appendedAtMs += random.between(0, (8 * plan.faultsMs) / count);
+      const key = random.int(1, plan.keys);
+      const usualBytes = plan.spells.find((spell) => spell.key === key)?.bytes ?? random.int(32, plan.recordBytes);
+      const poison = random.chance(rates.poison)
+        ? random.pick(['error', 'permanent', 'exit', 'spin'] as const)
+        : undefined;
+      if (plan.steady) appendedAtMs += plan.faultsMs / count;
+      else if (i >= backlog && random.chance(0.25)) appendedAtMs += random.between(0, (8 * plan.faultsMs) / count);
       this.entries.push({
         partition: this.#partition,
         offset,
         serial: offset + this.rewrites * SERIALS_PER_REWRITE,
         appendedAtMs,
         hidden: random.chance(rates.hole / (i === count - 1 ? 0.5 : 2)),
-        hash: random.chance(0.05) ? NO_KEY : random.int(1, plan.keys) * HASH_STEP,
+        hash: random.chance(0.05) ? NO_KEY : key * HASH_STEP,
         twin: random.chance(0.1),
-        bytes: random.chance(rates.outsized) ? OUTSIZED_BYTES : random.int(32, plan.recordBytes),
-        poison: random.chance(rates.poison) ? random.pick(['error', 'permanent', 'exit', 'spin'] as const) : undefined,
+        bytes: random.chance(rates.outsized) ? OUTSIZED_BYTES : usualBytes,
+        poison: random.chance(rates.fatal) ? 'fatal' : poison,
       });
     }
   }

@@ -103,6 +103,7 @@ export class Member {
     for (const { flow, blocker, parked } of partitions) {
       this.#world.reached.add(flow).add(`wait:${blocker?.waitReason}`);
       for (const { reason } of parked) this.#world.reached.add(`parked:${reason}`);
+      if (!blocker && parked.some(({ reason }) => reason === 'failing')) this.#world.reached.add('evicted');
     }
   }
 
@@ -144,19 +145,19 @@ export class Member {
   #deadLetter({ id, partition, offset, failure }: DeadLetter, done: (error?: Error) => void): void {
     const world = this.#world;
     const entry = this.kafka.store.get(id, 'dead-lettered');
-    // Only a parked key's failures follow it from one member to the next.
-    const carried = world.parkedPartitions.has(partition);
-    // Under `last`, they pass to the oldest record that the failing one stood for.
-    const ofKey = carried && world.routeOf(partition).batch?.keep === 'last';
+    // Under `last`, a parked key's failures pass to the oldest record that the failing one stood for.
+    const ofKey = world.reached.has('keys-parked') && world.routeOf(partition).batch?.keep === 'last';
     const later = ofKey
       ? world.logs[partition].entries.filter((each) => each.hash === entry.hash && each.offset > offset)
       : [];
-    const all = [entry, ...later].flatMap((each) => world.failures.get(each) ?? []).sort((a, b) => a.atMs - b.atMs);
-    const failures = all.filter(({ member }) => carried || member === this.name).map(({ atMs }) => atMs);
+    const failures = [entry, ...later].flatMap((each) => world.failures.get(each) ?? []).sort((a, b) => a - b);
     const { maxAttempts = Infinity, giveUpAfterMs = Infinity } = world.routeOf(partition);
     assert(entry.partition === partition && entry.offset === offset, 'a dead letter named the wrong record');
     if (failure.name === 'Skipped') {
       assert(world.control.skips.has(`${partition} ${offset}`), `offset ${offset} was skipped unasked`);
+    } else if (failure.name === 'ProcessCrashed') {
+      assert(entry.poison === 'fatal', `offset ${offset} was blamed for another's crash`);
+      world.reached.add('crash-dead-lettered');
     } else if (failures.length < (failure.kind === 'permanent' ? 1 : maxAttempts)) {
       const overdue = world.clock.nowMs - failures[0] >= giveUpAfterMs;
       assert(overdue, `offset ${offset} was dead-lettered after ${failures.length} failures`);
@@ -192,7 +193,6 @@ export class Member {
       world.recordEnd(this.name, entry);
       world.deadLettered.add(entry);
     }
-    if (event.type === 'keys-parked') world.parkedPartitions.add(event.partition);
     const groundless =
       (event.type === 'parked-records-deleted' && !log?.trimmed) ||
       (event.type === 'offset-reset' && !log?.trimmed && !log?.rewrites) ||

@@ -34,6 +34,16 @@ const UNPLANNED = [
 const COMMANDS = ['command-pause', 'command-skip', 'command-skip', 'command-seek'] as const;
 export type Incident = (typeof PLANNED)[number] | (typeof UNPLANNED)[number] | (typeof COMMANDS)[number];
 
+/** For a while, one key's calls `hang` until its end, are `slow` or `crawl`, or fail: at once, or `late`. */
+export interface Spell {
+  key: number;
+  fromMs: number;
+  untilMs: number;
+  how: 'error' | 'retry-later' | 'hang' | 'slow' | 'crawl' | 'late';
+  /** Of its records. */
+  bytes?: number;
+}
+
 export type Plan = ReturnType<typeof planOf>;
 
 function routeOf(name: string, random: Random): RouteSettings {
@@ -118,11 +128,13 @@ export function planOf(random: Random) {
     growsAtMs: random.chance(0.3) ? random.between(0, faultsMs) : undefined,
     records: random.pick(sticky || widespread ? [120, 250] : [10, 40, 40, 120]),
     keys: widespread ? 100 : random.pick(sticky ? [2, 3, 5, 12] : [1, 3, 12, 100]),
-    spells: Array.from({ length: sticky ? random.int(1, 5) : 0 }, () => {
+    spells: Array.from({ length: sticky ? random.int(1, 5) : 0 }, (): Spell => {
       const fromMs = random.chance(0.5) ? 0 : random.between(0, faultsMs / 2);
       const how = random.pick(['error', 'error', 'retry-later', 'hang', 'slow'] as const);
       return { key: random.int(1, 3), fromMs, untilMs: random.between(fromMs, faultsMs), how };
     }),
+    /** Records arrive at an even pace, and no log has fewer than its share. */
+    steady: false,
     recordBytes: random.pick([40, 200, 2000]),
     handlerMs: random.pick([0, 2, 10, 30, 60]),
     networkMs: random.pick([1, 5, 20]),
@@ -146,6 +158,57 @@ export function planOf(random: Random) {
       commit: sometimes(0.1, 0.4),
       hook: sometimes(0.1),
       deadLetter: sometimes(0.4),
+      /** The share of records that end the process. */
+      fatal: !planned && random.chance(0.1) ? 0.01 : 0,
     },
+  };
+}
+
+/** One member and no incident. Healthy keys' records keep coming, while more keys than it has slots are in trouble. */
+export function isolationPlanOf(random: Random): Plan {
+  const plan = planOf(random);
+  const faultsMs = 14_000;
+  const hows = random.pick([['error'], ['late'], ['crawl'], ['error', 'retry-later', 'late', 'crawl']] as const);
+  const bytes = random.pick([undefined, 1600, 4000]);
+  const route: RouteSettings = {
+    name: 't',
+    ordering: 'key',
+    concurrency: 8,
+    handlerTimeoutMs: 0,
+    retryBackoffMs: 20,
+    retryBackoffMaxMs: 300,
+    maxAttempts: random.pick([undefined, 3]),
+    outageDetection: true,
+    runs: plan.routes[0].runs,
+  };
+  return {
+    ...plan,
+    planned: true,
+    steered: false,
+    settings: { ...plan.settings, bufferBytes: 256 * 1024, drainTimeoutMs: 30_000, offsetReset: 'earliest' },
+    routes: [route],
+    faultsMs,
+    incidents: [],
+    members: 1,
+    metadataBytes: 4096,
+    partitions: random.int(1, 3),
+    growsAtMs: undefined,
+    records: 1200,
+    keys: 40,
+    spells: Array.from({ length: 12 }, (_, i) => ({
+      key: i + 1,
+      fromMs: 0,
+      untilMs: faultsMs,
+      how: random.pick(hows),
+      bytes,
+    })),
+    steady: true,
+    recordBytes: 200,
+    handlerMs: 2,
+    networkMs: 1,
+    messageMs: 0.1,
+    ownStore: false,
+    spareTickets: 64,
+    rates: Object.fromEntries(Object.keys(plan.rates).map((name) => [name, 0])) as Plan['rates'],
   };
 }

@@ -1,3 +1,5 @@
+import { HASH_STEP } from './log.js';
+import { isolationPlanOf } from './plan.js';
 import { Simulation } from './simulation.js';
 
 /** The seeds that TEST_SIM_SEEDS names, as `7` or `1-500`. */
@@ -23,4 +25,17 @@ export function runSeed(seed: number): Set<string> {
   } finally {
     if (lines.length > 0) console.log(lines.join('\n'));
   }
+}
+
+/** Of the records that come in the second half of the trouble, when each troubled key has shown itself. */
+export function longestHealthyDelayMs(seed: number): number {
+  const simulation = new Simulation(seed, process.env.TEST_SIM_TRACE ? console.log : undefined, isolationPlanOf);
+  simulation.run();
+  const { logs, plan, calmAtMs, finishedAtMs } = simulation.world;
+  const delaysMs = logs
+    .flatMap(({ entries }) => entries)
+    .filter(({ hash }) => !plan.spells.some(({ key }) => key * HASH_STEP === hash))
+    .filter(({ appendedAtMs }) => appendedAtMs > calmAtMs - plan.faultsMs / 2)
+    .map((entry) => (finishedAtMs.get(entry) ?? Infinity) - entry.appendedAtMs);
+  return Math.max(...delaysMs);
 }

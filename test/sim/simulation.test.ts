@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { runSeed, seedsFromEnv } from './seeds.js';
+import { longestHealthyDelayMs, runSeed, seedsFromEnv } from './seeds.js';
 import { Simulation } from './simulation.js';
 
 /** A simulator that no longer gets to one of these would pass for the wrong reason. */
@@ -15,6 +15,7 @@ const TO_REACH = [
   ...['keys-parked', 'keys-caught-up', 'rereading', 'parked:failing', 'parked:slow', 'parked:reading'],
   ...['pause:done', 'resume:done', 'seek:done', 'skip:done', 'skip:no_dead_letter_topic', 'discarded'],
   ...['run', 'run:batch', 'run:behind', 'run:goes-on'],
+  ...['wait:slot_share', 'wait:crash', 'crash-search', 'record-crashed', 'crash-dead-lettered', 'evicted'],
   ...['fenced', 'max_poll', 'reconciled'],
   ...['latest:added', 'latest:trimmed', 'start-offset-overruled', 'stray-commit'],
 ];
@@ -24,6 +25,12 @@ test('a simulated group keeps its guarantees through every kind of fault', () =>
   const reached = new Set<string>();
   for (let seed = first; seed <= last; seed++) for (const what of runSeed(seed)) reached.add(what);
   if (last - first >= 599) expect(TO_REACH.filter((what) => !reached.has(what))).toEqual([]);
+});
+
+test("a healthy key's delay stays bounded beside keys that fail, crawl or have large records", () => {
+  const { first, last } = seedsFromEnv('1-600');
+  for (let seed = first; seed <= last; seed += 50)
+    expect(longestHealthyDelayMs(seed), `seed ${seed}`).toBeLessThan(1500);
 });
 
 test('a seed replays step for step, and another runs differently', () => {

@@ -3,10 +3,14 @@ import { DEFAULT_METADATA_BYTES } from '../../src/core/group/gap-map.js';
 import { checkHistory, noFaults } from '../../src/harness/checker.js';
 import type { Entry } from './log.js';
 import { Member } from './member.js';
-import { SESSION_MS, type Incident } from './plan.js';
+import { SESSION_MS, type Incident, type planOf } from './plan.js';
 import { keyOf, World } from './world.js';
 
 const PATIENCE_MS = 40_000;
+/** For each time that a record has ended a process. */
+const FATALITY_MS = 20_000;
+/** Several such records, in several members, get in each other's way. */
+const CRASHES_EACH = 12;
 /** More tasks than this in one run is a busy loop. */
 const MOST_STEPS = 2_000_000;
 
@@ -18,9 +22,16 @@ export class Simulation {
   readonly #fenced: string[] = [];
   #incidentsLeft: number;
   #steps = 0;
+  #fatalities = 0;
+  #beforeCalm = 0;
 
-  constructor(seed: number, trace?: (line: string) => void) {
-    this.world = new World(seed, trace);
+  constructor(seed: number, trace?: (line: string) => void, planner?: typeof planOf) {
+    this.world = new World(seed, trace, planner);
+    this.world.killedBy = (member) => {
+      member.crash();
+      this.#fatalities++;
+      this.#join();
+    };
     this.#incidentsLeft = this.world.plan.incidents.length;
   }
 
@@ -78,10 +89,20 @@ export class Simulation {
     if (!met) loop.after(20, look);
     while (!met) {
       clock.step();
-      if (clock.nowMs < deadlineMs && ++this.#steps < MOST_STEPS) continue;
+      assert(this.#fatalities <= this.#mostFatalities, 'a record keeps ending the process');
+      if (clock.nowMs < deadlineMs + this.#fatalities * FATALITY_MS && ++this.#steps < MOST_STEPS) continue;
       for (const { alive, name, engine } of this.#members) if (alive) this.world.note('stuck', name, engine.snapshot());
       assert.fail(`gave up waiting until ${what}`);
     }
+  }
+
+  /** While faults last, its attempts may never be committed. */
+  get #mostFatalities(): number {
+    const { calm, logs } = this.world;
+    if (!calm) this.#beforeCalm = this.#fatalities;
+    if (this.#fatalities === this.#beforeCalm) return Infinity;
+    const fatal = logs.flatMap(({ entries }) => entries.filter(({ poison }) => poison === 'fatal'));
+    return this.#beforeCalm + CRASHES_EACH * (fatal.length + 1);
   }
 
   #join(): void {

@@ -27,10 +27,10 @@ export class World {
   readonly rewound = new Set<number>();
   readonly history: Happening[] = [];
   readonly finished = new Set<Entry>();
+  readonly finishedAtMs = new Map<Entry, number>();
   readonly deadLettered = new Set<Entry>();
   /** When each record has failed, with no other to share the blame. */
-  readonly failures = new Map<Entry, { member: string; atMs: number }[]>();
-  readonly parkedPartitions = new Set<number>();
+  readonly failures = new Map<Entry, number[]>();
   /** By key, the record that a route with `last` ran last. */
   readonly lastApplied = new Map<string, Entry>();
   /** When each record started, by route. */
@@ -50,11 +50,13 @@ export class World {
   outageUntilMs = 0;
   /** Each waits for the name of the next member to be given a group event. */
   readonly ambushes: ((member: string) => void)[] = [];
+  /** A handler has ended its member's process. */
+  killedBy: (member: { crash(): void }) => void = () => undefined;
   readonly #trace: ((line: string) => void) | undefined;
 
-  constructor(seed: number, trace?: (line: string) => void) {
+  constructor(seed: number, trace?: (line: string) => void, planner = planOf) {
     const random = (this.random = new Random(seed));
-    const plan = (this.plan = planOf(random));
+    const plan = (this.plan = planner(random));
     this.logs = Array.from({ length: plan.partitions }, (_, index) => new Log(index, plan, random, this.clock.nowMs));
     this.coordinator = plan.protocol === 'consumer' ? new ConsumerCoordinator(this) : new ClassicCoordinator(this);
     this.calmAtMs = this.clock.nowMs + plan.faultsMs;
@@ -111,6 +113,7 @@ export class World {
     if (type === 'start') this.control.started(partition);
     if (type !== 'finish') return;
     this.finished.add(entry);
+    this.finishedAtMs.set(entry, this.clock.nowMs);
     if (!batch) return;
     const log = this.logs[partition];
     const skipsNone = this.plan.settings.offsetReset === 'earliest' && !log.trimmed && log.rewrites === 0;

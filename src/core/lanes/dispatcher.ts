@@ -86,9 +86,9 @@ export class Dispatcher {
     const { lanes } = placement;
     const queue = placement.leastLoaded();
     if (!queue) return NONE;
-    placement.share.releaseUpTo(Infinity);
+    placement.share.releaseAll();
     let lane = preferFresh || lanes.readyCount === 0 ? this.#admission.admitNewLane(partitions, metadataBytes) : NONE;
-    if (lane === NONE) placement.share.releaseUpTo(Infinity);
+    if (lane === NONE) placement.share.releaseAll();
     if (lane === NONE && lanes.readyCount > 0) {
       for (let turns = Math.floor(random * lanes.readyCount); turns > 0; turns--) lanes.makeReady(lanes.takeReady());
       let turns = preferFresh ? Math.min(lanes.readyCount, MOST_AVOIDED) : 0;

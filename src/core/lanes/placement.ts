@@ -1,7 +1,7 @@
 import { QUEUED } from '../../protocol/call-table.js';
 import { NO_KEY } from '../../protocol/record-columns.js';
 import { ENTRY_ATTEMPT, ENTRY_ASSIGNMENT, ENTRY_LANE, ENTRY_RECORD, ENTRY_WORDS, NONE } from '../../protocol/slab.js';
-import { grown, IntQueue, invariant, type RouteSettings, type Timers } from '../common/index.js';
+import { grown, IntQueue, invariant, type PlacedRoute, type RouteSettings, type Timers } from '../common/index.js';
 import type { Partition } from '../group/index.js';
 import { RecordState, type RecordBuffer, type RecordTable } from '../records/index.js';
 import type { ThreadQueue } from '../threads/index.js';
@@ -41,7 +41,7 @@ export class Placement {
   /** The ids of the partitions in which nothing may start. */
   #paused: ReadonlySet<number> = new Set();
 
-  constructor(buffer: RecordBuffer, route: RouteSettings, timers: Timers) {
+  constructor(buffer: RecordBuffer, route: PlacedRoute, timers: Timers) {
     this.#buffer = buffer;
     this.#table = buffer.table;
     this.#ordering = route.ordering;
@@ -49,7 +49,7 @@ export class Placement {
     this.#sendsAhead = !route.batch && !route.rateLimit && !route.keyRateLimit;
     this.limits = Limits.of(route);
     this.lanes = new LaneTable(buffer.table);
-    this.share = new SlotShare(buffer, this);
+    this.share = new SlotShare(buffer, this, route.bufferBytes);
   }
 
   setTime(nowMs: number): void {

@@ -1,12 +1,12 @@
 import { OVERDUE, RUNNING } from '../../protocol/call-table.js';
 import { NO_KEY } from '../../protocol/record-columns.js';
 import { Timers } from '../common/index.js';
-import type { RecordBuffer } from '../records/index.js';
+import { halfOf, type RecordBuffer } from '../records/index.js';
 import { LaneState } from './lane-state.js';
 import type { Placement } from './placement.js';
 import { TroubledKeys } from './troubled-keys.js';
 
-/** Troubled keys always have this share of the slots. */
+/** Troubled keys always have this share of the slots. While others have work, their calls hold no more of the records' memory. */
 const OWN_SHARE = 1 / 4;
 /** A call cannot be made to give its slot back, so healthy keys are left twice their recent peak, and this share. */
 const SPARE_SHARE = 1 / 8;
@@ -22,6 +22,7 @@ export class SlotShare {
 
   readonly #buffer: RecordBuffer;
   readonly #placement: Placement;
+  readonly #ownBytes: number;
   /** The troubled lanes that are Ready or in a thread. */
   readonly #out = new Set<number>();
   /** By lane, the place of its turn. */
@@ -29,11 +30,13 @@ export class SlotShare {
   /** The line's clock counts slot time, so a key with short calls goes ahead of those that hang. */
   readonly #line = new Timers(() => this.#turn);
   #turn = 0;
+  #outBytes = 0;
   #healthyAtMs = -Infinity;
   #peak = { now: 0, before: 0, sinceMs: 0 };
   #lookedAtMs = 0;
 
-  constructor(buffer: RecordBuffer, placement: Placement) {
+  constructor(buffer: RecordBuffer, placement: Placement, bufferBytes: number) {
+    this.#ownBytes = OWN_SHARE * halfOf(bufferBytes);
     this.#buffer = buffer;
     this.#placement = placement;
   }
@@ -113,7 +116,7 @@ export class SlotShare {
       const state = lanes.stateOf(lane);
       if (state !== LaneState.Ready && state !== LaneState.InThread) this.#out.delete(lane);
     }
-    this.releaseUpTo(OWN_SHARE * this.#slots);
+    this.#releaseUpTo(OWN_SHARE * this.#slots, this.#ownBytes);
   }
 
   /** Comes after. Returns whether it has released any. */
@@ -126,17 +129,12 @@ export class SlotShare {
     if (ageMs >= PEAK_MS) this.#peak = { now: 0, before: ageMs < 2 * PEAK_MS ? this.#peak.now : 0, sinceMs: nowMs };
     const peak = Math.max(this.#peak.before, (this.#peak.now = Math.max(this.#peak.now, healthy)));
     const slots = this.#slots;
-    const kept = nowMs - this.#healthyAtMs < HEALTHY_LATELY_MS ? SPARE_SHARE * slots + 2 * peak : healthy;
-    return this.releaseUpTo(Math.floor(slots - kept));
+    if (nowMs - this.#healthyAtMs >= HEALTHY_LATELY_MS) return this.#releaseUpTo(slots - healthy, Infinity);
+    return this.#releaseUpTo(Math.floor((1 - SPARE_SHARE) * slots - 2 * peak), this.#ownBytes);
   }
 
-  releaseUpTo(most: number): boolean {
-    const before = this.#out.size;
-    while (this.#out.size < most && this.#line.nextDueMs < Infinity) {
-      this.#turn = this.#line.nextDueMs;
-      this.#line.runFirst();
-    }
-    return this.#out.size > before;
+  releaseAll(): void {
+    this.#releaseUpTo(Infinity, Infinity);
   }
 
   /** Puts the released lanes that no thread has back in line. */
@@ -152,11 +150,29 @@ export class SlotShare {
     return limits?.auto?.limit ?? queues.reduce((sum, queue) => sum + queue.slots, 0);
   }
 
+  #releaseUpTo(most: number, mostBytes: number): boolean {
+    const before = this.#out.size;
+    if (before >= most || this.#line.nextDueMs === Infinity) return false;
+    this.#outBytes = 0;
+    for (const lane of this.#out) this.#outBytes += this.#chargeOf(lane);
+    while (this.#out.size < most && this.#outBytes < mostBytes && this.#line.nextDueMs < Infinity) {
+      this.#turn = this.#line.nextDueMs;
+      this.#line.runFirst();
+    }
+    return this.#out.size > before;
+  }
+
+  #chargeOf(lane: number): number {
+    const { lanes } = this.#placement;
+    return lanes.stateOf(lane) === LaneState.Free ? 0 : this.#buffer.table.chargeOf(lanes.headOf(lane));
+  }
+
   #release(lane: number, turn: number): void {
     if (this.#waiting.get(lane) !== turn) return;
     this.#waiting.delete(lane);
     if (this.#placement.lanes.waitReasonOf(lane) !== 'slot_share') return;
     this.#out.add(lane);
+    this.#outBytes += this.#chargeOf(lane);
     this.#placement.makeReady(lane);
   }
 

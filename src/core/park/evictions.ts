@@ -1,13 +1,14 @@
 import type { ParkedKey, Partition } from '../group/index.js';
-import { halfOf } from '../records/index.js';
-import type { ParkingParts } from './host.js';
+import { halfOf, RecordState } from '../records/index.js';
+import { isTroubled, type ParkingParts } from './host.js';
+import { admittedByKey, setAside, type Admitted } from './set-aside.js';
 
-/** Of the memory for dequeued records: what parked keys' failing records may keep between attempts, and during them. */
+/** Of the memory for dequeued records: what troubled keys' first records may keep while they wait, and with those that run. */
 const RESTING_SHARE = 1 / 8;
 const RETRYING_SHARE = 1 / 4;
 const PIN_MS = 5000;
 
-/** A failing record that has been left to the log. */
+/** A key's first record that has been left to the log. */
 interface Absence {
   partition: Partition;
   bytes: number;
@@ -16,7 +17,7 @@ interface Absence {
   recalled: boolean;
 }
 
-/** Takes failing records out of memory between their attempts, the largest first, when together they hold too much. */
+/** Takes failing and slow keys' first records out of memory while they wait, the largest first, when together they hold too much. */
 export class Evictions {
   readonly #parts: ParkingParts;
   readonly #limitBytes: number;
@@ -52,7 +53,7 @@ export class Evictions {
   look(partitions: Iterable<Partition>): void {
     const { host } = this.#parts;
     for (const [key, { partition }] of this.#absent) {
-      if (partition.state !== 'active' || key.held.size > 0 || !key.failure) this.#absent.delete(key);
+      if (partition.state !== 'active' || key.held.size > 0 || !key.behind) this.#absent.delete(key);
     }
     let bytes = this.#evict(partitions);
     const own = [...this.#absent.values()].filter(({ partition }) => !host.isPaused(partition));
@@ -65,26 +66,37 @@ export class Evictions {
     }
   }
 
-  /** Returns what the failing records that stay count for. */
+  /** Returns what the first records that stay count for. */
   #evict(partitions: Iterable<Partition>): number {
     const { host, buffer } = this.#parts;
-    const failing = [...partitions]
-      .filter(({ state }) => state === 'active')
-      .flatMap((partition) => partition.tracker.parked.all().map((key) => ({ partition, key })))
-      .filter(({ key }) => key.failure && key.held.size === 1);
+    const firsts = [...partitions].flatMap((partition) => this.#firstsOf(partition));
     const mostBytes = RESTING_SHARE * this.#limitBytes;
-    let left = failing.reduce((sum, { key }) => sum + key.bytes, 0);
-    for (const { partition, key } of left > mostBytes ? failing.sort((a, b) => b.key.bytes - a.key.bytes) : []) {
-      const { oldest, bytes } = key;
+    const admitted = new Map<Partition, Admitted>();
+    let left = firsts.reduce((sum, { bytes }) => sum + bytes, 0);
+    for (const { partition, key, id, bytes } of left > mostBytes ? firsts.sort((a, b) => b.bytes - a.bytes) : []) {
       if (left <= mostBytes) break;
-      if (oldest === undefined || (this.#pins.get(key) ?? 0) > host.nowMs) continue;
-      const dueAtMs = host.letGo(oldest);
-      if (dueAtMs === undefined) continue;
-      partition.tracker.parked.putBack(key, oldest);
-      buffer.release(oldest);
+      const dueAtMs = host.neededAtMs(id);
+      if (dueAtMs === undefined || (this.#pins.get(key) ?? 0) > host.nowMs) continue;
+      if (!admitted.has(partition)) admitted.set(partition, admittedByKey(partition, buffer.table));
+      setAside(this.#parts, partition, key.hash, admitted.get(partition)?.get(key.hash) ?? [], 1);
+      host.letGo(id);
+      partition.tracker.parked.putBack(key, id);
+      buffer.release(id);
       this.#absent.set(key, { partition, bytes, dueAtMs, recalled: false });
       left -= bytes;
     }
     return left;
+  }
+
+  /** A superseded record stays: its survivor's attempts would be lost with it. */
+  #firstsOf(partition: Partition): { partition: Partition; key: ParkedKey; id: number; bytes: number }[] {
+    const { host, buffer } = this.#parts;
+    return (partition.state === 'active' ? partition.tracker.parked.all() : []).flatMap((key) => {
+      const id = key.oldest;
+      if (id === undefined || buffer.table.stateOf(id) === RecordState.Superseded) return [];
+      return isTroubled(host.keyStatus(partition, key.hash))
+        ? { partition, key, id, bytes: buffer.table.chargeOf(id) }
+        : [];
+    });
   }
 }

@@ -12,6 +12,10 @@ export interface KeyStatus {
   slow: boolean;
 }
 
+export function isTroubled(status: KeyStatus | undefined): boolean {
+  return status !== undefined && (status.slow || status.state === 'failing');
+}
+
 export interface RecordStatus {
   timestampMs: number;
   rateLimited: boolean;
@@ -38,10 +42,10 @@ export interface ParkingHost {
    * that it returns. If the first has failed, its attempts go into the commit.
    */
   takeBack(partition: Partition, hash: number, keep: number): number[];
-  /** Whether `letGo` would, once the key has no other record. */
-  mayLetGo(id: number): boolean;
-  /** Forgets a failed record that waits for its retry, and returns when that is due. Undefined if it has to stay. */
-  letGo(id: number): number | undefined;
+  /** When a key's first record is next needed, if it only waits for a retry or for its share of the slots. */
+  neededAtMs(id: number): number | undefined;
+  /** Forgets such a record. It must be the only one of its key that is in line. */
+  letGo(id: number): void;
   /** Puts a parked key's next record in line. */
   run(partition: Partition, id: number): void;
 }

@@ -2,10 +2,10 @@ import { NONE } from '../../protocol/slab.js';
 import { plain } from '../common/index.js';
 import { mostParkedKeys, type ParkedKey, type Partition } from '../group/index.js';
 import { RecordState } from '../records/index.js';
-import type { KeyStatus, ParkingParts } from './host.js';
+import { isTroubled, type ParkingParts } from './host.js';
 import { admittedByKey, setAside, type Admitted } from './set-aside.js';
 
-/** A key that does not fail is parked when it has held up its partition for this long. */
+/** A key that is not known to fail or be slow is parked when it has held up its partition for this long. */
 const PATIENCE_MS = 500;
 /** One that more often waits for a thread is not slow in itself, and parking it would only read its records twice. */
 const MOST_QUEUED_SHARE = 0.2;
@@ -25,7 +25,7 @@ interface Watch {
   /** The keys with many records, and how often each has been seen to wait for a thread. */
   suspects: Map<number, number>;
   looks: number;
-  /** How many suspects were failing at the last try. */
+  /** How many suspects were failing or known to be slow at the last try. */
   failing: number;
   /** How many records of the route had finished. */
   finishes: number;
@@ -55,10 +55,10 @@ export class Laggards {
     watch.looks++;
     const failing: number[] = [];
     for (const [hash, queued] of watch.suspects) {
-      const state = host.keyStatus(partition, hash)?.state;
-      if (!state) watch.suspects.delete(hash);
-      else if (state === 'failing') failing.push(hash);
-      else if (state === 'queued') watch.suspects.set(hash, queued + 1);
+      const status = host.keyStatus(partition, hash);
+      if (!status) watch.suspects.delete(hash);
+      else if (isTroubled(status)) failing.push(hash);
+      else if (status.state === 'queued') watch.suspects.set(hash, queued + 1);
     }
 
     const due = host.nowMs - watch.sinceMs >= PATIENCE_MS;
@@ -127,7 +127,7 @@ export class Laggards {
       const staying = ids.filter((id, i) => i === 0 || table.stateOf(id) === RecordState.Superseded);
       const bytes = staying.reduce((sum, id) => sum + table.chargeOf(id), 0);
       if (ids.length === 0) continue;
-      if (bytes > spareBytes && !(staying.length === 1 && host.mayLetGo(ids[0]))) continue;
+      if (bytes > spareBytes && !(staying.length === 1 && host.neededAtMs(ids[0]) !== undefined)) continue;
       if (isNew && (full ||= keys >= mostParkedKeys(metadataBytes))) continue;
       chosen.set(hash, ids);
       keys += Number(isNew);
@@ -149,8 +149,4 @@ export class Laggards {
     if (added > 0) ports.emit({ type: 'keys-parked', ...plain([partition])[0], keys: added, offset });
     return parked;
   }
-}
-
-function isTroubled(status: KeyStatus | undefined): boolean {
-  return status !== undefined && (status.slow || status.state === 'failing');
 }

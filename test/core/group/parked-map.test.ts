@@ -1,7 +1,14 @@
 import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { decodeGapMap, encodeGapMap, mostParkedKeys, padGapMap } from '../../../src/core/group/gap-map.js';
+import {
+  decodeGapMap,
+  encodeGapMap,
+  mostParkedKeys,
+  padGapMap,
+  parkedBytes,
+  widestGapMap,
+} from '../../../src/core/group/gap-map.js';
 import { logOf } from '../../../src/core/group/origin.js';
 
 const origin = { log: logOf('cluster', 'topic') };
