@@ -30,7 +30,7 @@ test('a simulated group keeps its guarantees through every kind of fault', () =>
 test("a healthy key's delay stays bounded beside keys that fail, crawl or have large records", () => {
   const { first, last } = seedsFromEnv('1-600');
   for (let seed = first; seed <= last; seed += 50)
-    expect(longestHealthyDelayMs(seed), `seed ${seed}`).toBeLessThan(1500);
+    expect(longestHealthyDelayMs(seed), `seed ${seed}`).toBeLessThan(1000);
 });
 
 test('a seed replays step for step, and another runs differently', () => {

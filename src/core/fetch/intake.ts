@@ -84,8 +84,9 @@ export class Intake {
   /** It has more in its log and no room for it, or it has taken the others' room. */
   isOutOfRoom(partition: Partition): boolean {
     if (this.#budget.isCrowding(partition)) return true;
-    const { recordBytes } = this.fetcherOf(partition);
-    return partition.logEnd > partition.tracker.next && this.#budget.room(partition, recordBytes) === 0;
+    const { recordBytes, held } = this.fetcherOf(partition);
+    // The log's end is known only as of the last dequeue, or of a second ago.
+    return (held || partition.logEnd > partition.tracker.next) && this.#budget.room(partition, recordBytes) === 0;
   }
 
   /** Returns how many records it dequeued. `partitions` is a new list whenever it has changed. */
