@@ -1,0 +1,111 @@
+import { expect, test } from 'vitest';
+import { decodeGapMap } from '../../../src/core/group/gap-map.js';
+import { jsonOf } from '../../support/oncall.js';
+import { range } from '../../support/ownership.js';
+import { deadLetters } from '../../support/read-topic.js';
+import { noFaults, scenario, until } from '../../support/scenario.js';
+
+const GUILTY = 25;
+/** A static member takes its place back at once, with no session to wait out. */
+const STATIC = { KAFKA_GROUP_INSTANCE_ID: 'one' };
+
+/** Ends the process as the kernel does when memory runs out, while other records are under way. */
+const crashing = async ({ partition, offset }, _, { args, sleep }) => {
+  await sleep(10);
+  if (partition === 0 && offset === args.guilty) process.kill(process.pid, 'SIGKILL');
+};
+
+/** Starts a worker whenever the last has ended, until the condition holds. Returns the one that lives. */
+async function supervise(s, options, mostCrashes, what, condition) {
+  await until(
+    what,
+    async () => {
+      const last = s.workers.at(-1);
+      if (last && last.status === undefined) return condition(last);
+      expect(s.workers.length, 'crashes').toBeLessThanOrEqual(mostCrashes);
+      s.worker(options);
+    },
+    120_000,
+  );
+  return s.workers.at(-1);
+}
+
+const accusations = (s) => s.workers.flatMap((worker) => worker.events('record-crashed'));
+
+/** What ran since the last commit repeats after a crash. */
+async function faultsWithoutGuilty(s) {
+  const offsetsOf = (partition) => range(0, 60).filter((offset) => partition > 0 || offset !== GUILTY);
+  const expected = s.partitions.map((each) => ({ ...each, offsets: offsetsOf(each.partition) }));
+  return { ...(await s.faults(expected)), repeated: [] };
+}
+
+test('a record that ends the process is named and dead-lettered, and no other is', async () => {
+  const s = await scenario({ partitions: 2 });
+  const attempts = 3;
+  const dead = await deadLetters(s, { attempts });
+  await s.produce(120, { make: (i) => ({ partition: i % 2, key: `k${i % 20}` }) });
+  const options = { env: { ...STATIC, ...dead.env }, args: { guilty: GUILTY }, handle: crashing };
+  await supervise(s, options, attempts + 3, 'all to be committed', async () =>
+    (await s.committed()).every((offset) => offset === 60),
+  );
+
+  expect((await dead.read()).map(({ text }) => text)).toMatchObject([
+    {
+      'keylane-partition': '0',
+      'keylane-offset': `${GUILTY}`,
+      'keylane-attempts': `${attempts}`,
+      'keylane-error': expect.stringContaining('ProcessCrashed'),
+    },
+  ]);
+  expect(accusations(s).length).toBeGreaterThan(0);
+  for (const line of accusations(s)) {
+    expect(line).toMatchObject({ partition: 0, offset: GUILTY, level: 50 });
+    expect(line.msg).toContain(`${s.topic}:0:${GUILTY}`);
+  }
+  expect(await faultsWithoutGuilty(s)).toEqual(noFaults());
+});
+
+test('with no dead-letter topic the worker stays up, names the record, and takes a skip', async () => {
+  const s = await scenario();
+  await s.produce(60, { keys: 10 });
+  const options = { env: STATIC, args: { guilty: GUILTY }, handle: crashing };
+  const advice = (worker) => worker.events('record-crashed').find(({ retryInMs }) => retryInMs > 0);
+  const worker = await supervise(s, options, 5, 'a worker to leave the record alone', advice);
+  const [, skip] = /keylane (skip .*)$/.exec(advice(worker).msg);
+  expect(skip).toBe(`skip ${s.topic}:0:${GUILTY} --discard`);
+
+  expect(await jsonOf(s, skip)).toMatchObject({ outcome: 'done', discarded: true });
+  await s.caughtUp();
+  expect(worker.status).toBeUndefined();
+  expect(s.events('start', { member: worker.name, offset: GUILTY })).toEqual([]);
+  expect(await faultsWithoutGuilty(s)).toEqual(noFaults());
+});
+
+test('kills from outside, again and again while a slow record runs, do not dead-letter it', async () => {
+  const s = await scenario();
+  const dead = await deadLetters(s, { attempts: 2 });
+  await s.produce(5, { keys: 1 });
+  const options = {
+    env: { ...STATIC, ...dead.env },
+    handle: ({ offset }, _, { gate }) => offset === 2 && gate('done'),
+  };
+  // No worker lasts long: it is killed as soon as it runs the record, or has chosen to run nothing.
+  for (let kills = 0; kills < 7; kills++) {
+    const [before] = await s.commits();
+    const worker = s.worker(options);
+    await until('it to run the record, or to wait', async () => {
+      if (s.events('start', { member: worker.name, offset: 2 }).length > 0) return true;
+      const [{ offset, metadata }] = await s.commits();
+      return metadata !== before.metadata && decodeGapMap(offset, metadata).deaths?.suspect?.state === 'waiting';
+    });
+    await worker.stop('SIGKILL');
+  }
+  expect(accusations(s)).toContainEqual(expect.objectContaining({ offset: 2 }));
+  expect(await dead.read()).toEqual([]);
+
+  s.open('done');
+  s.worker(options);
+  await s.caughtUp();
+  expect(await dead.read()).toEqual([]);
+  expect({ ...(await s.faults()), repeated: [] }).toEqual(noFaults());
+});
