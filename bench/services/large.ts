@@ -1,4 +1,4 @@
-/** One healthy partition, the first, beside stuck partitions of large records. */
+/** One healthy partition, the last, beside stuck partitions of large records. */
 import { randomBytes } from 'node:crypto';
 import { until } from '../../src/harness/until.js';
 import { monotonicMs } from '../../src/protocol/clock.js';
@@ -25,11 +25,12 @@ export async function seedLarge({ topics }: Rig, scale: number): Promise<LargeLo
   // The handler reads the first byte.
   const noise = randomBytes(maxBytes).fill('x', 0, 1);
   function* records(): Generator<{ partition: number; key: string; value: Buffer }> {
-    for (let i = 0; i < log.healthy; i++) yield { partition: 0, key: `k${i % LARGE.healthyKeys}`, value: small };
+    for (let i = 0; i < log.healthy; i++)
+      yield { partition: stuckKeys.length, key: `k${i % LARGE.healthyKeys}`, value: small };
     for (let i = 0; i < LARGE.recordsEach * Math.min(1, scale); i++) {
-      for (let partition = 1; partition < log.partitions; partition++) {
+      for (let partition = 0; partition < stuckKeys.length; partition++) {
         const bytes = minBytes + ((placeHash(partition, i) >>> 4) % (maxBytes - minBytes));
-        yield { partition, key: `s${partition}-${i % stuckKeys[partition - 1]}`, value: noise.subarray(0, bytes) };
+        yield { partition, key: `s${partition}-${i % stuckKeys[partition]}`, value: noise.subarray(0, bytes) };
       }
     }
   }
@@ -72,5 +73,5 @@ export function measureLarge(rig: Rig, log: LargeLog, beside: boolean): Promise<
         unfinished: log.healthy - records,
       };
     });
-  return Group.during(rig, log, run, (partition) => !beside && partition > 0);
+  return Group.during(rig, log, run, (partition) => !beside && partition < LARGE.stuckKeys.length);
 }

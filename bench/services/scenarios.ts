@@ -42,7 +42,7 @@ export const HANGING = {
 export const RECOVERY = { recordsPerKey: 250, downSeconds: 21 };
 export const LARGE = {
   /** For each stuck partition. */
-  stuckKeys: [1, 25, 1, 25, 1, 25, 1, 25, 1],
+  stuckKeys: [25, 1, 25, 1, 25, 1, 25, 1, 25],
   recordsEach: 100,
   minBytes: 100_000,
   maxBytes: 800_000,
