@@ -219,3 +219,38 @@ tests:
     promql_expr_test:
       - { expr: *firing, eval_time: 16m, exp_samples: [{ labels: '{alertname="KeylaneCommandsRefused"}', value: 1 }] }
       - { expr: *firing, eval_time: 22m, exp_samples: [] }
+
+  - name: a partition that stays at its parking limit fires, and one that is there for a moment does not
+    interval: 30s
+    input_series:
+      - { series: 'keylane_parking_full{job="keylane",instance="a",topic="t",partition="0"}', values: '0x9 1x20' }
+      - { series: 'keylane_parking_full{job="keylane",instance="a",topic="t",partition="1"}', values: '0 0 1 0x30' }
+      - { series: 'keylane_parked_keys_limit{job="keylane",instance="a"}', values: '227x30' }
+    promql_expr_test:
+      - { expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 5m, exp_samples: [] }
+    alert_rule_test:
+      - alertname: KeylaneParkingFull
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { job: keylane, topic: t, partition: '0', severity: critical }
+            exp_annotations:
+              summary: >-
+                t:0 waits, because more keys are stuck than the 227 that it can park.
+                The broker's offset.metadata.max.bytes raises that, up to 32767 bytes.
+
+  - name: refused trials of a longer gap map fire nothing
+    interval: 1m
+    input_series:
+      - { series: 'keylane_commits_total{job="keylane",instance="a",result="ok"}', values: '0+60x30' }
+      - { series: 'keylane_commits_total{job="keylane",instance="a",result="metadata_too_large"}', values: '0+2x30' }
+    promql_expr_test:
+      - { expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 30m, exp_samples: [] }
+
+  - name: a record's second crash fires, although the worker is gone again, and its first does not
+    interval: 1m
+    input_series:
+      - { series: 'keylane_record_crashes{job="keylane",instance="a",topic="t"}', values: '0 1 stale 2 stale' }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 2m, exp_samples: [] }
+      - { expr: *firing, eval_time: 10m, exp_samples: [{ labels: '{alertname="KeylaneCrashingRecord"}', value: 1 }] }
+      - { expr: *firing, eval_time: 20m, exp_samples: [] }

@@ -38,6 +38,26 @@ groups:
         annotations:
           summary: 'The oldest unfinished record of {{ $labels.topic }}:{{ $labels.partition }} is over 5 minutes old.'
 
+      # The wait lets a worker find out whether the broker takes longer gap maps. The value is the limit.
+      - alert: KeylaneParkingFull
+        expr: |
+          max by (job, topic, partition) (
+            ceil(avg_over_time(keylane_parking_full[2m]) > 0.5) * on (job, instance) group_left keylane_parked_keys_limit
+          )
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: >-
+            {{ $labels.topic }}:{{ $labels.partition }} waits, because more keys are stuck than the {{ $value }} that it can park.
+            The broker's offset.metadata.max.bytes raises that, up to 32767 bytes.
+
+      # One crash may be a kill from outside. The worker is often down, so the rule looks back.
+      - alert: KeylaneCrashingRecord
+        expr: max by (job, topic) (max_over_time(keylane_record_crashes[15m])) > 1
+        labels: { severity: critical }
+        annotations:
+          summary: 'A record of {{ $labels.topic }} has ended the process {{ $value }} times.'
+
       # The second part is for retention by size, and for a worker that may not read its topic's settings.
       - alert: KeylaneParkedNearRetention
         expr: |

@@ -103,7 +103,7 @@ export function aboutSlowKeys(evidence: Evidence): Verdict | undefined {
   return aboutThreads(evidence, left) ?? slowHandler(evidence, Math.max(slow.length, evidence.meanRunning), left);
 }
 
-function aboutThreads({ busyRatios, spell }: Evidence, left: string): Verdict | undefined {
+export function aboutThreads({ busyRatios, spell }: Evidence, left: string): Verdict | undefined {
   const busy = busyRatios.reduce((a, b) => a + b, 0) / busyRatios.length;
   if (!(busy >= BUSY_RATIO)) return undefined;
   return verdict(

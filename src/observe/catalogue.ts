@@ -1,5 +1,6 @@
-import { COMMIT_RESULTS, STALL_CAUSES, THREAD_DEATHS, TRIGGERS } from '../core/common/index.js';
+import { COMMIT_RESULTS, THREAD_DEATHS, TRIGGERS } from '../core/common/index.js';
 import { DURATION_BOUNDS_SECONDS } from '../core/group/index.js';
+import { WAIT_CAUSES } from './wait-cause.js';
 
 export const PREFIX = 'keylane_';
 
@@ -86,10 +87,12 @@ export const CATALOGUE = {
   stalled_partitions: {
     type: 'gauge',
     help: 'Partitions that have a backlog, or may have, and have finished or committed nothing for 20 s.',
-    labels: { cause: STALL_CAUSES },
+    labels: { cause: WAIT_CAUSES },
   },
 
   parked_keys: { type: 'gauge', help: 'Keys that have fallen behind, and are parked.', labels: BY_PARTITION },
+  parked_keys_limit: { type: 'gauge', help: 'The most keys that one partition can park.' },
+  parking_full: { type: 'gauge', help: '1 while the parking limit holds a partition.', labels: BY_PARTITION },
   parked_retention_ratio: {
     type: 'gauge',
     help: "The age of the oldest parked record, over its topic's retention.ms. Absent when either is not known.",
@@ -132,6 +135,12 @@ export const CATALOGUE = {
     labels: { topic: [] },
     buckets: DURATION_BOUNDS_SECONDS,
   },
+  running_alone: { type: 'gauge', help: '1 while records run alone after crashes.' },
+  record_crashes: {
+    type: 'gauge',
+    help: "The most crashes charged to one record. A dead letter's count stays for two minutes.",
+    labels: { topic: [] },
+  },
   running_records: { type: 'gauge', help: 'Records whose handler is running.' },
   buffered_records: { type: 'gauge', help: 'Records taken from librdkafka that have not finished.' },
   buffered_bytes: {
@@ -171,6 +180,7 @@ export const CATALOGUE = {
     labels: BY_ROUTE,
   },
   running_calls: { type: 'gauge', help: 'Calls of its handler that are running. A batch is one.', labels: BY_ROUTE },
+  keys_awaiting_slots: { type: 'gauge', help: 'Failing or slow keys that wait for their share.', labels: BY_ROUTE },
   concurrency_limit: {
     type: 'gauge',
     help: 'The most calls that may run now. With `auto` it moves.',

@@ -1,8 +1,10 @@
 import type { Level, Logger } from 'pino';
-import { InvariantError, type CoreEvent, type OwnershipChange } from '../core/common/index.js';
+import { InvariantError, nameOf, type CoreEvent, type OwnershipChange } from '../core/common/index.js';
+import type { Snapshot } from '../core/index.js';
 import type { Failure, TopicPartition } from '../protocol/messages.js';
 import type { Spell } from '../protocol/spelling.js';
 import { LogLimiter } from './log-limiter.js';
+import { waitCauseOf, type WaitCause } from './wait-cause.js';
 import { explainHoldup, explainRefusal } from './waits.js';
 import { counted, span } from './wording.js';
 
@@ -55,7 +57,8 @@ export class EventLog {
     else this.#limited('warn', facility, 1, fields, message);
   }
 
-  event(event: CoreEvent): void {
+  /** `snapshot` is asked only about a stall. */
+  event(event: CoreEvent, snapshot: () => Snapshot): void {
     if (event.type === 'batch') return;
     const log = this.#log;
     const { type, ...rest } = event;
@@ -145,10 +148,7 @@ export class EventLog {
           `A dead letter was not accepted, so its record stays uncommitted; trying again. Check that ${this.#spell('deadLetterTopic')}, or the deadLetterTopic of its route, exists, may be written, and takes records of this size`,
         );
       case 'stalled':
-        return log[event.cause === 'slow_handler' || event.cause === 'waiting' ? 'warn' : 'error'](
-          { ...fields, route: this.#routeOf(event.partitions[0].topic), partitions: names(event.partitions) },
-          `Stalled. ${explainHoldup(event.partitions, event.cause, event.detail, this.#spell)}`,
-        );
+        return this.#stalled(event, snapshot());
       case 'stall-ended':
         return log.info({ ...fields, partitions: names(event.partitions) }, 'Stalled partitions move again');
       case 'keys-parked':
@@ -206,6 +206,19 @@ export class EventLog {
       case 'rebalance':
       case 'assignment':
         return log.debug(fields, 'Group event');
+    }
+  }
+
+  #stalled({ cause: found, detail, partitions: all }: CoreEvent & { type: 'stalled' }, now: Snapshot): void {
+    const known = new Map(now.partitions.map((partition) => [nameOf(partition), partition]));
+    const causeOf = (partition: TopicPartition): WaitCause =>
+      waitCauseOf(found, known.get(nameOf(partition)) ?? {}, now.runningAlone);
+    for (const cause of new Set(all.map(causeOf))) {
+      const partitions = all.filter((partition) => causeOf(partition) === cause);
+      this.#log[cause === 'slow_handler' || cause === 'waiting' ? 'warn' : 'error'](
+        { event: 'stalled', route: this.#routeOf(partitions[0].topic), cause, detail, partitions: names(partitions) },
+        `Stalled. ${explainHoldup(partitions, cause, detail, this.#spell)}`,
+      );
     }
   }
 

@@ -45,7 +45,10 @@ const problemsIn = (spell: Spell): [cause: string, reason: Reason, sentence: str
 
 /** Of the routes' answers, the first of these is the worker's. */
 const URGENCY: Reason[] = [
+  'crashing_record',
+  'crash_search',
   'outage',
+  'parking_full',
   'dead_letters',
   'stuck_record',
   'busy_threads',
@@ -58,11 +61,12 @@ const URGENCY: Reason[] = [
   'rebalance',
   'rate_limit',
   'batch_wait',
+  'troubled_keys',
   'paused',
   'parked_keys',
 ];
 /** A topic that is missing matters more than these. */
-const CALM: Reason[] = ['none', 'rate_limit', 'batch_wait', 'paused', 'parked_keys', 'missing_topic'];
+const CALM: Reason[] = ['none', 'rate_limit', 'batch_wait', 'troubled_keys', 'paused', 'parked_keys', 'missing_topic'];
 
 /**
  * Answers "why am I lagging?". Of several true answers it gives the one that must be fixed first. A worker with several
@@ -90,7 +94,10 @@ function aboutRoutes(evidence: Evidence, routes: readonly (Verdict & { name: str
   if (routes.length === 0) return aboutWork(evidence);
   const worst = URGENCY.flatMap((reason) => routes.filter((route) => route.reason === reason)).at(0);
   const { reason, sentence } = worst ?? routes[0];
-  return verdict(reason, worst && routes.length > 1 ? `Route ${worst.name}. ${sentence}` : sentence);
+  return verdict(
+    reason,
+    worst && routes.length > 1 && reason !== 'crash_search' ? `Route ${worst.name}. ${sentence}` : sentence,
+  );
 }
 
 function aboutKafka({ now, unassignedMs, problemAgesMs, lacksToken, spell }: Evidence): Verdict | undefined {

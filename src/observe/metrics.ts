@@ -1,7 +1,8 @@
 import type { Registry } from 'prom-client';
-import { STALL_CAUSES, type CoreEvent, type ThreadDeath } from '../core/common/index.js';
-import type { TopicStats } from '../core/group/index.js';
+import type { CoreEvent, ThreadDeath } from '../core/common/index.js';
+import { mostParkedKeys, type TopicStats } from '../core/group/index.js';
 import type { PartitionSnapshot, Snapshot } from '../core/index.js';
+import { monotonicMs } from '../protocol/clock.js';
 import type { ThreadStats } from '../protocol/messages.js';
 import { droppedLines } from '../protocol/output-shared.js';
 import { PREFIX, type CATALOGUE } from './catalogue.js';
@@ -11,6 +12,7 @@ import { collectProcessMetrics } from './process-metrics.js';
 import type { AbsentTopic } from './verdict.js';
 import { createInstruments, type Instruments } from './instruments.js';
 import { LiveRegistry } from './live-registry.js';
+import { WAIT_CAUSES, waitCauseOf } from './wait-cause.js';
 
 type GroupEvent = (typeof CATALOGUE.group_events_total.labels.event)[number];
 export type Identity = Record<keyof typeof CATALOGUE.info.labels, string>;
@@ -28,6 +30,8 @@ export interface Readings {
 
 /** prom-client's own, about the process. */
 const OF_THE_PROCESS = /^(process|nodejs)_/;
+/** The workers before this one may each have died between two scrapes. */
+const CRASH_SHOWN_MS = 120_000;
 
 export class Metrics {
   readonly registry: Registry = new LiveRegistry(() => this.#ofHandlers());
@@ -37,6 +41,8 @@ export class Metrics {
   readonly #ownsProcess: boolean;
   /** By thread: the collection time of its earlier lives. */
   readonly #pastGcSeconds: number[] = [];
+  /** By topic: the last record that was dead-lettered for its crashes. */
+  readonly #crashed = new Map<string, { crashes: number; atMs: number }>();
   #readings: Readings | undefined;
   #polledAtMs: number | undefined;
   /** One scrape reads every series in one turn. */
@@ -94,6 +100,9 @@ export class Metrics {
       series.batch_splits_total.inc({ route: event.route });
     } else if (event.type === 'parked-records-deleted') {
       series.parked_losses_total.inc({ topic: event.topic }, event.keys);
+    } else if (event.type === 'record-crashed') {
+      if (event.retryInMs === undefined)
+        this.#crashed.set(event.topic, { crashes: event.crashes, atMs: monotonicMs() });
     } else if (event.type === 'command') {
       if (event.outcome === 'done') series.commands_total.inc({ command: event.verb }, event.partitions.length);
     } else if (event.type === 'commit') {
@@ -123,6 +132,7 @@ export class Metrics {
     this.#readPartitions(snapshot);
     this.#readParked(snapshot, readings);
     this.#readRoutes(snapshot);
+    this.#readCrashes(snapshot);
     this.#readTopics(readings);
     this.#readThreads(readings.threads());
     this.#series.log_lines_dropped_total.reset();
@@ -142,8 +152,10 @@ export class Metrics {
     series.paused_partitions.set(
       partitions.filter(({ state, flow }) => state === 'active' && flow !== 'fetching').length,
     );
-    const stalls = partitions.flatMap(({ holdup }) => (holdup?.stalled ? holdup.cause : []));
-    for (const cause of STALL_CAUSES)
+    const stalls = partitions.flatMap((each) =>
+      each.holdup?.stalled ? waitCauseOf(each.holdup.cause, each, snapshot.runningAlone) : [],
+    );
+    for (const cause of WAIT_CAUSES)
       series.stalled_partitions.set({ cause }, stalls.filter((each) => each === cause).length);
     series.group_generation.set(snapshot.generation);
     series.control_refused.set(Number(snapshot.controlProblem?.refused === true));
@@ -168,13 +180,16 @@ export class Metrics {
     }
   }
 
-  #readParked({ partitions }: Snapshot, readings: Readings): void {
+  #readParked({ partitions, metadataBytes }: Snapshot, readings: Readings): void {
     const { parked_keys: keys, parked_retention_ratio: ratio, parked_headroom_records: headroom } = this.#series;
-    for (const gauge of [keys, ratio, headroom]) gauge.reset();
+    const { parking_full: full, parked_keys_limit: limit } = this.#series;
+    for (const gauge of [keys, ratio, headroom, full]) gauge.reset();
+    limit.set(mostParkedKeys(metadataBytes));
     for (const each of partitions) {
       const { topic, partition, parked, logStart } = each;
       const used = readings.retentionUsed(each);
       keys.set({ topic, partition }, parked.length);
+      full.set({ topic, partition }, Number(each.parkingFull === true));
       if (used !== undefined) ratio.set({ topic, partition }, used);
       if (logStart !== undefined) headroom.set({ topic, partition }, Math.max(0, parked[0].offset - logStart));
     }
@@ -183,14 +198,25 @@ export class Metrics {
   #readRoutes({ routes }: Snapshot): void {
     const series = this.#series;
     series.running_records.set(routes.reduce((sum, route) => sum + route.runningRecords, 0));
-    for (const { name: route, topics, batches, outage, running, concurrency, rateLimit } of routes) {
+    for (const { name: route, topics, batches, outage, running, concurrency, rateLimit, keysAwaitingSlots } of routes) {
       for (const topic of topics) series.route_info.set({ route, topic }, 1);
       series.route_outage.set({ route }, Number(outage));
       series.running_calls.set({ route }, running);
+      series.keys_awaiting_slots.set({ route }, keysAwaitingSlots);
       series.concurrency_limit.set({ route }, concurrency);
       if (rateLimit !== undefined) series.rate_limit_records_per_second.set({ route }, rateLimit);
       if (batches) series.batch_splits_total.inc({ route }, 0);
     }
+  }
+
+  #readCrashes({ partitions, runningAlone }: Snapshot): void {
+    const most = new Map<string, number>();
+    for (const [topic, { crashes, atMs }] of this.#crashed)
+      if (monotonicMs() - atMs < CRASH_SHOWN_MS) most.set(topic, crashes);
+    for (const { topic, suspect } of partitions) most.set(topic, Math.max(most.get(topic) ?? 0, suspect?.crashes ?? 0));
+    this.#series.running_alone.set(Number(runningAlone));
+    this.#series.record_crashes.reset();
+    for (const [topic, crashes] of most) this.#series.record_crashes.set({ topic }, crashes);
   }
 
   #readTopics(readings: Readings): void {

@@ -10,6 +10,7 @@ import { finishedOf, RouteMeter } from './route-meter.js';
 import type { ChangeStatus, PartitionStatus, Point, RouteStatus, Status } from './status.js';
 import { Steady } from './steady.js';
 import { LAG_WINDOW_MS, type Evidence, type Phase } from './verdict.js';
+import { waitCauseOf } from './wait-cause.js';
 import { headlineOf, waitsOf } from './waits.js';
 import { aboutWork } from './work-reason.js';
 
@@ -105,6 +106,7 @@ export class Monitor {
       lag: total(now, 'lag'),
       backlog: total(now, 'backlog'),
       parkedKeys: now.partitions.reduce((sum, { parked }) => sum + parked.length, 0),
+      runningAlone: now.runningAlone,
       recordsPerSecond: tenths(mean(recent.map(({ recordsPerSecond }) => recordsPerSecond))),
       running: now.running,
       concurrency: now.concurrency,
@@ -114,6 +116,10 @@ export class Monitor {
       partitions: now.partitions
         .map((partition) => ({
           ...partitionStatus(partition, timestampMs),
+          holdup: partition.holdup && {
+            ...partition.holdup,
+            cause: waitCauseOf(partition.holdup.cause, partition, now.runningAlone),
+          },
           retentionUsed: this.#readings.retentionUsed(partition),
         }))
         .sort((a, b) => a.topic.localeCompare(b.topic) || a.partition - b.partition),

@@ -21,7 +21,8 @@ body {
 }
 body[data-reason=none] { --tone: var(--good); }
 body:is([data-reason=stuck_record], [data-reason=outage], [data-reason=unreachable_broker], [data-reason=rejected],
-  [data-reason=stalled], [data-reason=dead_letters], [data-reason=missing_topic]) {
+  [data-reason=stalled], [data-reason=dead_letters], [data-reason=missing_topic],
+  [data-reason=parking_full], [data-reason=crashing_record]) {
   --tone: var(--bad);
 }
 body.stale { --tone: var(--faint); }

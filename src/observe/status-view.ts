@@ -39,7 +39,7 @@ export function figuresOf(status: Status): [label: string, value: string][] {
     ['Lag', figure(status.lag)],
     ['Left to do', figure(status.backlog)],
     ['Records a second', figure(status.recordsPerSecond)],
-    ['Running', `${figure(status.running)} of ${figure(status.concurrency)}`],
+    ['Running', `${figure(status.running)} of ${status.runningAlone ? '1, alone' : figure(status.concurrency)}`],
     ['Threads busy', status.threads.map(({ busyRatio }) => `${Math.round(100 * busyRatio)}%`).join(' ')],
   ];
 }
@@ -56,17 +56,19 @@ function partitionsOf({ partitions }: Status): TableView {
     empty: 'This worker owns none.',
     head: ['Partition', 'State', 'Lag', 'Left to do', 'Commit point', 'Record there', 'Age', 'Attempts', 'Error'],
     numeric: [2, 3, 4, 6, 7],
-    rows: worstFirst.map(({ topic, partition, state, flow, paused, lag, backlog, commitPoint, blocker }) => [
-      `${topic}:${partition}`,
-      state !== 'active' ? state : paused ? 'paused on request' : flow,
-      shown(lag, figure),
-      shown(backlog, figure),
-      shown(commitPoint),
-      blocker?.runningMs === undefined ? (blocker?.state ?? '') : `running for ${span(blocker.runningMs)}`,
-      shown(blocker?.ageMs, span),
-      shown(blocker?.attempts),
-      blocker?.errorClass ?? '',
-    ]),
+    rows: worstFirst.map(
+      ({ topic, partition, state, flow, paused, parkingFull, lag, backlog, commitPoint, blocker }) => [
+        `${topic}:${partition}`,
+        state !== 'active' ? state : paused ? 'paused on request' : parkingFull ? 'parking full' : flow,
+        shown(lag, figure),
+        shown(backlog, figure),
+        shown(commitPoint),
+        blocker?.runningMs === undefined ? (blocker?.state ?? '') : `running for ${span(blocker.runningMs)}`,
+        shown(blocker?.ageMs, span),
+        shown(blocker?.attempts),
+        blocker?.errorClass ?? '',
+      ],
+    ),
   };
 }
 

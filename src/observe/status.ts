@@ -1,8 +1,9 @@
 import { hostname } from 'node:os';
-import type { OwnershipChange, StallCause, Wait } from '../core/common/index.js';
+import type { OwnershipChange, Wait } from '../core/common/index.js';
 import type { Blocker, ParkedKeySnapshot, PartitionSnapshot, RouteSnapshot } from '../core/index.js';
 import type { Phase, Reason, Verdict } from './verdict.js';
 import type { Identity } from './metrics.js';
+import type { WaitCause } from './wait-cause.js';
 
 /** One second of a worker's life. */
 export interface Point {
@@ -17,7 +18,8 @@ export interface ParkedKeyStatus extends Omit<ParkedKeySnapshot, 'timestampMs'> 
   ageMs?: number;
 }
 
-export interface PartitionStatus extends Omit<PartitionSnapshot, 'blocker' | 'parked'> {
+export interface PartitionStatus extends Omit<PartitionSnapshot, 'blocker' | 'parked' | 'holdup'> {
+  holdup?: Omit<NonNullable<PartitionSnapshot['holdup']>, 'cause'> & { cause: WaitCause };
   parkedKeys: ParkedKeyStatus[];
   /** The share of its topic's retention.ms that the oldest of those has used. */
   retentionUsed?: number;
@@ -36,7 +38,7 @@ export interface ChangeStatus extends Pick<OwnershipChange, 'kind' | 'trigger' |
 }
 
 export interface WaitStatus {
-  what: StallCause | Wait['what'] | 'gap_map_limit' | 'control';
+  what: WaitCause | Wait['what'] | 'gap_map_limit' | 'control';
   /** Partitions have finished or committed nothing for too long. */
   stalled: boolean;
   forMs?: number;
@@ -61,6 +63,8 @@ export interface Status {
   lag: number;
   backlog: number;
   parkedKeys: number;
+  /** Records run one at a time, to find one that ends the process. */
+  runningAlone: boolean;
   recordsPerSecond: number;
   running: number;
   concurrency: number;
@@ -83,5 +87,5 @@ export function blankStatus({ instance_id: instanceId, ...identity }: Identity, 
   const group = { ...identity, instanceId, host: hostname(), memberId: '', generation: -1 };
   const load = { lag: 0, backlog: 0, parkedKeys: 0, recordsPerSecond: 0, running: 0, concurrency: 0, bufferedBytes: 0 };
   const lists = { waits: [], threads: [], routes: [], partitions: [], changes: [], history: [] };
-  return { ...verdict, timestampMs: Date.now(), phase, ...group, ...load, ...lists };
+  return { ...verdict, timestampMs: Date.now(), phase, ...group, ...load, ...lists, runningAlone: false };
 }

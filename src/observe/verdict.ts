@@ -1,6 +1,6 @@
 /** What the answer to "why am I lagging?" is made from, and what it is. Each sentence ends with what to do. */
 import type { RouteSettings } from '../core/common/index.js';
-import type { PartitionSnapshot, Snapshot } from '../core/index.js';
+import type { PartitionSnapshot, RouteSnapshot, Snapshot } from '../core/index.js';
 import type { Spell } from '../protocol/spelling.js';
 
 /**
@@ -15,6 +15,10 @@ export type Reason =
   | 'none'
   | 'stuck_record'
   | 'parked_keys'
+  | 'parking_full'
+  | 'troubled_keys'
+  | 'crash_search'
+  | 'crashing_record'
   | 'hot_key'
   | 'hot_partition'
   | 'slow_handler'
@@ -54,7 +58,10 @@ export interface Evidence {
   wallMs: number;
   ordering: RouteSettings['ordering'];
   /** Undefined in the evidence about the whole worker. */
-  route?: { named: boolean; batches: boolean; autoConcurrency: boolean; hasDeadLetterTopic: boolean };
+  route?: { named: boolean } & Pick<
+    RouteSnapshot,
+    'batches' | 'autoConcurrency' | 'hasDeadLetterTopic' | 'keysAwaitingSlots'
+  >;
   now: Snapshot;
   /** From at least LAG_WINDOW_MS ago. */
   before: Snapshot | undefined;

@@ -1,4 +1,4 @@
-import { nameOf, type StallCause } from '../core/common/index.js';
+import { nameOf } from '../core/common/index.js';
 import { DEFAULT_METADATA_BYTES } from '../core/group/index.js';
 import type { PartitionSnapshot, Snapshot } from '../core/index.js';
 import { controlGroupOf } from '../protocol/control-group.js';
@@ -6,12 +6,13 @@ import type { TopicPartition } from '../protocol/messages.js';
 import type { Spell } from '../protocol/spelling.js';
 import type { Reason, Verdict } from './verdict.js';
 import type { Status, WaitStatus } from './status.js';
+import { waitCauseOf, type WaitCause } from './wait-cause.js';
 import { counted, figure, span } from './wording.js';
 
 const MOST_NAMED = 5;
 
 /** What is wrong, and what to do. */
-const explanationsIn = (spell: Spell): Record<StallCause, [what: string, remedy: string]> => ({
+const explanationsIn = (spell: Spell): Record<WaitCause, [what: string, remedy: string]> => ({
   start: [
     'it cannot start',
     `Check that hook, or that broker and the way to it. With ${spell('control')}=off no start waits for the control group`,
@@ -33,11 +34,22 @@ const explanationsIn = (spell: Spell): Record<StallCause, [what: string, remedy:
   ],
   commit: ['what has finished is not being committed', 'Check the coordinator and the ACLs'],
   handover: ['its hand-over has not ended', 'Check onRevoked and the coordinator'],
+  parking_full: [
+    'more of its keys are stuck than it can park',
+    "Fix those keys, or raise the broker's offset.metadata.max.bytes, which helps up to 32767",
+  ],
+  crash: [
+    "its records are held back, because one of this worker's may be ending the process",
+    'See the crash-search and record-crashed lines in the log',
+  ],
 });
 
 /** These name a cause of their own, which says at least as much as a stall would. */
 const SPECIFIC: readonly (Reason | 'stalled')[] = [
   'stuck_record',
+  'parking_full',
+  'crash_search',
+  'crashing_record',
   'outage',
   'catching_up',
   'slow_dependency',
@@ -49,14 +61,16 @@ const SPECIFIC: readonly (Reason | 'stalled')[] = [
 
 export function explainHoldup(
   partitions: readonly TopicPartition[],
-  cause: StallCause,
+  cause: WaitCause,
   detail: string | undefined,
   spell: Spell,
 ): string {
   const [what, remedy] = explanationsIn(spell)[cause];
   const more = partitions.length > MOST_NAMED ? ` and ${counted(partitions.length - MOST_NAMED, 'other')}` : '';
   const names = `${partitions.slice(0, MOST_NAMED).map(nameOf).join(', ')}${more}`;
-  return `${names}${partitions.length > 1 ? ', each' : ''}: ${what}${detail ? `: ${detail}` : ''}. ${remedy}.`;
+  // The detail is of the cause that the core found.
+  const why = detail && cause !== 'crash' && cause !== 'parking_full' ? `: ${detail}` : '';
+  return `${names}${partitions.length > 1 ? ', each' : ''}: ${what}${why}. ${remedy}.`;
 }
 
 export function explainRefusal(group: string, reason: string, spell: Spell): string {
@@ -65,20 +79,22 @@ export function explainRefusal(group: string, reason: string, spell: Spell): str
 
 /** One line for each cause, stalls first. */
 export function waitsOf(
-  { partitions, metadataBytes, controlProblem }: Snapshot,
+  { partitions, metadataBytes, controlProblem, runningAlone }: Snapshot,
   group: string,
   spell: Spell,
 ): WaitStatus[] {
   const groups = new Map<string, PartitionSnapshot[]>();
   for (const partition of partitions) {
-    const key = partition.holdup && `${partition.holdup.cause} ${partition.holdup.stalled}`;
+    const { holdup } = partition;
+    const key = holdup && `${waitCauseOf(holdup.cause, partition, runningAlone)} ${holdup.stalled}`;
     if (key && groups.get(key)?.push(partition) === undefined) groups.set(key, [partition]);
   }
   const waits = [...groups.values()].flatMap((alike): WaitStatus[] => {
     const { holdup } = alike[0];
     if (!holdup) return [];
     const forMs = Math.round(Math.max(...alike.map((each) => each.holdup?.forMs ?? 0)));
-    const { cause, detail, stalled } = holdup;
+    const { detail, stalled } = holdup;
+    const cause = waitCauseOf(holdup.cause, alike[0], runningAlone);
     return [{ what: cause, stalled, forMs, sentence: explainHoldup(alike, cause, detail, spell) }];
   });
   waits.sort((a, b) => (b.forMs ?? 0) - (a.forMs ?? 0));
@@ -96,7 +112,7 @@ export function headlineOf(verdict: Verdict, waits: readonly WaitStatus[]): Pick
   const stalls = waits.filter(({ stalled }) => stalled);
   // Whatever else is said of a slow handler, such as a hot key, says more.
   const stall = stalls.find(({ what }) => (what !== 'slow_handler' && what !== 'waiting') || verdict.reason === 'none');
-  if (stall?.what === 'failing_record' && verdict.reason === 'parked_keys') return verdict;
+  if (stall?.what === 'failing_record' && ['parked_keys', 'troubled_keys'].includes(verdict.reason)) return verdict;
   if (!stall || SPECIFIC.includes(verdict.reason)) return verdict;
   return { reason: 'stalled', sentence: `Stalled for ${span(stall.forMs ?? 0)}. ${stall.sentence}` };
 }

@@ -3,6 +3,7 @@ import { nameOf } from '../core/common/index.js';
 import { OUTAGE_LANES } from '../core/failure/index.js';
 import type { Blocker, PartitionSnapshot, Snapshot } from '../core/index.js';
 import { aboutCapacity, aboutLimits, aboutSlowKeys } from './capacity-reason.js';
+import { aboutCrashes, aboutParkingLimit, aboutTroubledKeys } from './isolation-reason.js';
 import { HANG_FACTOR, LAG_WINDOW_MS, skipCommand, spellForRoute, verdict } from './verdict.js';
 import type { Behind, Evidence, Verdict } from './verdict.js';
 import { counted, figure, PARKED_REASONS, ranges, span } from './wording.js';
@@ -12,9 +13,13 @@ const SAMPLE_MS = 1000;
 
 export function aboutWork(evidence: Evidence): Verdict {
   const { now, before } = evidence;
+  const crashes = aboutCrashes(evidence);
+  if (crashes) return crashes;
   const paused = now.partitions.filter((partition) => partition.paused);
   const failing = now.outage || (before !== undefined && everyKeyFails(now, evidence.finished));
   if (failing && paused.length < Math.max(1, now.partitions.length)) return aboutOutage(evidence);
+  const full = aboutParkingLimit(evidence);
+  if (full) return full;
   if (evidence.deadLetters) return aboutDeadLetters(evidence.deadLetters);
   const earlier = new Map(before?.partitions.map((partition) => [nameOf(partition), partition]));
   const behind: Behind[] = [];
@@ -34,6 +39,9 @@ export function aboutWork(evidence: Evidence): Verdict {
   behind.sort((a, b) => b.backlog - a.backlog);
   const parks = now.partitions.some(({ parked, paused }) => parked.length > 0 && !paused);
   const lags = behind.length > 0 || parks || inherited > 0;
+  // Such keys hold commit points and slots, which would read as one stuck record or as a slow dependency.
+  const troubled = lags && !behind.some(holdsUpItself) ? aboutTroubledKeys(evidence) : undefined;
+  if (troubled) return troubled;
   const recovery = lags ? (aboutStuck(evidence, behind) ?? aboutRecovery(evidence)) : undefined;
   if (recovery) return recovery;
   if (behind.length > 0) return aboutLimits(evidence, behind) ?? aboutCapacity(evidence, behind);
@@ -47,6 +55,12 @@ export function aboutWork(evidence: Evidence): Verdict {
         `Not lagging here: all that was in this worker's partitions ${span(LAG_WINDOW_MS)} ago has finished.`,
         GROUP,
       );
+}
+
+/** Its oldest record waits for something that more turns would not cure. */
+function holdsUpItself({ blocker, moved }: Behind): boolean {
+  const reason = blocker?.waitReason;
+  return reason === 'rate_limit' || (reason === 'dead_letter' && !moved);
 }
 
 /** With few keys the core declares no outage, since its evidence needs more. `finished` is of the last window. */

@@ -237,7 +237,7 @@ export class Wiring implements ConsumerListener {
   }
 
   #emit(event: CoreEvent): void {
-    this.#events.event(event);
+    this.#events.event(event, () => this.engine.snapshot());
     this.metrics.event(event);
     this.monitor.event(event);
     // Not from inside the core's own call.

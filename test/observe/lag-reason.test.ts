@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { explainLag } from '../../src/observe/lag-reason.js';
 import { Steady } from '../../src/observe/steady.js';
+import { headlineOf, waitsOf } from '../../src/observe/waits.js';
 import { SPELL } from '../../src/protocol/spelling.js';
 
 /** Evidence about one partition, 1,000 records behind and moving, unless the arguments say otherwise. */
@@ -9,6 +10,7 @@ function evidence({ now = {}, before = {}, partition = {}, blocker = {}, then = 
     topic: 't',
     partition: 0,
     state: 'active',
+    flow: 'fetching',
     commitPoint: 100,
     logEnd: 1100,
     lag: 1000,
@@ -24,6 +26,7 @@ function evidence({ now = {}, before = {}, partition = {}, blocker = {}, then = 
     brokerSilentMs: 0,
     failing: [],
     failingRecords: 0,
+    metadataBytes: 4096,
   };
   return {
     spell: SPELL.variable,
@@ -45,6 +48,9 @@ const full = { now: { running: 100 } };
 const hanging = { ...unmoved, blocker: { runningMs: 9000 } };
 const failing = { failures: 3, errorClass: 'TypeError' };
 const unassigned = { now: { partitions: [] }, unassignedMs: 200_000 };
+const stuck = { ...unmoved, blocker: failing };
+const sharing = { ...stuck, route: { keysAwaitingSlots: 300 }, now: { running: 86 } };
+const suspect = { offset: 104, crashes: 2, retryInMs: 30_000 };
 const neighbour = {
   topic: 't',
   partition: 1,
@@ -110,6 +116,21 @@ test.each(
       'unreachable_broker',
     ],
     ['an old error in a spare member', { now: { partitions: [] }, problemAgesMs: { unreachable: 190_000 } }, 'none'],
+    ['failing keys that wait for their share', sharing, 'troubled_keys'],
+    ['slow keys that wait for their share', { ...sharing, blocker: { waitReason: 'slot_share' } }, 'troubled_keys'],
+    ['the same while healthy keys fill the rest', { ...sharing, ...full, blocker: {} }, 'slow_dependency'],
+    ['the same on busy threads', { ...sharing, blocker: {}, busyRatios: [1] }, 'busy_threads'],
+    ['the same in a partition that is not fetched', { ...sharing, partition: { flow: 'held' } }, 'stuck_record'],
+    [
+      'the same behind a refused dead letter',
+      { ...sharing, blocker: { ...failing, waitReason: 'dead_letter' } },
+      'stuck_record',
+    ],
+    ['the same at the parking limit', { ...sharing, partition: { parkingFull: true } }, 'parking_full'],
+    ['the parking limit in an outage', { partition: { parkingFull: true }, now: { outage: true } }, 'outage'],
+    ['records that run alone', { ...hanging, now: { runningAlone: true } }, 'crash_search'],
+    ['a suspect that runs alone', { ...stuck, partition: { suspect }, now: { runningAlone: true } }, 'crashing_record'],
+    ['a suspect that is paused', { partition: { suspect, paused: true } }, 'paused'],
     ['a worker in its setup', { ...unassigned, phase: 'starting' }, 'starting'],
     ['a drain for a shutdown', { phase: 'stopping', partition: { state: 'draining' } }, 'stopping'],
   ].map(([what, given, reason]) => [what, reason, given]),
@@ -152,4 +173,36 @@ test('a backlog that was taken over in an outage is being caught up with once th
   const justTaken = { before: { partitions: [] } };
   const reasons = [justTaken, { ...justTaken, recoveredMs: 500 }].map((given) => explainLag(evidence(given)).reason);
   expect(reasons).toEqual(['rebalance', 'catching_up']);
+});
+
+test.each([
+  [4096, /can park 227, .* t:0\. Raise the broker's offset\.metadata\.max\.bytes to 32767, which allows 1,865/],
+  [32_767, /can park 1,865, .* would not help, but more partitions would/],
+])('at a limit of %i bytes, the sentence names the parking limit and what raises it', (metadataBytes, sentence) => {
+  const given = evidence({ ...stuck, partition: { parkingFull: true }, now: { metadataBytes } });
+  expect(explainLag(given).sentence).toMatch(sentence);
+});
+
+test('a suspect is named, with its next attempt and the command that gives it up', () => {
+  const given = evidence({ ...stuck, partition: { suspect }, route: { hasDeadLetterTopic: false } });
+  expect(explainLag(given).sentence).toMatch(
+    /2 times while t:0:104 ran alone.* in 30 s.*`keylane skip t:0:104 --discard`$/,
+  );
+});
+
+test.each([
+  ['slow_handler', { now: { runningAlone: true } }, 'crash', 'crash_search'],
+  ['failing_record', { partition: { suspect } }, 'crash', 'crashing_record'],
+  ['failing_record', { partition: { parkingFull: true } }, 'parking_full', 'parking_full'],
+  ['failing_record', sharing, 'failing_record', 'troubled_keys'],
+  ['commit', sharing, 'commit', 'stalled'],
+  ['lease', { now: { runningAlone: true } }, 'lease', 'crash_search'],
+])('a stall for %s beside %j is shown as %s, under the reason %s', (cause, state, what, reason) => {
+  const given = evidence({
+    ...state,
+    partition: { ...state.partition, holdup: { cause, forMs: 25_000, stalled: true } },
+  });
+  const waits = waitsOf(given.now, 'g', given.spell);
+  expect(waits).toMatchObject([{ what, stalled: true }]);
+  expect(headlineOf(explainLag(given), waits).reason).toBe(reason);
 });

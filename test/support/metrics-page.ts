@@ -40,7 +40,8 @@ const LABEL_VALUES = {
     rebalancing: 'The coordinator knows the member, but the group is moving. It is sent again.',
     stale: 'The generation or member epoch changed under the request. It is sent again.',
     unknown_member: 'The member is no longer in the group. Its partitions are lost.',
-    metadata_too_large: "The gap map passed the broker's `offset.metadata.max.bytes`. A shorter one is sent.",
+    metadata_too_large:
+      "The gap map passed the broker's `offset.metadata.max.bytes`. A shorter one is sent. A refused trial is harmless.",
     unreachable: 'No coordinator answered, or it gave another error. It is sent again.',
     refused: 'The topic is gone, an ACL is missing, or the member is fenced.',
   },
@@ -57,6 +58,8 @@ const LABEL_VALUES = {
     slow_handler: 'Its records wait for handlers that have not returned.',
     commit: 'Records finish, but no commit is accepted.',
     handover: 'It is being given up, and `onRevoked` or the final commit has not ended.',
+    parking_full: 'More of its keys are stuck than it can [park](../guides/parking.md#limits).',
+    crash: 'A record may be [ending the process](../guides/threads.md#a-record-that-ends-the-process).',
     exit: 'Code in the thread called `process.exit`.',
     uncaught_error: 'An exception or a rejection was not handled.',
     out_of_memory: 'The thread reached its heap limit, `KEYLANE_WORKER_HEAP_BYTES`.',
@@ -84,8 +87,12 @@ const REASONS: Record<Reason | 'stalled', string> = {
   missing_topic: 'A topic that it reads by name does not exist.',
   stalled: 'A partition has finished or committed nothing for 20 seconds, and no other reason here says why.',
   rebalance: 'Partitions are being handed over or awaited, or have just arrived with a backlog.',
+  crashing_record: 'The process has ended while this record ran alone.',
+  crash_search: 'Records run alone, to find one that ends the process.',
   outage: 'Nearly every key fails: a dependency is down, or the records that it names are bad.',
+  parking_full: 'More keys are stuck than a partition can park.',
   dead_letters: 'Half of the last hundred records or more were dead-lettered, within 15 minutes.',
+  troubled_keys: 'Failing or slow keys await their share; others have free slots.',
   catching_up: 'A dependency or Kafka is back, and the backlog shrinks.',
   stuck_record: 'A commit point stands still at a record that has failed, or has run ten times as long as is usual.',
   parked_keys: 'Only [parked keys](../guides/parking.md) lag. The others are current, and more workers would not help.',
@@ -165,11 +172,13 @@ ${table(['`reason`', 'Meaning'], reasons)}
 | \`timestampMs\`, \`phase\` | The worker's clock, and \`starting\`, \`running\`, \`stopping\`, \`stopped\` or \`failed\`. |
 | \`version\`, \`release\`, \`group\`, \`host\`, \`instanceId\`, \`protocol\`, \`memberId\`, \`generation\` | Who the worker is. |
 | \`lag\`, \`backlog\`, \`parkedKeys\`, \`recordsPerSecond\`, \`running\`, \`concurrency\`, \`bufferedBytes\` | Totals over its partitions. |
-| \`routes[]\` | Each route's \`name\` and \`topics\`, its own \`reason\` and \`sentence\`, \`backlog\`, \`bufferedBytes\` and \`outage\`. \`running\` and \`concurrency\` count calls, and \`runningRecords\` their records. \`rateLimit\` is this worker's share, in records a second. \`batches\` and \`autoConcurrency\` are true or false. |
+| \`runningAlone\` | Records run one at a time. |
+| \`routes[]\` | Each route's \`name\` and \`topics\`, its own \`reason\` and \`sentence\`, \`backlog\`, \`bufferedBytes\`, \`keysAwaitingSlots\` and \`outage\`. \`running\` and \`concurrency\` count calls, and \`runningRecords\` their records. \`rateLimit\` is this worker's share, in records a second. \`batches\` and \`autoConcurrency\` are true or false. |
 | \`threads[]\` | \`busyRatio\` and \`heapBytes\`. |
-| \`partitions[]\` | \`topic\`, \`partition\`, \`state\` (\`assigning\`, \`active\`, \`draining\`), \`flow\` (\`fetching\`, \`held\`, or \`paused\` by backpressure), \`paused\` (on request), \`bufferedRecords\`, \`bufferedBytes\`; and, once its start is known, \`commitPoint\`, \`logEnd\`, \`lag\`, \`backlog\`. |
+| \`partitions[]\` | \`topic\`, \`partition\`, \`state\` (\`assigning\`, \`active\`, \`draining\`), \`flow\` (\`fetching\`, \`held\`, or \`paused\` by backpressure), \`paused\` (on request), \`parkingFull\`, \`bufferedRecords\`, \`bufferedBytes\`; and, once its start is known, \`commitPoint\`, \`logEnd\`, \`lag\`, \`backlog\`. |
 | \`partitions[].blocker\` | The record at the commit point, if it is fetched: \`offset\`, \`ageMs\` by its timestamp, \`state\` (\`queued\`, \`running\`, \`failed\`), \`runningMs\`, charged \`attempts\`, all \`failures\`, the last one's \`errorClass\` and \`failedAgoMs\`, and the records in its lane as \`laneDepth\`. If its lane waits, \`waitReason\` says why. |
 | \`partitions[].parkedKeys[]\` | The oldest first: the \`offset\` of its first record, \`reason\` (\`failing\`, \`rate_limit\`, \`slow\`, \`reading\`), \`forMs\`, \`attempts\`; and where known \`failingSinceMs\`, \`errorClass\` and \`ageMs\`. The partition then has \`logStart\` and \`retentionUsed\`. |
+| \`partitions[].suspect\` | The crashing record: \`offset\`, \`crashes\`, \`retryInMs\`. |
 | \`partitions[].holdup\` | Its part of \`waits\`: \`cause\`, \`detail\`, \`forMs\`, \`stalled\`. |
 | \`changes[]\` | The last 20 ownership changes, newest first: \`timestampMs\`, \`kind\`, \`trigger\`, \`generation\`, \`partitions\`, how many were \`kept\`, \`durationMs\`. |
 | \`history[]\` | A point a second, oldest first: \`timestampMs\`, \`recordsPerSecond\`, \`lag\`, and the longest \`pollIntervalMs\`. |
