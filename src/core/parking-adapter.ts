@@ -90,7 +90,7 @@ export class ParkingAdapter implements ParkingHost {
 
   letGo(id: number): void {
     this.#dispatcher.drop(this.#placement.lanes.laneOf(id));
-    this.#failures.forget(id);
+    this.#failures.letGo(id);
   }
 
   run(partition: Partition, id: number): void {

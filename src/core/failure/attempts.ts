@@ -1,5 +1,6 @@
 import type { Failure } from '../../protocol/messages.js';
 import type { Ports } from '../common/index.js';
+import type { Partition } from '../group/index.js';
 import type { RecordBuffer } from '../records/index.js';
 import { wallOffsetMs, type FailedRecord } from './failed-records.js';
 import type { OutageDetector } from './outage-detector.js';
@@ -36,16 +37,27 @@ export class Attempts {
     this.carry(record);
   }
 
+  /** For an outage: the parked keys' records that have been out of memory since they last failed. */
+  giveBackEvicted({ tracker: { parked } }: Partition): void {
+    for (const key of parked.all()) {
+      const { failure, oldest } = key;
+      if (!failure?.here || !failure.innocent || !this.#detector.littleWorkedSince(failure.here.firstFailedAtMs))
+        continue;
+      parked.clearAttempts(key);
+      if (oldest !== undefined && parked.failureOf(oldest)) this.#buffer.table.setAttempts(oldest, 0);
+    }
+  }
+
   /** Puts them into the commit. */
   carry(record: FailedRecord): void {
-    const { id, failure, failures, firstStartedAtMs, firstFailedAtMs, failedAtMs } = record;
+    const { id, serial, failure, failures, firstStartedAtMs, firstFailedAtMs, failedAtMs } = record;
     const buffer = this.#buffer;
     const times = { timestampMs: buffer.table.timestampOf(id), firstStartedAtMs, firstFailedAtMs, failedAtMs };
     buffer.noteFailure(id, {
       attempts: this.of(id),
       sinceMs: buffer.failureOf(id)?.sinceMs ?? firstFailedAtMs + wallOffsetMs(this.#ports),
       innocent: this.#detector.mayBeInnocent(record),
-      here: { failures, errorClass: failure.name, ...times },
+      here: { serial, failures, errorClass: failure.name, ...times },
     });
   }
 

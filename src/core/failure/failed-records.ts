@@ -15,6 +15,8 @@ interface LastFailure {
 
 interface Entry extends LastFailure {
   id: number;
+  /** Unlike its id, this stays when the record leaves memory and is read again. */
+  serial: number;
   owner: Partition;
   at: TopicPartition & { offset: number };
   /** Charged or not. */
@@ -36,6 +38,7 @@ export class FailedRecords {
   readonly #texts = new FailureTexts();
   readonly #ports: Ports;
   readonly #buffer: RecordBuffer;
+  #serials = 0;
 
   constructor(ports: Ports, buffer: RecordBuffer) {
     this.#ports = ports;
@@ -87,7 +90,8 @@ export class FailedRecords {
     const { attempts = 0, innocent = false, here } = carried ?? {};
     const { failures = attempts, firstStartedAtMs = last.startedAtMs, firstFailedAtMs = last.failedAtMs } = here ?? {};
     const times = { firstStartedAtMs, firstFailedAtMs, carriedFromMs };
-    return { id, owner, at, failures, cameCharged: attempts > 0 && !innocent, ...times, ...last };
+    const serial = here?.serial ?? this.#serials++;
+    return { id, serial, owner, at, failures, cameCharged: attempts > 0 && !innocent, ...times, ...last };
   }
 }
 

@@ -255,6 +255,14 @@ export class Failures implements FailurePolicy {
     this.#dispatcher.batches?.forget(id);
   }
 
+  /** The record leaves memory, and will be read again. Its failure is still a sign of an outage. */
+  letGo(id: number): void {
+    const record = this.#records.get(id);
+    if (record) this.#records.remove(record);
+    if (record) this.#retries.forget(record);
+    this.forget(id);
+  }
+
   collected(nowMs: number): void {
     this.#watchdog.check(nowMs);
   }
@@ -287,7 +295,7 @@ export class Failures implements FailurePolicy {
     this.#retries.giveUpOverdue(nowMs);
     let found: Untried | undefined;
     const untried = (): Untried => (found ??= this.#untried(active, metadataBytes));
-    if (this.#detector.review(nowMs, untried)) this.#beginOutage(nowMs);
+    if (this.#detector.review(nowMs, untried)) this.#beginOutage(active, nowMs);
     return this.#retries.releaseHeld(nowMs, untried);
   }
 
@@ -323,8 +331,9 @@ export class Failures implements FailurePolicy {
     this.#detector.forget(record);
   }
 
-  #beginOutage(nowMs: number): void {
+  #beginOutage(active: readonly Partition[], nowMs: number): void {
     this.outage.begin(nowMs);
+    for (const partition of active) this.#attempts.giveBackEvicted(partition);
     for (const record of this.#records.all()) if (this.#detector.mayBeInnocent(record)) this.#attempts.set(record, 0);
     for (const queue of this.#placement.queues) this.#placement.recallAll(queue);
     this.#ports.emit({ type: 'outage', route: this.#route, active: true });

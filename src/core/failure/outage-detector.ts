@@ -56,21 +56,25 @@ export class OutageDetector {
   }
 
   failed(record: FailedRecord): void {
-    const { id, owner, at, failure, failures, startedAtMs, failedAtMs } = record;
+    const { serial, owner, at, failure, failures, startedAtMs, failedAtMs } = record;
     if (!this.#watching || failure.kind === 'permanent') return;
-    if (!this.mayBeInnocent(record)) return this.#evidence.provedBad(id, failedAtMs);
+    if (!this.mayBeInnocent(record)) return this.#evidence.provedBad(serial, failedAtMs);
     const fresh = failures === 1 && at.offset >= (this.#leftBelow.get(owner) ?? 0);
-    this.#evidence.failed(id, startedAtMs, failedAtMs, fresh);
+    this.#evidence.failed(serial, startedAtMs, failedAtMs, fresh);
   }
 
-  forget({ id }: FailedRecord): void {
-    this.#evidence.forget(id);
+  forget({ serial }: FailedRecord): void {
+    this.#evidence.forget(serial);
   }
 
   /** A record that goes on failing while others start and finish is bad in itself, as is one that came with attempts. */
   mayBeInnocent({ failure, firstFailedAtMs, cameCharged }: FailedRecord): boolean {
     if (cameCharged) return false;
-    return failure.kind !== 'permanent' && this.#evidence.successesSince(firstFailedAtMs) < OUTAGE_LANES;
+    return failure.kind !== 'permanent' && this.littleWorkedSince(firstFailedAtMs);
+  }
+
+  littleWorkedSince(sinceMs: number): boolean {
+    return this.#evidence.successesSince(sinceMs) < OUTAGE_LANES;
   }
 
   /**
@@ -90,7 +94,7 @@ export class OutageDetector {
 
   /** False if its next failure could add to the signs of an outage. */
   isTried(record: FailedRecord): boolean {
-    return this.#evidence.has(record.id) || !this.mayBeInnocent(record);
+    return this.#evidence.has(record.serial) || !this.mayBeInnocent(record);
   }
 
   /** While nothing finishes, untried records go first. Slow retries could else fill every slot, and hide an outage. */

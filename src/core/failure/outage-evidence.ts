@@ -24,7 +24,7 @@ export interface Untried {
 
 /** One record's failure. It outlives the record. */
 interface Sign {
-  /** NONE once the record has gone. */
+  /** The record's serial number, or NONE once it has gone. */
   id: number;
   readonly startedAtMs: number;
   readonly firstFailedAtMs: number;

@@ -165,6 +165,11 @@ export class ParkedKeys {
     return true;
   }
 
+  clearAttempts(key: ParkedKey): void {
+    key.failure &&= { ...key.failure, attempts: 0 };
+    this.version++;
+  }
+
   failureOf(id: number): CarriedFailure | undefined {
     const failure = this.#byRecord.get(id)?.failure;
     return failure?.offset === this.#offsetOf(id) ? failure : undefined;

@@ -13,6 +13,7 @@ export interface CarriedFailure {
 }
 
 export interface FailureHistory {
+  serial: number;
   failures: number;
   errorClass: string;
   timestampMs: number;
