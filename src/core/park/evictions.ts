@@ -6,6 +6,9 @@ import { admittedByKey, setAside, type Admitted } from './set-aside.js';
 /** Of the memory for dequeued records: what troubled keys' first records may keep while they wait, and with those that run. */
 const RESTING_SHARE = 1 / 8;
 const RETRYING_SHARE = 1 / 4;
+/** Reading them again takes the healthy keys' CPU and network. So this share of it may go back and forth in a second. */
+const CHURN_SHARE = 1 / 16;
+const CHURN_MS = 2000;
 const PIN_MS = 5000;
 
 /** A key's first record that has been left to the log. */
@@ -24,6 +27,9 @@ export class Evictions {
   readonly #absent = new Map<ParkedKey, Absence>();
   /** Until when a command needs the key's record. */
   readonly #pins = new WeakMap<ParkedKey, number>();
+
+  /** By then, what has been evicted so far is paid for. A record that recovers is not evicted again, so it costs nothing. */
+  #paidAtMs = 0;
 
   constructor(parts: ParkingParts) {
     this.#parts = parts;
@@ -56,6 +62,7 @@ export class Evictions {
       if (partition.state !== 'active' || key.held.size > 0 || !key.behind) this.#absent.delete(key);
     }
     let bytes = this.#evict(partitions);
+    if (this.#paidAtMs > host.nowMs) return;
     const own = [...this.#absent.values()].filter(({ partition }) => !host.isPaused(partition));
     for (const absence of own) if (absence.recalled) bytes += absence.bytes;
     const due = own.filter(({ recalled, dueAtMs }) => !recalled && dueAtMs <= host.nowMs);
@@ -84,6 +91,9 @@ export class Evictions {
       buffer.release(id);
       this.#absent.set(key, { partition, bytes, dueAtMs, recalled: false });
       left -= bytes;
+      const costMs = (1000 * bytes) / (CHURN_SHARE * this.#limitBytes);
+      const paidAtMs = Math.max(this.#paidAtMs, host.nowMs - CHURN_MS) + costMs;
+      this.#paidAtMs = Math.min(paidAtMs, host.nowMs + 2 * CHURN_MS);
     }
     return left;
   }
