@@ -51,8 +51,7 @@ test('keys that are each stuck on one large record hold up no other', async () =
 
 test('partitions that are stuck on large records leave room for a healthy one, and all recover', async () => {
   const s = await scenario({ partitions: 15 });
-  // A sixteenth of the default buffer, and of records of 100 to 800 KB.
-  const env = { KEYLANE_BUFFER_BYTES: '8MiB', KEYLANE_RETRY_BACKOFF_MAX: '2s' };
+  const env = { KEYLANE_BUFFER_BYTES: '4MiB', KEYLANE_RETRY_BACKOFF_MAX: '2s' };
   const values = range(1, 9).map((size) => Buffer.alloc(6250 * size, 'x'));
   const fill = (partition, count, keyOf) =>
     s.produce(count, { make: (i) => ({ partition, key: keyOf(i), value: values[i % 8] }) });
@@ -60,9 +59,11 @@ test('partitions that are stuck on large records leave room for a healthy one, a
   const traffic = s.traffic(50, { make: () => ({ partition: 14 }) });
   s.worker({ env, handle: sticking });
   await untilFinished(s, 20);
-  for (const partition of range(0, 9)) await fill(partition, 30, () => 'stuck');
-  for (const partition of range(9, 14)) await fill(partition, 50, (i) => `stuck-${i % 25}`);
-  await until('the stuck keys to be retried', () => s.events('fail', { attempt: 3 }).length >= 30);
+  // Each of these keys has several records in a row, so it is parked, and its first stays in memory.
+  for (const partition of range(9, 14)) await fill(partition, 75, (i) => `stuck-${partition}-${Math.floor(i / 3)}`);
+  await until('many keys to fail', () => distinctKeys(s.events('fail')) >= 20);
+  for (const partition of range(0, 9)) await fill(partition, 20, () => 'stuck');
+  await until('the other partitions to be stuck', () => s.events('fail', { key: 'stuck' }).length >= 27);
 
   await fill(14, 200, (i) => `k${i % 20}`);
   await traffic.stop();
