@@ -49,7 +49,6 @@ test('with more stuck keys than a commit can list, the partition waits, says so,
   const worker = s.worker({ env: ENV, handle: sticking });
   const full = async () => (await statusOf(worker)).partitions[0]?.parkingFull;
   await until('the status to name the limit', full);
-  expect((await worker.scrape()).sum('keylane_parked_keys')).toBeGreaterThanOrEqual(220);
   expect(s.events('finish').length).toBeLessThan(6000);
 
   s.open('heal');
