@@ -1,12 +1,10 @@
 /** Why a route lags when it is shielding itself from some of its records. */
 import { nameOf } from '../core/common/index.js';
-import { mostParkedKeys } from '../core/group/index.js';
+import { LONGEST_BYTES, mostParkedKeys } from '../core/group/index.js';
 import { aboutThreads } from './capacity-reason.js';
 import { skipCommand, spellForRoute, verdict, type Evidence, type Verdict } from './verdict.js';
 import { counted, figure, ranges, span } from './wording.js';
 
-/** Kafka's protocol cannot carry longer metadata. */
-const LONGEST_MAP_BYTES = 32_767;
 /** Troubled keys leave an eighth of the slots. Healthy keys with a backlog would take those too. */
 const FREE_RATIO = 0.9;
 
@@ -35,12 +33,12 @@ export function aboutParkingLimit({ now }: Evidence): Verdict | undefined {
   const full = now.partitions.filter(({ parkingFull, paused }) => parkingFull && !paused);
   if (full.length === 0) return undefined;
   const most = figure(mostParkedKeys(now.metadataBytes));
-  const raise = `Raise the broker's offset.metadata.max.bytes to ${LONGEST_MAP_BYTES}, which allows ${figure(mostParkedKeys(LONGEST_MAP_BYTES))}; Keylane finds that by itself.`;
+  const raise = `Raise the broker's offset.metadata.max.bytes to ${LONGEST_BYTES}, which allows ${figure(mostParkedKeys(LONGEST_BYTES))}; Keylane finds that by itself.`;
   const spread = 'A higher offset.metadata.max.bytes would not help, but more partitions would.';
   return verdict(
     'parking_full',
     `Too many stuck keys: a partition can park ${most}, so healthy keys wait in ${ranges(full)}.`,
-    now.metadataBytes < LONGEST_MAP_BYTES ? raise : spread,
+    now.metadataBytes < LONGEST_BYTES ? raise : spread,
     'Or fix what those keys wait for. To list them: `keylane status --all`',
   );
 }

@@ -2,7 +2,7 @@
 export { Beginning } from './beginning.js';
 export { Committer, isDirty } from './committer.js';
 export type { Deaths, Suspect } from './deaths.js';
-export { decodeGapMap, DEFAULT_METADATA_BYTES, keepBeginning, mostParkedKeys } from './gap-map.js';
+export { decodeGapMap, DEFAULT_METADATA_BYTES, keepBeginning, LONGEST_BYTES, mostParkedKeys } from './gap-map.js';
 export type { RunningRecords } from './handover.js';
 export { Ownership } from './ownership.js';
 export type { ParkedKey } from './parked-keys.js';
