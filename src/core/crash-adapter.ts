@@ -12,6 +12,7 @@ export function crashHost(routes: Routes, buffer: RecordBuffer, committer: Commi
     },
     routeOf: (partition) => crashRoute(routes.of(partition), buffer, committer),
     isPaused: (partition) => routes.isPaused(partition) || routes.isHeld(partition),
+    isStarved: (partition) => partition.bytes === 0 && routes.of(partition).intake.isOutOfRoom(partition),
     offsetOf: (partition, id) =>
       buffer.table.stateOf(id) !== RecordState.Free && buffer.ownerOf(id) === partition
         ? buffer.offsetOf(id)

@@ -29,6 +29,8 @@ export interface CrashHost {
   readonly busy: boolean;
   routeOf(partition: Partition): CrashRoute;
   isPaused(partition: Partition): boolean;
+  /** It has no record in memory, and gets none until other partitions' records have run. */
+  isStarved(partition: Partition): boolean;
   /** Undefined once the id is no longer that of one of the partition's records. */
   offsetOf(partition: Partition, id: number): number | undefined;
   commitSoon(): void;

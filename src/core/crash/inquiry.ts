@@ -50,7 +50,7 @@ export class Inquiry {
     this.#fenceLeftMs = fenceMs;
     const { count, suspect } = deaths;
     if (count < SEARCH_DEATHS && !suspect) return;
-    this.#searchLeftMs = Math.min(LONGEST_SEARCH_MS, SEARCH_MS * 2 ** Math.max(0, count - SEARCH_DEATHS));
+    this.#searchLeftMs = Math.min(LONGEST_SEARCH_MS, SEARCH_MS * 2 ** (suspect ? 0 : count - SEARCH_DEATHS));
     if (!suspect) ports.emit({ type: 'crash-search', ...plain([partition])[0], offset: partition.startOffset });
   }
 
@@ -83,12 +83,12 @@ export class Inquiry {
 
   /** Whether nothing else may start. */
   wantsAlone(nowMs: number): boolean {
-    return !this.#host.isPaused(this.partition) && (this.#accused ? nowMs >= this.#accused.dueAtMs : this.searching);
+    return !this.#cannotRun && (this.#accused ? nowMs >= this.#accused.dueAtMs : this.searching);
   }
 
   /** Returns true when its suspect has just been found to be what ended the last owner, and will not run soon. */
   tick(nowMs: number, elapsedMs: number): boolean {
-    if (this.#host.isPaused(this.partition)) return false;
+    if (this.#cannotRun) return false;
     const { suspect } = this.#deaths;
     if (!suspect?.crashes) {
       this.#searchLeftMs -= elapsedMs;
@@ -117,6 +117,7 @@ export class Inquiry {
     // A second such record behind the suspect would end the worker before anybody could skip the first.
     const behindSuspect = suspect && suspectRan === false && this.#mostCrashes === Infinity;
     tracker.fence = Math.min(fence?.offset ?? Infinity, behindSuspect ? suspect.offset + 1 : Infinity);
+    if (this.searching) tracker.fence = 0;
     if (!fenced && count === 0 && !suspect) this.partition.deaths = undefined;
   }
 
@@ -163,6 +164,10 @@ export class Inquiry {
     if (this.crashes > 0 && !this.#accused) return;
     this.#searchLeftMs = 0;
     this.write({ count: 0, lifeMs: this.#accused ? this.lifeMs : 0 });
+  }
+
+  get #cannotRun(): boolean {
+    return this.#host.isPaused(this.partition) || (this.searching && this.#host.isStarved(this.partition));
   }
 
   /** The death that led to the search counts as an attempt too. One alone may be a kill from outside. */
