@@ -17,6 +17,7 @@ export function crashHost(routes: Routes, buffer: RecordBuffer, committer: Commi
       buffer.table.stateOf(id) !== RecordState.Free && buffer.ownerOf(id) === partition
         ? buffer.offsetOf(id)
         : undefined,
+    failedEarlier: (id) => buffer.failureOf(id) !== undefined,
     commitSoon: () => committer.commitSoon(),
   };
 }
@@ -36,6 +37,7 @@ function crashRoute(
       const head = lanes.headOf(lanes.laneOf(id));
       const reason = lanes.waitReasonAt(id);
       if (head === id && (state === RecordState.InThread || reason === 'crash')) return reason ? 'held' : 'sent';
+      if (reason === 'quarantine') return 'other';
       if (failures.hasFailed(head)) return 'stuck';
       return head === id && (reason === undefined || reason === 'slot_share') ? 'free' : 'other';
     },

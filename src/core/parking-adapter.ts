@@ -59,7 +59,7 @@ export class ParkingAdapter implements ParkingHost {
     return {
       state: failing ? 'failing' : this.#waitsForThread(lane) ? 'queued' : 'busy',
       records: lanes.depthOf(lane),
-      slow: this.#placement.share.isTroubled(lanes.headOf(lane)),
+      slow: this.#placement.share.isSlow(lanes.headOf(lane)),
     };
   }
 

@@ -7,7 +7,6 @@ import { PATIENCE_MS, Trial } from './trial.js';
 
 /** A fence stands for this long, beyond twice the time for which the last owner may have run without a commit. */
 const FENCE_MS = 2000;
-const LIFE_INTERVAL_MS = 500;
 const TICK_MS = 10;
 
 /**
@@ -31,7 +30,6 @@ export class CrashWatch {
   #closing: { partition: Partition; version: number; untilMs: number } | undefined;
   #haltedAtMs = 0;
   #tickedAtMs = 0;
-  #livedAtMs = 0;
 
   constructor({ commitIntervalMs, leaseMs }: CoreSettings, ports: Ports, host: CrashHost) {
     this.#host = host;
@@ -65,11 +63,6 @@ export class CrashWatch {
       if (this.halted) inquiry.partition.tracker.fence = Infinity;
       else inquiry.moveFence(elapsedMs);
     }
-    if (this.#trial && nowMs - this.#livedAtMs >= LIFE_INTERVAL_MS) {
-      const { inquiry } = this.#trial;
-      this.#livedAtMs = nowMs;
-      inquiry.write({ lifeMs: Math.max(inquiry.lifeMs, nowMs - inquiry.partition.activeAtMs) });
-    }
   }
 
   #meet(active: readonly Partition[]): void {
@@ -97,9 +90,10 @@ export class CrashWatch {
   }
 
   #beginTrial(wanting: readonly Inquiry[], nowMs: number): void {
-    // A call that has run for this long is not the one that ends the process.
-    if (this.#host.busy && nowMs - this.#haltedAtMs < PATIENCE_MS) return;
     const most = Math.max(...wanting.map(({ crashes }) => crashes));
+    // A call that hangs is not waited for. If it does end the process, the record that is charged runs first next time.
+    const waitMs = most > 0 ? PATIENCE_MS : Math.max(...wanting.map(({ harmlessMs }) => harmlessMs));
+    if (this.#host.busy && nowMs - this.#haltedAtMs < waitMs) return;
     for (const inquiry of wanting.filter(({ crashes }) => crashes === most)) {
       const id = inquiry.nextRecord();
       if (id === NONE) continue;

@@ -33,5 +33,6 @@ export interface CrashHost {
   isStarved(partition: Partition): boolean;
   /** Undefined once the id is no longer that of one of the partition's records. */
   offsetOf(partition: Partition, id: number): number | undefined;
+  failedEarlier(id: number): boolean;
   commitSoon(): void;
 }

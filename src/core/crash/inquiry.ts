@@ -14,6 +14,9 @@ const FIRST_REST_MS = 30_000;
 const LONGEST_REST_MS = 600_000;
 /** A parked key's records are not fenced. One that has finished so many has passed what was under way. */
 const PARKED_RECORDS = 256;
+/** How often a commit says how long this owner has lived, and for how long while records run together. */
+const LIFE_INTERVAL_MS = 500;
+const LONGEST_TOLD_MS = 60_000;
 
 export interface SuspectSnapshot {
   offset: number;
@@ -26,6 +29,8 @@ export interface SuspectSnapshot {
 export class Inquiry {
   readonly partition: Partition;
   readonly route: CrashRoute;
+  /** A call that lasts this long is not what ended the last owner. */
+  readonly harmlessMs: number;
 
   readonly #host: CrashHost;
   readonly #ports: Ports;
@@ -33,7 +38,10 @@ export class Inquiry {
   readonly #doubtful: number;
   readonly #logEnd: number;
   #deaths: Deaths;
+  #livedMs = 0;
   #searchLeftMs = 0;
+  /** For now: a record that waits behind a failing one is tried when that has gone. */
+  #allTried = false;
   #fenceLeftMs: number;
   #fence: Fence | undefined;
   /** The suspect, once it is in memory. */
@@ -48,6 +56,7 @@ export class Inquiry {
     this.#doubtful = deaths.fence;
     this.#logEnd = partition.logEnd;
     this.#fenceLeftMs = fenceMs;
+    this.harmlessMs = 2 * (deaths.lifeMs + LIFE_INTERVAL_MS);
     const { count, suspect } = deaths;
     if (count < SEARCH_DEATHS && !suspect) return;
     this.#searchLeftMs = Math.min(LONGEST_SEARCH_MS, SEARCH_MS * 2 ** (suspect ? 0 : count - SEARCH_DEATHS));
@@ -83,15 +92,17 @@ export class Inquiry {
 
   /** Whether nothing else may start. */
   wantsAlone(nowMs: number): boolean {
-    return !this.#cannotRun && (this.#accused ? nowMs >= this.#accused.dueAtMs : this.searching);
+    return !this.#cannotRun && (this.#accused ? nowMs >= this.#accused.dueAtMs : this.searching && !this.#allTried);
   }
 
   /** Returns true when its suspect has just been found to be what ended the last owner, and will not run soon. */
   tick(nowMs: number, elapsedMs: number): boolean {
     if (this.#cannotRun) return false;
+    this.#live(nowMs, elapsedMs);
     const { suspect } = this.#deaths;
     if (!suspect?.crashes) {
-      this.#searchLeftMs -= elapsedMs;
+      if (!this.#allTried) this.#searchLeftMs -= elapsedMs;
+      this.#allTried = this.searching && this.#nothingToTry();
       if (this.#deaths.count > 0 && this.#isPast()) this.clear();
     } else if (!this.#accused) {
       this.#searchLeftMs -= elapsedMs;
@@ -113,11 +124,12 @@ export class Inquiry {
     if (tracker.next > startOffset && !this.#host.isPaused(this.partition)) this.#fenceLeftMs -= elapsedMs;
     const fenced = this.#fenceLeftMs > 0 && tracker.edge < this.#reachable(this.#logEnd);
     const fence = (this.#fence = fenced ? (this.#fence ?? new Fence(this.partition, this.#doubtful)) : undefined);
-    if (!this.searching) fence?.tick((offset) => this.write({ fence: offset }));
+    const searching = this.searching && !this.#allTried;
+    if (!searching) fence?.tick((offset) => this.write({ fence: offset }));
     // A second such record behind the suspect would end the worker before anybody could skip the first.
     const behindSuspect = suspect && suspectRan === false && this.#mostCrashes === Infinity;
     tracker.fence = Math.min(fence?.offset ?? Infinity, behindSuspect ? suspect.offset + 1 : Infinity);
-    if (this.searching) tracker.fence = 0;
+    if (searching) tracker.fence = 0;
     if (!fenced && count === 0 && !suspect) this.partition.deaths = undefined;
   }
 
@@ -128,10 +140,14 @@ export class Inquiry {
     if (this.crashes > 0)
       return this.#accused && route.standingOf(this.#accused.id) === 'held' ? this.#accused.id : NONE;
     const isFree = (id: number): boolean => route.standingOf(id) === 'free';
-    do {
-      for (const id of tracker.admittedIds()) if (isFree(id)) return id;
-    } while (tracker.edge < this.#doubtful && route.admitNext(partition));
-    return [...tracker.parked.ids()].find(isFree) ?? NONE;
+    // One that an earlier owner has seen fail has not ended that process.
+    const isLikely = (id: number): boolean => isFree(id) && !this.#host.failedEarlier(id);
+    const listed = [...tracker.admittedIds()].find(isLikely);
+    if (listed !== undefined) return listed;
+    for (let id = tracker.waiting; tracker.edge < this.#doubtful && route.admitNext(partition); id = tracker.waiting)
+      if (isLikely(id)) return id;
+    const parked = [...tracker.parked.ids()];
+    return parked.find(isLikely) ?? [...tracker.admittedIds(), ...parked].find(isFree) ?? NONE;
   }
 
   /** Puts a change in the next commit, and returns the version that has it. */
@@ -152,7 +168,7 @@ export class Inquiry {
   postpone(id: number, nowMs: number): number {
     const { suspect } = this.#deaths;
     if (suspect && this.#accused) {
-      this.#accused.dueAtMs = nowMs + FIRST_REST_MS;
+      this.#accused.dueAtMs = nowMs + 4 * FIRST_REST_MS;
       return this.write({ suspect: { ...suspect, state: 'held' } });
     }
     this.route.release(id);
@@ -164,6 +180,12 @@ export class Inquiry {
     if (this.crashes > 0 && !this.#accused) return;
     this.#searchLeftMs = 0;
     this.write({ count: 0, lifeMs: this.#accused ? this.lifeMs : 0 });
+  }
+
+  #live(nowMs: number, elapsedMs: number): void {
+    if (!this.wantsAlone(nowMs) && (this.#deaths.count === 0 || this.#livedMs >= LONGEST_TOLD_MS)) return;
+    this.#livedMs += elapsedMs;
+    if (this.#livedMs >= this.lifeMs + LIFE_INTERVAL_MS) this.write({ lifeMs: this.#livedMs });
   }
 
   get #cannotRun(): boolean {
@@ -214,9 +236,22 @@ export class Inquiry {
     for (const id of tracker.admittedIds()) {
       if (tracker.offsetOf(id) >= this.#doubtful) break;
       if (this.route.standingOf(id) !== 'stuck') return false;
+      // It may have run as soon as the failing one before it had gone.
+      if (this.route.failuresOf(id) === 0 && this.#livedMs < LONGEST_TOLD_MS) return false;
     }
     const enough = this.#fenceLeftMs > 0 ? PARKED_RECORDS : 1;
     return tracker.parked.all().every(({ failure, finishes }) => failure?.here !== undefined || finishes >= enough);
+  }
+
+  #nothingToTry(): boolean {
+    const { tracker } = this.partition;
+    if (tracker.edge < this.#reachable(this.#doubtful)) return false;
+    for (const id of tracker.admittedIds()) {
+      if (tracker.offsetOf(id) >= this.#doubtful) break;
+      if (this.route.standingOf(id) === 'free') return false;
+    }
+    const isOver = (id: number | undefined): boolean => id !== undefined && this.route.standingOf(id) !== 'free';
+    return tracker.parked.all().every(({ oldest, failure }) => failure?.here !== undefined || isOver(oldest));
   }
 
   #reachable(offset: number): number {

@@ -42,11 +42,11 @@ export class Trial {
     const standing = route.standingOf(this.#id);
     const forMs = nowMs - this.#sinceMs;
     if (standing === 'sent') {
-      const outlived = inquiry.crashes > 0 ? forMs >= Math.max(PATIENCE_MS, this.#outlivedMs) : !inquiry.searching;
-      return outlived ? inquiry.acquit() : undefined;
+      const mostMs = inquiry.crashes > 0 ? Math.max(PATIENCE_MS, this.#outlivedMs) : inquiry.harmlessMs;
+      return forMs >= mostMs || (inquiry.crashes === 0 && !inquiry.searching) ? inquiry.acquit() : undefined;
     }
-    if (route.failuresOf(this.#id) > this.#failures || (standing !== 'held' && this.#step !== 'running'))
-      return inquiry.acquit();
+    const taken = standing === 'other' || (standing !== 'held' && this.#step !== 'running');
+    if (taken || route.failuresOf(this.#id) > this.#failures) return inquiry.acquit();
     if (standing !== 'held') {
       // It came back without having started.
       route.hold(this.#id);

@@ -188,7 +188,7 @@ export class Failures implements FailurePolicy {
 
   /** Call it in every tick. It ends the record's call, if it has one. True once the record has been given up. */
   skip(id: number, discard: boolean): boolean {
-    const record = this.#records.get(id);
+    const record = this.#records.get(id) ?? this.#recollect(id);
     if (this.#runningMs(id) < SKIP_PATIENCE_MS) return record !== undefined && this.#retries.skip(record, discard);
     const placement = this.#placement;
     this.#watchdog.cutShort(placement.queueOf(placement.lanes.laneOf(id)), placement.ticketOf(id), placement.nowMs);
@@ -321,6 +321,18 @@ export class Failures implements FailurePolicy {
   #failTogether(ids: readonly number[], failure: Failure, startedAtMs: number): void {
     const jitter = this.#ports.random();
     ids.forEach((id, i) => this.#fail(id, failure, startedAtMs, i === 0, jitter));
+  }
+
+  /** For a failed record that has been read again, and has not run since. */
+  #recollect(id: number): FailedRecord | undefined {
+    const name = this.#buffer.failureOf(id)?.here?.errorClass;
+    if (name === undefined || this.#buffer.table.stateOf(id) !== RecordState.InLane) return undefined;
+    return this.#records.note(
+      id,
+      { kind: 'error', name, message: '' },
+      this.#placement.nowMs,
+      this.#detector.successes,
+    );
   }
 
   #forgetFailure(id: number): void {

@@ -21,7 +21,7 @@ export interface Deaths {
   count: number;
   /** What may have been under way lies below this offset. */
   fence: number;
-  /** The longest that an owner has lasted while records ran alone. */
+  /** The longest that one of those owners has lasted. */
   lifeMs: number;
   suspect?: Suspect;
   /** Not written: whether the suspect ran when the last owner died. Undefined if that owner left cleanly. */

@@ -188,8 +188,10 @@ export class Batches {
 
   /** What a lane must run apart from the others, if anything. An outage gives attempts back, which clears a record. */
   #partAt(head: number): readonly number[] | undefined {
-    const alone = this.#failed.size > 0 && this.#failed.get(head) && this.#buffer.table.attemptsOf(head) > 0;
-    return alone || this.#placement.share.isTroubled(head) ? [head] : this.parts.following(head);
+    const threw = this.#failed.size > 0 ? this.#failed.get(head) : undefined;
+    const charged = threw === true && this.#buffer.table.attemptsOf(head) > 0;
+    const holdsUp = threw !== undefined && this.#placement.share.hangs(head);
+    return charged || holdsUp ? [head] : this.parts.following(head);
   }
 
   #keysAreDue(ids: readonly number[]): boolean {

@@ -23,8 +23,10 @@ export class SlotShare {
   readonly #buffer: RecordBuffer;
   readonly #placement: Placement;
   readonly #ownBytes: number;
-  /** The troubled lanes that are Ready or in a thread. */
+  /** The lanes that have had their turn, and are Ready or in a thread. */
   readonly #out = new Set<number>();
+  /** The other lanes whose calls were found slow at the last look. */
+  readonly #slow = new Set<number>();
   /** By lane, the place of its turn. */
   readonly #waiting = new Map<number, number>();
   /** The line's clock counts slot time, so a key with short calls goes ahead of those that hang. */
@@ -48,6 +50,16 @@ export class SlotShare {
 
   isTroubled(id: number): boolean {
     return this.keys.any && this.keys.lastCallMs(this.#keyOf(id)) !== undefined;
+  }
+
+  /** It is troubled, or its present or last call is slow. */
+  isSlow(id: number): boolean {
+    return this.keys.any && this.keys.has(this.#keyOf(id));
+  }
+
+  /** It is troubled, and its calls take long. */
+  hangs(id: number): boolean {
+    return this.keys.any && (this.keys.lastCallMs(this.#keyOf(id)) ?? 0) >= this.keys.slowMs;
   }
 
   awaits(lane: number): boolean {
@@ -75,17 +87,23 @@ export class SlotShare {
     const { keys } = this;
     const slow = keys.noteSuccess(durationMs);
     if (!slow) this.noteHealthy();
-    else if (!batch) keys.add(this.#keyOf(id), durationMs, this.#placement.nowMs);
+    else if (!batch) keys.add(this.#keyOf(id), durationMs, 1, this.#placement.nowMs);
     if (!keys.any && this.#out.size === 0) return;
     for (const each of batch ?? [id]) {
       if (!slow) keys.remove(this.#keyOf(each));
-      this.#out.delete(this.#placement.lanes.laneOf(each));
+      this.#leave(each);
     }
   }
 
   failed(id: number, durationMs: number, again: boolean): void {
     this.keys.noteFailure(this.#keyOf(id), durationMs, again, this.#placement.nowMs);
-    this.#out.delete(this.#placement.lanes.laneOf(id));
+    this.#leave(id);
+  }
+
+  /** A batch has returned, and named these as failed. If it was slow, it has likely waited for them. */
+  reported(failed: readonly number[], durationMs: number): void {
+    if (durationMs < this.keys.slowMs) return this.noteHealthy();
+    for (const id of failed) this.failed(id, durationMs, true);
   }
 
   /** Finds the calls that have turned out slow. The rings must have been read just before. */
@@ -95,14 +113,15 @@ export class SlotShare {
     if (nowMs - this.#lookedAtMs < LOOK_INTERVAL_MS) return;
     this.#lookedAtMs = nowMs;
     this.keys.expire(nowMs);
+    this.#slow.clear();
     for (const queue of placement.queues) {
       for (const ticket of queue.tickets(RUNNING, OVERDUE)) {
         const id = queue.recordOf[ticket];
         const durationMs = nowMs - queue.callTable.sinceMs[ticket];
         if (durationMs < this.keys.slowMs || placement.recordsWith(id).length > 1) continue;
         const lane = lanes.laneOf(id);
-        this.keys.add(this.#keyOf(id), durationMs, nowMs);
-        this.#out.add(lane);
+        this.keys.add(this.#keyOf(id), durationMs, 0, nowMs);
+        if (!this.#out.has(lane)) this.#slow.add(lane);
         if (lanes.sentOf(lane) > 1) placement.recall(lane);
       }
     }
@@ -123,14 +142,15 @@ export class SlotShare {
   releaseSpare(): boolean {
     if (!this.keys.any && this.#waiting.size === 0) return false;
     const { lanes, queues, nowMs } = this.#placement;
-    let healthy = queues.reduce((sum, queue) => sum + queue.work, 0);
+    let healthy = queues.reduce((sum, queue) => sum + queue.work, 0) - this.#slow.size;
     for (const lane of this.#out) healthy -= Number(lanes.stateOf(lane) === LaneState.InThread);
     const ageMs = nowMs - this.#peak.sinceMs;
     if (ageMs >= PEAK_MS) this.#peak = { now: 0, before: ageMs < 2 * PEAK_MS ? this.#peak.now : 0, sinceMs: nowMs };
     const peak = Math.max(this.#peak.before, (this.#peak.now = Math.max(this.#peak.now, healthy)));
     const slots = this.#slots;
-    if (nowMs - this.#healthyAtMs >= HEALTHY_LATELY_MS) return this.#releaseUpTo(slots - healthy, Infinity);
-    return this.#releaseUpTo(Math.floor((1 - SPARE_SHARE) * slots - 2 * peak), this.#ownBytes);
+    const left = slots - this.#slow.size;
+    if (nowMs - this.#healthyAtMs >= HEALTHY_LATELY_MS) return this.#releaseUpTo(left - healthy, Infinity);
+    return this.#releaseUpTo(Math.floor(left - SPARE_SHARE * slots - 2 * peak), this.#ownBytes);
   }
 
   releaseAll(): void {
@@ -160,6 +180,12 @@ export class SlotShare {
       this.#line.runFirst();
     }
     return this.#out.size > before;
+  }
+
+  #leave(id: number): void {
+    const lane = this.#placement.lanes.laneOf(id);
+    this.#out.delete(lane);
+    this.#slow.delete(lane);
   }
 
   #chargeOf(lane: number): number {

@@ -3,6 +3,9 @@ const SLOW_FACTOR = 10;
 const LEAST_SLOW_MS = 100;
 /** Each call moves the usual time this much towards its own, which finds the median. */
 const STEP = 1.05;
+/** A healthy key has a slow call now and then. But a second call that is this long would cost too much. */
+const STRIKES = 2;
+const LONG_MS = 1000;
 const MEMORY_MS = 600_000;
 const MOST_KEYS = 100_000;
 
@@ -11,8 +14,8 @@ const MOST_KEYS = 100_000;
  * endpoint that hangs would count as healthy.
  */
 export class TroubledKeys {
-  /** What each one's last call took, the longest ago first. */
-  readonly #calls = new Map<number, { durationMs: number; atMs: number }>();
+  /** What each one's last call took, and how many in a row were slow. The longest ago comes first. */
+  readonly #calls = new Map<number, { durationMs: number; strikes: number; atMs: number }>();
   #usualMs = Infinity;
 
   get any(): boolean {
@@ -26,7 +29,13 @@ export class TroubledKeys {
 
   /** Undefined for a healthy key. */
   lastCallMs(key: number): number | undefined {
-    return this.#calls.get(key)?.durationMs;
+    const last = this.#calls.get(key);
+    return last && last.strikes >= STRIKES ? last.durationMs : undefined;
+  }
+
+  /** It is troubled, or its last call was slow. */
+  has(key: number): boolean {
+    return this.#calls.has(key);
   }
 
   /** Takes a call that has succeeded. True if it was slow. */
@@ -40,12 +49,14 @@ export class TroubledKeys {
 
   /** Healthy keys fail now and then, so one quick failure is no trouble. */
   noteFailure(key: number, durationMs: number, again: boolean, nowMs: number): void {
-    if (again || durationMs >= LEAST_SLOW_MS) this.add(key, durationMs, nowMs);
+    if (again || durationMs >= LEAST_SLOW_MS) this.add(key, durationMs, STRIKES, nowMs);
   }
 
-  add(key: number, durationMs: number, nowMs: number): void {
+  /** A call that still runs is no strike yet, unless it is long. */
+  add(key: number, durationMs: number, moreStrikes: number, nowMs: number): void {
+    const strikes = durationMs >= LONG_MS ? STRIKES : moreStrikes + (this.#calls.get(key)?.strikes ?? 0);
     this.#calls.delete(key);
-    this.#calls.set(key, { durationMs, atMs: nowMs });
+    this.#calls.set(key, { durationMs, strikes, atMs: nowMs });
   }
 
   remove(key: number): void {

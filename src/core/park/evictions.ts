@@ -10,14 +10,16 @@ const RETRYING_SHARE = 1 / 4;
 const CHURN_SHARE = 1 / 16;
 const CHURN_MS = 2000;
 const PIN_MS = 5000;
+/** A record that has not come back by then holds up no other. */
+const RECALL_MS = 10_000;
 
 /** A key's first record that has been left to the log. */
 interface Absence {
   partition: Partition;
   bytes: number;
   dueAtMs: number;
-  /** The second reader is to bring it. */
-  recalled: boolean;
+  /** Since when the second reader is to bring it. */
+  recalledAtMs?: number;
 }
 
 /** Takes failing and slow keys' first records out of memory while they wait, the largest first, when together they hold too much. */
@@ -38,7 +40,14 @@ export class Evictions {
 
   /** It wants no records yet. */
   isWaiting(key: ParkedKey): boolean {
-    return this.#absent.size > 0 && this.#absent.get(key)?.recalled === false;
+    const absence = this.#absent.get(key);
+    return absence !== undefined && absence.recalledAtMs === undefined;
+  }
+
+  /** A command needs one of its records, so it is read even while it is paused. */
+  isWanted({ tracker }: Partition): boolean {
+    const { nowMs } = this.#parts.host;
+    return tracker.parked.all().some((key) => key.held.size === 0 && (this.#pins.get(key) ?? 0) > nowMs);
   }
 
   /** Keeps the failing record at this offset in memory for a while. True if it has yet to come back. */
@@ -47,7 +56,7 @@ export class Evictions {
     if (!key) return false;
     this.#pins.set(key, this.#parts.host.nowMs + PIN_MS);
     const absence = this.#absent.get(key);
-    if (absence) absence.recalled = true;
+    if (absence) absence.recalledAtMs ??= this.#parts.host.nowMs;
     return key.held.size === 0;
   }
 
@@ -64,11 +73,14 @@ export class Evictions {
     let bytes = this.#evict(partitions);
     if (this.#paidAtMs > host.nowMs) return;
     const own = [...this.#absent.values()].filter(({ partition }) => !host.isPaused(partition));
-    for (const absence of own) if (absence.recalled) bytes += absence.bytes;
-    const due = own.filter(({ recalled, dueAtMs }) => !recalled && dueAtMs <= host.nowMs);
+    const coming = own.filter(({ recalledAtMs = -Infinity }) => host.nowMs - recalledAtMs < RECALL_MS);
+    for (const absence of coming) bytes += absence.bytes;
+    const due = own.filter(({ recalledAtMs, dueAtMs }) => recalledAtMs === undefined && dueAtMs <= host.nowMs);
     for (const absence of due.sort((a, b) => a.dueAtMs - b.dueAtMs)) {
-      if (bytes >= RETRYING_SHARE * this.#limitBytes) return;
-      absence.recalled = true;
+      // Records that cannot leave may hold the whole share.
+      if (coming.length > 0 && bytes >= RETRYING_SHARE * this.#limitBytes) return;
+      absence.recalledAtMs = host.nowMs;
+      coming.push(absence);
       bytes += absence.bytes;
     }
   }
@@ -89,7 +101,7 @@ export class Evictions {
       host.letGo(id);
       partition.tracker.parked.putBack(key, id);
       buffer.release(id);
-      this.#absent.set(key, { partition, bytes, dueAtMs, recalled: false });
+      this.#absent.set(key, { partition, bytes, dueAtMs });
       left -= bytes;
       const costMs = (1000 * bytes) / (CHURN_SHARE * this.#limitBytes);
       const paidAtMs = Math.max(this.#paidAtMs, host.nowMs - CHURN_MS) + costMs;

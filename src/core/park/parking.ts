@@ -68,7 +68,7 @@ export class Parking {
       const { topic, partition, tracker, state } = owner;
       const keys = state === 'gone' ? 0 : tracker.parked.prune(tracker.edge);
       if (keys > 0) this.#parts.ports.emit({ type: 'keys-caught-up', topic, partition, keys });
-      const paused = this.#parts.host.isPaused(owner);
+      const paused = this.#rests(owner);
       if (paused) pass.rest();
       if (state !== 'active' || paused || tracker.parked.size === 0) pass.stop();
       if (state === 'gone' || tracker.parked.size === 0) this.#catchUps.delete(owner);
@@ -87,7 +87,7 @@ export class Parking {
     const parked = nowMs >= this.#lookAtMs && this.#look(active, metadataBytes, nowMs);
     if (this.#catchUps.size === 0) return false;
 
-    const own = [...this.#catchUps].filter(([each]) => each.state === 'active' && !this.#parts.host.isPaused(each));
+    const own = [...this.#catchUps].filter(([each]) => each.state === 'active' && !this.#rests(each));
     for (const [partition] of own) this.#passOverWaiting(partition, metadataBytes);
     if (this.#catchUp(own) || parked) this.dueAtMs = nowMs;
     return parked || this.#parts.buffer.records !== before;
@@ -109,6 +109,10 @@ export class Parking {
     this.anyFull = active.some((partition) => this.#laggards.isFull(partition));
     this.evictions.look(this.#catchUps.keys());
     return any;
+  }
+
+  #rests(partition: Partition): boolean {
+    return this.#parts.host.isPaused(partition) && !this.evictions.isWanted(partition);
   }
 
   get #spareBytes(): number {

@@ -59,6 +59,11 @@ export class Outcomes {
       const news = outcome === FAILED ? this.#ports.threads.takeFailure(queue.thread, ticket, queue.route) : undefined;
       if (!news) share.succeeded(id, durationsMs[ticket], ids);
       else if (!ids) share.failed(id, durationsMs[ticket], this.#failures.hasFailed(id));
+      else if (news.kind === 'report')
+        share.reported(
+          news.failed.map(([place]) => ids[place]),
+          durationsMs[ticket],
+        );
       if (ids) {
         this.#batchEnded(ids, queue, news, startedAtMs);
       } else if (news) {
