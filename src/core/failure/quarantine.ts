@@ -109,6 +109,7 @@ export class Quarantine {
     }
     queue ??= this.#reserve(queues.filter(isFree).sort((a, b) => a.shared.work - b.shared.work)[0]);
     if (!queue || queue.shared.work > 0 || queue.ticketsOut === queue.recordOf.length) return;
+    if (this.#placement.limits?.hasTokens(1) === false) return;
     const [suspect] = this.#waiting.splice(next, 1);
     this.#trial = { suspect, queue, sentAtMs: nowMs };
     this.#placement.place(this.#laneOf(suspect.id), queue);

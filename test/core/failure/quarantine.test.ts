@@ -63,3 +63,14 @@ test('a suspect that was sent to a thread which never listens again runs alone i
   rig.run(600_000, () => rig.unfinished === 0);
   expect([company, rig.deadLetters.map(({ id }) => id), rig.unfinished]).toEqual([[], [KILLER], 0]);
 });
+
+test("a guilty record's retries keep to the rate limit", () => {
+  const rig = new SchedulerRig({ rateLimit: 10, retryBackoffMs: 0, maxAttempts: undefined });
+  rig.dispatcher.placement.limits.rate.setShare(1);
+  let calls = 0;
+  rig.handle = () => ({ ms: 1, end: () => (++calls === 1 ? 'exit' : FAILURE) });
+  rig.add(1);
+  rig.run(2000);
+  expect(calls).toBeGreaterThan(15);
+  expect(calls).toBeLessThanOrEqual(22);
+});
