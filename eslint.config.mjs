@@ -33,6 +33,7 @@ const MODULES = {
   fetch: ['group', 'records'],
   threads: [],
   lanes: ['group', 'records', 'threads'],
+  rates: ['group', 'lanes'],
   runs: ['group', 'records', 'threads', 'lanes'],
   schedule: ['group', 'records', 'threads', 'lanes', 'runs'],
   failure: ['group', 'records', 'threads', 'lanes', 'schedule'],

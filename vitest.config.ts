@@ -11,6 +11,8 @@ const ON_TOOLS = [
 /** They run once more, with the handler on the caller's thread. */
 const ALSO_EMBEDDED = [
   'test/core/group/{hooks,restarts}.kafka.test.ts',
+  'test/core/fetch/{delay,filter}.kafka.test.ts',
+  'test/core/rates/priority.kafka.test.ts',
   'test/core/park/parking.kafka.test.ts',
   'test/core/runs/runs.kafka.test.ts',
   'test/core/failure/{retries,outages}.kafka.test.ts',

@@ -79,6 +79,13 @@ export interface TenantJob {
   listsCalls?: boolean;
 }
 
+/** For the routes that share a limit. */
+export interface PriorityJob {
+  urgentTopic: string;
+  bulkTopic: string;
+  rate: string;
+}
+
 /** For the program that also serves HTTP. */
 export interface ServingJob extends Pick<Job, 'bootstrap' | 'topic' | 'group'> {
   port: number;
@@ -87,7 +94,7 @@ export interface ServingJob extends Pick<Job, 'bootstrap' | 'topic' | 'group'> {
   steps: number;
 }
 
-export function readJob<Kind extends Job | SinkJob | CallJob | TenantJob | ServingJob = Job>(): Kind {
+export function readJob<Kind extends Job | SinkJob | CallJob | TenantJob | PriorityJob | ServingJob = Job>(): Kind {
   if (!process.env.BENCH_JOB) throw new Error('BENCH_JOB is not set: this program is started by "npm run bench"');
   return JSON.parse(process.env.BENCH_JOB) as Kind;
 }

@@ -50,6 +50,10 @@ const HEADINGS: Record<Metric, string> = {
   unfinished: 'Unfinished',
   wrongKeys: 'Wrong keys',
   crashes: 'Crashes',
+  early: 'Early',
+  idleMiB: 'Idle MiB',
+  urgentPercent: 'Urgent, % of the limit',
+  bulkPercent: 'Bulk, %',
 };
 
 const rowsOf = (...loads: Load['kind'][]): Section['rows'] => ROWS.filter(({ load }) => loads.includes(load.kind));

@@ -41,6 +41,13 @@ export interface Figures {
   /** Keys with a record that was missed, repeated, out of order or run beside another. */
   wrongKeys?: number;
   crashes?: number;
+  /** Records that started before they were due. */
+  early?: number;
+  /** Of an idle worker in the same run. */
+  idleMiB?: number;
+  /** Of the limit, while the route had work. */
+  urgentPercent?: number;
+  bulkPercent?: number;
 }
 
 export type Metric = keyof Figures;

@@ -74,6 +74,13 @@ export class Topics {
     await producer.produceAll(addressed()).finally(() => producer.close());
   }
 
+  /** The same for millions of records, which are bytes already. */
+  async fill(layout: TopicLayout, records: (topic: string) => Iterable<OutgoingRecord>): Promise<void> {
+    await this.create(layout);
+    const producer = this.#producer('none');
+    await sendAll(producer, records(this.nameOf(layout))).finally(() => producer.close());
+  }
+
   nameOf(shape: TopicLayout): string {
     const name = this.#names.get(shape.name);
     if (!name) throw new Error(`the topic "${shape.name}" was not seeded`);

@@ -9,6 +9,7 @@
 
 #include "blocking-calls.h"
 #include "convert.h"
+#include "header-filter.h"
 #include "record-store.h"
 
 class Client;
@@ -22,6 +23,9 @@ struct PartitionQueue {
   std::atomic<bool> readable{true};
   // Of the last record, if it came alone: librdkafka leaves its key and headers out of a queue's size.
   size_t uncounted_bytes = 0;
+  HeaderFilter filter;
+  // Filtered records below this have been counted. librdkafka may hand a record over twice.
+  int64_t counted_below = 0;
   // Only while the second reader fetches the partition.
   Owned<rd_kafka_topic_t, rd_kafka_topic_destroy> reading;
 

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cstring>
-#include <string_view>
 
 #include "batches.h"
 #include "client.h"
@@ -35,21 +34,20 @@ struct Columns {
 
 // What src/kafka/answers.ts reads. An object would cost a lookup for each name, which is most of a small dequeue.
 struct Summary {
-  double count, empty, queued_bytes, position, leader_epoch, log_end;
+  double count, empty, queued_bytes, position, leader_epoch, log_end, filtered;
 };
 
 // Of the last value of the header, if one is named and the record has it, and otherwise of the key; -1 for neither.
 double HashLane(const WireRecord& record, const std::string& header) {
-  Span lane = record.key;
-  if (!header.empty()) {
-    record.EachHeader([&](Span name, Span value) {
-      if (std::string_view(name.data, name.size) == header) lane = value.data ? value : record.key;
-    });
-  }
+  Span lane = header.empty() ? Span{} : record.LastHeader(header);
+  if (!lane.data) lane = record.key;
   return lane.data ? static_cast<double>(LaneHash(lane.data, lane.size)) : -1;
 }
 
 constexpr const char* kBadLengths = "is damaged: its lengths do not add up";
+
+// Filtered records take no room, so this is what ends a call while librdkafka keeps the queue full.
+constexpr size_t kMostPassedOver = 32768;
 
 // One call's way from a queue into the store.
 struct Intake {
@@ -57,11 +55,12 @@ struct Intake {
   Columns into;
   const std::string lane_header;
   const size_t max_bytes;
-  size_t& uncounted_bytes;
-  size_t count = 0, bytes = 0;
+  PartitionQueue& source;
+  const bool filters = !source.filter.rules.empty();
+  size_t count = 0, bytes = 0, passed_over = 0, filtered = 0;
   std::string problem = "";
 
-  bool HasRoom() const { return count < into.capacity && bytes < max_bytes; }
+  bool HasRoom() const { return count < into.capacity && bytes < max_bytes && passed_over < kMostPassedOver; }
 
   [[gnu::cold, gnu::noinline]] bool Refuse(const char* what, int64_t offset, const std::string& reason) {
     problem = std::string("the ") + what + " at offset " + std::to_string(offset) + " " + reason;
@@ -70,6 +69,12 @@ struct Intake {
 
   // These three are false for what cannot be read, and then `problem` says why.
   bool Add(const WireRecord& record, int32_t leader_epoch) {
+    if (filters && !source.filter.Passes(record)) {
+      passed_over++;
+      filtered += record.offset >= source.counted_below;
+      source.counted_below = std::max(source.counted_below, record.offset + (record.offset < INT64_MAX));
+      return true;
+    }
     size_t size = RecordStore::BytesFor(record);
     if (size > INT32_MAX) return Refuse("record", record.offset, "takes " + std::to_string(size) + " bytes, and the limit is 2 GiB");
     int32_t id = store.Add(record);
@@ -87,15 +92,17 @@ struct Intake {
   [[gnu::flatten]] bool AddBatch(Message message, Batch batch, rd_kafka_queue_t* queue) {
     WireReader reader(static_cast<const char*>(message->payload), message->len);
     int32_t leader_epoch = rd_kafka_message_leader_epoch(message.get());
-    size_t before = count;
-    uncounted_bytes = 0;
+    int64_t last = -1;
+    source.uncounted_bytes = 0;
     for (; reader.left() > 0 && HasRoom(); batch.records_left--) {
       WireRecord record;
       if (!record.Read(reader, batch)) return Refuse("batch", batch.base_offset, kBadLengths);
-      if (record.offset >= batch.from_offset && !Add(record, leader_epoch)) return false;
+      if (record.offset < batch.from_offset) continue;
+      if (!Add(record, leader_epoch)) return false;
+      last = record.offset;
     }
     if (reader.left() > 0) {
-      if (count > before) SetPosition(message.get(), static_cast<int64_t>(into.offsets[count - 1]) + 1);
+      if (last >= 0) SetPosition(message.get(), last + (last < INT64_MAX));
       PutBack(queue, message.release(), reader.left(), batch.records_left);
       return true;
     }
@@ -109,7 +116,7 @@ struct Intake {
     WireRecord record;
     std::string headers;
     if (!record.Describe(message, headers)) return Refuse("record", message->offset, kBadLengths);
-    uncounted_bytes = record.key.size + headers.size();
+    source.uncounted_bytes = record.key.size + headers.size();
     return Add(record, rd_kafka_message_leader_epoch(message));
   }
 };
@@ -140,7 +147,7 @@ Napi::Value Client::Dequeue(Info info) {
   if (numbers.ByteLength() < sizeof(Summary)) throw Napi::RangeError::New(env, "no room for the summary");
   Summary& summary = *reinterpret_cast<Summary*>(numbers.Data());
   Intake intake{*into_, Columns(info, 4), info[2].IsString() ? info[2].As<Napi::String>().Utf8Value() : "",
-                static_cast<size_t>(info[1].As<Napi::Number>().Int64Value()), source.uncounted_bytes};
+                static_cast<size_t>(info[1].As<Napi::Number>().Int64Value()), source};
   summary.queued_bytes = static_cast<double>(QueuedBytes(queue, source.uncounted_bytes));
   bool empty = false;
   auto code = RD_KAFKA_RESP_ERR_NO_ERROR;
@@ -167,6 +174,7 @@ Napi::Value Client::Dequeue(Info info) {
   }
 
   summary.count = static_cast<double>(intake.count);
+  summary.filtered = static_cast<double>(intake.filtered);
   summary.empty = empty;
   ReadPosition(rk, source, summary);
   Napi::String topic = FromTopicId(env, topic_id[0], topic_id[1]);

@@ -7,13 +7,20 @@ PartitionQueue& Client::FindQueue(Napi::Value id) {
   return *found->second;
 }
 
-// Gives a partition its own queue. It must come before the assign, or records land on the group's queue.
+// open(id, topic, partition, filter): gives a partition its own queue. It must come before the assign, or records land on
+// the group's queue. Each of the filter's lists is a header's name, and then its values.
 void Client::Open(Info info) {
   int32_t id = info[0].As<Napi::Number>();
   auto partition = std::make_unique<PartitionQueue>();
   partition->client = this;
   partition->topic = info[1].As<Napi::String>();
   partition->partition = info[2].As<Napi::Number>();
+  for (uint32_t i = 0; info[3].IsArray() && i < info[3].As<Napi::Array>().Length(); i++) {
+    auto texts = info[3].As<Napi::Array>().Get(i).As<Napi::Array>();
+    auto& rule = partition->filter.rules.emplace_back();
+    rule.name = texts.Get(0u).As<Napi::String>();
+    for (uint32_t j = 1; j < texts.Length(); j++) rule.values.insert(texts.Get(j).As<Napi::String>().Utf8Value());
+  }
   partition->queue.reset(
       rd_kafka_queue_get_partition(Handle(info.Env()), partition->topic.c_str(), partition->partition));
   if (!partition->queue || queues_.count(id)) throw Napi::Error::New(info.Env(), "cannot open " + partition->topic);
@@ -55,6 +62,11 @@ Napi::Value Client::Resume(Info info) {
 // Waits for librdkafka's own main thread, never for a broker.
 Napi::Value Client::Seek(Info info) {
   auto list = ToPartitionList(info[0]);
+  for (auto& [id, queue] : queues_) {
+    if (queue->counted_below == 0) continue;
+    auto* sought = rd_kafka_topic_partition_list_find(list.get(), queue->topic.c_str(), queue->partition);
+    if (sought) queue->counted_below = sought->offset;
+  }
   Owned<rd_kafka_error_t, rd_kafka_error_destroy> error(rd_kafka_seek_partitions(Handle(info.Env()), list.get(), -1));
   for (int i = 0; error && i < list->cnt; i++) list->elems[i].err = rd_kafka_error_code(error.get());
   return FromPartitionList(info.Env(), list.get());

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <string>
+#include <string_view>
 
 #include "batches.h"
 
@@ -108,6 +109,15 @@ struct WireRecord {
       Span name = reader.Take(reader.Varint());
       visit(name, reader.TakeNullable());
     }
+  }
+
+  // Null if it has no header of that name.
+  Span LastHeader(std::string_view wanted) const {
+    Span found;
+    EachHeader([&](Span name, Span value) {
+      if (std::string_view(name.data, name.size) == wanted) found = value;
+    });
+    return found;
   }
 
  private:

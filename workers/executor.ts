@@ -1,4 +1,4 @@
-import { Runner, type RunnerHost } from '../src/core/threads/index.js';
+import { Runner, type Precedence, type RunnerHost } from '../src/core/threads/index.js';
 import { OriginalRecord } from '../src/handler/dead-letter.js';
 import { toFailure } from '../src/handler/failure.js';
 import { SlabRecord, type Source } from '../src/handler/record.js';
@@ -35,6 +35,7 @@ export interface ExecutorParts {
   replays: boolean;
   /** It is on the caller's thread. */
   sharesLoop: boolean;
+  precedence: Precedence | undefined;
   spelling: Spelling;
 }
 
@@ -64,7 +65,7 @@ export abstract class Executor<
     this.#sources = parts.sources;
     this.#replays = parts.replays;
     this.thread = parts.thread;
-    this.runner = new Runner(parts.callTable, parts.slots, this, parts.sharesLoop);
+    this.runner = new Runner(parts.callTable, parts.slots, this, parts.sharesLoop, parts.precedence);
     this.slabs = new Array<undefined>(tickets).fill(undefined);
     this.#attempts = new Array<undefined>(tickets).fill(undefined);
   }

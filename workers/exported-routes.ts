@@ -1,6 +1,8 @@
 import { types } from 'node:util';
-import { CLAIMS_MARK } from '../src/handler/marks.js';
+import { CLAIMS_MARK, LIMIT_MARK } from '../src/handler/marks.js';
 import type { BatchHandler, Handler } from '../src/handler/types.js';
+import { filterText } from '../src/protocol/header-filter.js';
+import { isObject } from '../src/protocol/is-object.js';
 import type { RouteDescription } from '../src/protocol/messages.js';
 
 const OPTIONAL_FUNCTIONS = ['setup', 'teardown', 'onAssigned', 'onRevoked', 'onLost', 'startOffset'] as const;
@@ -27,11 +29,12 @@ export function routesOf(exported: unknown, what: string): ExportedRoute[] {
     return [{ handler, description: kindOfHandler(handler) }];
   }
   if (exported.length === 0) throw new TypeError(`${what} is an array with no route in it`);
-  return Array.from(exported, routeOf);
+  const limits: unknown[] = [];
+  return Array.from(exported, (route, index) => routeOf(route, index, limits));
 }
 
-/** The main thread reads the options, with the variables' own rules. */
-function routeOf(route: unknown, index: number): ExportedRoute {
+/** The main thread reads the options, with the variables' own rules. `limits` collects those that routes share. */
+function routeOf(route: unknown, index: number, limits: unknown[]): ExportedRoute {
   if (typeof route !== 'object' || route === null) {
     throw new TypeError(`route ${index + 1} must be an object with topics and a handler, not ${kindOf(route)}`);
   }
@@ -47,6 +50,11 @@ function routeOf(route: unknown, index: number): ExportedRoute {
   }
   const options: Record<string, string> = {};
   const unreadable: Record<string, string> = {};
+  const limit = isObject(rest.rateLimit) && LIMIT_MARK in rest.rateLimit ? rest.rateLimit : undefined;
+  if (limit && !limits.includes(limit)) limits.push(limit);
+  // An empty one must not pass for no limit.
+  if (limit) rest.rateLimit = String(limit.rate).trim() || "''";
+  if (isObject(rest.filter)) rest.filter = filterText(rest.filter);
   for (const [option, value] of Object.entries(rest)) {
     if (typeof value === 'boolean' ? !NAMES.includes(option) : typeof value === 'string' || typeof value === 'number') {
       // As with a variable, an empty one is not set.
@@ -55,7 +63,8 @@ function routeOf(route: unknown, index: number): ExportedRoute {
       unreadable[option] = kindOf(value);
     }
   }
-  return { handler, description: { ...kindOfHandler(handler), topics, options, unreadable } };
+  const shared = limit && { sharedLimit: limits.indexOf(limit) };
+  return { handler, description: { ...kindOfHandler(handler), topics, options, unreadable, ...shared } };
 }
 
 function kindOfHandler(handler: AnyHandler): RouteDescription {

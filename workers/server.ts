@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { Precedence } from '../src/core/threads/index.js';
 import { toFailure } from '../src/handler/failure.js';
 import { WANTS_RETENTION_MARK } from '../src/handler/marks.js';
 import type { Source } from '../src/handler/record.js';
@@ -69,11 +70,13 @@ export class Server {
     const topics = new Topics(post);
     /** By assignment id. */
     const sources = new Map<number, Source>();
+    const precedences = Precedence.of(this.#routes.map(({ priority }) => priority));
     const executors = (this.#executors = this.#routes.map(({ name, callTable, slots, keepsLast }, route) => {
       const { handler, context } = this.#setUps[route];
       const routeLog = name === undefined ? log : log.child({ route: name });
       const thread = { state: context.state, log: routeLog, sender, topics, callTable, keepsLast };
-      const parts = { route, callTable, slots, sources, thread, post, tracing, replays, spelling, sharesLoop };
+      const own = { route, callTable, slots, thread, precedence: precedences.at(route) };
+      const parts = { ...own, sources, post, tracing, replays, spelling, sharesLoop };
       return isBatchHandler(handler) ? new BatchExecutor(parts, handler) : new RecordExecutor(parts, handler);
     }));
     port.on('message', (message: ToThread) => {

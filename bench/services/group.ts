@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Contender } from '../contender.js';
 import { programOf } from '../install.js';
-import type { CallJob, Range, ServingJob, SinkJob, TenantJob } from '../job.js';
+import type { CallJob, PriorityJob, Range, ServingJob, SinkJob, TenantJob } from '../job.js';
 import type { Rig } from '../measure.js';
 import type { NodeBuild } from '../nodes.js';
 import type { TopicLayout } from '../topics.js';
@@ -44,7 +44,11 @@ export class Group {
   }
 
   /** The scenario's own settings win over `--env`, because its report states them. */
-  startKeylane(handler: string, settings: Record<string, string>, job?: SinkJob | CallJob | TenantJob): Contender {
+  startKeylane(
+    handler: string,
+    settings: Record<string, string>,
+    job?: SinkJob | CallJob | TenantJob | PriorityJob,
+  ): Contender {
     const { checkout, node, nodeArgs, env, topics } = this.#rig;
     return this.#start(node, [...nodeArgs, join(checkout, 'dist/src/cli/main.js'), 'run'], {
       KEYLANE_HTTP_ADDRESS: '127.0.0.1:0',

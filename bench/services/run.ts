@@ -6,13 +6,16 @@ import { LIVE, SMALL, type ContenderName, type TopicShape } from '../rows.js';
 import { measureAuto, measureFixed } from './concurrency.js';
 import { measureCrash, seedFatal } from './crash.js';
 import { Database } from './database.js';
+import { measureDelay, measureLongDelay } from './delay.js';
 import { seedFeed, type Feed } from './feed.js';
+import { measureFilter, measureLimitedFilter, seedTyped } from './filter.js';
 import { measureHanging, measureRecovery, seedStuck } from './hanging.js';
 import { measureHttp } from './http.js';
 import { measureKills } from './kills.js';
 import { measureLarge, seedLarge } from './large.js';
 import { measureLatency } from './latency.js';
 import { measureParking, seedMixed } from './parking.js';
+import { measurePriority } from './priority.js';
 import { measureRate } from './rate.js';
 import {
   AUTO,
@@ -21,6 +24,8 @@ import {
   fixedRow,
   fixedSettingsFor,
   PARKING,
+  PRIORITY,
+  priorityRow,
   RECOVERY,
   SINGLE_SHARE,
   type ServiceName,
@@ -57,7 +62,7 @@ export async function* runServices(rig: Rig, plan: ServicePlan, versions: Record
     await rig.topics.create(LIVE);
     yield* onceEach(rig, 'latency', (own) => measureLatency(own, scale));
   }
-  if (wants(plan, 'rate', 'auto', 'http'))
+  if (wants(plan, 'rate', 'auto', 'http', 'priority'))
     await rig.topics.seed(BACKLOG, Math.ceil(BACKLOG_PER_PARTITION * Math.max(0.5, scale)));
   if (wants(plan, 'rate')) yield* onceEach(rig, 'rate', (own) => measureRate(own, BACKLOG, scale));
   if (wants(plan, 'auto')) yield* concurrencyRuns(rig, scale);
@@ -77,6 +82,21 @@ export async function* runServices(rig: Rig, plan: ServicePlan, versions: Record
     yield* onceEach(rig, 'crash', (own) => measureCrash(own, log));
   }
   if (wants(plan, 'http')) yield* onceEach(rig, 'http', (own) => measureHttp(own, BACKLOG, scale));
+  if (wants(plan, 'delay', 'filter', 'priority')) yield* timingRuns({ ...rig, otherCheckout: undefined }, plan);
+}
+
+/** Another checkout may lack these options. */
+async function* timingRuns(rig: Rig, plan: ServicePlan): AsyncGenerator<Run> {
+  const { scale } = plan;
+  if (wants(plan, 'delay')) yield once(rig, 'delay', () => measureDelay(rig, scale));
+  const log = wants(plan, 'delay', 'filter') && (await seedTyped(rig, scale));
+  if (log && wants(plan, 'delay')) yield once(rig, 'long-delay', () => measureLongDelay(rig, log, scale));
+  if (log && wants(plan, 'filter')) {
+    yield* pairedRounds(rig, plan, ['unfiltered', 'filter'], (own, filters) => measureFilter(own, log, filters));
+    yield once(rig, 'limited-filter', () => measureLimitedFilter(rig, log, scale));
+  }
+  for (const partitions of wants(plan, 'priority') ? PRIORITY.partitions : [])
+    yield once(rig, priorityRow(partitions), () => measurePriority(rig, BACKLOG, partitions, scale));
 }
 
 function wants({ services }: ServicePlan, ...names: ServiceName[]): boolean {

@@ -16,6 +16,9 @@ export const SERVICES = [
   'large',
   'crash',
   'http',
+  'delay',
+  'filter',
+  'priority',
 ] as const;
 export type ServiceName = (typeof SERVICES)[number];
 
@@ -54,6 +57,19 @@ export const LARGE = {
 };
 export const CRASH = { records: 100_000, keys: 10_000, partitions: 12, waitMs: 1, maxAttempts: 3, giveUpAt: 11 };
 export const HTTP = { perSecond: 50, seconds: 12, waitMs: 20, computeMicros: 1000 };
+export const DELAY = { delaySeconds: 30, perSecond: 1000, seconds: 40, partitions: 12, keys: 5000 };
+/** It has the filter's topic. */
+export const LONG_DELAY = { settleSeconds: 10, seconds: 20 };
+export const FILTER = { records: 10_000_000, partitions: 12, keys: 10_007, oneIn: 20, perSecond: 100, seconds: 10 };
+export const PRIORITY = {
+  perSecond: 100,
+  members: 3,
+  partitions: [6, 1],
+  seconds: 20,
+  calmSeconds: 6,
+  windowSeconds: 5,
+};
+export const priorityRow = (partitions: number): string => `priority-${partitions}`;
 
 /** Fewer than the capacity leave it idle. A few more hide the consumer's own delay, and many more only queue. */
 export function fixedSettingsFor(capacity: number): number[] {
@@ -157,5 +173,33 @@ export const SECTIONS: Section[] = [
     note: `One run. Latency is that of about ${HTTP.perSecond} requests a second from another process.`,
     rows: [{ name: 'http', title: `HTTP beside a ${HTTP.waitMs} ms wait and ${HTTP.computeMicros / 1000} ms of work` }],
     metrics: ['latencyP50Ms', 'latencyP99Ms', 'recordsPerSecond', 'peakMiB', 'records'],
+  },
+  {
+    title: 'Delay',
+    note: 'One run of each. Latency is from due to start, and leaves out the records that fell due while no worker ran.',
+    rows: [
+      { name: 'delay', title: `${DELAY.delaySeconds} s, through a restart` },
+      { name: 'long-delay', title: 'A day, over a backlog' },
+    ],
+    metrics: ['latencyP50Ms', 'latencyP99Ms', 'early', 'cpuPercent', 'peakMiB', 'idleMiB', 'records'],
+  },
+  {
+    title: 'Filter',
+    note: 'Speed counts every record of the topic. Under the limit it counts calls, and is of one run.',
+    rows: [
+      { name: 'unfiltered', title: 'No filter' },
+      { name: 'filter', title: `One record in ${FILTER.oneIn} runs` },
+      { name: 'limited-filter', title: `The same at ${FILTER.perSecond}/s` },
+    ],
+    metrics: ['recordsPerSecond', 'cpuMicrosPerRecord', 'peakMiB', 'records'],
+  },
+  {
+    title: 'Priority',
+    note: `One run of each: ${PRIORITY.members} members at ${PRIORITY.perSecond}/s. The shares count from when Kafka has the urgent records until the last has started.`,
+    rows: PRIORITY.partitions.map((partitions) => ({
+      name: priorityRow(partitions),
+      title: `Urgent records in ${partitions === 1 ? 'one partition' : `${partitions} partitions`}`,
+    })),
+    metrics: ['urgentPercent', 'bulkPercent', 'largestWindow', 'recordsPerSecond', 'seconds'],
   },
 ];

@@ -10,6 +10,8 @@ import {
   fixedSettingsFor,
   KILLS,
   LATENCY,
+  PRIORITY,
+  priorityRow,
   RATE,
   type ServiceName,
 } from './scenarios.js';
@@ -38,6 +40,9 @@ const COMPARED: Record<ServiceName, Record<string, ComparedMetric[]>> = {
   large: { alone: SPEED_AND_MEMORY },
   crash: {},
   http: {},
+  delay: {},
+  filter: {},
+  priority: {},
 };
 
 /** Speeds are judged by their medians, and results by the worst round. A lacking figure is neither met nor missed. */
@@ -82,6 +87,7 @@ export function judgeServices(summaries: readonly Summary[], services: readonly 
   const hasOther = summaries.some(({ row, contender }) => row === 'http' && contender === 'other');
   const window = (100 * median('rate', 'largestWindow')) / (RATE.perSecond * RATE.windowSeconds);
   const memoryGrowth = (100 * median('parking-10x', 'catchUpMiB')) / median('parking', 'catchUpMiB');
+  const beyondIdle = median('long-delay', 'peakMiB') - median('long-delay', 'idleMiB');
   const targets: Record<ServiceName, Verdict[]> = {
     cdc: [
       verdict('cdc', 'Speed against KafkaJS eachBatch', speed('cdc') / speed('cdc', 'kafkajs'), 'at least', 1.2, '×'),
@@ -151,6 +157,24 @@ export function judgeServices(summaries: readonly Summary[], services: readonly 
       verdict('http', 'Median HTTP latency', median('http', 'latencyP50Ms'), 'at most', 10, 'ms'),
       ...(hasOther ? [keeps('http', 'the other checkout', speed('http', 'other'))] : []),
     ],
+    delay: [
+      none('delay', 'Records that started early', 'early', 'records'),
+      verdict('delay', '99th percentile from due to start', median('delay', 'latencyP99Ms'), 'at most', 100, 'ms'),
+      none('long-delay', 'Records that started early', 'early', 'records'),
+      verdict('long-delay', 'Memory beyond an idle worker (the buffer)', beyondIdle, 'at most', 128, 'MiB'),
+      verdict('long-delay', 'CPU, of a core', median('long-delay', 'cpuPercent'), 'at most', 3, '%'),
+    ],
+    filter: [
+      verdict('filter', 'Speed against no filter', speed('filter') / speed('unfiltered'), 'at least', 1, '×'),
+      verdict('limited-filter', 'Calls a second', speed('limited-filter'), 'at least', 95, 'records'),
+    ],
+    priority: PRIORITY.partitions.map(priorityRow).flatMap((row) => {
+      const largest = (100 * median(row, 'largestWindow')) / (PRIORITY.perSecond * PRIORITY.windowSeconds);
+      return [
+        verdict(row, `Largest ${PRIORITY.windowSeconds} s window against the limit`, largest, 'at most', 110, '%'),
+        verdict(row, "The urgent route's share of the limit", median(row, 'urgentPercent'), 'at least', 90, '%'),
+      ];
+    }),
   };
   return [...new Set(services)].flatMap((name) => [
     ...targets[name],
@@ -159,5 +183,5 @@ export function judgeServices(summaries: readonly Summary[], services: readonly 
 }
 
 export function hasWrongResults({ figures }: Run): boolean {
-  return Boolean(figures?.wrongRows || figures?.wrongDeadLetters || figures?.wrongKeys);
+  return Boolean(figures?.wrongRows || figures?.wrongDeadLetters || figures?.wrongKeys || figures?.early);
 }

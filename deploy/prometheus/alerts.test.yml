@@ -184,6 +184,16 @@ tests:
         eval_time: 3m
         exp_samples: [{ labels: '{alertname="KeylaneParkedRecordsDeleted"}', value: 1 }]
 
+  - name: a delay fires from half of the retention
+    interval: 1m
+    input_series:
+      - { series: 'keylane_delay_retention_ratio{job="keylane",topic="t"}', values: '0.49 0.5' }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 0m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: [{ labels: '{alertname="KeylaneDelayNearRetention"}', value: 1 }]
+
   - name: a log whose start closes in on a parked key fires hours ahead, and one that stands still does not
     interval: 10m
     input_series:

@@ -70,6 +70,12 @@ groups:
         annotations:
           summary: 'Retention is nearing the records of a parked key in {{ $labels.topic }}:{{ $labels.partition }}.'
 
+      - alert: KeylaneDelayNearRetention
+        expr: max by (job, topic) (keylane_delay_retention_ratio) >= 0.5
+        labels: { severity: critical }
+        annotations:
+          summary: 'Retention may delete records of {{ $labels.topic }} before their delay is over.'
+
       - alert: KeylaneParkedRecordsDeleted
         expr: sum by (job, topic) (increase(keylane_parked_losses_total[15m])) > 0
         labels: { severity: critical }

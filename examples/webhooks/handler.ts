@@ -1,4 +1,4 @@
-import { defineHandler, defineRoutes } from 'keylane';
+import { defineHandler, defineLimit, defineRoutes } from 'keylane';
 import { deliver } from './deliver.js';
 
 const prefix = process.env.TOPIC_PREFIX ?? '';
@@ -11,6 +11,17 @@ const mail = defineHandler({
     if (!response.ok) throw new Error(`the mailer answered ${response.status}`);
   },
 });
+
+// The mailer allows this much in all, however many workers and routes call it.
+const mailer = defineLimit('100/s');
+const mailing = {
+  handler: mail,
+  rateLimit: mailer,
+  ordering: 'none',
+  concurrency: 4,
+  maxAttempts: 3,
+  deadLetterTopic: `${prefix}emails.dead`,
+} as const;
 
 export default defineRoutes([
   {
@@ -27,13 +38,8 @@ export default defineRoutes([
     // Each tenant has its own endpoint, so some that are down say nothing of the others.
     outageDetection: false,
   },
-  {
-    name: 'emails',
-    topics: `${prefix}emails`,
-    handler: mail,
-    ordering: 'none',
-    concurrency: 4,
-    maxAttempts: 3,
-    deadLetterTopic: `${prefix}emails.dead`,
-  },
+  { name: 'emails', topics: `${prefix}emails`, ...mailing },
+  // Other services' events are in this topic too.
+  { name: 'alerts', topics: `${prefix}accounts`, filter: { type: ['login.suspicious'] }, priority: 1, ...mailing },
+  { name: 'reminders', topics: `${prefix}reminders`, delay: process.env.REMIND_AFTER || '30s', ...mailing },
 ]);

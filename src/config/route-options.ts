@@ -3,14 +3,19 @@ import type { RouteDescription } from '../protocol/messages.js';
 import type { Findings } from './findings.js';
 import { SETTING_NAMES, SETTINGS, type RouteSettingName as OptionName, type Values } from './schema.js';
 import type { Settings } from './settings.js';
-import { nameOrPattern, topics as topicList } from './values.js';
+import { nameOrPattern, topics as topicList, wholeNumber } from './values.js';
 
 export type { OptionName };
 export type Options = Pick<Values, OptionName>;
 
 export const OPTION_NAMES = SETTING_NAMES.filter((name): name is OptionName => 'route' in SETTINGS[name]);
-const KNOWN = ['topics', 'handler', 'name', ...OPTION_NAMES];
+const KNOWN = ['topics', 'handler', 'name', 'priority', ...OPTION_NAMES];
 const LONGEST_NAME = 100;
+const HINTS: Partial<Record<string, string>> = {
+  filter: "write it like { type: ['notify'] }",
+  rateLimit: "write text such as '100/s', or give what defineLimit() returns",
+  priority: 'write a whole number',
+};
 
 /** One route as its author wrote it, over the settings. A module with one handler has one, made of settings alone. */
 export class RouteOptions {
@@ -20,6 +25,8 @@ export class RouteOptions {
   readonly batches: boolean;
   readonly claims: boolean;
   readonly values: Options;
+  readonly priority: number;
+  readonly sharedLimit: number | undefined;
 
   readonly #settings: Settings;
   readonly #findings: Findings;
@@ -29,7 +36,7 @@ export class RouteOptions {
   readonly #label: string;
 
   constructor(
-    { topics, options, unreadable = {}, batches, claims = false }: RouteDescription,
+    { topics, options, unreadable = {}, batches, claims = false, sharedLimit }: RouteDescription,
     index: number,
     settings: Settings,
     findings: Findings,
@@ -48,11 +55,15 @@ export class RouteOptions {
     for (const option of Object.keys({ ...options, ...unreadable })) {
       if (!KNOWN.includes(option)) this.refuse(`${option} is not an option: did you mean ${closest(option, KNOWN)}?`);
       else if (option in unreadable && !this.#unset.includes(option))
-        this.refuse(`${option} cannot be ${unreadable[option]}: write text or a number`);
+        this.refuse(`${option} cannot be ${unreadable[option]}: ${HINTS[option] ?? 'write text or a number'}`);
     }
     if (name.length > LONGEST_NAME) this.refuse(`name is too long: the most is ${LONGEST_NAME} characters`);
     this.topics = options ? this.#readTopics(topics ?? []) : (settings.topics ?? []);
     this.values = Object.fromEntries(OPTION_NAMES.map((option) => [option, this.#read(option)])) as Options;
+    this.sharedLimit = sharedLimit;
+    const { data: priority = 0, error } = wholeNumber.safeParse(options?.priority?.trim() ?? '0');
+    if (error) this.refuse(`priority=${options?.priority} ${error.issues[0].message}`);
+    this.priority = priority;
   }
 
   /** The route itself gives it. */

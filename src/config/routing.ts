@@ -11,6 +11,9 @@ export interface ResolvedRoute extends Options {
   /** Its place among those that the module exports. */
   exported: number;
   batches: boolean;
+  priority: number;
+  /** Routes with the same number share their `rateLimit`. */
+  sharedLimit: number | undefined;
 }
 
 /** What a worker reads, and how, once its handler's module is known. */
@@ -61,12 +64,12 @@ export function resolveRouting(settings: Settings, descriptions: readonly RouteD
   const known = new Map<string, number>();
   return {
     routes: used.map((route) => {
-      const { name, batches, values } = route;
+      const { name, batches, values, priority, sharedLimit } = route;
       // Of the two, the one that was chosen more narrowly stands.
       const firstStands =
         route.isOwn('retryBackoff') || (route.isSet('retryBackoff') && !route.isOwn('retryBackoffMax'));
       const retryBackoffMax = Math.max(values.retryBackoffMax, firstStands ? values.retryBackoff : 0);
-      return { ...values, retryBackoffMax, name, batches, exported: all.indexOf(route) };
+      return { ...values, retryBackoffMax, name, batches, priority, sharedLimit, exported: all.indexOf(route) };
     }),
     topics: chosen ?? [...new Set(all.flatMap(({ topics }) => topics))],
     routeOf(topic) {
@@ -152,6 +155,13 @@ function checkTopics(
     );
   } else if (topics.length > 0 && topics.every((entry) => !isPattern(entry) && firstFor(entry) !== route)) {
     route.refuse('earlier routes take all its topics, so it would never run: the first that matches takes a topic');
+  }
+  for (const entry of topics.filter((each) => !isPattern(each))) {
+    const first = firstFor(entry);
+    if (first === route || !first?.values.filter) continue;
+    route.refuse(
+      `${entry} goes to the route ${first.name}, whose filter drops records and does not pass them on: give the topic to one route`,
+    );
   }
   const topic = values.deadLetterTopic;
   if (topic === undefined) return;

@@ -1,3 +1,4 @@
+import { filter } from './filter.js';
 import * as kind from './values.js';
 import type { Value } from './values.js';
 
@@ -23,6 +24,8 @@ const TABLE = {
   ordering: { value: kind.ordering, route: true, fallback: 'key' },
   rateLimit: { value: kind.rate, route: 'nullable' },
   keyRateLimit: { value: kind.rate, route: 'nullable' },
+  delay: { value: kind.duration(0, 366 * kind.DAY_MS), route: 'nullable' },
+  filter: { value: filter, route: 'nullable' },
   batchRecords: { value: kind.count(1, 100_000), route: true, fallback: '1000' },
   batchBytes: { value: kind.size(1), route: true, fallback: '1MiB' },
   batchWait: { value: kind.duration(0), route: true, fallback: '10ms' },

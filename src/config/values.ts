@@ -12,8 +12,9 @@ export type Value<T> = z.ZodType<T, string>;
 
 /** Node's timers take no more. */
 const LONGEST_MS = 2 ** 31 - 1;
+export const DAY_MS = 86_400_000;
 
-function reading<T>(read: (text: string) => T | Error): Value<T> {
+export function reading<T>(read: (text: string) => T | Error): Value<T> {
   return z.string().transform((text, context) => {
     const value = read(text);
     if (!(value instanceof Error)) return value;
@@ -33,12 +34,12 @@ export function tidy(name: string, typed: string): string {
   return unquoted.trim();
 }
 
-export function duration(leastMs: number): Value<number> {
+export function duration(leastMs: number, mostMs = LONGEST_MS): Value<number> {
   return reading((typed) => {
     if (/^[\d.]+$/.test(typed) && Number(typed) !== 0) return new Error(`has no unit: write ${typed}s or ${typed}ms`);
     const value = (ms as (text: StringValue) => number | undefined)(typed as StringValue);
     if (value === undefined) return new Error('is not a duration: write it like 500ms, 30s or 5m');
-    if (value > LONGEST_MS) return new Error('is too long: the most is 24 days');
+    if (value > mostMs) return new Error(`is too long: the most is ${Math.floor(mostMs / DAY_MS)} days`);
     return value >= leastMs ? value : new Error(`is too short: the least is ${leastMs}ms`);
   });
 }
@@ -84,6 +85,10 @@ export function count(least: number, most: number): Value<number> {
     return value >= least && value <= most ? value : new Error(`is not a whole number from ${least} to ${most}`);
   });
 }
+
+export const wholeNumber: Value<number> = reading((typed) =>
+  /^[+-]?\d{1,15}$/.test(typed) ? Number(typed) : new Error('is not a whole number'),
+);
 
 export function oneOf<const T extends string>(...choices: T[]): Value<T> {
   return z

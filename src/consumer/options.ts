@@ -12,6 +12,7 @@ import { SettingsError, settle, type Settings } from '../config/settings.js';
 import { modulePath, tidy } from '../config/values.js';
 import { addon } from '../kafka/addon.js';
 import { loadLoginLibraries } from '../kafka/login.js';
+import { filterText } from '../protocol/header-filter.js';
 import { isObject } from '../protocol/is-object.js';
 import { consumerOptionsOf } from '../runtime/client-options.js';
 import type { ConsumerLogger, ConsumerOptions } from './types.js';
@@ -41,6 +42,7 @@ const MEANT = new Map([
   ['retries', 'maxAttempts'],
   ['partitionsConsumedConcurrently', 'concurrency'],
   ['routes', 'handler: [routes]'],
+  ['priority', 'handler: [{ topics, handler, priority }]'],
   ...['handle', 'handleBatch', 'setup', 'teardown', 'onAssigned', 'onRevoked', 'onLost', 'startOffset'].map(
     (member): [string, string] => [member, `handler: { ${member} }`],
   ),
@@ -109,7 +111,11 @@ function ownOf(options: Record<string, unknown>, problems: string[]): Map<Settin
       const isFileUrl =
         value === modulePath && (isUrl(given) || (typeof given === 'string' && given.startsWith('file:')));
       const read = (): string =>
-        isFileUrl ? fileURLToPath(String(given)) : textOf(given, !value.safeParse('x').success);
+        isFileUrl
+          ? fileURLToPath(String(given))
+          : name === 'filter' && isObject(given)
+            ? filterText(given)
+            : textOf(given, !value.safeParse('x').success);
       const text = tidy(name, checked(read, problems, `${name} `) ?? '');
       if (text) own.set(name, text);
       else if (name === 'handler') problems.push('handler is empty: name a module');

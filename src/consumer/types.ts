@@ -17,7 +17,7 @@ export interface ConsumerLogger {
 }
 
 /** Each option is a KEYLANE_* variable in camel case, and takes its spellings. So a duration has a unit, as in `30s`. */
-export interface ConsumerOptions<State = undefined> extends Omit<Route, 'topics' | 'handler' | 'name'> {
+export interface ConsumerOptions<State = undefined> extends Omit<Route, 'topics' | 'handler' | 'name' | 'priority'> {
   /** librdkafka's properties, by their names. */
   kafka: {
     'bootstrap.servers'?: string | readonly string[];
@@ -28,6 +28,8 @@ export interface ConsumerOptions<State = undefined> extends Omit<Route, 'topics'
   topics?: Route['topics'];
   /** A module's path or URL runs on worker threads. Anything else runs on this thread. */
   handler: HandlerFunction | Handler<State> | BatchHandler<State> | readonly Route[] | string | URL;
+  /** It holds for each route separately. Routes share one by `defineLimit`. */
+  rateLimit?: string | null;
   /** Gives tokens for `OAUTHBEARER`: a function, or a module that exports one as `auth`. By default, the handler's. */
   auth?: (() => AuthToken | PromiseLike<AuthToken>) | string | URL;
   /** By default, JSON lines on stdout. */

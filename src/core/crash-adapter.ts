@@ -22,11 +22,8 @@ export function crashHost(routes: Routes, buffer: RecordBuffer, committer: Commi
   };
 }
 
-function crashRoute(
-  { settings, dispatcher, failures }: Route,
-  { table }: RecordBuffer,
-  committer: Committer,
-): CrashRoute {
+function crashRoute(route: Route, { table }: RecordBuffer, committer: Committer): CrashRoute {
+  const { settings, dispatcher, failures } = route;
   const { placement } = dispatcher;
   const { lanes } = placement;
   return {
@@ -43,7 +40,8 @@ function crashRoute(
     },
     failuresOf: (id) => failures.failureOf(id)?.failures ?? 0,
     admitNext(partition: Partition) {
-      const admits = partition.recordsInRuns === 0 && partition.tracker.admissible(1, committer.limit.bytes) > 0;
+      const mapBytes = route.mapBytes(committer.limit.bytes);
+      const admits = partition.recordsInRuns === 0 && partition.tracker.admissible(1, mapBytes) > 0;
       if (admits) dispatcher.admitNext(partition);
       return admits;
     },

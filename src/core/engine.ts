@@ -53,7 +53,9 @@ export class Engine {
     };
     const fetchBytes = partitionFetchBytes(settings.bufferBytes);
     const lossIsFatal = settings.offsetReset === 'error';
-    const routes = (this.#routes = new Routes({ ports, timers, buffer, intakeListener, fetchBytes, lossIsFatal }));
+    const commitSoon = (): void => committer.commitSoon();
+    const surroundings = { ports, timers, buffer, intakeListener, fetchBytes, lossIsFatal, commitSoon };
+    const routes = (this.#routes = new Routes(surroundings));
 
     const topics = new TopicWatch(settings, ports, (partition) => ownership.recreated(partition));
     const committer = new Committer(settings, ports, topics, {
@@ -71,7 +73,7 @@ export class Engine {
     });
     this.#ownership = ownership;
     this.#topicWatch = topics;
-    this.#logWatch = new LogWatch(ports);
+    this.#logWatch = new LogWatch(ports, (partition) => routes.of(partition).settings.delayMs);
     this.#steering =
       ports.control &&
       new Steering(ports.control, ports, {

@@ -1,7 +1,8 @@
 import type { CallTable } from '../protocol/call-table.js';
 import type { AbortReason, Failure, TopicPartition } from '../protocol/messages.js';
-import type { CoreSettings, RouteSettings } from './common/index.js';
+import { invariant, type CoreSettings, type RouteSettings } from './common/index.js';
 import { PartitionCounts, type Partition, type RunningRecords } from './group/index.js';
+import { SharedLimit, type LimitedRoute } from './rates/index.js';
 import { Route, type RouteSurroundings } from './route.js';
 import { SharedThread } from './threads/index.js';
 
@@ -19,6 +20,7 @@ export class Routes implements RunningRecords {
   readonly #surroundings: RouteSurroundings;
   /** Only when some route has a rate limit. */
   #counts: PartitionCounts | undefined;
+  #sharedLimits: readonly SharedLimit[] = [];
   /** What the routes' lists and shares were last made from. */
   #active: readonly Partition[] | undefined;
   #counted: PartitionCounts['counts'] | undefined;
@@ -52,6 +54,9 @@ export class Routes implements RunningRecords {
     this.all = routes.map((route, index) => new Route({ ...route, ...share, index }, this.#surroundings));
     this.indexOf = indexOf;
     if (routes.some(({ rateLimit }) => rateLimit)) this.#counts = new PartitionCounts(this.#surroundings.ports.kafka);
+    this.#sharedLimits = [...new Set(routes.flatMap(({ sharedLimit }) => sharedLimit ?? []))].map((limit) =>
+      this.#share(this.all.filter(({ settings }) => settings.sharedLimit === limit)),
+    );
   }
 
   of({ route }: Partition): Route {
@@ -87,6 +92,8 @@ export class Routes implements RunningRecords {
   /** Begins a tick. Returns whether any call has ended. */
   collect(owned: readonly Partition[], nowMs: number): boolean {
     this.#counts?.tick(owned, nowMs);
+    for (const { intake } of this.all) intake.delay?.tick();
+    for (const limit of this.#sharedLimits) limit.tick(nowMs);
     return this.all.reduce((any, { scheduler }) => scheduler.collect(nowMs) || any, false);
   }
 
@@ -110,7 +117,10 @@ export class Routes implements RunningRecords {
 
   /** Follows a dispatch. Returns whether another is needed. */
   park(metadataBytes: number, nowMs: number): boolean {
-    return this.all.reduce((any, { parking, active }) => parking.tick(active, metadataBytes, nowMs) || any, false);
+    return this.all.reduce(
+      (any, route) => route.parking.tick(route.active, route.mapBytes(metadataBytes), nowMs) || any,
+      false,
+    );
   }
 
   orderingOf(route: number): string {
@@ -121,9 +131,10 @@ export class Routes implements RunningRecords {
   /** While `halted`, they start nothing themselves. */
   dispatch(active: readonly Partition[], leaseUntilMs: number, metadataBytes: number, halted: boolean): void {
     this.#deal(active);
-    for (const { scheduler, unpaused } of this.all) {
+    for (const route of this.all) {
+      const { scheduler, unpaused } = route;
       if (halted) scheduler.halt(unpaused, leaseUntilMs);
-      else scheduler.dispatch(unpaused, leaseUntilMs, metadataBytes);
+      else scheduler.dispatch(unpaused, leaseUntilMs, route.mapBytes(metadataBytes));
     }
   }
 
@@ -166,15 +177,32 @@ export class Routes implements RunningRecords {
         route.scheduler.pause([...stopped], route.active);
       }
       const rate = route.dispatcher.placement.limits?.rate;
-      if (!rate || !counts) continue;
-      let all = 0;
-      for (const [topic, count] of counts.counts) if (this.indexOf(topic) === route.settings.index) all += count;
+      if (!rate || !counts || route.settings.sharedLimit !== undefined) continue;
+      const all = this.#topicsOf(route).reduce((sum, [, count]) => sum + count, 0);
       // A partition that is newer than the count has no share yet.
       const own = route.active.filter((partition) => counts.covers(partition)).length;
       rate.setShare(own === 0 ? 0 : own / all);
     }
+    for (const limit of this.#sharedLimits) limit.deal();
     this.#active = active;
     this.#counted = counts?.counts;
+  }
+
+  /** Each with its number of partitions. */
+  #topicsOf({ settings }: Route): [string, number][] {
+    return [...(this.#counts?.counts ?? [])].filter(([topic]) => this.indexOf(topic) === settings.index);
+  }
+
+  #share(routes: readonly Route[]): SharedLimit {
+    const { ports, commitSoon } = this.#surroundings;
+    const limited = routes.map((route): LimitedRoute => {
+      const rate = route.dispatcher.placement.limits?.rate;
+      invariant(rate !== undefined, 'a shared limit has no rate');
+      const { priority = 0 } = route.settings;
+      const topics = (): [string, number][] => this.#topicsOf(route);
+      return { priority, rate, topics, active: () => route.active, starved: () => route.starved };
+    });
+    return new SharedLimit(routes[0].settings.rateLimit ?? 0, limited, ports, commitSoon);
   }
 }
 

@@ -55,6 +55,9 @@ export interface PartitionSnapshot extends TopicPartition, ParkingSnapshot {
   logEnd: number | undefined;
   lag: number | undefined;
   backlog: number | undefined;
+  /** Under a delay: how much of the lag is not due yet, and how long until the first of that is, if it is in memory. */
+  delayed?: number;
+  dueInMs?: number;
   bufferedRecords: number;
   bufferedBytes: number;
   blocker: Blocker | undefined;
@@ -63,7 +66,7 @@ export interface PartitionSnapshot extends TopicPartition, ParkingSnapshot {
   suspect?: SuspectSnapshot;
 }
 
-export interface RouteSnapshot extends Pick<RouteSettings, 'name' | 'ordering'> {
+export interface RouteSnapshot extends Pick<RouteSettings, 'name' | 'ordering' | 'delayMs'> {
   /** Those that it has read, or is told by name to read. */
   topics: string[];
   batches: boolean;
@@ -80,6 +83,11 @@ export interface RouteSnapshot extends Pick<RouteSettings, 'name' | 'ordering'> 
   hasDeadLetterTopic: boolean;
   /** This member's share, in records a second. */
   rateLimit: number | undefined;
+  priority: number;
+  /** The routes that go before it. */
+  higher: { name: string; sharesLimit: boolean }[];
+  /** Since the start. */
+  filtered: number;
   bufferedBytes: number;
 }
 
@@ -129,10 +137,12 @@ export function describeRoute(
   const { settings, dispatcher, scheduler, failures } = route;
   const { limits } = dispatcher.placement;
   const { running } = scheduler;
+  const { priority = 0, sharedLimit } = settings;
+  const topics = [...stats.keys()].filter((topic) => routes.indexOf(topic) === settings.index);
   return {
     name: settings.name,
     ordering: settings.ordering,
-    topics: [...stats.keys()].filter((topic) => routes.indexOf(topic) === settings.index),
+    topics,
     batches: settings.batch !== undefined,
     running: running.length,
     concurrency: limits?.auto?.limit ?? settings.concurrency,
@@ -144,6 +154,13 @@ export function describeRoute(
     keysAwaitingSlots: dispatcher.placement.share.waiting,
     hasDeadLetterTopic: failures.hasDeadLetterTopic,
     rateLimit: limits?.rate?.perSecond,
+    delayMs: settings.delayMs,
+    priority,
+    higher: routes.all
+      .map((other) => other.settings)
+      .filter((other) => (other.priority ?? 0) > priority)
+      .map(({ name, sharedLimit: its }) => ({ name, sharesLimit: its !== undefined && its === sharedLimit })),
+    filtered: topics.reduce((sum, topic) => sum + (stats.get(topic)?.filtered ?? 0), 0),
     bufferedBytes: buffer.routeBytes[settings.index],
   };
 }
@@ -171,6 +188,8 @@ export function describePartition(
     logEnd: known(logEnd),
     lag: known(Math.max(0, logEnd - tracker.commitPoint)),
     backlog: known(paused ? 0 : tracker.backlog(readableEnd < 0 ? logEnd : readableEnd)),
+    delayed: route.intake.delay && known(Math.max(0, logEnd - tracker.dueEnd)),
+    dueInMs: route.intake.delay?.waitMsOf(owner),
     bufferedRecords: tracker.unfinished + tracker.parked.records,
     bufferedBytes: owner.bytes,
     blocker: oldest === NONE ? undefined : describeBlocker(oldest, modules.buffer, route, nowMs),

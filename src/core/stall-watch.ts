@@ -149,7 +149,8 @@ export class StallWatch {
 
 /** The record to blame, or NONE. A parked key holds up no other, so it is only when nothing else is left to do. */
 function firstOf({ tracker, logEnd }: Partition): number {
-  return tracker.backlog(logEnd) > 0 ? tracker.head : tracker.oldest;
+  const first = tracker.backlog(logEnd) > 0 ? tracker.head : tracker.oldest;
+  return first !== NONE && tracker.offsetOf(first) < tracker.notDueFrom ? first : NONE;
 }
 
 /** Why fetches that do not fail bring nothing. A broker also sends nothing from a batch whose length is damaged. */

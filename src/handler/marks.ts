@@ -20,6 +20,8 @@ export const CLAIMS_MARK = Symbol.for('keylane.claims');
 export const KEEPS_LAST_MARK = Symbol.for('keylane.keepsLast');
 /** On a context's `produce`: a function that gives its `Relay`. */
 export const RELAY_MARK = Symbol.for('keylane.relay');
+/** Set to true on what `defineLimit` gives. */
+export const LIMIT_MARK = Symbol.for('keylane.limit');
 
 export interface Marked {
   [DUPLICATE_MARK]?: boolean;

@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import type * as RdKafka from '#node-rdkafka';
 import type { GroupIdentity } from '../core/common/index.js';
+import type { HeaderFilter } from '../protocol/header-filter.js';
 import type { TopicPartition } from '../protocol/messages.js';
 
 export interface NativePartition extends TopicPartition {
@@ -58,7 +59,7 @@ export interface NativeClient {
   leave(): boolean;
   hasLeft(): boolean;
   cancelCalls(): boolean;
-  open(id: number, topic: string, partition: number): void;
+  open(id: number, topic: string, partition: number, filter?: HeaderFilter): void;
   close(id: number): void;
   pause(partitions: readonly TopicPartition[]): NativePartition[];
   resume(partitions: readonly TopicPartition[]): NativePartition[];

@@ -47,7 +47,7 @@ export function commitCodesOf(asked: readonly TopicPartition[], reply: NativeRep
 }
 
 /** In the order of `Summary` in native/dequeue.cc. */
-const summary = new Float64Array(6);
+const summary = new Float64Array(7);
 
 export function dequeueFrom(
   client: NativeClient,
@@ -61,6 +61,7 @@ export function dequeueFrom(
   const failed = typeof end !== 'string';
   return {
     count: summary[0] | 0,
+    filtered: summary[6] | 0,
     empty: summary[1] === 1,
     queuedBytes: summary[2],
     // An error moves librdkafka's position past records that it never handed over.

@@ -4,6 +4,7 @@ import {
   nameOf,
   plain,
   type Answers,
+  type Bound,
   type Commit,
   type CommitResult,
   type Dequeued,
@@ -126,20 +127,20 @@ export class Consumer implements KafkaPort {
     this.#stopTokens = feedTokens(this.#client, options.tokens);
     this.#requests = new Requests(this.#client);
     this.metadata = new Metadata(this.#client, this.#requests);
-    this.secondReader = new SecondReader({
-      properties: options.properties,
-      tokens: options.tokens,
-      filter: options.filter,
-      consumer: this.#client,
-      laneHeaderOf: (topic) => this.subscription.laneHeaderOf(topic),
-      listener: () => this.#listener,
-    });
     this.subscription = new Subscription(options, {
       spell: (name) => (this.#listener?.spell ?? SPELL.variable)(name),
       list: (done) => this.metadata.topicNames(done),
       changed: () => this.#subscribe(),
       unmatched: (pattern) =>
         this.#onError({ code: CODES.ERR_UNKNOWN_TOPIC_OR_PART, message: `No topic matches ${pattern}` }),
+    });
+    this.secondReader = new SecondReader({
+      properties: options.properties,
+      tokens: options.tokens,
+      filter: options.filter,
+      consumer: this.#client,
+      subscription: this.subscription,
+      listener: () => this.#listener,
     });
   }
 
@@ -222,7 +223,8 @@ export class Consumer implements KafkaPort {
 
   assign(partitions: readonly PartitionRef[]): void {
     for (const ref of partitions) {
-      if (!this.#open.has(ref.id)) this.#client.open(ref.id, ref.topic, ref.partition);
+      if (!this.#open.has(ref.id))
+        this.#client.open(ref.id, ref.topic, ref.partition, this.subscription.filterOf(ref.topic));
       this.#open.set(ref.id, ref);
     }
     this.pause(partitions);
@@ -299,14 +301,10 @@ export class Consumer implements KafkaPort {
     this.#requests.committed(partitions, (commits) => done(partitions, commits));
   }
 
-  offsets<P extends PartitionRef>(
-    partitions: readonly P[],
-    which: 'start' | 'end' | 'readable',
-    done: Answers<P, LogBound>,
-  ): void {
+  offsets<P extends PartitionRef>(partitions: readonly P[], which: Bound, done: Answers<P, LogBound>): void {
     const stable = which === 'readable' && this.#options.properties['isolation.level'] === 'read_committed';
     for (const group of this.metadata.byLeader(partitions)) {
-      this.#requests.bounds(group, which === 'start' ? 'start' : 'end', stable, (bounds) => done(group, bounds));
+      this.#requests.bounds(group, which === 'readable' ? 'end' : which, stable, (bounds) => done(group, bounds));
     }
   }
 

@@ -52,11 +52,11 @@ export class Requests {
   /** The reply waits for the slowest of the partitions' leaders. */
   bounds(
     partitions: readonly TopicPartition[],
-    which: 'start' | 'end',
+    which: 'start' | 'end' | number,
     stable: boolean,
     done: (bounds: (LogBound | Error)[]) => void,
   ): void {
-    const offset = which === 'start' ? LOG_START : LOG_END;
+    const offset = which === 'start' ? LOG_START : which === 'end' ? LOG_END : Math.max(0, Math.floor(which));
     const id = this.expect((reply) => done(boundsOf(partitions, reply)));
     this.#client.listOffsets(
       id,

@@ -7,6 +7,7 @@ import type { ClientListener } from './listener.js';
 import { feedTokens, type TokenFeed } from './login.js';
 import { Metadata } from './metadata.js';
 import { Requests } from './requests.js';
+import type { Subscription } from './subscription.js';
 
 const OWN_PROPERTIES = {
   'enable.auto.commit': 'false',
@@ -38,7 +39,7 @@ export interface SecondReaderParts {
   properties: Record<string, string>;
   tokens: TokenFeed | undefined;
   consumer: NativeClient;
-  laneHeaderOf(topic: string): string | undefined;
+  subscription: Pick<Subscription, 'laneHeaderOf' | 'filterOf'>;
   listener(): (ClientListener & { wake(): void }) | undefined;
 }
 
@@ -64,7 +65,7 @@ export class SecondReader implements SecondReaderPort {
   start({ id, topic, partition }: PartitionRef, offset: number): void {
     try {
       const { client, metadata } = (this.#connection ??= this.#connect());
-      client.open(id, topic, partition);
+      client.open(id, topic, partition, this.#parts.subscription.filterOf(topic));
       this.#topics.set(id, topic);
       const code = client.startReading(id, offset);
       if (code) throw new KafkaError(code);
@@ -88,7 +89,8 @@ export class SecondReader implements SecondReaderPort {
       return { count: 0, empty: true, error: { kind: 'other', message: `the second reader cannot start: ${message}` } };
     }
     const spell = this.#parts.listener()?.spell;
-    const dequeued = dequeueFrom(this.#connection.client, id, maxBytes, into, this.#parts.laneHeaderOf(topic), spell);
+    const laneHeader = this.#parts.subscription.laneHeaderOf(topic);
+    const dequeued = dequeueFrom(this.#connection.client, id, maxBytes, into, laneHeader, spell);
     return this.#parts.filter?.(partition, dequeued, into, this.#parts.consumer) ?? dequeued;
   }
 

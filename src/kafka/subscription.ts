@@ -1,5 +1,6 @@
 import { backoffMs, type Reply, type Wait } from '../core/common/index.js';
 import { monotonicMs } from '../protocol/clock.js';
+import type { HeaderFilter } from '../protocol/header-filter.js';
 import type { Spell } from '../protocol/spelling.js';
 
 const FIRST_RETRY_MS = 500;
@@ -14,6 +15,7 @@ export interface Reading {
   admits?(topic: string): boolean;
   /** The header whose value stands in for the key, when this topic's lanes are told apart. */
   laneHeaderOf?(topic: string): string | undefined;
+  filterOf?(topic: string): HeaderFilter | undefined;
 }
 
 export interface SubscriptionOptions {
@@ -65,6 +67,10 @@ export class Subscription {
 
   laneHeaderOf(topic: string): string | undefined {
     return this.#reading.laneHeaderOf?.(topic);
+  }
+
+  filterOf(topic: string): HeaderFilter | undefined {
+    return this.#reading.filterOf?.(topic);
   }
 
   start(reading: Reading): void {

@@ -18,13 +18,18 @@ const toDo = (behind: readonly Behind[]): string =>
     'record',
   )} to do`;
 
+function aboutHigher(routes: readonly { name: string }[] = []): string[] {
+  return routes.length === 0 ? [] : [`By priority, it comes after ${routes.map(({ name }) => name).join(', ')}.`];
+}
+
 export function aboutLimits(evidence: Evidence, behind: readonly Behind[]): Verdict | undefined {
   const waitingFor = (reason: string): Behind | undefined =>
     behind.find(({ blocker }) => blocker?.waitReason === reason);
   const drain = (option: string): string => `Let it drain at that pace, or raise ${spellForRoute(evidence, option)}.`;
   if (waitingFor('rate_limit')) {
     const who = "this worker has used its share of the group's rate limit";
-    return verdict('rate_limit', `Held by a limit: ${who}, with ${toDo(behind)}.`, drain('rateLimit'));
+    const first = aboutHigher(evidence.route?.higher.filter(({ sharesLimit }) => sharesLimit));
+    return verdict('rate_limit', `Held by a limit: ${who}, with ${toDo(behind)}.`, ...first, drain('rateLimit'));
   }
   const limited = waitingFor('key_rate_limit');
   if (limited) {
@@ -103,12 +108,13 @@ export function aboutSlowKeys(evidence: Evidence): Verdict | undefined {
   return aboutThreads(evidence, left) ?? slowHandler(evidence, Math.max(slow.length, evidence.meanRunning), left);
 }
 
-export function aboutThreads({ busyRatios, spell }: Evidence, left: string): Verdict | undefined {
+export function aboutThreads({ busyRatios, spell, route }: Evidence, left: string): Verdict | undefined {
   const busy = busyRatios.reduce((a, b) => a + b, 0) / busyRatios.length;
   if (!(busy >= BUSY_RATIO)) return undefined;
   return verdict(
     'busy_threads',
     `Busy threads: handlers compute for ${figure(100 * busy)}% of the time of ${counted(busyRatios.length, 'thread')}, with ${left}.`,
+    ...aboutHigher(route?.higher),
     `More concurrency would not help. Raise ${spell('workers')} if cores are free, and otherwise add workers.`,
   );
 }

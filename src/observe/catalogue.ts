@@ -76,12 +76,22 @@ export const CATALOGUE = {
   lag_records: { type: 'gauge', help: 'The log end minus the commit point.', labels: BY_PARTITION },
   backlog_records: {
     type: 'gauge',
-    help: 'What could run now: the lag without what has finished, and without what is parked or paused.',
+    help: 'What could run now: the lag without what has finished, and without what is parked, paused or not due.',
     labels: BY_PARTITION,
+  },
+  delayed_records: {
+    type: 'gauge',
+    help: "The part of the lag that waits for its route's delay.",
+    labels: BY_PARTITION,
+  },
+  delay_retention_ratio: {
+    type: 'gauge',
+    help: "The delay, over its topic's retention.ms. Absent when either is not known.",
+    labels: { topic: [] },
   },
   oldest_unfinished_timestamp_seconds: {
     type: 'gauge',
-    help: 'The timestamp of the record at the commit point. Absent while none is fetched.',
+    help: 'The timestamp of the record at the commit point, plus any delay. Absent while none is fetched.',
     labels: BY_PARTITION,
   },
   stalled_partitions: {
@@ -119,7 +129,7 @@ export const CATALOGUE = {
     help: 'Records that have finished, by how.',
     labels: {
       topic: [],
-      outcome: ['processed', 'dead_lettered', 'finished_earlier', 'duplicate', 'superseded', 'discarded'],
+      outcome: ['processed', 'dead_lettered', 'finished_earlier', 'duplicate', 'superseded', 'discarded', 'filtered'],
     },
   },
   run_records_total: {

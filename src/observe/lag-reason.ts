@@ -64,9 +64,19 @@ const URGENCY: Reason[] = [
   'troubled_keys',
   'paused',
   'parked_keys',
+  'delay',
 ];
 /** A topic that is missing matters more than these. */
-const CALM: Reason[] = ['none', 'rate_limit', 'batch_wait', 'troubled_keys', 'paused', 'parked_keys', 'missing_topic'];
+const CALM: Reason[] = [
+  'none',
+  'rate_limit',
+  'batch_wait',
+  'troubled_keys',
+  'paused',
+  'parked_keys',
+  'delay',
+  'missing_topic',
+];
 
 /**
  * Answers "why am I lagging?". Of several true answers it gives the one that must be fixed first. A worker with several

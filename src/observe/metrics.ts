@@ -1,7 +1,7 @@
 import type { Registry } from 'prom-client';
 import type { CoreEvent, ThreadDeath } from '../core/common/index.js';
 import { mostParkedKeys, type TopicStats } from '../core/group/index.js';
-import type { PartitionSnapshot, Snapshot } from '../core/index.js';
+import type { PartitionSnapshot, RouteSnapshot, Snapshot } from '../core/index.js';
 import { monotonicMs } from '../protocol/clock.js';
 import type { ThreadStats } from '../protocol/messages.js';
 import { droppedLines } from '../protocol/output-shared.js';
@@ -20,6 +20,7 @@ export type Identity = Record<keyof typeof CATALOGUE.info.labels, string>;
 /** What is read at each scrape. None of it waits for a thread or the broker. */
 export interface Readings {
   snapshot(): Snapshot;
+  delayRetention(route: RouteSnapshot): [topic: string, share: number][];
   retentionUsed(partition: PartitionSnapshot): number | undefined;
   stats(): ReadonlyMap<string, Readonly<TopicStats>>;
   threads(): (ThreadStats & { busyRatio: number })[];
@@ -131,7 +132,7 @@ export class Metrics {
     const snapshot = readings.snapshot();
     this.#readPartitions(snapshot);
     this.#readParked(snapshot, readings);
-    this.#readRoutes(snapshot);
+    this.#readRoutes(snapshot, readings);
     this.#readCrashes(snapshot);
     this.#readTopics(readings);
     this.#readThreads(readings.threads());
@@ -166,16 +167,20 @@ export class Metrics {
     for (const gauge of [
       series.lag_records,
       series.backlog_records,
+      series.delayed_records,
       series.oldest_unfinished_timestamp_seconds,
       series.paused_on_request,
     ])
       gauge.reset();
-    for (const { topic, partition, lag, backlog, blocker, paused } of partitions) {
+    const delaysMs = new Map(snapshot.routes.map(({ name, delayMs }) => [name, delayMs]));
+    for (const { topic, partition, route, lag, backlog, delayed, blocker, paused } of partitions) {
       if (paused) series.paused_on_request.set({ topic, partition }, 1);
       if (lag !== undefined) series.lag_records.set({ topic, partition }, lag);
       if (backlog !== undefined) series.backlog_records.set({ topic, partition }, backlog);
+      if (delayed !== undefined) series.delayed_records.set({ topic, partition }, delayed);
       if (blocker && blocker.timestampMs >= 0) {
-        series.oldest_unfinished_timestamp_seconds.set({ topic, partition }, blocker.timestampMs / 1000);
+        const dueMs = blocker.timestampMs + (delaysMs.get(route) ?? 0);
+        series.oldest_unfinished_timestamp_seconds.set({ topic, partition }, dueMs / 1000);
       }
     }
   }
@@ -195,8 +200,10 @@ export class Metrics {
     }
   }
 
-  #readRoutes({ routes }: Snapshot): void {
+  #readRoutes({ routes }: Snapshot, readings: Readings): void {
     const series = this.#series;
+    for (const [topic, share] of routes.flatMap((route) => readings.delayRetention(route)))
+      series.delay_retention_ratio.set({ topic }, share);
     series.running_records.set(routes.reduce((sum, route) => sum + route.runningRecords, 0));
     for (const { name: route, topics, batches, outage, running, concurrency, rateLimit, keysAwaitingSlots } of routes) {
       for (const topic of topics) series.route_info.set({ route, topic }, 1);
@@ -230,6 +237,7 @@ export class Metrics {
       records.inc({ topic, outcome: 'duplicate' }, stats.duplicate);
       records.inc({ topic, outcome: 'superseded' }, stats.superseded);
       records.inc({ topic, outcome: 'discarded' }, stats.discarded);
+      records.inc({ topic, outcome: 'filtered' }, stats.filtered);
       retries.inc({ topic }, stats.retries);
       reread.inc({ topic }, stats.reread);
       inRuns.inc({ topic }, stats.inRuns);

@@ -133,7 +133,7 @@ export class Monitor {
       const meter = (this.#meters[index] ??= new RouteMeter());
       const evidence = meter.evidence(monotonicMs(), route, general, this.#readings.stats());
       const { name, topics, batches, running, concurrency, autoConcurrency, runningRecords } = route;
-      const { outage, rateLimit, bufferedBytes, keysAwaitingSlots } = route;
+      const { outage, rateLimit, bufferedBytes, keysAwaitingSlots, priority, delayMs, filtered } = route;
       const fields = {
         name,
         keysAwaitingSlots,
@@ -145,6 +145,9 @@ export class Monitor {
         runningRecords,
         outage,
         rateLimit,
+        priority,
+        delayMs,
+        filtered,
         bufferedBytes,
       };
       return {
@@ -187,8 +190,9 @@ export class Monitor {
     snapshot.routes.forEach((route, index) =>
       (this.#meters[index] ??= new RouteMeter()).sample(atMs, route, snapshot, stats),
     );
-    // That also logs its warning, whether or not anyone scrapes.
+    // These also log their warnings, whether or not anyone scrapes.
     for (const partition of snapshot.partitions) this.#readings.retentionUsed(partition);
+    for (const route of snapshot.routes) this.#readings.delayRetention(route);
     this.#sampleDueMs = atMs + SAMPLE_MS;
     samples.push(sample);
     while (samples.length > 1 && atMs - samples[1].atMs >= LAG_WINDOW_MS) samples.shift();

@@ -2,7 +2,7 @@ import type { TopicStats } from '../core/group/index.js';
 import type { RouteSnapshot, Snapshot } from '../core/index.js';
 import { SILENCE_MS } from './lag-reason.js';
 import { LAG_WINDOW_MS, type Evidence } from './verdict.js';
-import { everyKeyFails } from './work-reason.js';
+import { dueLagOf, everyKeyFails } from './work-reason.js';
 
 /** The usual time of an attempt is the mean of about this many. */
 const USUAL_ATTEMPTS = 100;
@@ -17,6 +17,7 @@ interface Sample {
   atMs: number;
   snapshot: Snapshot;
   finished: number;
+  filtered: number;
   deadLettered: number;
   attempts: number;
   attemptsMs: number;
@@ -71,6 +72,7 @@ export class RouteMeter {
       now,
       before: first && nowMs - first.atMs >= LAG_WINDOW_MS ? first.snapshot : undefined,
       finished: finished - (first?.finished ?? 0),
+      filtered: route.filtered - (first?.filtered ?? 0),
       meanRunning: running.reduce((a, b) => a + b) / running.length,
       attemptMs: this.#attemptMs,
       deadLetters: mostlyDead
@@ -94,7 +96,7 @@ export class RouteMeter {
     const [first] = this.#samples;
     const silent = snapshot.brokerSilentMs >= SILENCE_MS;
     const fails = atMs - first.atMs >= LAG_WINDOW_MS && everyKeyFails(snapshot, finished - first.finished);
-    const lag = snapshot.partitions.reduce((sum, { lag = 0, paused }) => sum + (paused ? 0 : lag), 0);
+    const lag = snapshot.partitions.reduce((sum, each) => sum + dueLagOf(each), 0);
     if (snapshot.outage || silent || fails) this.#troubledAtMs = atMs;
     // After a silence, the log ends take a moment to be known again.
     else if (lag <= finished - (last?.finished ?? 0) && atMs - (this.#troubledAtMs ?? 0) >= LAG_WINDOW_MS)
@@ -118,7 +120,7 @@ function sampleOf(atMs: number, route: RouteSnapshot, whole: Snapshot, stats: St
     bufferedBytes,
     bufferedRecords,
   };
-  const sample = { atMs, snapshot, finished: 0, deadLettered: 0, attempts: 0, attemptsMs: 0 };
+  const sample = { atMs, snapshot, finished: 0, filtered: route.filtered, deadLettered: 0, attempts: 0, attemptsMs: 0 };
   for (const ofTopic of route.topics.flatMap((topic) => stats.get(topic) ?? [])) {
     sample.finished += finishedOf(ofTopic);
     sample.deadLettered += ofTopic.deadLettered;

@@ -57,19 +57,24 @@ function partitionsOf({ partitions }: Status): TableView {
     head: ['Partition', 'State', 'Lag', 'Left to do', 'Commit point', 'Record there', 'Age', 'Attempts', 'Error'],
     numeric: [2, 3, 4, 6, 7],
     rows: worstFirst.map(
-      ({ topic, partition, state, flow, paused, parkingFull, lag, backlog, commitPoint, blocker }) => [
+      ({ topic, partition, state, flow, paused, parkingFull, lag, backlog, commitPoint, blocker, dueInMs }) => [
         `${topic}:${partition}`,
         state !== 'active' ? state : paused ? 'paused on request' : parkingFull ? 'parking full' : flow,
         shown(lag, figure),
         shown(backlog, figure),
         shown(commitPoint),
-        blocker?.runningMs === undefined ? (blocker?.state ?? '') : `running for ${span(blocker.runningMs)}`,
+        conductOf(blocker, dueInMs),
         shown(blocker?.ageMs, span),
         shown(blocker?.attempts),
         blocker?.errorClass ?? '',
       ],
     ),
   };
+}
+
+function conductOf(blocker: PartitionStatus['blocker'], dueInMs = 0): string {
+  if (blocker?.waitReason === 'delay') return `due in ${span(dueInMs)}`;
+  return blocker?.runningMs === undefined ? (blocker?.state ?? '') : `running for ${span(blocker.runningMs)}`;
 }
 
 function changesOf({ changes, timestampMs }: Status): TableView {

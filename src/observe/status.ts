@@ -27,7 +27,7 @@ export interface PartitionStatus extends Omit<PartitionSnapshot, 'blocker' | 'pa
 }
 
 export interface RouteStatus
-  extends Verdict, Omit<RouteSnapshot, 'failing' | 'failingRecords' | 'hasDeadLetterTopic' | 'ordering'> {
+  extends Verdict, Omit<RouteSnapshot, 'failing' | 'failingRecords' | 'hasDeadLetterTopic' | 'ordering' | 'higher'> {
   backlog: number;
 }
 

@@ -26,6 +26,7 @@ export type Reason =
   | 'busy_threads'
   | 'rate_limit'
   | 'batch_wait'
+  | 'delay'
   | 'paused'
   | 'outage'
   | 'dead_letters'
@@ -60,13 +61,15 @@ export interface Evidence {
   /** Undefined in the evidence about the whole worker. */
   route?: { named: boolean } & Pick<
     RouteSnapshot,
-    'batches' | 'autoConcurrency' | 'hasDeadLetterTopic' | 'keysAwaitingSlots'
+    'batches' | 'autoConcurrency' | 'hasDeadLetterTopic' | 'keysAwaitingSlots' | 'delayMs' | 'higher'
   >;
   now: Snapshot;
   /** From at least LAG_WINDOW_MS ago. */
   before: Snapshot | undefined;
   /** Records that have finished since then. */
   finished: number;
+  /** Those that the filter has dropped meanwhile. They are not among `finished`. */
+  filtered?: number;
   /** The mean number of running records since then. */
   meanRunning: number;
   /** The mean time of recent attempts. Undefined when none has ended. */

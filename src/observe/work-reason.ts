@@ -26,14 +26,15 @@ export function aboutWork(evidence: Evidence): Verdict {
   let inherited = 0;
   for (const partition of now.partitions) {
     if (partition.paused) continue;
-    const { commitPoint = 0, lag = 0, backlog = 0 } = partition;
+    const { commitPoint = 0, backlog = 0 } = partition;
+    const lag = dueLagOf(partition);
     const then = earlier.get(nameOf(partition));
     if (then?.logEnd === undefined) inherited += backlog;
     else if (partition.parked.length > 0) {
       // Its commit point is a parked key's, which says nothing of the others.
       const arrived = (partition.logEnd ?? 0) - then.logEnd;
       if (backlog > arrived) behind.push({ ...partition, lag, backlog, moved: true, blocker: undefined });
-    } else if (lag > 0 && commitPoint < then.logEnd)
+    } else if (lag > 0 && commitPoint < then.logEnd - (then.delayed ?? 0))
       behind.push({ ...partition, lag, backlog, moved: commitPoint !== then.commitPoint });
   }
   behind.sort((a, b) => b.backlog - a.backlog);
@@ -47,14 +48,44 @@ export function aboutWork(evidence: Evidence): Verdict {
   if (behind.length > 0) return aboutLimits(evidence, behind) ?? aboutCapacity(evidence, behind);
   if (paused.length > 0) return aboutPaused(paused);
   if (inherited === 0 && parks) return aboutSlowKeys(evidence) ?? aboutParked(evidence);
+  if (inherited === 0 && now.partitions.some(({ delayed = 0 }) => delayed > 0)) return aboutDelay(evidence);
   const GROUP = 'For the whole group: `keylane group`';
   return inherited > 0
     ? verdict('rebalance', `A rebalance has just brought partitions with ${counted(inherited, 'record')} to do.`, GROUP)
     : verdict(
         'none',
         `Not lagging here: all that was in this worker's partitions ${span(LAG_WINDOW_MS)} ago has finished.`,
+        ...aboutFilter(evidence),
         GROUP,
       );
+}
+
+/** What is not due yet is no lag of the worker's. */
+export function dueLagOf({ lag = 0, delayed = 0, paused }: PartitionSnapshot): number {
+  return paused ? 0 : Math.max(0, lag - delayed);
+}
+
+function aboutDelay(evidence: Evidence): Verdict {
+  const { partitions } = evidence.now;
+  const waiting = counted(
+    partitions.reduce((sum, { delayed = 0 }) => sum + delayed, 0),
+    'record',
+  );
+  const nextMs = Math.min(...partitions.map(({ dueInMs = Infinity }) => dueInMs));
+  const delay = `${spellForRoute(evidence, 'delay')} of ${span(evidence.route?.delayMs ?? 0)}`;
+  return verdict(
+    'delay',
+    `Not lagging here: all that is due has finished, and ${delay} holds ${waiting}.`,
+    ...(nextMs < Infinity ? [`The next is due in ${span(nextMs)}.`] : []),
+    'Nothing need be done.',
+  );
+}
+
+/** A filter that is mistyped drops everything, and looks like a worker that keeps up. */
+function aboutFilter(evidence: Evidence): string[] {
+  const { filtered = 0, finished } = evidence;
+  if (filtered === 0 || finished > 0) return [];
+  return [`None of the last ${figure(filtered)} has run, because of ${spellForRoute(evidence, 'filter')}.`];
 }
 
 /** Its oldest record waits for something that more turns would not cure. */
@@ -137,8 +168,7 @@ function awaitsRetryAfterOutage({ recoveredMs }: Evidence, { failures, failedAgo
 function aboutRecovery(evidence: Evidence): Verdict | undefined {
   const { now, before, recoveredMs } = evidence;
   if (recoveredMs === undefined) return undefined;
-  const lagOf = ({ partitions }: Snapshot): number =>
-    partitions.reduce((sum, { lag = 0, paused }) => sum + (paused ? 0 : lag), 0);
+  const lagOf = ({ partitions }: Snapshot): number => partitions.reduce((sum, each) => sum + dueLagOf(each), 0);
   const gained = lagOf(before ?? now) - lagOf(now);
   const backsOff = now.partitions.some(({ blocker }) => blocker && awaitsRetryAfterOutage(evidence, blocker));
   if (gained <= 0 && !backsOff && recoveredMs >= 2 * LAG_WINDOW_MS) return undefined;

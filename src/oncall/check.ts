@@ -5,7 +5,9 @@ import { Connection } from '../harness/connection.js';
 import { CODES } from '../kafka/addon.js';
 import { Admin } from '../kafka/admin.js';
 import { KafkaError } from '../kafka/errors.js';
+import { retentionMsOf } from '../kafka/metadata.js';
 import { matching } from '../kafka/subscription.js';
+import { explainLongDelay } from '../observe/retention-watch.js';
 import { counted } from '../observe/wording.js';
 import { controlGroupOf } from '../protocol/control-group.js';
 import { loadRouting } from './handler-routing.js';
@@ -148,6 +150,8 @@ async function checkRights(
     }
   }
 
+  if (routing) await checkDelays(admin, routing, read, report);
+
   const group = settings.kafka['group.id'];
   const anyTopic = read.at(0) ?? '__consumer_offsets';
   if (await mayCommit(admin, group, anyTopic)) report('rights', 'ok', `The group ${group} allows Read.`);
@@ -161,6 +165,19 @@ async function checkRights(
       'warning',
       `An ACL is missing: Read on the group ${sibling}. Without it, no pause, skip or seek arrives.`,
     );
+}
+
+async function checkDelays(admin: Admin, routing: Routing, topics: readonly string[], report: Report): Promise<void> {
+  const delayOf = (topic: string): number => routing.routes[routing.routeOf(topic) ?? -1]?.delay ?? 0;
+  const delayed = [...new Set(topics)].filter((topic) => delayOf(topic) > 0);
+  const settings = delayed.length > 0 ? await admin.topicSettings(delayed).catch(() => undefined) : undefined;
+  for (const topic of delayed) {
+    const retentionMs = retentionMsOf(settings?.get(topic) ?? {});
+    const sentence = Number.isNaN(retentionMs)
+      ? `The retention of ${topic} cannot be compared with its delay. Allow DescribeConfigs on it.`
+      : explainLongDelay(topic, delayOf(topic), retentionMs);
+    if (sentence) report('topics', delayOf(topic) >= retentionMs ? 'failed' : 'warning', sentence);
+  }
 }
 
 /** Kafka judges the right to the group before it looks at the topic or the members. */

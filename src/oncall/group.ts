@@ -1,11 +1,13 @@
 import { nameOf } from '../core/common/index.js';
+import { decodeGapMap } from '../core/group/index.js';
 import { ControlEntries } from '../core/steer/index.js';
 import { partitionsOf } from '../kafka/cluster.js';
 import { CommitStore } from '../kafka/control.js';
 import { KafkaError } from '../kafka/errors.js';
 import { counted, figure, ranges } from '../observe/wording.js';
 import { controlGroupOf } from '../protocol/control-group.js';
-import { finishedBetween, progressOf, readGroup, refuseUnknown, topicsOf } from './group-state.js';
+import type { TopicPartition } from '../protocol/messages.js';
+import { finishedBetween, progressOf, readGroup, refuseUnknown, topicsOf, type GroupState } from './group-state.js';
 import { ask, isForbidden, logOffsets, type Session } from './session.js';
 
 const MOST_ROWS = 50;
@@ -26,6 +28,7 @@ export async function showGroup(session: Session, all: boolean): Promise<number>
     logOffsets(session, existing, 'end'),
     readPauses(session),
   ]);
+  const dueEnds = await dueEndsOf(session, state, existing);
   const partitions = existing.map((partition, i) => {
     const commit = state.commits.get(nameOf(partition));
     const fallback = settings.offsetReset === 'latest' ? ends[i] : starts[i];
@@ -33,13 +36,15 @@ export async function showGroup(session: Session, all: boolean): Promise<number>
     const from = Math.max(starts[i], commit?.offset ?? fallback);
     const lag = Math.max(0, ends[i] - from);
     const paused = entries?.isPaused(partition) ?? null;
+    const due = Math.max(from, Math.min(ends[i], dueEnds.get(partition) ?? Infinity));
     return {
       ...partition,
       member: state.owners.get(nameOf(partition)) ?? null,
       commitPoint: commit?.offset ?? null,
       logEnd: ends[i],
       lag,
-      backlog: paused ? 0 : lag - finishedBetween(progress, from, ends[i]),
+      backlog: paused ? 0 : due - from - finishedBetween(progress, from, due),
+      delayed: Math.max(0, ends[i] - due),
       parkedKeys: progress.parked.length,
       paused,
     };
@@ -77,12 +82,32 @@ export async function showGroup(session: Session, all: boolean): Promise<number>
       String(each.commitPoint ?? 'none'),
       String(each.logEnd),
       ...[each.lag, each.backlog, each.parkedKeys].map(figure),
-      each.paused ? 'paused' : each.member ? '' : 'no owner',
+      each.paused ? 'paused' : !each.member ? 'no owner' : each.delayed > 0 ? `${figure(each.delayed)} not due` : '',
     ]),
     [1, 2, 3, 4, 5],
   );
   if (worst.length < partitions.length) out.say(`The worst ${worst.length} of ${partitions.length}: --all shows each.`);
   return 0;
+}
+
+/** Where the due records end, in the partitions whose commits name a delay. */
+async function dueEndsOf(
+  session: Session,
+  { commits }: GroupState,
+  partitions: readonly TopicPartition[],
+): Promise<Map<TopicPartition, number>> {
+  const delaysMs = partitions.map((partition) => {
+    const commit = commits.get(nameOf(partition));
+    return commit && decodeGapMap(commit.offset, commit.metadata).delay?.delayMs;
+  });
+  const ends = new Map<TopicPartition, number>();
+  for (const delayMs of new Set(delaysMs)) {
+    if (!delayMs) continue;
+    const alike = partitions.filter((_, i) => delaysMs[i] === delayMs);
+    const offsets = await logOffsets(session, alike, new Date(Date.now() - delayMs));
+    alike.forEach((partition, i) => ends.set(partition, offsets[i]));
+  }
+  return ends;
 }
 
 /** Undefined when this principal may not know. */

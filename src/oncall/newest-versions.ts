@@ -6,6 +6,7 @@ import { originOf, type Origin } from '../handler/dead-letter.js';
 import { CODES } from '../kafka/addon.js';
 import { KafkaError } from '../kafka/errors.js';
 import { readLog } from '../kafka/log-reader.js';
+import { passes, type HeaderFilter } from '../protocol/header-filter.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import type { Slab } from '../protocol/slab.js';
 import { stretchesOf } from './dead-letters.js';
@@ -35,6 +36,8 @@ interface Newest {
 /** A partition that dead letters came from. */
 interface Source extends TopicPartition {
   keys: Map<string, Newest>;
+  /** A record that it drops is no version. */
+  filter: HeaderFilter | undefined;
   /** How far it has been read. Undefined if it was not. */
   end?: number;
 }
@@ -44,25 +47,29 @@ const textOf = (key: Buffer): string => key.toString('latin1');
 /** Knows, from the dead-letter topic and the logs that its records came from, which of them is the last of its key. */
 export class NewestVersions {
   readonly #session: Session;
+  readonly #filter: HeaderFilter | undefined;
   readonly #sources = new Map<string, Source>();
 
-  private constructor(session: Session) {
+  private constructor(session: Session, filter: HeaderFilter | undefined) {
+    this.#filter = filter;
     this.#session = session;
   }
 
   static async find(
     session: Session,
     deadLetterTopic: string,
+    filter: HeaderFilter | undefined,
     isWanted: (origin: Origin, slab: Slab, at: number) => boolean,
   ): Promise<NewestVersions> {
-    const versions = new NewestVersions(session);
+    const versions = new NewestVersions(session, filter);
     // All of them, whatever the filters: another replay may have run a newer one.
     for (const stretch of await stretchesOf(session, deadLetterTopic, {})) {
       for await (const { slab, places } of readLog(session.admin, stretch, stretch.from, stretch.until)) {
         session.signal.throwIfAborted();
         for (const at of places) {
           const [origin, key] = [originOf(slab, at), slab.key(at)];
-          if (key && origin?.group === session.group) versions.#add(origin, key, isWanted(origin, slab, at));
+          if (key && origin?.group === session.group && passes(filter, slab, at))
+            versions.#add(origin, key, isWanted(origin, slab, at));
         }
       }
     }
@@ -118,7 +125,7 @@ export class NewestVersions {
 
   #add({ topic, partition, offset }: Origin, key: Buffer, wanted: boolean): void {
     const name = nameOf({ topic, partition });
-    const source: Source = this.#sources.get(name) ?? { topic, partition, keys: new Map() };
+    const source: Source = this.#sources.get(name) ?? { topic, partition, keys: new Map(), filter: this.#filter };
     this.#sources.set(name, source);
     const known = source.keys.get(textOf(key));
     if (known?.offset === offset) known.wanted ||= wanted;
@@ -176,7 +183,7 @@ function isUnfinished(progress: Progress, offset: number): boolean {
 
 async function eachKey(
   { admin }: Session,
-  source: TopicPartition,
+  source: Source,
   from: number,
   until: number,
   use: (key: string, offset: number) => void,
@@ -184,7 +191,7 @@ async function eachKey(
   for await (const { slab, places } of readLog(admin, source, from, until)) {
     for (const at of places) {
       const key = slab.key(at);
-      if (key) use(textOf(key), slab.offset(at));
+      if (key && passes(source.filter, slab, at)) use(textOf(key), slab.offset(at));
     }
   }
 }

@@ -88,6 +88,10 @@ function reroute({ routes }: Routing, { route: { name }, topic }: Pass): Routing
     outageDetection: false,
     ordering: route.ordering === 'none' ? 'key' : route.ordering,
     batchKeep: 'all',
+    // Its records have had their delay, and the plan has applied the filter.
+    delay: undefined,
+    filter: undefined,
+    sharedLimit: undefined,
   } as const;
   const routeOf = (each: string): number | undefined => (each === topic ? 0 : undefined);
   return {

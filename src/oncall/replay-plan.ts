@@ -7,6 +7,7 @@ import { originOf, type Origin } from '../handler/dead-letter.js';
 import { NO_OFFSET } from '../kafka/admin.js';
 import { CommitStore } from '../kafka/control.js';
 import { readLog } from '../kafka/log-reader.js';
+import { passes as passesFilter } from '../protocol/header-filter.js';
 import { isObject } from '../protocol/is-object.js';
 import type { Slab } from '../protocol/slab.js';
 import { matches, NO_TOPIC, stretchesOf, type Filter, type Stretch } from './dead-letters.js';
@@ -55,8 +56,8 @@ export interface Pass {
   earlier: number;
   /** Under `last`. */
   versions: NewestVersions | undefined;
-  /** Those that `versions` leaves out. */
-  left: { superseded: number; unverified: number };
+  /** Those that `versions` leaves out, and the route's filter. */
+  left: { superseded: number; unverified: number; filtered: number };
   begin(): Promise<void>;
   end(): Promise<void>;
 }
@@ -81,7 +82,7 @@ export async function planReplay(
     if (!request.unverified || !pass.versions) continue;
     // An earlier run has gone past these, so they have progress of their own, and the others do not run again.
     const { pass: rest } = await planPass(session, request, parts, 'unverified');
-    passes.push({ ...rest, left: { superseded: 0, unverified: 0 } });
+    passes.push({ ...rest, left: { superseded: 0, unverified: 0, filtered: 0 } });
     pass.left.unverified = 0;
   }
   if (passes.length === 0) throw new SettingsError([NO_TOPIC]);
@@ -127,10 +128,12 @@ async function planPass(
     matches(filter, group, origin, slab, at) && routeOf(origin.topic);
   const isOfRoute = (origin: Origin, slab: Slab, at: number): boolean => routeFor(origin, slab, at) === index;
   const versions =
-    route.batches && route.batchKeep === 'last' ? await NewestVersions.find(session, topic, isOfRoute) : undefined;
-  const standingOf = (origin: Origin, slab: Slab, at: number): Standing =>
-    versions?.standingOf(origin, slab.key(at)) ?? 'newest';
-  const left = { newest: 0, superseded: 0, unverified: 0 };
+    route.batches && route.batchKeep === 'last'
+      ? await NewestVersions.find(session, topic, route.filter, isOfRoute)
+      : undefined;
+  const standingOf = (origin: Origin, slab: Slab, at: number): Standing | 'filtered' =>
+    passesFilter(route.filter, slab, at) ? (versions?.standingOf(origin, slab.key(at)) ?? 'newest') : 'filtered';
+  const left = { newest: 0, superseded: 0, unverified: 0, filtered: 0 };
   let [records, earlier, strays] = [0, 0, 0];
   const groups = new Set<string>();
   for (const stretch of stretches) {

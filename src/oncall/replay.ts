@@ -21,9 +21,11 @@ export async function replay(session: Session, request: ReplayRequest, dryRun: b
   const earlier = passes.reduce((sum, pass) => sum + pass.earlier, 0);
   const superseded = passes.reduce((sum, { left }) => sum + left.superseded, 0);
   const unverified = passes.reduce((sum, { left }) => sum + left.unverified, 0);
+  const filtered = passes.reduce((sum, { left }) => sum + left.filtered, 0);
   out.say(`${counted(records, 'dead letter')} ${dryRun ? 'would' : 'will'} be run by ${settings.handlerPath}.`);
   if (earlier > 0) out.say(`This replay has run ${figure(earlier)} more before. To run those again, add --restart.`);
   if (strays > 0) out.say(`It leaves out ${figure(strays)} more, of topics that this worker does not read.`);
+  if (filtered > 0) out.say(`It leaves out ${figure(filtered)} more, which their route's filter drops.`);
   if (superseded > 0) out.say(`It leaves out ${figure(superseded)} more, whose keys have a newer version.`);
   if (unverified > 0)
     out.say(
@@ -70,7 +72,8 @@ export async function replay(session: Session, request: ReplayRequest, dryRun: b
   show.clear();
 
   const interrupted = signal.aborted;
-  out.result({ dryRun, records, earlier, superseded, unverified, succeeded, failed, interrupted, failures, raced });
+  const left = { earlier, filtered, superseded, unverified };
+  out.result({ dryRun, records, ...left, succeeded, failed, interrupted, failures, raced });
   if (dryRun) return 0;
   out.say(`${figure(succeeded)} succeeded, and ${figure(failed)} failed again.`);
   if (failed > 0)

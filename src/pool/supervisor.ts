@@ -18,7 +18,7 @@ export interface PoolOptions {
 }
 
 /** What a thread must know of a route that it serves. */
-export interface PoolRoute extends Pick<RouteInThread, 'exported' | 'name' | 'keepsLast'> {
+export interface PoolRoute extends Pick<RouteInThread, 'exported' | 'name' | 'keepsLast' | 'priority'> {
   concurrency: number;
 }
 
@@ -139,9 +139,9 @@ export class Supervisor {
       loaded: (descriptions) => {
         const served = this.#listener.loaded(descriptions);
         if ('kind' in served) return served;
-        return (routes = served.map(({ exported, name, keepsLast, concurrency }, route) => {
+        return (routes = served.map(({ concurrency, ...rest }, route) => {
           const slots = slotsOf(this.index, threads, concurrency, route);
-          return { exported, name, keepsLast, slots, callTable: createCallTable(ticketsFor(slots)) };
+          return { ...rest, slots, callTable: createCallTable(ticketsFor(slots)) };
         }));
       },
       ready: () =>

@@ -70,6 +70,8 @@ export interface RouteDescription {
   claims?: boolean;
   topics?: string[];
   options?: Record<string, string>;
+  /** Routes that have the same `defineLimit` have the same number. */
+  sharedLimit?: number;
   /** The options that are neither text, a number nor a boolean, and what they are. */
   unreadable?: Record<string, string>;
 }
@@ -83,6 +85,7 @@ export interface RouteInThread {
   callTable: CallTable;
   slots: number;
   keepsLast: boolean;
+  priority: number;
 }
 
 /** What every thread of a member is told. */

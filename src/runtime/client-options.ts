@@ -45,6 +45,9 @@ export function routeSettingsOf(route: ResolvedRoute, threads: number): RouteSet
     outageDetection,
     rateLimit,
     keyRateLimit,
+    sharedLimit: route.sharedLimit,
+    priority: route.priority,
+    delayMs: route.delay || undefined,
     batch: batches
       ? { records: route.batchRecords, bytes: route.batchBytes, waitMs: route.batchWait, keep: route.batchKeep }
       : undefined,
@@ -61,6 +64,7 @@ export function readingOf(routing: Routing): Reading {
     topics: routing.topics,
     admits: (topic) => routing.routeOf(topic) !== undefined,
     laneHeaderOf: (topic) => headers[routing.routeOf(topic) ?? -1],
+    filterOf: (topic) => routing.routes[routing.routeOf(topic) ?? -1]?.filter,
   };
 }
 

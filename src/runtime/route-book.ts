@@ -60,10 +60,11 @@ export class RouteBook {
       const routes = routing.routes.map((route) => ({ ...routeSettingsOf(route, this.#settings.threads), replays }));
       this.#known(routing, routes);
       this.routing = routing;
-      return routing.routes.map(({ exported, name, batchKeep }, index) => ({
+      return routing.routes.map(({ exported, name, batchKeep, priority }, index) => ({
         exported,
         name: descriptions[exported].options && name,
         keepsLast: batchKeep === 'last',
+        priority,
         concurrency: routes[index].concurrency,
       }));
     } catch (error) {

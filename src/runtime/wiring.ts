@@ -114,6 +114,7 @@ export class Wiring implements ConsumerListener {
     const readings: Readings = {
       snapshot: () => this.engine.snapshot(),
       retentionUsed: (partition) => retention.usedBy(partition),
+      delayRetention: (route) => retention.usedByDelay(route),
       stats: () => this.engine.stats,
       threads: () => this.pool.reports(),
       absentTopics: () => this.absentTopics.all,
@@ -126,6 +127,7 @@ export class Wiring implements ConsumerListener {
       ...this.publisher.waits,
       ...consumer.subscription.waits,
       ...this.absentTopics.waits,
+      ...retention.waits,
     ]);
   }
 

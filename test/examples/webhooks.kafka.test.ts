@@ -61,7 +61,7 @@ test.each(['', 'stranger'])('nothing is sent for the tenant %j', async (tenant) 
 async function service(tenants, answer, env) {
   const s = await scenario({ create: false });
   const prefix = `${s.topic}.`;
-  const topics = ['webhooks', 'webhooks.dead', 'emails', 'emails.dead'];
+  const topics = ['webhooks', 'webhooks.dead', 'emails', 'accounts', 'reminders', 'emails.dead'];
   await Promise.all(topics.map((topic) => s.createTopic(prefix + topic)));
   const { url, requests } = await endpoint(answer);
   const worker = s.worker({
@@ -136,4 +136,18 @@ test('a tenant that is down is parked, however many of its webhooks wait, and ge
   down = false;
   await until('the tenant to go on', () => bodies('down', 200).length >= 30);
   expect(bodies('down', 200).slice(0, 30)).toEqual(numbers.slice(0, 30));
+});
+
+test('an alert passes a backlog of emails, other events send nothing, and a reminder waits until it is due', async () => {
+  const { produce, bodies } = await service([], () => [200], { REMIND_AFTER: '1h' });
+  await produce('emails', Array(20_000).fill({ value: 'news' }));
+  await until('the emails to flow', () => bodies('mail', 200).length > 0);
+  await produce('reminders', [{ value: 'due', timestamp: Date.now() - 3_600_000 }, { value: 'not due' }]);
+  await produce('accounts', [
+    { value: 'other', headers: { type: 'login' } },
+    { value: 'alert', headers: { type: 'login.suspicious' } },
+  ]);
+  const others = () => bodies('mail', 200).filter((body) => body !== 'news');
+  await until('the alert and the reminder', () => others().length >= 2);
+  expect(others().sort()).toEqual(['alert', 'due']);
 });

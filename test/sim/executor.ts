@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { Runner, type RunnerHost } from '../../src/core/threads/index.js';
+import { Runner, type Precedence, type RunnerHost } from '../../src/core/threads/index.js';
 import { createCallTable, FAILED, FINISHED, OVERDUE, type CallTable } from '../../src/protocol/call-table.js';
 import type { AbortReason, BatchReport, Failure } from '../../src/protocol/messages.js';
 import type { RunHead } from '../../src/protocol/slab.js';
@@ -41,14 +41,14 @@ export class Executor implements RunnerHost {
   readonly #parcels = new Map<number, Parcel[][]>();
   readonly #calls = new Map<number, Call>();
 
-  constructor(world: World, member: Member, loop: Loop, index: number, slots: number) {
+  constructor(world: World, member: Member, loop: Loop, index: number, slots: number, precedence?: Precedence) {
     this.#world = world;
     this.#member = member;
     this.#loop = loop;
     this.#index = index;
     // Far fewer than a real call table has, so that tickets are reused and call out.
     this.callTable = createCallTable(3 * slots + world.plan.spareTickets, world.plan.mostRuns, world.plan.runCalls);
-    this.#runner = new Runner(this.callTable, slots, this, world.plan.settings.inCallersThread);
+    this.#runner = new Runner(this.callTable, slots, this, world.plan.settings.inCallersThread, precedence);
   }
 
   /** The records of each call that runs. */

@@ -88,7 +88,7 @@ export class Fetcher {
   dequeue(maxBytes: number, into: RecordColumns, store: Store): Dequeued {
     const { queuedBytes } = this;
     let error: FetchError | undefined;
-    let count = 0;
+    let [count, filtered] = [0, 0];
     for (let bytes = 0; this.queue.length > 0 && bytes < maxBytes && count < into.ids.length;) {
       const item = this.queue.shift()!;
       if ('error' in item) {
@@ -100,22 +100,24 @@ export class Fetcher {
       this.#position = { offset: entry.offset + 1, leaderEpoch };
       // The position has moved past a record that is never handed over.
       if (error) break;
+      filtered += Number(entry.filtered);
       if (entry.hidden) continue;
       into.ids[count] = store.add(entry);
       into.offsets[count] = entry.offset;
       into.leaderEpochs[count] = leaderEpoch;
-      into.timestamps[count] = entry.appendedAtMs;
+      into.timestamps[count] = entry.timestampMs;
       into.hashes[count] = entry.hash;
       bytes += into.sizes[count++] = entry.bytes;
     }
     this.fetch();
     return {
       count,
+      filtered,
       empty: this.queue.length === 0,
       queuedBytes,
       position: error ? undefined : this.#position,
       logEnd: this.#log.endAt(this.#world.clock.nowMs),
-      topicId: count > 0 ? this.#client.topicId : undefined,
+      topicId: count + filtered > 0 ? this.#client.topicId : undefined,
       error,
     };
   }

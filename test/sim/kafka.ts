@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import type {
   Answers,
+  Bound,
   Commit,
   CommitResult,
   KafkaPort,
@@ -18,6 +19,7 @@ import type { RecordColumns } from '../../src/protocol/record-columns.js';
 import { ClassicMembership } from './classic-membership.js';
 import { ConsumerMembership } from './consumer-membership.js';
 import { Fetcher, type Client } from './fetcher.js';
+import type { Entry } from './log.js';
 import type { Member } from './member.js';
 import type { Membership } from './membership.js';
 import { Store } from './store.js';
@@ -165,7 +167,8 @@ export class Kafka implements KafkaPort, Client {
     const world = this.#world;
     const serve = ({ topic, partition }: P): NativePartition => {
       if (world.strikes('request')) return { topic, partition, ...BLANK, code: CODES.ERR__PARTIAL };
-      return { ...BLANK, ...world.coordinator.commits.get(partition), topic, partition };
+      const commit = world.routeOf(partition).name === topic ? world.coordinator.commits.get(partition) : undefined;
+      return { ...BLANK, ...commit, topic, partition };
     };
     this.#ask(
       () => partitions.map(serve),
@@ -173,11 +176,7 @@ export class Kafka implements KafkaPort, Client {
     );
   }
 
-  offsets<P extends PartitionRef>(
-    partitions: readonly P[],
-    which: 'start' | 'end' | 'readable',
-    done: Answers<P, LogBound>,
-  ): void {
+  offsets<P extends PartitionRef>(partitions: readonly P[], which: Bound, done: Answers<P, LogBound>): void {
     if (which === 'start') for (const each of partitions) this.#askers.set(each.partition, each);
     for (const leader of [0, 1]) {
       const led = partitions.filter(({ partition }) => partition % 2 === leader);
@@ -232,7 +231,7 @@ export class Kafka implements KafkaPort, Client {
     );
   }
 
-  #bound({ topic, partition }: PartitionRef, which: 'start' | 'end' | 'readable'): NativePartition {
+  #bound({ topic, partition }: PartitionRef, which: Bound): NativePartition {
     const world = this.#world;
     const { nowMs } = world.clock;
     const log = world.logs[partition];
@@ -241,6 +240,10 @@ export class Kafka implements KafkaPort, Client {
     if (nowMs < log.awayUntilMs || world.strikes('request')) {
       world.reached.add('leader-silent');
       return world.random.chance(0.7) ? blank : { ...blank, code: CODES.ERR_NOT_LEADER_FOR_PARTITION };
+    }
+    if (typeof which === 'number') {
+      const isThere = ({ offset, appendedAtMs }: Entry) => offset >= log.start && appendedAtMs <= nowMs;
+      return { ...blank, offset: log.entries.find((each) => isThere(each) && each.timestampMs >= which)?.offset ?? -1 };
     }
     if (which === 'start') return { ...blank, offset: log.start, leaderEpoch: log.epochOf(log.start) };
     if (log.epoch > 0 && log.rewrites === 0 && !world.calm && world.random.chance(0.2)) {

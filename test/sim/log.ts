@@ -2,6 +2,7 @@ import { NO_KEY } from '../../src/protocol/record-columns.js';
 import type { Plan } from './plan.js';
 import type { Random } from './random.js';
 
+export const WALL_ORIGIN_MS = 1_800_000_000_000;
 export const OUTSIZED_BYTES = 20_000;
 /** The hash of the first key, and the distance to the next. */
 export const HASH_STEP = 1_000_000_007;
@@ -12,8 +13,12 @@ export interface Entry {
   /** What the history calls it. It is the offset, until the log is written again and offsets repeat. */
   serial: number;
   appendedAtMs: number;
+  /** By the wall clock, as its producer gave it. */
+  timestampMs: number;
   /** A transaction's marker or aborted record, which moves the position and is never delivered. */
   hidden: boolean;
+  /** It is hidden by its route's filter. */
+  filtered: boolean;
   hash: number;
   /** Tells apart two keys that have the same hash. */
   twin: boolean;
@@ -123,12 +128,16 @@ export class Log {
         : undefined;
       if (plan.steady) appendedAtMs += plan.faultsMs / count;
       else if (i >= backlog && random.chance(0.25)) appendedAtMs += random.between(0, (8 * plan.faultsMs) / count);
+      const filtered = random.chance(plan.routes[this.#partition % plan.routes.length].filters ?? 0);
+      const skewMs = random.chance(rates.oddStamp) ? random.pick([-Infinity, -5000, 20, 1e9]) : 0;
       this.entries.push({
         partition: this.#partition,
         offset,
         serial: offset + this.rewrites * SERIALS_PER_REWRITE,
         appendedAtMs,
-        hidden: random.chance(rates.hole / (i === count - 1 ? 0.5 : 2)),
+        timestampMs: Math.max(-1, Math.floor(WALL_ORIGIN_MS + appendedAtMs + skewMs)),
+        filtered,
+        hidden: filtered || random.chance(rates.hole / (i === count - 1 ? 0.5 : 2)),
         hash: random.chance(0.05) ? NO_KEY : key * HASH_STEP,
         twin: random.chance(0.1),
         bytes: random.chance(rates.outsized) ? OUTSIZED_BYTES : usualBytes,

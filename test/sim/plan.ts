@@ -46,7 +46,10 @@ export interface Spell {
 
 export type Plan = ReturnType<typeof planOf>;
 
-function routeOf(name: string, random: Random): RouteSettings {
+/** `filters` is the share of its records that its filter drops. */
+export type SimRoute = RouteSettings & { filters?: number };
+
+function routeOf(name: string, random: Random): SimRoute {
   const sometimes = <T>(share: number, ...values: T[]) => (random.chance(share) ? random.pick(values) : undefined);
   const ordering = random.pick(['key', 'key', 'key', 'partition', 'none'] as const);
   const maxAttempts = random.pick([undefined, undefined, 1, 3]);
@@ -70,6 +73,9 @@ function routeOf(name: string, random: Random): RouteSettings {
     outageDetection: random.chance(0.6),
     rateLimit: sometimes(0.15, 100, 500),
     keyRateLimit: ordering === 'none' ? undefined : sometimes(0.15, 40, 200),
+    delayMs: sometimes(0.15, 30, 400, 3000),
+    filters: sometimes(0.15, 0.3, 0.95),
+    priority: sometimes(0.5, 1, -1),
     batch: batches ? batch : undefined,
     runs: sometimes(0.7, {
       runMs: random.pick([100, 1e6]),
@@ -104,12 +110,14 @@ export function planOf(random: Random) {
   const widespread = !sticky && random.chance(0.05);
   const faults: readonly Incident[] = planned ? PLANNED : [...PLANNED, ...UNPLANNED, ...UNPLANNED];
   const kindOf = (): Incident => random.pick(steered && random.chance(0.4) ? COMMANDS : faults);
+  const routes = (random.chance(0.25) ? ['t', 'u'] : ['t']).map((name) => routeOf(name, random));
+  const shared = random.chance(0.1 * routes.length ** 2) ? { sharedLimit: 0, rateLimit: random.pick([200, 1000]) } : {};
   return {
     planned,
     steered,
     settings,
     /** Each has a topic, and they take the partitions in turn. */
-    routes: (random.chance(0.25) ? ['t', 'u'] : ['t']).map((name) => routeOf(name, random)),
+    routes: routes.map((route): SimRoute => ({ ...route, ...shared })),
     /** After this long no new fault begins. */
     faultsMs,
     incidents: Array.from({ length: random.int(1, 6) }, () => ({
@@ -148,6 +156,8 @@ export function planOf(random: Random) {
     quick: random.pick([0.15, 0.15, 0.7, 0.97]),
     rates: {
       hole: sometimes(0.1, 0.5),
+      /** The share of timestamps that are missing, in the future or out of order. */
+      oddStamp: sometimes(0.1, 1),
       outsized: sometimes(0.02),
       poison: sometimes(0.03, 0.15),
       failure: sometimes(0.05, 0.3),

@@ -16,6 +16,7 @@ const TO_REACH = [
   ...['pause:done', 'resume:done', 'seek:done', 'skip:done', 'skip:no_dead_letter_topic', 'discarded'],
   ...['run', 'run:batch', 'run:behind', 'run:goes-on'],
   ...['wait:slot_share', 'wait:crash', 'crash-search', 'record-crashed', 'crash-dead-lettered', 'evicted'],
+  ...['wait:delay', 'filtered'],
   ...['fenced', 'max_poll', 'reconciled'],
   ...['latest:added', 'latest:trimmed', 'start-offset-overruled', 'stray-commit'],
 ];

@@ -262,8 +262,11 @@ export class Simulation {
     faults.repeated = faults.repeated.filter((fault) => !rewound(fault) && !this.#isParkedDeadLetter(fault));
     faults.backwardCommits = faults.backwardCommits.filter((fault) => !rewound(fault.replace(' ', '@')));
     if (faults.repeated.length > 0) reached.add('repeat');
-    for (const { finishedEarlier, superseded } of this.#members.flatMap(({ engine }) => [...engine.stats.values()])) {
+    for (const { finishedEarlier, superseded, filtered } of this.#members.flatMap(({ engine }) => [
+      ...engine.stats.values(),
+    ])) {
       if (finishedEarlier) reached.add('gap-map-used');
+      if (filtered) reached.add('filtered');
       if (superseded) reached.add('superseded');
     }
     const excused = plan.planned ? {} : { repeated: [], overlappingAcrossMembers: [] };
@@ -296,13 +299,16 @@ export class Simulation {
   /** A member may be ahead by its bucket, and by the calls that a blocked thread starts late. */
   #judgeRates(): void {
     const { plan, startsMs } = this.world;
-    plan.routes.forEach(({ rateLimit, concurrency, batch }, route) => {
+    plan.routes.forEach(({ rateLimit, sharedLimit }, route) => {
       if (!rateLimit) return;
       const bucket = 1 + rateLimit / 20;
+      const ahead = (sharedLimit === undefined ? [plan.routes[route]] : plan.routes)
+        .map(({ concurrency, batch }) => bucket + concurrency * Math.min(bucket, batch?.records ?? 1))
+        .reduce((a, b) => a + b);
       // Under KIP-848 no event tells a member of a new partition, so it keeps its old share until it next counts them.
       const oldShare =
         plan.growsAtMs !== undefined && plan.protocol === 'consumer' ? (2 * rateLimit) / plan.partitions : 0;
-      const slack = oldShare + this.#members.length * (bucket + concurrency * Math.min(bucket, batch?.records ?? 1));
+      const slack = oldShare + this.#members.length * ahead;
       let level = 0;
       startsMs[route].forEach((atMs, i, all) => {
         level = 1 + Math.max(0, level - ((atMs - (all[i - 1] ?? atMs)) * rateLimit) / 1000);

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import type { Assignment, ThreadsPort } from '../../src/core/common/index.js';
-import { slotsOf } from '../../src/core/threads/index.js';
+import { Precedence, slotsOf } from '../../src/core/threads/index.js';
 import type { AbortReason, BatchReport, Failure, PartitionHook } from '../../src/protocol/messages.js';
 import {
   ENTRY_AFTER,
@@ -14,6 +14,7 @@ import {
 import { Loop } from './clock.js';
 import { Executor, type Parcel } from './executor.js';
 import { failureOf } from './handler.js';
+import { WALL_ORIGIN_MS, type Entry } from './log.js';
 import type { Member } from './member.js';
 import type { World } from './world.js';
 
@@ -26,9 +27,17 @@ class Thread {
   constructor(world: World, member: Member, index: number) {
     const { settings, routes } = world.plan;
     this.loop = new Loop(world.clock);
+    const precedences = Precedence.of(routes.map(({ priority = 0 }) => priority));
     this.executors = routes.map(
       ({ concurrency }, route) =>
-        new Executor(world, member, this.loop, index, slotsOf(index, settings.threads, concurrency, route)),
+        new Executor(
+          world,
+          member,
+          this.loop,
+          index,
+          slotsOf(index, settings.threads, concurrency, route),
+          precedences.at(route),
+        ),
     );
   }
 
@@ -108,7 +117,7 @@ export class Threads implements ThreadsPort {
     const { nowMs } = world.clock;
     const route = world.routeOf(parcels[0].entry.partition);
     const index = world.plan.routes.indexOf(route);
-    const { concurrency, batch, keyRateLimit } = route;
+    const { concurrency, batch, keyRateLimit, delayMs } = route;
     const running = this.all.flatMap(({ executors }) => executors[index].running);
     assert(running.length < concurrency, `more than ${concurrency} calls ran at once`);
     const bytes = parcels.reduce((sum, { entry }) => sum + entry.bytes, 0);
@@ -124,7 +133,9 @@ export class Threads implements ThreadsPort {
       assert(!before || (batch?.keep === 'all' && before.entry.offset < entry.offset), 'a batch is out of order');
       assert(!before || before === parcels[i - 1], "a key's records are not side by side");
       assert(!running.flat().some((other) => world.sameLane(other, entry)), 'a key is in two running calls');
-      world.startsMs[index].push(nowMs);
+      assert(!entry.filtered, `offset ${entry.offset} has run against its filter`);
+      if (delayMs) this.#checkDue(entry, delayMs);
+      world.startsMs[route.sharedLimit ?? index].push(nowMs);
       if (!keyRateLimit || world.laneOf(entry) === null || this.#diedAtAll) return;
       const lane = `${entry.partition} ${world.laneOf(entry)}`;
       const gapMs = nowMs - (this.#startedAtMs.get(lane) ?? -Infinity);
@@ -190,6 +201,16 @@ export class Threads implements ThreadsPort {
     // One that is no higher than the commit would discard its map, and repeat records by design.
     const offset = last && last.offset >= (committed ?? 0) ? last.offset + 1 : undefined;
     this.#call((failure) => done(failure ? undefined : offset, failure));
+  }
+
+  /** One with no usable timestamp counts from when it was appended, unless a truncation has put it where another was seen. */
+  #checkDue({ partition, offset, timestampMs, appendedAtMs }: Entry, delayMs: number): void {
+    const { wallMs, logs } = this.#world;
+    const appendedMs = WALL_ORIGIN_MS + appendedAtMs;
+    const usable = timestampMs >= 0 && timestampMs <= appendedMs;
+    if (!usable && logs[partition].rewrites > 0) return;
+    const earlyMs = (usable ? timestampMs : appendedMs) + delayMs - wallMs;
+    assert(earlyMs < 0.01, `offset ${offset} started ${earlyMs} ms early`);
   }
 
   #call(done: (failure?: Failure) => void): void {

@@ -7,11 +7,9 @@ import { Clock, Loop } from './clock.js';
 import { ConsumerCoordinator } from './consumer-coordinator.js';
 import { ControlGroup } from './control.js';
 import type { Coordinator } from './coordinator.js';
-import { Log, type Entry } from './log.js';
+import { Log, WALL_ORIGIN_MS, type Entry } from './log.js';
 import { planOf, type Plan } from './plan.js';
 import { Random } from './random.js';
-
-const WALL_ORIGIN_MS = 1_800_000_000_000;
 
 /** What all members of one run share. */
 export class World {

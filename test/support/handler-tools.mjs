@@ -3,7 +3,7 @@ import { appendFileSync, existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { recorded } from '../../dist/src/harness/recorder.js';
-import { PermanentError, RetryLaterError } from '../../dist/src/handler/index.js';
+import { defineLimit, PermanentError, RetryLaterError } from '../../dist/src/handler/index.js';
 
 export function toolsOf(dir, args) {
   const isOpen = (name) => existsSync(join(dir, `gate-${name}`));
@@ -16,6 +16,7 @@ export function toolsOf(dir, args) {
     args,
     sleep,
     isOpen,
+    defineLimit,
     PermanentError,
     RetryLaterError,
     member: process.env.HISTORY_MEMBER,

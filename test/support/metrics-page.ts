@@ -30,6 +30,7 @@ const LABEL_VALUES = {
     processed: 'The handler returned.',
     dead_lettered: 'Kafka acknowledged its dead letter.',
     discarded: 'Somebody dropped it with `keylane skip --discard`.',
+    filtered: "Its route's [filter](../guides/delay-filter-priority.md#filter) dropped it.",
     finished_earlier: 'The gap map says that an earlier owner finished it, so it did not run.',
     superseded:
       "A newer record of its key ran in its place, under [`batchKeep: 'last'`](../guides/batches.md#only-the-newest-record-of-a-key).",
@@ -78,6 +79,7 @@ const REASONS: Record<Reason | 'stalled', string> = {
   rate_limit: 'Records wait for a [rate limit](../guides/rate-limits.md).',
   paused: 'Only [paused](commands.md#pause-and-resume) partitions lag.',
   batch_wait: 'Records wait for their [batch](../guides/batches.md) to fill.',
+  delay: 'All that is due has finished, and the rest waits for its [delay](../guides/delay-filter-priority.md#delay).',
   starting: 'The threads are loading the handler and running `setup`.',
   stopping: 'The worker is shutting down, or has.',
   rejected:
@@ -168,14 +170,14 @@ ${table(['`reason`', 'Meaning'], reasons)}
 | Field | Meaning |
 | --- | --- |
 | \`reason\`, \`sentence\` | The answer. Scripts should read \`reason\`, because the wording may change. |
-| \`waits[]\` | What the worker waits for; a partition shows after 3 seconds. Each has \`what\` (a stall's \`cause\`, \`thread\`, \`producer\`, \`topics\`, \`token\`, \`control\` or \`gap_map_limit\`), \`forMs\`, whether it is \`stalled\`, and a \`sentence\` with what to do. |
+| \`waits[]\` | What the worker waits for; a partition shows after 3 seconds. Each has \`what\` (a stall's \`cause\`, \`thread\`, \`producer\`, \`topics\`, \`token\`, \`retention\`, \`control\` or \`gap_map_limit\`), \`forMs\`, whether it is \`stalled\`, and a \`sentence\` with what to do. |
 | \`timestampMs\`, \`phase\` | The worker's clock, and \`starting\`, \`running\`, \`stopping\`, \`stopped\` or \`failed\`. |
 | \`version\`, \`release\`, \`group\`, \`host\`, \`instanceId\`, \`protocol\`, \`memberId\`, \`generation\` | Who the worker is. |
 | \`lag\`, \`backlog\`, \`parkedKeys\`, \`recordsPerSecond\`, \`running\`, \`concurrency\`, \`bufferedBytes\` | Totals over its partitions. |
 | \`runningAlone\` | Records run one at a time. |
-| \`routes[]\` | Each route's \`name\` and \`topics\`, its own \`reason\` and \`sentence\`, \`backlog\`, \`bufferedBytes\`, \`keysAwaitingSlots\` and \`outage\`. \`running\` and \`concurrency\` count calls, and \`runningRecords\` their records. \`rateLimit\` is this worker's share, in records a second. \`batches\` and \`autoConcurrency\` are true or false. |
+| \`routes[]\` | Each route's \`name\` and \`topics\`, its own \`reason\` and \`sentence\`, \`backlog\`, \`bufferedBytes\`, \`keysAwaitingSlots\`, \`priority\`, \`delayMs\`, the count of \`filtered\` records and \`outage\`. \`running\` and \`concurrency\` count calls, and \`runningRecords\` their records. \`rateLimit\` is this worker's share, in records a second. \`batches\` and \`autoConcurrency\` are true or false. |
 | \`threads[]\` | \`busyRatio\` and \`heapBytes\`. |
-| \`partitions[]\` | \`topic\`, \`partition\`, \`state\` (\`assigning\`, \`active\`, \`draining\`), \`flow\` (\`fetching\`, \`held\`, or \`paused\` by backpressure), \`paused\` (on request), \`parkingFull\`, \`bufferedRecords\`, \`bufferedBytes\`; and, once its start is known, \`commitPoint\`, \`logEnd\`, \`lag\`, \`backlog\`. |
+| \`partitions[]\` | \`topic\`, \`partition\`, \`state\` (\`assigning\`, \`active\`, \`draining\`), \`flow\` (\`fetching\`, \`held\`, or \`paused\` by backpressure), \`paused\` (on request), \`parkingFull\`, \`bufferedRecords\`, \`bufferedBytes\`; and, once its start is known, \`commitPoint\`, \`logEnd\`, \`lag\`, \`backlog\`. Under a delay, \`delayed\` records are not due, and the next is due in \`dueInMs\`. |
 | \`partitions[].blocker\` | The record at the commit point, if it is fetched: \`offset\`, \`ageMs\` by its timestamp, \`state\` (\`queued\`, \`running\`, \`failed\`), \`runningMs\`, charged \`attempts\`, all \`failures\`, the last one's \`errorClass\` and \`failedAgoMs\`, and the records in its lane as \`laneDepth\`. If its lane waits, \`waitReason\` says why. |
 | \`partitions[].parkedKeys[]\` | The oldest first: the \`offset\` of its first record, \`reason\` (\`failing\`, \`rate_limit\`, \`slow\`, \`reading\`), \`forMs\`, \`attempts\`; and where known \`failingSinceMs\`, \`errorClass\` and \`ageMs\`. The partition then has \`logStart\` and \`retentionUsed\`. |
 | \`partitions[].suspect\` | The crashing record: \`offset\`, \`crashes\`, \`retryInMs\`. |

@@ -18,6 +18,7 @@ export { nameOf, plain } from './names.js';
 export type {
   Answers,
   Assignment,
+  Bound,
   Commit,
   ControlFailure,
   ControlPort,
@@ -36,6 +37,7 @@ export type {
   SecondReaderPort,
   ThreadsPort,
 } from './ports.js';
+export { LOWER_SHARE } from './priority.js';
 export type { CommitResult, FetchError } from './results.js';
 export type { BatchSettings, CoreSettings, PlacedRoute, RouteSettings, RunSettings } from './settings.js';
 export { Timers } from './timers.js';

@@ -35,6 +35,8 @@ export interface Commit extends Position {
 
 export interface Dequeued {
   count: number;
+  /** Records that the route's filter has passed over. Like transaction markers, they only move the position. */
+  filtered?: number;
   empty: boolean;
   /** The memory that the prefetch took, just before. */
   queuedBytes?: number;
@@ -68,6 +70,12 @@ export type Reply<T> = (result: T | Error) => void;
 /** Called once or several times, as brokers answer, until each partition has had its answer or its error. */
 export type Answers<P, T> = (partitions: readonly P[], answers: readonly (T | Error)[]) => void;
 
+/**
+ * `readable` is the end as the isolation level sees it. A time asks for the first record that is stamped then or later,
+ * and gives an error if there is none.
+ */
+export type Bound = 'start' | 'end' | 'readable' | number;
+
 export interface KafkaPort {
   /** Answers an assign event. The partitions start paused. */
   assign(partitions: readonly PartitionRef[]): void;
@@ -96,12 +104,8 @@ export interface KafkaPort {
   commit(commits: readonly Commit[], done: (results: CommitResult[], detail: string) => void): void;
   /** Undefined for a partition that has no commit. */
   committed<P extends TopicPartition>(partitions: readonly P[], done: Answers<P, Commit | undefined>): void;
-  /** `readable` is the end as the isolation level sees it. An end comes with the epoch of the leader that answered. */
-  offsets<P extends PartitionRef>(
-    partitions: readonly P[],
-    which: 'start' | 'end' | 'readable',
-    done: Answers<P, LogBound>,
-  ): void;
+  /** An end comes with the epoch of the leader that answered. */
+  offsets<P extends PartitionRef>(partitions: readonly P[], which: Bound, done: Answers<P, LogBound>): void;
   /** A topic that does not exist, or may not be seen, is left out. Brokers before 2.8 give every topic the id ''. */
   topicIds(topics: readonly string[], done: Reply<Map<string, string>>): void;
   /** As the last answer about topics gave it. The empty string where the brokers have none. */

@@ -35,6 +35,12 @@ export interface RouteSettings {
   /** Records a second, for the whole group and for each lane. */
   rateLimit?: number;
   keyRateLimit?: number;
+  /** Routes with the same number share one `rateLimit`, and their members lend each other what they do not use. */
+  sharedLimit?: number;
+  /** The higher goes first, for a shared limit and in a busy thread. */
+  priority?: number;
+  /** A record starts no sooner than this after its timestamp. */
+  delayMs?: number;
   batch?: BatchSettings;
   /** Only tests set these, to get runs out of a few slow records. */
   runs?: RunSettings;

@@ -255,7 +255,7 @@ export class Inquiry {
   }
 
   #reachable(offset: number): number {
-    const { readableEnd } = this.partition;
-    return Math.min(offset, this.#logEnd, readableEnd < 0 ? Infinity : readableEnd);
+    const { readableEnd, tracker } = this.partition;
+    return Math.min(offset, this.#logEnd, tracker.notDueFrom, readableEnd < 0 ? Infinity : readableEnd);
   }
 }

@@ -2,6 +2,7 @@ import { createRecordColumns, type RecordColumns } from '../../protocol/record-c
 import type { Dequeued, FetchError, PlacedRoute, Ports } from '../common/index.js';
 import type { Partition } from '../group/index.js';
 import { Budget, chargeFor, type RecordBuffer } from '../records/index.js';
+import { Delay } from './delay.js';
 import { Fetcher } from './fetcher.js';
 import { Throttle } from './throttle.js';
 
@@ -28,6 +29,7 @@ export interface IntakeListener {
 export class Intake {
   /** When it next has something to do without news from outside. */
   dueAtMs = 0;
+  readonly delay: Delay | undefined;
 
   readonly #route: number;
   readonly #ports: Ports;
@@ -48,7 +50,7 @@ export class Intake {
 
   /** `fetchBytes` is how much librdkafka asks of a partition in one fetch. */
   constructor(
-    { index, bufferBytes }: PlacedRoute,
+    { index, bufferBytes, delayMs }: PlacedRoute,
     fetchBytes: number,
     ports: Ports,
     buffer: RecordBuffer,
@@ -57,7 +59,8 @@ export class Intake {
     this.#route = index;
     this.#ports = ports;
     this.#buffer = buffer;
-    this.#budget = new Budget(bufferBytes);
+    this.delay = delayMs ? new Delay(delayMs, ports, buffer.table) : undefined;
+    this.#budget = new Budget(bufferBytes, this.delay !== undefined);
     this.#throttle = new Throttle(bufferBytes, fetchBytes, ports.kafka, this.#budget);
     this.#listener = listener;
     this.#columns = createRecordColumns(Math.ceil(Math.min(DEQUEUE_RECORDS, bufferBytes / chargeFor(0))));
@@ -110,6 +113,7 @@ export class Intake {
     if (sought || nowMs >= planAtMs) this.#plan(fetchers, nowMs);
     else if (planned.anyPaused) this.#dueBy(planAtMs);
     this.#dueBy(this.#seekAtMs);
+    if (this.delay) this.#dueBy(nowMs + this.delay.waitMs);
     return records;
   }
 
@@ -142,7 +146,7 @@ export class Intake {
     // Small records cost most for their size, so that is the guess until some have been seen.
     const recordBytes = fetcher.dequeuedAtMs === 0 ? SMALLEST_RECORD_BYTES : fetcher.recordBytes;
     const dequeued = kafka.dequeue(partition, Math.ceil((room * recordBytes) / chargeFor(recordBytes)), this.#columns);
-    const { count, empty, error } = dequeued;
+    const { count, filtered = 0, empty, error } = dequeued;
     if (!this.#listener.isSameTopic(partition, dequeued.topicId)) {
       kafka.release(this.#columns.ids.subarray(0, count));
       return 0;
@@ -161,8 +165,8 @@ export class Intake {
       return count;
     }
     fetcher.setReadable(!empty);
-    if (count > 0) {
-      fetcher.noteRecords(meanOf(this.#columns.sizes, count), nowMs);
+    if (count > 0 || filtered > 0) {
+      fetcher.noteRecords(count > 0 ? meanOf(this.#columns.sizes, count) : fetcher.recordBytes, nowMs);
       this.#throttle.observe(fetcher, dequeued.queuedBytes ?? 0);
     }
     if (error) this.#recover(fetcher, error, nowMs);
@@ -186,17 +190,19 @@ export class Intake {
     return undefined;
   }
 
-  #keep(fetcher: Fetcher, { count, position, logEnd = -1 }: Dequeued): void {
+  #keep(fetcher: Fetcher, { count, filtered = 0, position, logEnd = -1 }: Dequeued): void {
     const { partition } = fetcher;
     const { tracker, bytes: bytesBefore } = partition;
     const nextBefore = tracker.next;
-    this.#buffer.take(partition, this.#columns, count);
+    const taken = this.#buffer.take(partition, this.#columns, count);
+    partition.stats.filtered += filtered;
     this.#budget.spend(partition, partition.bytes - bytesBefore);
     if (position && position.offset >= tracker.next) tracker.advance(position.offset, position.leaderEpoch);
     else if (count > 0) tracker.advance(tracker.next, this.#columns.leaderEpochs[count - 1]);
     if (tracker.next > nextBefore) fetcher.noteProgress();
     partition.sawLogEnd(Math.max(logEnd, tracker.next));
     partition.sawReadableEnd(logEnd);
+    if (taken > 0) this.delay?.arrived(partition, this.#columns.ids.subarray(0, taken));
   }
 
   #recover(fetcher: Fetcher, error: FetchError, nowMs: number): void {
@@ -238,6 +244,7 @@ export class Intake {
   #plan(fetchers: readonly Fetcher[], nowMs: number): void {
     const bytes = this.#buffer.routeBytes[this.#route];
     const active = fetchers.filter(isActive);
+    this.delay?.watch(active.map(({ partition }) => partition));
     const silent = active.filter((fetcher) => fetcher.checkSilence(nowMs));
     if (silent.length > 0) {
       this.#pause(silent, nowMs);

@@ -6,18 +6,21 @@ const INTERVAL_MS = 2000;
 /**
  * Asks where the logs end. Fetching does not tell that of a partition that is held or paused, or whose leader is silent.
  * Where a log has grown it asks how much of that can be read, since an open transaction holds back all behind its start.
- * While keys are parked it also asks where they start, because retention does not wait.
+ * While keys are parked it also asks where they start, because retention does not wait. Under a delay it asks how
+ * much of a backlog is due.
  */
 export class LogWatch {
   /** When the first question was asked that no leader has answered since. */
   #silentSinceMs: number | undefined;
   readonly #ports: Ports;
+  readonly #delayMsOf: (partition: Partition) => number | undefined;
   /** Those with a question open, and their positions then. A leader that does not answer is not asked again meanwhile. */
   readonly #asked = new Map<Partition, number>();
   #askedAtMs = -Infinity;
   #active: readonly Partition[] = [];
 
-  constructor(ports: Ports) {
+  constructor(ports: Ports, delayMsOf: (partition: Partition) => number | undefined) {
+    this.#delayMsOf = delayMsOf;
     this.#ports = ports;
   }
 
@@ -51,7 +54,9 @@ export class LogWatch {
         partition.leaderEpoch = end.leaderEpoch;
         partition.sawLogEnd(end.offset, this.#ports.nowMs());
       });
-      this.#askReadableEnds(partitions.filter((_, i) => !(ends[i] instanceof Error)));
+      const answered = partitions.filter((_, i) => !(ends[i] instanceof Error));
+      this.#askReadableEnds(answered);
+      this.#askDueEnds(answered);
     });
   }
 
@@ -63,6 +68,22 @@ export class LogWatch {
         if (!(end instanceof Error)) answered[i].sawReadableEnd(end.offset);
       }),
     );
+  }
+
+  /** A partition that is held at a record knows without asking. */
+  #askDueEnds(partitions: readonly Partition[]): void {
+    const unknown = partitions.filter(({ logEnd, tracker }) => logEnd > tracker.next && tracker.notDue === 0);
+    for (const delayMs of new Set(unknown.map(this.#delayMsOf))) {
+      if (!delayMs) continue;
+      const alike = unknown.filter((partition) => this.#delayMsOf(partition) === delayMs);
+      this.#ports.kafka.offsets(alike, this.#ports.wallMs() - delayMs, (answered, firsts) =>
+        firsts.forEach((first, i) => {
+          const { tracker } = answered[i];
+          // The next record may be stamped in the future, and that must not hide a fetch that brings nothing.
+          tracker.dueInLogBelow = first instanceof Error ? Infinity : Math.max(first.offset, tracker.next + 1);
+        }),
+      );
+    }
   }
 
   #askStarts(due: readonly Partition[]): void {

@@ -219,11 +219,11 @@ export class Committer {
   }
 
   /** The offset and the gap map come from the same instant. The leader epoch speaks for all that the map covers. */
-  #commitOf({ topic, partition, tracker, origin, ordering, deaths }: Partition, open: boolean): Commit {
+  #commitOf({ topic, partition, tracker, origin, ordering, deaths, delay, rate }: Partition, open: boolean): Commit {
     const { commitPoint: offset, progress } = tracker;
     const fence = Math.max(deaths?.fence ?? 0, tracker.edge + 1);
     const unclean: Deaths | undefined = open || deaths ? { count: 0, lifeMs: 0, ...deaths, open, fence } : undefined;
-    const notes = { failures: tracker.failures.entriesFrom(offset), deaths: unclean };
+    const notes = { failures: tracker.failures.entriesFrom(offset), deaths: unclean, delay, rate };
     const metadata = encodeGapMap(offset, progress, origin, ordering, this.limit.bytes, notes);
     const leaderEpoch = tracker.leaderEpochAt(topOf(progress));
     return { topic, partition, offset, leaderEpoch, metadata };

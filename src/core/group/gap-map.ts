@@ -13,6 +13,7 @@ import {
 import { logOf, type Origin } from './origin.js';
 import { decodeKeys, earliestFailure, encodeKeys, KEY_BYTES } from './parked-map.js';
 import { cutAt, progressAt, topOf, type Progress } from './progress.js';
+import { decodeDelay, decodeRate, encodeDelay, encodeRate, type DelayNote, type RateNote } from './timing-notes.js';
 
 /** The default of the broker's offset.metadata.max.bytes. */
 export const DEFAULT_METADATA_BYTES = 4096;
@@ -37,10 +38,12 @@ const VERSION_2 = /^:([0-9a-f]{8}):(\d{1,11}):([\w-]+):(\d{1,16}):([rb])([\w-]*)
 const DAMAGED = 'it is damaged';
 const REORDERED = 'its keys were parked under another ordering';
 
-/** What a map says beside progress. Without it, only attempts are lost. */
+/** What a map says beside progress. Without it, no record is lost or repeated. */
 export interface Notes {
   failures?: readonly FailureEntry[];
   deaths?: Deaths;
+  delay?: DelayNote;
+  rate?: RateNote;
 }
 
 export interface GapMap extends Progress, Notes {
@@ -48,6 +51,11 @@ export interface GapMap extends Progress, Notes {
   origin?: Origin;
   /** Why no more than the committed offset counts. */
   ignored?: string;
+}
+
+interface Fitted {
+  text: string;
+  whole: boolean;
 }
 
 /**
@@ -60,7 +68,7 @@ export function encodeGapMap(
   origin: Origin,
   ordering: string,
   limitBytes: number,
-  { failures = [], deaths }: Notes = {},
+  { failures = [], deaths, delay, rate }: Notes = {},
 ): string {
   let text = `kl3:${base}:l${origin.log}`;
   if (origin.partitions !== undefined) text += `:n${encodeNumber(origin.partitions)}`;
@@ -68,7 +76,10 @@ export function encodeGapMap(
   if (room() < 0) return '';
   const unclean = deaths ? `:u${encodeDeaths(base, deaths)}` : '';
   if (limitBytes >= LEAST_WITH_DEATHS && unclean.length <= DEATHS_BYTES) text += unclean;
-  text += fitProgress(base, progress, ordering, room() - ':r'.length);
+  const timing = (delay ? `:d${encodeDelay(base, delay)}` : '') + (rate ? `:t${encodeRate(rate)}` : '');
+  const left = room() - ':r'.length;
+  const beside = timing && left >= timing.length && fitProgress(base, progress, ordering, left - timing.length);
+  text += beside && beside.whole ? beside.text + timing : fitProgress(base, progress, ordering, left).text;
   const matched = [...(origin.matched ?? [])].slice(0, Math.max(0, (room() - ':s'.length) / (2 * NAME_DIGITS)));
   if (matched.length > 0) text += `:s${matched.flat().join('')}`;
   const failing = encodeFailures(base, failures, room() - ':f'.length);
@@ -106,6 +117,12 @@ export function decodeGapMap(base: number, metadata: string, ordering?: string):
   return { ...known, ...(origin && { origin }) };
 }
 
+/** It is read several times a second, so the rest is not decoded. */
+export function rateNoteOf(metadata: string): RateNote | undefined {
+  const [, text, , rest, sum] = (metadata.startsWith('kl3:') && FORM.exec(metadata)) || [];
+  return text && checksum(text) === sum ? decodeRate(new DigitReader(/:t([^:]*)/.exec(rest)?.[1] ?? '')) : undefined;
+}
+
 /** A map of up to this many offsets always fits. */
 export function widestGapMap(limitBytes: number): number {
   return 6 * (limitBytes - frameBytes(limitBytes));
@@ -138,22 +155,17 @@ function withChecksum(text: string): string {
 }
 
 /** Parked keys' failures make way before anything is cut, those of the highest offsets first. */
-function fitProgress(base: number, progress: Progress, ordering: string, room: number): string {
+function fitProgress(base: number, progress: Progress, ordering: string, room: number): Fitted {
   const keys = progress.parked.toSorted((a, b) => a.offset - b.offset);
   for (let detailed = keys.length; ; detailed = Math.floor(0.75 * detailed)) {
     const parked = keys.map((key, i) => (i < detailed ? key : { hash: key.hash, offset: key.offset }));
-    const { text, whole } = encodeProgress(base, { ...progress, parked }, ordering, room);
-    if (whole || detailed === 0) return text;
+    const fitted = encodeProgress(base, { ...progress, parked }, ordering, room);
+    if (fitted.whole || detailed === 0) return fitted;
   }
 }
 
 /** The fields of the parked keys, which are in order, and of the ranges, with at most `room` bytes beside the latter's tag. */
-function encodeProgress(
-  base: number,
-  progress: Progress,
-  ordering: string,
-  room: number,
-): { text: string; whole: boolean } {
+function encodeProgress(base: number, progress: Progress, ordering: string, room: number): Fitted {
   const { parked } = progress;
   const since = earliestFailure(parked);
   if (parked.length > 0) room -= PARKED_FRAME_BYTES;
@@ -177,7 +189,8 @@ function encodeProgress(
 function decodeNotes(base: number, fields: ReadonlyMap<string, string>): Notes {
   const failures = fields.has('f') ? decodeFailures(base, new DigitReader(fields.get('f') ?? '')) : undefined;
   const deaths = decodeDeaths(base, new DigitReader(fields.get('u') ?? ''));
-  return { ...(failures && { failures }), ...(deaths && { deaths }) };
+  const delay = decodeDelay(base, new DigitReader(fields.get('d') ?? ''));
+  return { ...(failures && { failures }), ...(deaths && { deaths }), ...(delay && { delay }) };
 }
 
 function decodeOrigin(fields: ReadonlyMap<string, string>): Origin | undefined {

@@ -2,7 +2,14 @@
 export { Beginning } from './beginning.js';
 export { Committer, isDirty } from './committer.js';
 export type { Deaths, Suspect } from './deaths.js';
-export { decodeGapMap, DEFAULT_METADATA_BYTES, keepBeginning, LONGEST_BYTES, mostParkedKeys } from './gap-map.js';
+export {
+  decodeGapMap,
+  DEFAULT_METADATA_BYTES,
+  keepBeginning,
+  LONGEST_BYTES,
+  mostParkedKeys,
+  rateNoteOf,
+} from './gap-map.js';
 export type { RunningRecords } from './handover.js';
 export { Ownership } from './ownership.js';
 export type { ParkedKey } from './parked-keys.js';
@@ -10,5 +17,6 @@ export { PartitionCounts } from './partition-counts.js';
 export type { Partition, PartitionState } from './partition.js';
 export { progressAt, type CarriedFailure, type Progress } from './progress.js';
 export { Starter } from './starter.js';
+export { BEATS, DELAY_NOTE_BYTES, RATE_NOTE_BYTES, type RateNote, type Sighting } from './timing-notes.js';
 export { DURATION_BOUNDS_SECONDS, type TopicStats } from './topic-stats.js';
 export { TopicWatch } from './topic-watch.js';

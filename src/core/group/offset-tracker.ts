@@ -36,6 +36,11 @@ export class OffsetTracker {
   readonly failures = new CarriedFailures();
   /** Written by CrashWatch: no record from this offset on may be admitted, or run. */
   fence = Infinity;
+  /** Written by Delay: how many of its last waiting records are not due, and the offset of the first. */
+  notDue = 0;
+  notDueFrom = Infinity;
+  /** Written by LogWatch, for a route with a delay: in the log, nothing from this offset on was due at the last look. */
+  dueInLogBelow = Infinity;
   /** Where the log turned out to differ from the one that an earlier owner's map was made of, while keys were parked. */
   rewrittenAt: number | undefined;
 
@@ -106,6 +111,16 @@ export class OffsetTracker {
   /** All that was delivered below this offset has been admitted. */
   get edge(): number {
     return this.waiting === NONE ? this.next : this.#links.offset[this.waiting];
+  }
+
+  /** No record from this offset on may start yet. */
+  get barrier(): number {
+    return Math.min(this.fence, this.notDueFrom);
+  }
+
+  /** Where its due records end, as far as that is known. */
+  get dueEnd(): number {
+    return this.notDue > 0 ? this.notDueFrom : Math.max(this.next, this.dueInLogBelow);
   }
 
   /** The oldest unfinished record in memory, parked or not, or NONE. */
@@ -217,9 +232,10 @@ export class OffsetTracker {
     if (this.waiting === NONE) return 0;
     const { offset, next } = this.#links;
     const { records, top } = this.#window(limitBytes);
+    const { barrier } = this;
     let count = 0;
     for (let id = this.waiting; id !== NONE && count < most && (count < records || offset[id] < top); id = next[id]) {
-      if (offset[id] >= this.fence) break;
+      if (offset[id] >= barrier) break;
       count++;
     }
     return count;
@@ -232,7 +248,7 @@ export class OffsetTracker {
   mayRun(firstId: number, lastId: number, callRecords: number, limitBytes: number): boolean {
     const { offset } = this.#links;
     // A call in a run is always a first attempt.
-    if (offset[lastId] >= this.fence || offset[firstId] <= this.failures.lastInherited) return false;
+    if (offset[lastId] >= this.barrier || offset[firstId] <= this.failures.lastInherited) return false;
     const { records, top } = this.#window(limitBytes);
     const passed = this.#admitted === 0 ? offset[firstId] - offset[this.head] : 0;
     return callRecords <= records || offset[lastId] - passed < top;
@@ -316,10 +332,11 @@ export class OffsetTracker {
     return ranges;
   }
 
-  /** How many records below `logEnd` are left to do, at most, but for those that parked keys have fallen behind by. */
+  /** How many due records below `logEnd` are left to do, at most, but for those that parked keys have fallen behind by. */
   backlog(logEnd: number): number {
-    let left = this.unfinished + Math.max(0, logEnd - this.next);
-    for (const [from, to] of this.#inherited) left -= Math.max(0, Math.min(to, logEnd) - Math.max(from, this.next));
+    const end = Math.min(logEnd, this.dueEnd);
+    let left = this.unfinished - this.notDue + Math.max(0, end - this.next);
+    for (const [from, to] of this.#inherited) left -= Math.max(0, Math.min(to, end) - Math.max(from, this.next));
     return left;
   }
 

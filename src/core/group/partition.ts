@@ -2,6 +2,7 @@ import { invariant, type Assignment, type PartitionRef } from '../common/index.j
 import type { Deaths } from './deaths.js';
 import { OffsetTracker, type OffsetLinks } from './offset-tracker.js';
 import type { Origin } from './origin.js';
+import type { DelayNote, RateNote, Sighting } from './timing-notes.js';
 import type { TopicStats } from './topic-stats.js';
 
 export type PartitionState = 'assigning' | 'active' | 'draining' | 'gone';
@@ -50,6 +51,12 @@ export class Partition implements PartitionRef, Assignment {
   origin: Origin = { log: '' };
   /** Written by Starter if the last owner did not leave cleanly, and by CrashWatch once the partition is active. */
   deaths: Deaths | undefined;
+  /** Written by Starter, from the last commit. */
+  lastSighting: Sighting | undefined;
+  /** Written by Delay. */
+  delay: DelayNote | undefined;
+  /** Written by Lending. */
+  rate: RateNote | undefined;
   /**
    * Written by Committer: the last accepted commit, and the tracker's version that it showed. If the offset began as a
    * small integer, the first commit would change this object's shape, and V8 would compile every hot function again.

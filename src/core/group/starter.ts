@@ -120,6 +120,7 @@ export class Starter {
       if (commit && hasWork && (start.ignored ?? start.reset) === undefined) {
         partition.tracker.failures.inherit(commit.failures ?? []);
         partition.deaths = commit.deaths && takenOver(commit.deaths);
+        partition.lastSighting = commit.delay?.sighting;
       }
       // Unless the start is committed first, a crash would skip records: "latest" moves, and so does a hook's offset.
       if (partition.startOffset !== committed) return this.#anchor(partition, ready);

@@ -13,6 +13,7 @@ export class TopicStats {
   superseded = 0;
   deadLettered = 0;
   discarded = 0;
+  filtered = 0;
   finishedEarlier = 0;
   retries = 0;
   /** Records that the second reader has gone through, kept or not. */

@@ -51,6 +51,7 @@ export class Dispatcher {
     const state = this.#buffer.table.stateOf(id);
     if (state === RecordState.InThread) return undefined;
     if (placement.isPaused(id)) return 'paused';
+    if (this.#buffer.offsetOf(id) >= this.#buffer.ownerOf(id).tracker.notDueFrom) return 'delay';
     const filling = this.batches?.filling && state === RecordState.InLane ? 'batch_wait' : undefined;
     return placement.lanes.waitReasonAt(id) ?? (placement.limits?.outOfTokens ? 'rate_limit' : filling);
   }

@@ -4,3 +4,4 @@ export { headsOf } from './batch-parts.js';
 export { Dispatcher } from './dispatcher.js';
 export { LaneState, WAIT_REASONS, type WaitReason } from './lane-state.js';
 export type { Placement } from './placement.js';
+export type { RateLimit } from './rate-limit.js';

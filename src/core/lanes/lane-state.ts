@@ -14,6 +14,8 @@ export const WAIT_REASONS = {
   slot_share: 'is of a key that fails or is slow, and waits for one of the slots that such keys share',
   crash: 'may have ended the process, and waits to run with nothing else in it',
   paused: 'waits until its partition is resumed',
+  // Such a record is in no lane yet.
+  delay: "is not due yet, by its timestamp and its route's delay",
   // These two hold up a whole route, so its lanes stay Ready.
   rate_limit: "waits until this member's share of the rate limit lets it start",
   batch_wait: 'waits for its batch to fill',

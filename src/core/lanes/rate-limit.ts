@@ -7,16 +7,19 @@ const LEAST_WAIT_MS = 2;
 export class RateLimit {
   /** Records a second. It is 0 until the share is known. */
   perSecond = 0;
+  /** Since the start. */
+  spent = 0;
 
   readonly #groupPerSecond: number;
-  readonly #burstMs: number;
+  readonly #batchWaitMs: number;
+  #burstMs = BURST_MS;
   #tokens = 0;
   #filledAtMs = 0;
 
   /** A batch that waits longer to fill may use all that came meanwhile. */
   constructor(groupPerSecond: number, batchWaitMs = 0) {
     this.#groupPerSecond = groupPerSecond;
-    this.#burstMs = Math.max(BURST_MS, batchWaitMs);
+    this.#batchWaitMs = batchWaitMs;
   }
 
   /** The most that it ever has, in whole tokens. */
@@ -28,18 +31,27 @@ export class RateLimit {
     return Math.floor(this.#tokens);
   }
 
-  setShare(share: number): void {
-    this.perSecond = share * this.#groupPerSecond;
+  /** How many more it could hold. */
+  get room(): number {
+    return Math.max(0, this.#capacity - this.#tokens);
   }
 
-  fill(nowMs: number): void {
-    this.#tokens = Math.min(this.#capacity, this.#tokens + ((nowMs - this.#filledAtMs) * this.perSecond) / 1000);
+  /** However many `routes` have a bucket for this share, together they keep no more than two would. */
+  setShare(share: number, routes = 1): void {
+    this.perSecond = share * this.#groupPerSecond;
+    this.#burstMs = Math.max(BURST_MS * Math.min(1, 2 / routes), this.#batchWaitMs);
+  }
+
+  /** Under a shared limit it is given `tokens`, in the place of all that the time since the last fill has brought. */
+  fill(nowMs: number, tokens = ((nowMs - this.#filledAtMs) * this.perSecond) / 1000): void {
+    this.#tokens = Math.min(this.#capacity, this.#tokens + tokens);
     this.#filledAtMs = nowMs;
   }
 
   /** It may go into debt. */
   spend(tokens: number): void {
     this.#tokens -= tokens;
+    this.spent += tokens;
   }
 
   /** When it will have so many. */

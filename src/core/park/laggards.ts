@@ -77,7 +77,7 @@ export class Laggards {
 
   #holdOf(partition: Partition, metadataBytes: number): Hold | undefined {
     const { tracker } = partition;
-    if (tracker.head === tracker.waiting || partition.recordsInRuns > 0 || tracker.edge >= tracker.fence)
+    if (tracker.head === tracker.waiting || partition.recordsInRuns > 0 || tracker.edge >= tracker.barrier)
       return undefined;
     if (tracker.waiting !== NONE && tracker.admissible(1, metadataBytes) === 0) return 'window';
     const allAdmitted = tracker.waiting === NONE;

@@ -23,19 +23,22 @@ export function partitionFetchBytes(bufferBytes: number): number {
  */
 export class Budget {
   readonly #limitBytes: number;
+  readonly #delayed: boolean;
   #reservedBytes = 0;
   #mostBytes = 0;
   #commonLeftBytes = 0;
   #leftBytes = 0;
 
-  constructor(bufferBytes: number) {
+  /** Records that are `delayed` stay for long, so they get none of the common part, which parked keys need. */
+  constructor(bufferBytes: number, delayed = false) {
+    this.#delayed = delayed;
     this.#limitBytes = halfOf(bufferBytes);
   }
 
   /** `usedBytes` includes what partitions that are leaving still hold. */
   recount(partitions: readonly Partition[], usedBytes: number): void {
     this.#reservedBytes = this.#limitBytes / 2 / partitions.length;
-    this.#mostBytes = Math.max(2 * this.#reservedBytes, this.#limitBytes / 8);
+    this.#mostBytes = this.#delayed ? this.#reservedBytes : Math.max(2 * this.#reservedBytes, this.#limitBytes / 8);
     this.#leftBytes = this.#limitBytes - usedBytes;
     this.#commonLeftBytes = this.#limitBytes / 2;
     for (const partition of partitions) {

@@ -41,8 +41,11 @@ export class RecordBuffer {
     else failures.note(this.offsetOf(id), this.table.timestampOf(id), failure);
   }
 
-  /** Takes dequeued records, but for those seen before in this assignment or finished by an earlier owner. */
-  take(partition: Partition, columns: RecordColumns, dequeued: number): void {
+  /**
+   * Takes dequeued records, but for those seen before in this assignment or finished by an earlier owner. Returns how many,
+   * which are then the first of the columns.
+   */
+  take(partition: Partition, columns: RecordColumns, dequeued: number): number {
     const { ids } = columns;
     const count = this.#dropKnown(partition, columns, dequeued);
     partition.tracker.add(ids, columns.offsets, count);
@@ -52,6 +55,7 @@ export class RecordBuffer {
     for (let i = 0; i < count; i++) owners[ids[i]] = partition;
     const { lastInherited } = partition.tracker.failures;
     for (let i = 0; i < count && columns.offsets[i] <= lastInherited; i++) this.#inheritAttempts(ids[i]);
+    return count;
   }
 
   /** Takes the record at this place of the second reader's columns. */

@@ -15,6 +15,7 @@ import {
 import { NONE } from '../../protocol/slab.js';
 import { Arrivals } from './arrivals.js';
 import { Pacer } from './pacer.js';
+import type { Precedence } from './precedence.js';
 
 /** After starting records for this long, a thread lets its timers, sockets and messages have a turn. */
 const SLICE_MS = 2;
@@ -53,6 +54,7 @@ export class Runner {
   readonly #host: RunnerHost;
   readonly #arrivals: Arrivals;
   readonly #pacer: Pacer | undefined;
+  readonly #precedence: Precedence | undefined;
   /** A timer is set for the next start. */
   #paced = false;
   /** By ticket, until the run ends. */
@@ -73,7 +75,9 @@ export class Runner {
   #settledAtMs = 0;
 
   /** `sharesLoop`: the thread is the caller's, and has requests of its own to serve. */
-  constructor(callTable: CallTable, slots: number, host: RunnerHost, sharesLoop = false) {
+  constructor(callTable: CallTable, slots: number, host: RunnerHost, sharesLoop = false, precedence?: Precedence) {
+    this.#precedence = precedence;
+    if (precedence) precedence.waiting = () => this.#arrivals.length > 0;
     this.#pacer = sharesLoop ? new Pacer() : undefined;
     this.#callTable = callTable;
     this.#slots = slots;
@@ -121,6 +125,7 @@ export class Runner {
     }
     while (this.#running < this.#slots && nowMs < this.#sliceEndMs && !this.#walk) {
       if (this.#pacer && this.#waitsForPacer(this.#pacer, nowMs)) return;
+      if (this.#precedence && this.#arrivals.length > 0 && !this.#precedence.mayStart(nowMs)) return;
       const ticket = this.#arrivals.takeOldest();
       if (ticket === NONE) return;
       const walk = this.#walks[ticket];
@@ -231,6 +236,7 @@ export class Runner {
   readonly #endSlice = (): void => {
     this.#sliceEndMs = Infinity;
     this.#pacer?.turnEnded(this.#settledAtMs);
+    this.#precedence?.turnEnded(this.#host.nowMs(), this.#settledAtMs);
     this.#cutWalk();
     // With more left to start than it has done, it can wait until the main thread reads the ring unasked.
     if (this.#untold > this.#arrivals.length) this.#tell();
@@ -249,6 +255,7 @@ export class Runner {
 
   #report(ticket: number, outcome: Outcome): void {
     const { ring, written } = this.#callTable;
+    if (this.#precedence) this.#precedence.calls += this.#walks[ticket]?.call ?? Number(outcome !== RETURNED);
     this.#walks[ticket] = undefined;
     this.#host.discard(ticket);
     this.#anyUnfinished ||= outcome === FAILED || outcome === RETURNED;

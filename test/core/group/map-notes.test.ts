@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { takenOver } from '../../../src/core/group/deaths.js';
-import { decodeGapMap, encodeGapMap } from '../../../src/core/group/gap-map.js';
+import { decodeGapMap, encodeGapMap, rateNoteOf } from '../../../src/core/group/gap-map.js';
 import { checksum } from '../../../src/core/group/map-digits.js';
+import { DELAY_NOTE_BYTES, RATE_NOTE_BYTES } from '../../../src/core/group/timing-notes.js';
 import { NO_ORIGIN } from '../../support/gap-maps.js';
 
 const BASE = 42;
@@ -156,4 +157,32 @@ test('whatever the limit, a map keeps to it, and failing records make way from t
     expect(rest.deaths).toEqual(limit >= 512 ? deaths : undefined);
   });
   fc.assert(property, { seed: 1, numRuns: 200 });
+});
+
+describe('a delay and a share of a limit', () => {
+  const delay = { delayMs: 30_000, sighting: { below: 100, atMs: EPOCH_MS } };
+  const rate = { holds: 0.25, wants: 1, beat: 31 };
+
+  test('are stored as the specification says', () => {
+    const metadata = write({ delay, rate });
+    expect([fieldOf(metadata, 'd'), fieldOf(metadata, 't')]).toEqual(['PIN']);
+    expect([read(metadata).delay, rateNoteOf(metadata)]).toEqual([delay, rate]);
+  });
+
+  test('fit in the room that is kept for them', () => {
+    const longest = { delayMs: 366 * 86_400_000, sighting: { below: BASE + 2 ** 35 - 1, atMs: 2 * EPOCH_MS } };
+    expect(write({ delay: longest }).length - write({}).length).toBeLessThanOrEqual(DELAY_NOTE_BYTES);
+    expect(write({ rate: { ...rate, holds: 1 } }).length - write({}).length).toBeLessThanOrEqual(RATE_NOTE_BYTES);
+  });
+
+  test('make way before any progress is cut', () => {
+    expect(write({ delay, rate }, write({}).length + 5)).toBe(write({}));
+  });
+
+  test('count for nothing when they are damaged', () => {
+    expect([withField('t____'), write({ rate }).replace(':t', ':tA'), ''].map(rateNoteOf)).toEqual(
+      Array(3).fill(undefined),
+    );
+    expect(read(withField('d__'))).toEqual(read(write({})));
+  });
 });
