@@ -165,9 +165,12 @@ export class Kafka implements KafkaPort, Client {
 
   committed<P extends TopicPartition>(partitions: readonly P[], done: Answers<P, Commit | undefined>): void {
     const world = this.#world;
-    const serve = ({ topic, partition }: P): NativePartition => {
+    const serve = (asked: P): NativePartition => {
+      const { topic, partition } = asked;
       if (world.strikes('request')) return { topic, partition, ...BLANK, code: CODES.ERR__PARTIAL };
-      const commit = world.routeOf(partition).name === topic ? world.coordinator.commits.get(partition) : undefined;
+      // Each topic seems to have every partition. A shared limit must not count one's share twice.
+      const twice = 'priority' in asked && world.routeOf(partition).name !== topic;
+      const commit = twice ? undefined : world.coordinator.commits.get(partition);
       return { ...BLANK, ...commit, topic, partition };
     };
     this.#ask(

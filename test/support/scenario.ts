@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -163,8 +163,20 @@ class Scenario {
     return worker;
   }
 
+  /** A signal reaches one thread, and on a busy machine the others run on until that one gets its turn. */
   freeze(worker) {
     worker.signal('SIGSTOP');
+    const tasks = `/proc/${worker.pid}/task`;
+    const runs = (task) => /^State:\s+[RSD]/m.test(readFileSync(`${tasks}/${task}/status`, 'utf8'));
+    const anyRuns = () => {
+      try {
+        return readdirSync(tasks).some(runs);
+      } catch {
+        // A thread has ended in between.
+        return existsSync(tasks);
+      }
+    };
+    while (anyRuns());
     this.history.append({ type: 'frozen', member: worker.name });
   }
 

@@ -60,7 +60,7 @@ export class CrashWatch {
     this.dueAtMs = this.halted ? nowMs + TICK_MS : Infinity;
 
     for (const inquiry of all) {
-      if (this.halted) inquiry.partition.tracker.fence = Infinity;
+      if (this.halted) inquiry.liftFence();
       else inquiry.moveFence(elapsedMs);
     }
   }

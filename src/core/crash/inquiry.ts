@@ -117,6 +117,11 @@ export class Inquiry {
     return false;
   }
 
+  /** While records run alone, each is announced by itself. */
+  liftFence(): void {
+    this.partition.tracker.fence = Infinity;
+  }
+
   /** Only while the worker runs records together. */
   moveFence(elapsedMs: number): void {
     const { tracker, startOffset } = this.partition;
@@ -130,7 +135,7 @@ export class Inquiry {
     const behindSuspect = suspect && suspectRan === false && this.#mostCrashes === Infinity;
     tracker.fence = Math.min(fence?.offset ?? Infinity, behindSuspect ? suspect.offset + 1 : Infinity);
     if (searching) tracker.fence = 0;
-    if (!fenced && count === 0 && !suspect) this.partition.deaths = undefined;
+    if (!fenced && count === 0 && !suspect) this.partition.noteDeaths(undefined);
   }
 
   /** The record that is to run alone next, or NONE if there is none yet. */
@@ -152,7 +157,7 @@ export class Inquiry {
 
   /** Puts a change in the next commit, and returns the version that has it. */
   write(change: Partial<Deaths>): number {
-    this.partition.deaths = this.#deaths = { ...this.#deaths, ...change };
+    this.partition.noteDeaths((this.#deaths = { ...this.#deaths, ...change }));
     this.partition.tracker.touch();
     this.#host.commitSoon();
     return this.partition.tracker.version;
@@ -200,7 +205,7 @@ export class Inquiry {
   #findSuspect({ offset, crashes }: Suspect, nowMs: number): boolean {
     const { partition, route } = this;
     const { tracker } = partition;
-    tracker.fence = Infinity;
+    this.liftFence();
     while (tracker.edge <= offset && route.admitNext(partition));
     const id = [...tracker.parked.ids(), ...tracker.admittedIds()].find((each) => tracker.offsetOf(each) === offset);
     if (id === undefined || route.standingOf(id) !== 'free') {

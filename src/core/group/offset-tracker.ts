@@ -34,7 +34,7 @@ export class OffsetLinks {
 export class OffsetTracker {
   readonly parked = new ParkedKeys((id) => this.offsetOf(id));
   readonly failures = new CarriedFailures();
-  /** Written by CrashWatch: no record from this offset on may be admitted, or run. */
+  /** Written by Inquiry: no record from this offset on may be admitted, or run. */
   fence = Infinity;
   /** Written by Delay: how many of its last waiting records are not due, and the offset of the first. */
   notDue = 0;

@@ -49,7 +49,7 @@ export class Partition implements PartitionRef, Assignment {
   startOffset = -1;
   startProblem: string | undefined;
   origin: Origin = { log: '' };
-  /** Written by Starter if the last owner did not leave cleanly, and by CrashWatch once the partition is active. */
+  /** Written by `noteDeaths`: for Starter if the last owner did not leave cleanly, and for Inquiry once the partition is active. */
   deaths: Deaths | undefined;
   /** Written by Starter, from the last commit. */
   lastSighting: Sighting | undefined;
@@ -110,6 +110,10 @@ export class Partition implements PartitionRef, Assignment {
   sawLogEnd(offset: number, answeredAtMs = this.logEndAtMs): void {
     this.logEnd = Math.max(this.logEnd, offset);
     this.logEndAtMs = answeredAtMs;
+  }
+
+  noteDeaths(deaths: Deaths | undefined): void {
+    this.deaths = deaths;
   }
 
   sawReadableEnd(offset: number): void {

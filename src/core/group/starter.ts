@@ -119,7 +119,7 @@ export class Starter {
       const hasWork = partition.startOffset < log.end;
       if (commit && hasWork && (start.ignored ?? start.reset) === undefined) {
         partition.tracker.failures.inherit(commit.failures ?? []);
-        partition.deaths = commit.deaths && takenOver(commit.deaths);
+        partition.noteDeaths(commit.deaths && takenOver(commit.deaths));
         partition.lastSighting = commit.delay?.sighting;
       }
       // Unless the start is committed first, a crash would skip records: "latest" moves, and so does a hook's offset.

@@ -3,7 +3,10 @@ import { NO_KEY } from '../../protocol/record-columns.js';
 import { Timers } from '../common/index.js';
 import { halfOf, type RecordBuffer } from '../records/index.js';
 import { LaneState } from './lane-state.js';
-import type { Placement } from './placement.js';
+import type { WaitReason } from './lane-state.js';
+import type { LaneTable } from './lane-table.js';
+import type { Limits } from './limits.js';
+import type { ThreadQueue } from '../threads/index.js';
 import { TroubledKeys } from './troubled-keys.js';
 
 /** Troubled keys always have this share of the slots. While others have work, their calls hold no more of the records' memory. */
@@ -15,6 +18,19 @@ const HEALTHY_LATELY_MS = 60_000;
 const LOOK_INTERVAL_MS = 100;
 /** Any odd number that keeps a hash exact, so that partitions' keys seldom meet. */
 const PARTITION_STEP = 1_000_003;
+
+/** What it needs of the route's Placement. */
+interface Placement {
+  readonly lanes: LaneTable;
+  readonly limits: Limits | undefined;
+  readonly queues: readonly ThreadQueue[];
+  readonly nowMs: number;
+  keyOf(id: number): number;
+  recordsWith(id: number): readonly number[];
+  hold(lane: number, reason: WaitReason): void;
+  makeReady(lane: number): void;
+  recall(lane: number): boolean;
+}
 
 /** Bounds the slots of keys that fail, hang or crawl, while healthy keys want them. */
 export class SlotShare {

@@ -165,7 +165,7 @@ describe('a delay and a share of a limit', () => {
 
   test('are stored as the specification says', () => {
     const metadata = write({ delay, rate });
-    expect([fieldOf(metadata, 'd'), fieldOf(metadata, 't')]).toEqual(['PIN']);
+    expect([fieldOf(metadata, 'd'), fieldOf(metadata, 't')]).toEqual(['dwpd6Bgg04lss0B', 'twk0Hgywef']);
     expect([read(metadata).delay, rateNoteOf(metadata)]).toEqual([delay, rate]);
   });
 
