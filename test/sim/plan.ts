@@ -117,7 +117,11 @@ export function planOf(random: Random) {
     steered,
     settings,
     /** Each has a topic, and they take the partitions in turn. */
-    routes: routes.map((route): SimRoute => ({ ...route, ...shared, ...(widespread && { outageDetection: true, filters: 0, delayMs: 0 }) })),
+    routes: routes.map((route): SimRoute => ({
+      ...route,
+      ...shared,
+      ...(widespread && { outageDetection: true, filters: 0, delayMs: 0 }),
+    })),
     /** After this long no new fault begins. */
     faultsMs,
     incidents: Array.from({ length: random.int(1, 6) }, () => ({

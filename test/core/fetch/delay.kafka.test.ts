@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { decodeGapMap } from '../../../src/core/group/index.js';
 import { jsonOf, keylane } from '../../support/oncall.js';
@@ -117,7 +119,9 @@ test('a delay near the retention is warned of everywhere, and one beyond it fail
   await until('the warning', () => worker.events('delay-near-retention').length > 0);
   expect((await statusOf(worker)).waits).toMatchObject([{ what: 'retention' }]);
   expect((await worker.scrape()).sum('keylane_delay_retention_ratio')).toBe(0.75);
-  const check = (KEYLANE_DELAY) => keylane(s, 'check', { KEYLANE_HANDLER: `${s.dir}/m0.mjs`, KEYLANE_DELAY });
+  const KEYLANE_HANDLER = join(s.dir, 'empty.mjs');
+  writeFileSync(KEYLANE_HANDLER, 'export default () => {};');
+  const check = (KEYLANE_DELAY) => keylane(s, 'check', { KEYLANE_HANDLER, KEYLANE_DELAY });
   const [near, beyond] = [await check('45m'), await check('2h')];
   expect([near.status, beyond.status]).toEqual([0, 1]);
   expect(near.stdout).toContain('little time is left');
