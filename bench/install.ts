@@ -68,6 +68,9 @@ export async function buildPrograms(): Promise<void> {
       'sticking',
       'tenant',
       'serving',
+      'delayed',
+      'empty',
+      'priority',
     ].map((name) => `programs/services/${name}`),
     ...[...CLIENTS, 'kafkajs-sink'].map((name) => `peers/${name}`),
   ];
