@@ -14,7 +14,7 @@ import { listen } from '../runtime/listen.js';
 import { Member, type Ending } from '../runtime/member.js';
 import { readOptions } from './options.js';
 import { relayTo } from './relay.js';
-import type { Consumer } from './types.js';
+import type { Consumer, Health } from './types.js';
 
 /** Or the consumer's timers, and its lines for the logger, would keep the stores of whoever called it. */
 const outsideAnyRequest = <T>(call: () => T): T => cleanScope().runInAsyncScope(call);
@@ -40,6 +40,7 @@ export class EmbeddedConsumer implements Consumer {
   #setupError: unknown;
   #started = false;
   #stopping = false;
+  #failed = false;
 
   constructor(options: unknown) {
     if (!isMainThread) throw new Error('createConsumer() must be called on the main thread, as node-rdkafka requires');
@@ -94,6 +95,11 @@ export class EmbeddedConsumer implements Consumer {
     return this.#member?.status() ?? blankStatus(identityOf(this.#settings), this.#stopping ? 'stopped' : 'starting');
   }
 
+  health(): Health {
+    const member = this.#member;
+    return { live: !this.#failed && member?.phase !== 'failed', ready: member?.whyNotReady() === '' };
+  }
+
   async #run(): Promise<void> {
     const settings = this.#settings;
     const { log } = this.#host;
@@ -123,6 +129,7 @@ export class EmbeddedConsumer implements Consumer {
 
   #end(error: Error | undefined): void {
     this.#stopping = true;
+    this.#failed ||= error !== undefined;
     this.#joined.reject(
       error ?? new DOMException('The consumer was stopped before it had joined its group', 'AbortError'),
     );

@@ -52,6 +52,13 @@ export interface ConsumerOptions<State = undefined> extends Omit<Route, 'topics'
   release?: string;
 }
 
+export interface Health {
+  /** As /livez: false only after a fatal error. */
+  live: boolean;
+  /** As /readyz: it is in its group, with every thread up, and is not stopping. */
+  ready: boolean;
+}
+
 export interface Consumer {
   /** Resolves when it has joined its group. It keeps trying until then, and rejects only when it has stopped. */
   start(): Promise<void>;
@@ -64,6 +71,8 @@ export interface Consumer {
   resume(topic: string): void;
   /** What /status answers. */
   status(): Status;
+  /** It asks Kafka nothing, so a probe can call it at any time. */
+  health(): Health;
   /** Its metrics. They are in no other registry. */
   readonly registry: Registry;
 }
