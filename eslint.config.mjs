@@ -17,6 +17,7 @@ const FOLDERS = {
   auth: ['config', 'core', 'handler', 'kafka'],
   runtime: ['auth', 'config', 'core', 'handler', 'kafka', 'observe', 'pool'],
   consumer: ['config', 'handler', 'kafka', 'observe', 'pool', 'runtime', 'workers'],
+  producer: ['auth', 'config', 'consumer', 'handler', 'kafka', 'observe', 'workers'],
   harness: ['auth', 'config', 'core', 'handler', 'kafka'],
   demo: ['handler', 'harness', 'kafka'],
   drill: ['config', 'harness', 'kafka'],

@@ -6,7 +6,7 @@ import { build } from 'esbuild';
 import { filesIn, root, run, unlessDone } from '../scripts/lib/shell.mjs';
 import { sourceOf } from '../scripts/native/sources.mjs';
 import { BINARIES, envWith, type NodeBuild } from './nodes.js';
-import { CLIENTS } from './rows.js';
+import { CLIENTS, SENDING_PEERS } from './rows.js';
 
 const BENCH = join(root, 'bench');
 const MODULES = join(BENCH, 'node_modules');
@@ -71,7 +71,10 @@ export async function buildPrograms(): Promise<void> {
       'delayed',
       'empty',
       'priority',
+      'forward',
+      'keylane-sender',
     ].map((name) => `programs/services/${name}`),
+    ...SENDING_PEERS.map((name) => `peers/${name}-sender`),
     ...[...CLIENTS, 'kafkajs-sink'].map((name) => `peers/${name}`),
   ];
   await build({

@@ -79,6 +79,16 @@ export interface TenantJob {
   listsCalls?: boolean;
 }
 
+/** For the programs that send records. */
+export interface SendJob {
+  bootstrap: string;
+  topic: string;
+  /** So many loops each await one send after another. */
+  inFlight: number;
+  warmUpMs: number;
+  measuredMs: number;
+}
+
 /** For the routes that share a limit. */
 export interface PriorityJob {
   urgentTopic: string;
@@ -94,7 +104,9 @@ export interface ServingJob extends Pick<Job, 'bootstrap' | 'topic' | 'group'> {
   steps: number;
 }
 
-export function readJob<Kind extends Job | SinkJob | CallJob | TenantJob | PriorityJob | ServingJob = Job>(): Kind {
+export function readJob<
+  Kind extends Job | SinkJob | CallJob | TenantJob | PriorityJob | SendJob | ServingJob = Job,
+>(): Kind {
   if (!process.env.BENCH_JOB) throw new Error('BENCH_JOB is not set: this program is started by "npm run bench"');
   return JSON.parse(process.env.BENCH_JOB) as Kind;
 }

@@ -201,3 +201,5 @@ export function recordsPerPartition({ load, topic }: Row, contender: ContenderNa
   const records = fewer?.[contender] ?? (isPeer(contender) ? fewer?.peers : undefined) ?? load.records;
   return Math.ceil((records * scale) / topic.partitions);
 }
+
+export const SENDING_PEERS = ['kafkajs', 'node-rdkafka', 'platformatic', 'crab'] as const;

@@ -34,6 +34,18 @@ void CheckConsumer(const Napi::CallbackInfo& info) {
   rd_kafka_destroy_flags(rk, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
 }
 
+// errorCodes(): librdkafka's, by their names with ERR_ before them.
+Napi::Value ErrorCodes(const Napi::CallbackInfo& info) {
+  const rd_kafka_err_desc* all;
+  size_t count;
+  rd_kafka_get_err_descs(&all, &count);
+  auto codes = Napi::Object::New(info.Env());
+  for (size_t i = 0; i < count; i++) {
+    if (all[i].name) codes[std::string("ERR_") + all[i].name] = static_cast<int>(all[i].code);
+  }
+  return codes;
+}
+
 // loadLibrary('curl' | 'sasl')
 Napi::Value LoadLibrary(const Napi::CallbackInfo& info) {
   constexpr const char* kStates[] = {"loaded", "missing", "not-built-for"};
@@ -55,6 +67,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports["Client"] = Client::Define(env);
   exports["checkProperty"] = Napi::Function::New(env, CheckProperty);
   exports["checkConsumer"] = Napi::Function::New(env, CheckConsumer);
+  exports["errorCodes"] = Napi::Function::New(env, ErrorCodes);
   exports["loadLibrary"] = Napi::Function::New(env, LoadLibrary);
   exports["exitAfter"] = Napi::Function::New(env, ExitAfter);
   exports["guardThread"] = Napi::Function::New(env, thread_guard::GuardThread);

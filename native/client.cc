@@ -7,6 +7,7 @@ Napi::Function Client::Define(Napi::Env env) {
   return DefineClass(env, "Client",
                      {
                          InstanceMethod("poll", &Client::Poll),
+                         InstanceMethod("holdProcess", &Client::HoldProcess),
                          InstanceMethod("detach", &Client::Detach),
                          InstanceMethod("setToken", &Client::SetToken),
                          InstanceMethod("isLost", &Client::IsLost),
@@ -105,6 +106,12 @@ Napi::Value Client::SetToken(Info info) {
                                              principal.c_str(), extensions.pointers.data(), extensions.pointers.size(),
                                              reason, sizeof reason);
   return Napi::Number::New(info.Env(), code);
+}
+
+void Client::HoldProcess(Info info) {
+  if (!rk_) return;
+  if (info[0].As<Napi::Boolean>()) wake_.Ref(info.Env());
+  else wake_.Unref(info.Env());
 }
 
 void Client::Detach(Info) {

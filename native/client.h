@@ -32,6 +32,13 @@ struct PartitionQueue {
   void StopReading();
 };
 
+// What has become of a produced record. src/kafka/producer.ts reads this layout.
+struct Report {
+  double number, code, partition;
+  // After an error, 1 if the record may be in the log all the same, and otherwise 0.
+  double offset;
+};
+
 // One librdkafka client: the consumer that node-rdkafka created, or a producer or second reader of our own.
 // Main thread only. No method waits for a broker; src/kafka/addon.ts has the signatures.
 class Client : public Napi::ObjectWrap<Client> {
@@ -50,6 +57,7 @@ class Client : public Napi::ObjectWrap<Client> {
   rd_kafka_t* Handle(Napi::Env env) const;
   void Watch(rd_kafka_queue_t* queue);
   void Ask(std::unique_ptr<BlockingCalls>& thread, BlockingCalls::Call call);
+  void HoldProcess(Info);
   void Detach(Info);
   void DetachAll();
   Napi::Value SetToken(Info);
@@ -101,7 +109,7 @@ class Client : public Napi::ObjectWrap<Client> {
   Napi::Value StartReading(Info);
   // produce.cc
   void CreateProducer(Napi::Object properties);
-  Napi::Value Produce(Info);
+  void Produce(Info);
   Napi::Value StartMockCluster(Info);
 
   rd_kafka_t* rk_ = nullptr;
@@ -113,6 +121,8 @@ class Client : public Napi::ObjectWrap<Client> {
   std::unordered_map<int32_t, std::unique_ptr<PartitionQueue>> queues_;
   // Apart, so that a listing that waits for one broker does not hold up a partition's start.
   std::unique_ptr<BlockingCalls> commit_reader_, topic_lister_;
+  // Since the last poll.
+  std::vector<Report> reports_;
   RecordStore store_;
   // Where dequeued records go: a second reader uses its consumer's store.
   RecordStore* into_ = &store_;

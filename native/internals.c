@@ -45,3 +45,16 @@ void ReadBrokerAddress(rd_kafka_t* rk, int32_t id, char* address, size_t size) {
   rd_kafka_broker_unlock(broker);
   rd_kafka_broker_destroy(broker);
 }
+
+void SetLingering(rd_kafka_t* rk, int lingers) {
+  rd_atomic32_set(&rk->rk_flushing, !lingers);
+  if (!lingers) rd_kafka_all_brokers_wakeup(rk, RD_KAFKA_BROKER_STATE_UP, "flushing");
+}
+
+int MayBeWritten(const rd_kafka_message_t* message) {
+  // It is set when a record is queued for another try.
+  int retried = ((const rd_kafka_msg_t*)message)->rkm_u.producer.ts_backoff != 0;
+  return retried || rd_kafka_message_status(message) != RD_KAFKA_MSG_STATUS_NOT_PERSISTED ||
+         message->err == RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION ||
+         message->err == RD_KAFKA_RESP_ERR_KAFKA_STORAGE_ERROR;
+}

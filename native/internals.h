@@ -10,6 +10,7 @@ extern "C" {
 
 struct rd_kafka_topic_s;
 struct rd_kafka_s;
+struct rd_kafka_message_s;
 
 // Its public way to this needs a second answer, which a client with a wrong advertised address never gets.
 void ReadBrokerAddress(struct rd_kafka_s* rk, int32_t id, char* address, size_t size);
@@ -24,6 +25,12 @@ void ForgetLeaderEpochs(struct rd_kafka_topic_s* topic);
 
 // Where the last fetch found the log to end, as the isolation level sees it. Negative before the first.
 int64_t ReadableEnd(struct rd_kafka_s* rk, const char* topic, int32_t partition);
+
+// While it does not linger, a producer sends what it has at once. That is a flush that nobody waits for.
+void SetLingering(struct rd_kafka_s* rk, int lingers);
+
+// For a record that has failed. librdkafka's own status trusts a leader that resigns, which may have appended the record.
+int MayBeWritten(const struct rd_kafka_message_s* message);
 
 #ifdef __cplusplus
 }

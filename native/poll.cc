@@ -1,4 +1,8 @@
+#include <cstring>
+#include <utility>
+
 #include "client.h"
+#include "internals.h"
 #include "replies.h"
 
 namespace {
@@ -19,13 +23,18 @@ Napi::Object Add(Napi::Array events, const char* type, rd_kafka_resp_err_t code,
   return event;
 }
 
-// A batch's reports come as one event with one outcome.
-void AddDelivery(Napi::Array events, rd_kafka_event_t* event) {
-  auto delivery = Add(events, "delivery", rd_kafka_event_error(event), nullptr);
-  auto ids = Napi::Float64Array::New(events.Env(), rd_kafka_event_message_count(event));
-  size_t i = 0;
-  while (auto* message = rd_kafka_event_message_next(event)) ids[i++] = FromOpaque(message->_private);
-  delivery["ids"] = ids;
+void NoteDelivery(std::vector<Report>& reports, rd_kafka_event_t* event) {
+  while (auto* message = rd_kafka_event_message_next(event)) {
+    double offset = message->err ? MayBeWritten(message) : static_cast<double>(message->offset);
+    reports.push_back({FromOpaque(message->_private), static_cast<double>(message->err),
+                       static_cast<double>(message->partition), offset});
+  }
+}
+
+void AddReports(Napi::Array events, std::vector<Report> reports) {
+  auto numbers = Napi::Float64Array::New(events.Env(), reports.size() * sizeof(Report) / sizeof(double));
+  std::memcpy(numbers.Data(), reports.data(), numbers.ByteLength());
+  Add(events, "delivery")["reports"] = numbers;
 }
 
 void AddLog(Napi::Array events, rd_kafka_event_t* event) {
@@ -38,7 +47,7 @@ void AddLog(Napi::Array events, rd_kafka_event_t* event) {
 }
 
 // Events, not node-rdkafka's callbacks: those drop an error's code and text.
-void AddQueued(Napi::Array events, rd_kafka_queue_t* queue) {
+void AddQueued(Napi::Array events, rd_kafka_queue_t* queue, std::vector<Report>& reports) {
   while (Event event{rd_kafka_queue_poll(queue, 0)}) {
     auto code = rd_kafka_event_error(event.get());
     switch (rd_kafka_event_type(event.get())) {
@@ -47,7 +56,7 @@ void AddQueued(Napi::Array events, rd_kafka_queue_t* queue) {
             FromPartitionList(events.Env(), rd_kafka_event_topic_partition_list(event.get()));
         break;
       case RD_KAFKA_EVENT_DR:
-        AddDelivery(events, event.get());
+        NoteDelivery(reports, event.get());
         break;
       case RD_KAFKA_EVENT_LOG:
         AddLog(events, event.get());
@@ -87,8 +96,9 @@ Napi::Value Client::Poll(Info info) {
   woken_ = false;
 
   // Replies first: a commit that was accepted before a loss still counts.
-  AddQueued(events, replies_.get());
-  if (group_events_) AddQueued(events, group_events_.get());
+  AddQueued(events, replies_.get(), reports_);
+  if (!reports_.empty()) AddReports(events, std::exchange(reports_, {}));
+  if (group_events_) AddQueued(events, group_events_.get(), reports_);
   if (commit_reader_) AddAnswers(events, *commit_reader_);
   if (topic_lister_) AddAnswers(events, *topic_lister_);
 

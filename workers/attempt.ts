@@ -2,13 +2,14 @@ import { once } from 'node:events';
 import type { Logger } from 'pino';
 import { RetryLaterError } from '../src/handler/errors.js';
 import { RELAY_MARK } from '../src/handler/marks.js';
-import { toOutgoing } from '../src/handler/outgoing.js';
+import { toOutgoing, toSendable } from '../src/handler/outgoing.js';
 import { ProduceGuard, type Produce, type Relay } from '../src/handler/relay.js';
 import type { Context, KafkaRecord, ProducedRecord } from '../src/handler/types.js';
 import type { CallTable } from '../src/protocol/call-table.js';
 import { monotonicMs } from '../src/protocol/clock.js';
-import type { OutgoingRecord } from '../src/protocol/messages.js';
+import type { Sendable } from '../src/protocol/outgoing-slab.js';
 import type { Sender } from './sender.js';
+import { Sends } from './sends.js';
 import type { Topics } from './topics.js';
 import { traces } from './tracing.js';
 
@@ -20,15 +21,6 @@ export interface ThreadContext {
   callTable: CallTable;
   /** The route has `batchKeep: 'last'`. */
   keepsLast: boolean;
-}
-
-/** What an attempt has produced. */
-interface Sends {
-  /** Each gives up on one record that is unacknowledged. */
-  pending: Set<(reason: Error) => void>;
-  error?: Error;
-  onSettled?: () => void;
-  relay?: Relay;
 }
 
 /**
@@ -45,6 +37,7 @@ export class Attempt implements Context<unknown> {
   #controller: AbortController | undefined;
   #log: Logger | undefined;
   #sends: Sends | undefined;
+  #relay: Relay | undefined;
   #over = false;
 
   /** Of a batch, `record` is the first. */
@@ -68,24 +61,20 @@ export class Attempt implements Context<unknown> {
   }
 
   get produce(): Produce {
-    const produce: Produce = (record) =>
-      this.#send(() => {
-        this.#sends?.relay?.guard.check(this);
-        return this.#toOutgoing(record);
-      });
-    produce[RELAY_MARK] = () => ((this.#sends ??= { pending: new Set() }).relay ??= this.#newRelay());
+    const produce: Produce = (record) => this.#send(record, this.#prepare);
+    produce[RELAY_MARK] = () => (this.#relay ??= this.#newRelay());
     return produce;
   }
 
   static abort(attempt: Attempt, reason: Error): void {
     (attempt.#controller ??= new AbortController()).abort(reason);
-    for (const giveUp of attempt.#sends?.pending ?? []) giveUp(reason);
+    attempt.#sends?.giveUp(reason);
   }
 
   /** False when nothing that it produced is unacknowledged. Otherwise it calls back once that is so. */
   static awaitSends(attempt: Attempt, onSettled: () => void): boolean {
-    if (!attempt.#sends?.pending.size) return false;
-    attempt.#sends.onSettled = onSettled;
+    if (!attempt.#sends?.pending) return false;
+    attempt.#sends.whenSettled(onSettled);
     return true;
   }
 
@@ -104,16 +93,27 @@ export class Attempt implements Context<unknown> {
     return signal?.aborted ? (signal.reason as Error) : attempt.#sends?.error;
   }
 
-  #toOutgoing(record: ProducedRecord): OutgoingRecord {
-    return toOutgoing(record, this.#batch ?? [this.#record]);
+  get #handled(): readonly KafkaRecord[] {
+    return this.#batch ?? [this.#record];
+  }
+
+  #prepare(record: ProducedRecord): Sendable {
+    this.#relay?.guard.check(this);
+    return toSendable(record, this.#handled, 'produce()');
+  }
+
+  /** A worker that wakes from a freeze would send it after a new owner's later events. */
+  #underLease(record: Sendable): Sendable {
+    if (monotonicMs() <= this.#thread.callTable.leaseMs[0]) return record;
+    throw new RetryLaterError('stored events wait, because this worker may have lost the partition');
   }
 
   #newRelay(): Relay {
-    const { topics, callTable } = this.#thread;
+    const { topics, sender } = this.#thread;
     let aborted: Promise<unknown> | undefined;
     return {
       prepare: (record) => {
-        const outgoing = this.#toOutgoing(record);
+        const outgoing = toOutgoing(record, this.#handled);
         return traces.get(this)?.stamp(outgoing) ?? outgoing;
       },
       check: async (record) => {
@@ -123,52 +123,31 @@ export class Attempt implements Context<unknown> {
         signal.throwIfAborted();
       },
       send: (record) =>
-        this.#send(() => {
-          if (monotonicMs() <= callTable.leaseMs[0]) return record;
-          // A worker that wakes from a freeze would send it after a new owner's later events.
-          throw new RetryLaterError('stored events wait, because this worker may have lost the partition');
-        }).catch((error: unknown) => {
+        this.#send(record, this.#underLease).catch((error: unknown) => {
           topics.doubt(record.topic);
           throw error;
         }),
-      fail: (error) => void ((this.#sends ??= { pending: new Set() }).error = error),
+      fail: (error) => void ((this.#sends ??= new Sends(sender)).error = error),
       guard: new ProduceGuard(),
     };
   }
 
-  #send(make: () => OutgoingRecord): Promise<void> {
-    const acknowledged = new Promise<void>((resolve, reject) => this.#start(make, resolve, reject));
-    // The failure is the record's, awaited or not. Unhandled, it would end the thread.
-    acknowledged.catch(() => undefined);
-    return acknowledged;
-  }
-
-  #start(make: () => OutgoingRecord, resolve: () => void, reject: (error: Error) => void): void {
-    const sends = (this.#sends ??= { pending: new Set() });
-    let withdraw: (() => void) | undefined;
-    let endSpan: ((error?: Error) => void) | undefined;
-    const settle = (error?: Error): void => {
-      if (!sends.pending.delete(settle)) return;
-      sends.error ??= error;
-      withdraw?.();
-      endSpan?.(error);
-      if (error) reject(error);
-      else resolve();
-      if (sends.pending.size === 0 && !this.#over) sends.onSettled?.();
-    };
-    sends.pending.add(settle);
+  #send<Given>(given: Given, prepare: (this: Attempt, given: Given) => Sendable): Promise<void> {
+    const sends = (this.#sends ??= new Sends(this.#thread.sender));
+    const send = sends.begin();
     try {
       if (this.#over) {
         this.log.error('produce() was called after its record had ended, and nothing was sent: await what calls it');
         throw new Error('produce() was called after its record had ended');
       }
       this.#controller?.signal.throwIfAborted();
-      let outgoing = make();
+      let record = prepare.call(this, given);
       const trace = traces.get(this);
-      if (trace) [outgoing, endSpan] = trace.send(outgoing);
-      withdraw = this.#thread.sender.send(outgoing, settle);
+      if (trace) [record, send.endSpan] = trace.send(record);
+      sends.start(send, record);
     } catch (error) {
-      settle(error as Error);
+      send.settle(error as Error);
     }
+    return send.acknowledged;
   }
 }

@@ -1,63 +1,115 @@
 import { RetryLaterError } from '../src/handler/errors.js';
-import type { Failure, FromThread, OutgoingRecord } from '../src/protocol/messages.js';
+import type { Failure, FromThread } from '../src/protocol/messages.js';
+import {
+  recordsOf,
+  SLAB_RECORDS,
+  SlabWriter,
+  type OutgoingSlab,
+  type Sendable,
+} from '../src/protocol/outgoing-slab.js';
 
 const MOST_RECORDS = 4096;
 const MOST_BYTES = 4 * 1024 * 1024;
 
-interface Letter {
-  id: number;
-  record: OutgoingRecord;
-  bytes: number;
-  done: (error?: Error) => void;
+/** Whoever waits for one record. */
+export interface Receipt {
+  /** Written by Sender. */
+  number: number;
+  settle(error?: Error): void;
 }
 
-export function bytesOf({ key, value, headerBlock }: OutgoingRecord): number {
-  return (key?.length ?? 0) + (value?.length ?? 0) + headerBlock.length;
+/** One slab's records. Those that have settled or were withdrawn have no receipt. */
+interface Load {
+  id: number;
+  receipts: (Receipt | undefined)[];
+  left: number;
+  bytes: number;
 }
 
 /** Passes what handlers produce to the main thread, in order and in bulk. Past its bounds, they wait here. */
 export class Sender {
   readonly #post: (message: FromThread) => void;
-  readonly #waiting = new Set<Letter>();
-  readonly #sent = new Map<number, Letter>();
+  readonly #writer = new SlabWriter();
+  #open: Load = { id: 0, receipts: [], left: 0, bytes: 0 };
+  readonly #waiting = new Map<number, Load & { slab: OutgoingSlab }>();
+  readonly #sent = new Map<number, Load>();
+  #sentRecords = 0;
   #sentBytes = 0;
-  #lastId = 0;
   #flushDue = false;
 
   constructor(post: (message: FromThread) => void) {
     this.#post = post;
   }
 
-  /** Returns a function that withdraws the record, if it has not left yet. */
-  send(record: OutgoingRecord, done: (error?: Error) => void): () => void {
-    const letter = { id: ++this.#lastId, record, bytes: bytesOf(record), done };
-    this.#waiting.add(letter);
-    if (!this.#flushDue) setImmediate(() => this.#flush());
+  /** The record is copied before this returns. */
+  send(record: Sendable, receipt: Receipt): void {
+    const open = this.#open;
+    this.#writer.add(record);
+    receipt.number = open.id * SLAB_RECORDS + open.left++;
+    open.receipts.push(receipt);
+    if (this.#writer.full) this.#flush();
+    if (!this.#flushDue) setImmediate(this.#endTurn);
     this.#flushDue = true;
-    return () => this.#waiting.delete(letter);
   }
 
-  acknowledge(results: readonly { id: number; failure?: Failure }[]): void {
-    for (const { id, failure } of results) {
-      const letter = this.#sent.get(id);
-      if (!letter) continue;
-      this.#sent.delete(id);
-      this.#sentBytes -= letter.bytes;
-      letter.done(failure && new (failure.kind === 'retry-later' ? RetryLaterError : Error)(failure.message));
-    }
-    this.#flush();
+  /** The record is not sent, unless it has left already. */
+  withdraw({ number }: Receipt): void {
+    const id = Math.floor(number / SLAB_RECORDS);
+    if (id === this.#open.id) this.#close();
+    const load = this.#waiting.get(id);
+    if (!load) return;
+    load.receipts[number % SLAB_RECORDS] = undefined;
+    if (--load.left === 0) this.#waiting.delete(id);
   }
+
+  acknowledge(written: Float64Array, failed: readonly [number: number, failure: Failure][]): void {
+    for (const number of written) this.#settle(number);
+    for (const [number, { kind, message }] of failed)
+      this.#settle(number, new (kind === 'retry-later' ? RetryLaterError : Error)(message));
+    this.#postWaiting();
+  }
+
+  #settle(number: number, error?: Error): void {
+    const load = this.#sent.get(Math.floor(number / SLAB_RECORDS));
+    const receipt = load?.receipts[number % SLAB_RECORDS];
+    if (!load || !receipt) return;
+    load.receipts[number % SLAB_RECORDS] = undefined;
+    this.#sentRecords--;
+    // In step, or one record for a broker that is away would hold its whole slab's room.
+    const bytes = Math.floor(load.bytes / load.left--);
+    load.bytes -= bytes;
+    this.#sentBytes -= bytes;
+    if (load.left === 0) this.#sent.delete(load.id);
+    receipt.settle(error);
+  }
+
+  readonly #endTurn = (): void => {
+    this.#flushDue = false;
+    this.#flush();
+  };
 
   #flush(): void {
-    this.#flushDue = false;
-    const records: (OutgoingRecord & { id: number })[] = [];
-    for (const letter of this.#waiting) {
-      if (this.#sent.size >= MOST_RECORDS || this.#sentBytes >= MOST_BYTES) break;
-      this.#waiting.delete(letter);
-      this.#sent.set(letter.id, letter);
-      this.#sentBytes += letter.bytes;
-      records.push({ ...letter.record, id: letter.id });
+    this.#close();
+    this.#postWaiting();
+  }
+
+  #close(): void {
+    const { id, receipts, left } = this.#open;
+    if (left === 0) return;
+    const slab = this.#writer.take();
+    this.#waiting.set(id, { id, receipts, left, bytes: slab.bytes.length, slab });
+    this.#open = { id: id + 1, receipts: [], left: 0, bytes: 0 };
+  }
+
+  #postWaiting(): void {
+    for (const { id, receipts, left, bytes, slab } of this.#waiting.values()) {
+      if (this.#sentRecords >= MOST_RECORDS || this.#sentBytes >= MOST_BYTES) break;
+      if (left < slab.count) recordsOf(slab).forEach((record, i) => receipts[i] ?? record.strikeOut());
+      this.#waiting.delete(id);
+      this.#sent.set(id, { id, receipts, left, bytes });
+      this.#sentRecords += left;
+      this.#sentBytes += bytes;
+      this.#post({ type: 'produce', id, slab });
     }
-    if (records.length > 0) this.#post({ type: 'produce', records });
   }
 }

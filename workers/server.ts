@@ -101,7 +101,7 @@ export class Server {
           executors[message.route].abort(message.ticket, message.reason);
           break;
         case 'produced':
-          sender.acknowledge(message.results);
+          sender.acknowledge(message.written, message.failed);
           break;
         case 'call':
           this.#answer(message.call, afterTeardown).then(

@@ -1,7 +1,6 @@
 import { RetryLaterError } from '../src/handler/errors.js';
 import { fitsGzipped } from '../src/protocol/gzip.js';
 import type { FromThread, OutgoingRecord, TopicFacts } from '../src/protocol/messages.js';
-import { bytesOf } from './sender.js';
 
 const FRESH_MS = 60_000;
 /** Kafka's limit is on a batch. This covers its head, and a lone record's lengths. */
@@ -63,7 +62,7 @@ function refusalOf(record: OutgoingRecord, { refusal, limit, gzipped, needsKey }
     new type(`an event cannot be sent to ${record.topic}: ${why}`);
   if (refusal) return failed(refusal.message, refusal.passing ? RetryLaterError : Error);
   if (needsKey && record.key === null) return failed('the topic is compacted, so give the event a key');
-  const bytes = bytesOf(record) + FRAMING_BYTES;
+  const bytes = (record.key?.length ?? 0) + (record.value?.length ?? 0) + record.headerBlock.length + FRAMING_BYTES;
   if (bytes <= limit.bytes || (gzipped && fitsGzipped(record, limit.bytes, FRAMING_BYTES))) return undefined;
   const why = gzipped ? 'which gzip cannot bring within the limit of' : 'and the limit is';
   return failed(`the event takes ${bytes} bytes before compression, ${why} ${limit.bytes}: ${limit.advice}`);

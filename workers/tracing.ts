@@ -6,6 +6,7 @@ import { GROUP_MARK, type Marked } from '../src/handler/marks.js';
 import type { KafkaRecord } from '../src/handler/types.js';
 import { decodeHeaders, encodeHeaders } from '../src/protocol/headers.js';
 import type { Failure, OutgoingRecord } from '../src/protocol/messages.js';
+import type { Sendable } from '../src/protocol/outgoing-slab.js';
 
 /** Where every copy of the API keeps what an SDK has registered. */
 const REGISTERED = Symbol.for('opentelemetry.js.api.1');
@@ -69,16 +70,8 @@ export class CallTrace {
     return context ? context.with(this.#context, call) : call();
   }
 
-  /** Starts the span of a produced record, and returns the record with its context, and what ends the span. */
-  send(record: OutgoingRecord): [OutgoingRecord, (error?: Error) => void] {
-    const parent = this.#current();
-    const options = { kind: SpanKind.PRODUCER, attributes: operation('send', record.topic) };
-    const span = startSpan(`send ${record.topic}`, options, parent);
-    const end = (error?: Error): void => {
-      if (error) markFailed(span, error);
-      span.end();
-    };
-    return [carrying(record, trace.setSpan(parent, span)), end];
+  send(record: Sendable): [Sendable, (error?: Error) => void] {
+    return traceSend(record, this.#current());
   }
 
   /** For an event that is stored: it carries the handler's context, whichever attempt sends it. */
@@ -102,12 +95,26 @@ export class CallTrace {
   }
 }
 
+/** Starts the span of a produced record, and returns the record with its context, and what ends the span. */
+export function traceSend(
+  record: Sendable,
+  parent = registered().context?.active() ?? ROOT_CONTEXT,
+): [Sendable, (error?: Error) => void] {
+  const options = { kind: SpanKind.PRODUCER, attributes: operation('send', record.topic) };
+  const span = startSpan(`send ${record.topic}`, options, parent);
+  const end = (error?: Error): void => {
+    if (error) markFailed(span, error);
+    span.end();
+  };
+  return [carrying(record, trace.setSpan(parent, span)), end];
+}
+
 function startSpan(name: string, options: SpanOptions, parent: Context): Span {
   // An SDK that has been taken away again leaves the API's own provider, which records nothing.
   return (registered().trace ?? trace).getTracer(TRACER).startSpan(name, options, parent);
 }
 
-function carrying(record: OutgoingRecord, carried: Context): OutgoingRecord {
+function carrying<Given extends Sendable>(record: Given, carried: Context): Given {
   const added = headersOf(carried);
   // A handler that passes a context on by itself knows best which.
   if (decodeHeaders(Buffer.from(record.headerBlock)).some(({ key }) => Object.hasOwn(added, key))) return record;

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Contender } from '../contender.js';
 import { programOf } from '../install.js';
-import type { CallJob, PriorityJob, Range, ServingJob, SinkJob, TenantJob } from '../job.js';
+import type { CallJob, PriorityJob, Range, SendJob, ServingJob, SinkJob, TenantJob } from '../job.js';
 import type { Rig } from '../measure.js';
 import type { NodeBuild } from '../nodes.js';
 import type { TopicLayout } from '../topics.js';
@@ -47,7 +47,7 @@ export class Group {
   startKeylane(
     handler: string,
     settings: Record<string, string>,
-    job?: SinkJob | CallJob | TenantJob | PriorityJob,
+    job?: SinkJob | CallJob | TenantJob | PriorityJob | SendJob,
   ): Contender {
     const { checkout, node, nodeArgs, env, topics } = this.#rig;
     return this.#start(node, [...nodeArgs, join(checkout, 'dist/src/cli/main.js'), 'run'], {

@@ -2,7 +2,7 @@
 import { rigFor, type Rig } from '../measure.js';
 import type { Figures, Run } from '../results.js';
 import { record } from '../rounds.js';
-import { LIVE, SMALL, type ContenderName, type TopicShape } from '../rows.js';
+import { LIVE, SENDING_PEERS, SMALL, type ContenderName, type TopicShape } from '../rows.js';
 import { measureAuto, measureFixed } from './concurrency.js';
 import { measureCrash, seedFatal } from './crash.js';
 import { Database } from './database.js';
@@ -16,6 +16,7 @@ import { measureLarge, seedLarge } from './large.js';
 import { measureLatency } from './latency.js';
 import { measureParking, seedMixed } from './parking.js';
 import { measurePriority } from './priority.js';
+import { measureForwarding, measureSends } from './producing.js';
 import { measureRate } from './rate.js';
 import {
   AUTO,
@@ -23,16 +24,19 @@ import {
   BAD,
   fixedRow,
   fixedSettingsFor,
+  FORWARD,
   PARKING,
   PRIORITY,
   priorityRow,
   RECOVERY,
+  SEND,
   SINGLE_SHARE,
   type ServiceName,
 } from './scenarios.js';
 import { measureSink, type Sink } from './sink.js';
 
 const BACKLOG: TopicShape = { ...SMALL, name: 'paced' };
+const FORWARDED: TopicShape = { ...SMALL, name: 'forwarded' };
 /** More than a member may take under the rate limit, should it take them all from one partition. */
 const BACKLOG_PER_PARTITION = 30_000;
 
@@ -83,6 +87,27 @@ export async function* runServices(rig: Rig, plan: ServicePlan, versions: Record
   }
   if (wants(plan, 'http')) yield* onceEach(rig, 'http', (own) => measureHttp(own, BACKLOG, scale));
   if (wants(plan, 'delay', 'filter', 'priority')) yield* timingRuns({ ...rig, otherCheckout: undefined }, plan);
+  if (wants(plan, 'send', 'forward')) yield* producingRounds(rig, plan);
+}
+
+async function* producingRounds(rig: Rig, plan: ServicePlan): AsyncGenerator<Run> {
+  const entries: [row: string, ContenderName, () => Promise<Figures>][] = [];
+  const send = (row: string, inFlight: number, contenders: readonly ContenderName[]): void => {
+    for (const each of contenders) entries.push([row, each, () => measureSends(rig, each, inFlight, plan.scale)]);
+  };
+  if (wants(plan, 'send')) {
+    send('many-sends', SEND.inFlight, ['keylane', ...SENDING_PEERS]);
+    send('one-send', 1, ['keylane', 'kafkajs']);
+  }
+  if (wants(plan, 'forward')) {
+    await rig.topics.seed(FORWARDED, Math.ceil(FORWARD.recordsPerPartition * plan.scale));
+    for (const each of checkoutsOf(rig))
+      entries.push(['forward', each, () => measureForwarding(rigFor(rig, each), FORWARDED)]);
+  }
+  for (let round = 1; round <= plan.rounds; round++) {
+    for (const [row, contender, measured] of round % 2 === 1 ? entries : entries.toReversed())
+      yield record(rig, { row, contender, round }, measured);
+  }
 }
 
 /** Another checkout may lack these options. */

@@ -19,6 +19,8 @@ export const SERVICES = [
   'delay',
   'filter',
   'priority',
+  'send',
+  'forward',
 ] as const;
 export type ServiceName = (typeof SERVICES)[number];
 
@@ -69,6 +71,8 @@ export const PRIORITY = {
   calmSeconds: 6,
   windowSeconds: 5,
 };
+export const SEND = { inFlight: 1000, partitions: 12, warmUpMs: 1000, measuredMs: 2000 };
+export const FORWARD = { slots: 4096, recordsPerPartition: 125_000 };
 export const priorityRow = (partitions: number): string => `priority-${partitions}`;
 
 /** Fewer than the capacity leave it idle. A few more hide the consumer's own delay, and many more only queue. */
@@ -201,5 +205,15 @@ export const SECTIONS: Section[] = [
       title: `Urgent records in ${partitions === 1 ? 'one partition' : `${partitions} partitions`}`,
     })),
     metrics: ['urgentPercent', 'bulkPercent', 'largestWindow', 'recordsPerSecond', 'seconds'],
+  },
+  {
+    title: 'Producing',
+    note: 'With `acks=all`. CPU leaves the broker out.',
+    rows: [
+      { name: 'many-sends', title: `${SEND.inFlight.toLocaleString('en-US')} sends in flight` },
+      { name: 'one-send', title: 'One awaited send at a time' },
+      { name: 'forward', title: `A handler forwards each record, in ${FORWARD.slots.toLocaleString('en-US')} slots` },
+    ],
+    metrics: ['recordsPerSecond', 'cpuMicrosPerRecord', 'peakMiB', 'records'],
   },
 ];

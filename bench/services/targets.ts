@@ -1,5 +1,5 @@
 import { labelOf, type Metric, type Run, type Summary } from '../results.js';
-import type { ContenderName } from '../rows.js';
+import { SENDING_PEERS, type ContenderName } from '../rows.js';
 import type { Spread } from '../statistics.js';
 import { againstOther, mediansOf, verdict, type ComparedMetric, type Unit, type Verdict } from '../targets.js';
 import {
@@ -43,6 +43,8 @@ const COMPARED: Record<ServiceName, Record<string, ComparedMetric[]>> = {
   delay: {},
   filter: {},
   priority: {},
+  send: {},
+  forward: { forward: ['recordsPerSecond'] },
 };
 
 /** Speeds are judged by their medians, and results by the worst round. A lacking figure is neither met nor missed. */
@@ -88,6 +90,7 @@ export function judgeServices(summaries: readonly Summary[], services: readonly 
   const window = (100 * median('rate', 'largestWindow')) / (RATE.perSecond * RATE.windowSeconds);
   const memoryGrowth = (100 * median('parking-10x', 'catchUpMiB')) / median('parking', 'catchUpMiB');
   const beyondIdle = median('long-delay', 'peakMiB') - median('long-delay', 'idleMiB');
+  const fastestPeer = Math.max(...SENDING_PEERS.map((peer) => speed('many-sends', peer)));
   const targets: Record<ServiceName, Verdict[]> = {
     cdc: [
       verdict('cdc', 'Speed against KafkaJS eachBatch', speed('cdc') / speed('cdc', 'kafkajs'), 'at least', 1.2, '×'),
@@ -168,6 +171,25 @@ export function judgeServices(summaries: readonly Summary[], services: readonly 
       verdict('filter', 'Speed against no filter', speed('filter') / speed('unfiltered'), 'at least', 1, '×'),
       verdict('limited-filter', 'Calls a second', speed('limited-filter'), 'at least', 95, 'records'),
     ],
+    send: [
+      verdict(
+        'many-sends',
+        'Speed against the fastest Node producer',
+        speed('many-sends') / fastestPeer,
+        'at least',
+        2,
+        '×',
+      ),
+      verdict(
+        'one-send',
+        'Speed against KafkaJS',
+        speed('one-send') / speed('one-send', 'kafkajs'),
+        'at least',
+        1,
+        '×',
+      ),
+    ],
+    forward: [],
     priority: PRIORITY.partitions.map(priorityRow).flatMap((row) => {
       const largest = (100 * median(row, 'largestWindow')) / (PRIORITY.perSecond * PRIORITY.windowSeconds);
       return [

@@ -71,8 +71,11 @@ export class ThreadHook implements Hook {
   }
 
   #answer(): Promise<FromAuthThread> {
+    this.#worker?.ref();
     return new Promise((resolve, reject) => {
       this.#onAnswer = (answer) => {
+        // Between two calls, it must not keep alive a program that has ended.
+        this.#worker?.unref();
         this.#onAnswer = undefined;
         if (answer instanceof Error) reject(answer);
         else if (answer.type === 'failed') reject(Object.assign(new Error(), answer.failure));

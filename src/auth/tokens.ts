@@ -150,6 +150,6 @@ export class Tokens implements TokenFeed {
   }
 
   #askAfter(delayMs: number): void {
-    this.#timer = setTimeout(() => void this.#ask(), delayMs);
+    this.#timer = setTimeout(() => void this.#ask(), delayMs).unref();
   }
 }

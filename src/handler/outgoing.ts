@@ -1,67 +1,94 @@
 import { inspect } from 'node:util';
-import { decodeHeaders, encodeHeaders, toBytes, withoutHeaders, type HeadersInput } from '../protocol/headers.js';
+import { decodeHeaders, encodeHeaders, toBytes, withoutHeaders, type HeaderValue } from '../protocol/headers.js';
 import type { OutgoingRecord } from '../protocol/messages.js';
+import type { Sendable } from '../protocol/outgoing-slab.js';
 import { DEAD_LETTER_HEADERS } from './dead-letter.js';
 import type { KafkaRecord, ProducedRecord } from './types.js';
 
-const FIELDS = ['topic', 'key', 'value', 'headers'];
+const FIELDS = ['topic', 'key', 'value', 'headers', 'partition', 'timestamp'];
+const NO_HEADERS = new Uint8Array();
+const MOST_PARTITION = 2 ** 31 - 1;
+/** In the year 5138. A larger one is in micro- or nanoseconds. */
+const MOST_TIMESTAMP = 1e14;
 
-/**
- * Checks what a handler wants to produce, and copies its bytes: it may reuse them, and a view would drag its slab along.
- * `handled` are the records of its call.
- */
-export function toOutgoing(given: ProducedRecord, handled: readonly KafkaRecord[]): OutgoingRecord {
-  checkFields(given);
-  const { topic, key, value, headers } = given;
-  if (typeof topic !== 'string' || !/^[\w.-]{1,249}$/.test(topic)) {
+/** It has been found to be a topic's name. */
+let lastTopic: string | undefined;
+
+/** Checks what somebody wants to produce. `handled` are the records of its call, and `call` is how it is named in errors. */
+export function toSendable(given: ProducedRecord, handled: readonly KafkaRecord[], call: string): Sendable {
+  checkFields(given, call);
+  const { topic, key, value, headers, partition, timestamp } = given;
+  if (typeof topic !== 'string' || (topic !== lastTopic && !/^[\w.-]{1,249}$/.test(topic))) {
     throw new TypeError(
-      `produce() needs a topic name of letters, digits, ".", "_" and "-", not ${JSON.stringify(topic)}`,
+      `${call} needs a topic name of letters, digits, ".", "_" and "-", not ${JSON.stringify(topic)}`,
     );
   }
-  if (value === undefined) throw new TypeError('produce() needs a value; null makes a tombstone');
-  checkHeaders(headers);
-  const copy = (bytes: Uint8Array | null): Uint8Array | null => bytes && new Uint8Array(bytes);
-  const block = encodeHeaders(headers);
-  const outgoing = {
+  lastTopic = topic;
+  if (value === undefined) throw new TypeError(`${call} needs a value; null makes a tombstone`);
+  if (partition !== undefined && !isWhole(partition, 0, MOST_PARTITION))
+    throw new TypeError(`${call} needs a partition that is a whole number from 0, not ${inspect(partition)}`);
+  if (timestamp !== undefined && !isWhole(timestamp, 1, MOST_TIMESTAMP))
+    throw new TypeError(
+      `${call} needs a timestamp in whole ms since 1970, as from Date.now(), not ${inspect(timestamp)}`,
+    );
+  const record: Sendable = {
     topic,
-    key: copy(toBytes(key, 'the key')),
-    value: copy(toBytes(value, 'the value')),
-    headerBlock: new Uint8Array(block),
+    key: typeof key === 'string' ? key : toBytes(key, 'the key'),
+    value: typeof value === 'string' ? value : toBytes(value, 'the value'),
+    headerBlock: NO_HEADERS,
+    partition,
+    timestamp,
   };
+  if (headers === undefined) return record;
+  checkHeaders(headers, call);
+  const block = encodeHeaders(headers);
   // A dead letter's headers would give a new event the old one's id, timestamp and claim.
-  if (block.length === 0 || !block.includes('keylane-') || isPassedOn(outgoing, block, handled)) return outgoing;
-  return { ...outgoing, headerBlock: new Uint8Array(withoutHeaders(block, DEAD_LETTER_HEADERS)) };
+  const keepsAll = block.length === 0 || !block.includes('keylane-') || isPassedOn(record, block, handled);
+  record.headerBlock = keepsAll ? block : withoutHeaders(block, DEAD_LETTER_HEADERS);
+  return record;
 }
 
-function checkFields(given: unknown): void {
-  if (typeof given !== 'object' || given === null || Array.isArray(given)) {
-    throw new TypeError('produce() needs one record for each call: write produce({ topic, key, value, headers })');
-  }
+/** The same with bytes of its own: the handler may reuse its buffers, and a view would drag its slab along. */
+export function toOutgoing(given: ProducedRecord, handled: readonly KafkaRecord[]): OutgoingRecord {
+  const { topic, key, value, headerBlock, partition, timestamp } = toSendable(given, handled, 'produce()');
+  const copy = (part: HeaderValue): Uint8Array | null =>
+    part === null ? null : new Uint8Array(typeof part === 'string' ? Buffer.from(part) : part);
+  const place = { ...(partition !== undefined && { partition }), ...(timestamp !== undefined && { timestamp }) };
+  return { topic, key: copy(key), value: copy(value), headerBlock: new Uint8Array(headerBlock), ...place };
+}
+
+function isWhole(value: number, least: number, most: number): boolean {
+  return Number.isInteger(value) && value >= least && value <= most;
+}
+
+function checkFields(given: unknown, call: string): void {
+  const write = (fields: string): string => `write ${call.replace('()', `({ ${fields} })`)}`;
+  if (typeof given !== 'object' || given === null || Array.isArray(given))
+    throw new TypeError(`${call} needs one record for each call: ${write('topic, key, value, headers')}`);
   if ('offset' in given) {
     throw new TypeError(
-      'produce() was given a consumed record, and { ...record } has no key or headers: write produce({ topic, key: record.key, value, headers: record.headers })',
+      `${call} was given a consumed record, and { ...record } has no key or headers: ${write('topic, key: record.key, value, headers: record.headers')}`,
     );
   }
   for (const name of Object.keys(given)) {
     if (FIELDS.includes(name) || Reflect.get(given, name) === undefined) continue;
-    throw new TypeError(`${inspect(name)} is not a field of produce(): it takes ${FIELDS.join(', ')}`);
+    throw new TypeError(`${inspect(name)} is not a field of ${call}: it takes ${FIELDS.join(', ')}`);
   }
 }
 
 /** Any other shape would lose its headers without a word. */
-function checkHeaders(headers: HeadersInput = []): void {
-  const given: unknown = headers;
+function checkHeaders(given: unknown, call: string): void {
   const usable = Array.isArray(given)
     ? given.every((header: { key?: unknown } | null) => typeof header?.key === 'string' && 'value' in header)
     : typeof given === 'object' && given !== null && !(Symbol.iterator in given);
   if (usable) return;
   throw new TypeError(
-    'produce() needs headers as { name: value } or as [{ key, value }]. For a Map or for pairs, write Object.fromEntries(headers)',
+    `${call} needs headers as { name: value } or as [{ key, value }]. For a Map or for pairs, write Object.fromEntries(headers)`,
   );
 }
 
 /** Whether it is a dead letter of this call, with its own key, value and id. That is still the same event. */
-function isPassedOn({ key, value }: OutgoingRecord, block: Buffer, handled: readonly KafkaRecord[]): boolean {
+function isPassedOn({ key, value }: Sendable, block: Buffer, handled: readonly KafkaRecord[]): boolean {
   const headers = decodeHeaders(block);
   const same = (a: Uint8Array | null = null, b: Uint8Array | null = null): boolean =>
     a && b ? Buffer.compare(a, b) === 0 : a === b;
@@ -69,8 +96,8 @@ function isPassedOn({ key, value }: OutgoingRecord, block: Buffer, handled: read
     same(record.header(name), headers.findLast((header) => header.key === name)?.value);
   return handled.some(
     (record) =>
-      same(record.key, key) &&
-      same(record.value, value) &&
+      same(record.key, toBytes(key, 'the key')) &&
+      same(record.value, toBytes(value, 'the value')) &&
       sameHeader(record, 'keylane-id') &&
       sameHeader(record, 'event-id'),
   );

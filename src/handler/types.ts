@@ -30,6 +30,10 @@ export interface ProducedRecord {
   key?: string | Uint8Array | null;
   value: string | Uint8Array | null;
   headers?: HeadersInput;
+  /** By default the key decides, as in the Java client. */
+  partition?: number;
+  /** In ms since 1970. By default now. */
+  timestamp?: number;
 }
 
 export interface HookContext<State = undefined> {

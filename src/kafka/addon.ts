@@ -1,4 +1,5 @@
 import { createRequire } from 'node:module';
+import { isMainThread } from 'node:worker_threads';
 import type * as RdKafka from '#node-rdkafka';
 import type { GroupIdentity } from '../core/common/index.js';
 import type { HeaderFilter } from '../protocol/header-filter.js';
@@ -42,7 +43,8 @@ export type NativeEvent =
   | ({ type: 'error' } & NativeError)
   | ({ type: 'reply'; id: number } & NativeReply)
   | { type: 'rebalance'; code: number; partitions: NativePartition[] }
-  | { type: 'delivery'; code: number; ids: Float64Array }
+  /** Each is a `Report` of native/client.h. */
+  | { type: 'delivery'; reports: Float64Array }
   | { type: 'log'; level: number; facility: string; message: string }
   | { type: 'readable'; ids: number[] };
 
@@ -95,15 +97,9 @@ export interface NativeClient {
   describeTopics(request: number, topics: readonly string[], broker: number | undefined, rights?: boolean): void;
   describeConfigs(request: number, topics: readonly string[], broker: number | undefined): void;
   forgetLeaders(topic: string): void;
-  produce(
-    request: number,
-    topic: string,
-    partition: number,
-    key: Uint8Array | null,
-    value: Uint8Array | null,
-    headerBlock: Uint8Array,
-    timestamp: number,
-  ): number;
+  produce(firstNumber: number, topics: readonly string[], bytes: Uint8Array, atOnce: boolean): void;
+  /** Whether the client keeps the process alive. At first it does. */
+  holdProcess(holds: boolean): void;
   startMockCluster(topic: string, partitions: number): string;
 }
 
@@ -115,6 +111,7 @@ interface Addon {
   Client: new (wake: () => void, properties?: Record<string, string>, store?: NativeClient | 'own') => NativeClient;
   checkProperty(name: string, value: string): { known: boolean; problem?: string };
   checkConsumer(properties: Record<string, string>): void;
+  errorCodes(): typeof RdKafka.CODES.ERRORS;
   loadLibrary(name: 'curl' | 'sasl'): 'loaded' | 'missing' | 'not-built-for';
   exitAfter(delayMs: number, status: number): void;
   /** The plugin hands over one client at a time. This is kept here because `import` and `require` share only the addon. */
@@ -126,5 +123,6 @@ const native = require('#native') as { addonPath: string; loadAddon(): Addon };
 
 export const { addonPath } = native;
 export const addon = native.loadAddon();
-export const rdkafka = require('#node-rdkafka') as typeof RdKafka;
-export const CODES = rdkafka.CODES.ERRORS;
+/** It loads only on the main thread. A producer does without it, and so works on any. */
+export const rdkafka = (isMainThread ? require('#node-rdkafka') : {}) as typeof RdKafka;
+export const CODES = addon.errorCodes();

@@ -32,7 +32,7 @@ export class DeadLetterWriter {
     const isSafe = (record: OutgoingRecord): boolean => requestBytes(record, this.#properties) <= SAFE_BYTES;
     const first = isSafe(whole) || !isSafe(brief()) ? whole : brief();
     const sendBy = (producer: Producer, sent: Done): void =>
-      producer.send(first, (error) => (error && isTooLarge(error) ? producer.send(brief(), sent) : sent(error)));
+      void producer.send(first, (error) => (error && isTooLarge(error) ? producer.send(brief(), sent) : sent(error)));
     sendBy(this.#usual(), (error) => {
       const tight = error && isTooLarge(error) ? this.#openTight() : undefined;
       // If the broker takes no zstd either, the size is still the cause.

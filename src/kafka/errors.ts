@@ -15,6 +15,18 @@ export class KafkaError extends Error {
   }
 }
 
+/** Why a record was not acknowledged. */
+export class DeliveryError extends KafkaError {
+  readonly topic: string;
+  readonly mayBeWritten: boolean;
+
+  constructor({ code, message }: KafkaError, topic: string, mayBeWritten: boolean) {
+    super(code, message);
+    this.topic = topic;
+    this.mayBeWritten = mayBeWritten;
+  }
+}
+
 function describe(code: number): string {
   const name = Object.entries(CODES).find(([, value]) => value === code)?.[0];
   return name?.replace(/^ERR_+/, '') ?? `Kafka error ${code}`;
@@ -138,6 +150,8 @@ export function deliveryError(code: number, topic: string, spell = SPELL.variabl
         code,
         `${name}: check the spelling, or create ${topic}. The broker is asked to only with ${spell('kafka.allow.auto.create.topics')}=true`,
       );
+    case CODES.ERR__UNKNOWN_PARTITION:
+      return new KafkaError(code, `${name}: ${topic} has no such partition`);
     default:
       return new KafkaError(code);
   }

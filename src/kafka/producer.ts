@@ -1,15 +1,23 @@
+import timers from 'node:timers';
 import { backoffMs } from '../core/common/index.js';
 import { monotonicMs } from '../protocol/clock.js';
-import type { OutgoingRecord } from '../protocol/messages.js';
+import { recordsOf, SlabWriter, type OutgoingSlab, type Sendable } from '../protocol/outgoing-slab.js';
 import { SPELL, type Spell } from '../protocol/spelling.js';
 import { addon, CODES, type NativeClient } from './addon.js';
-import { deliveryError, diagnoseProducer, isAbandoned, KafkaError, type Diagnosis } from './errors.js';
+import { Deliveries, type SlabListener } from './deliveries.js';
+import { DeliveryError, deliveryError, diagnoseProducer, isAbandoned, KafkaError, type Diagnosis } from './errors.js';
 import type { ClientListener } from './listener.js';
 import { feedTokens, loadLoginLibraries, type TokenFeed } from './login.js';
 import { codecOf, fits } from './record-size.js';
 import { Requests } from './requests.js';
 
-const ANY_PARTITION = -1;
+// A service's tests may fake them for a while.
+const { setImmediate, setTimeout, clearTimeout } = timers;
+
+/** The numbers in a `Report` of native/client.h. */
+const REPORT_WORDS = 4;
+/** More than a request adds to a record, with its topic's name and the client's. */
+const MOST_FRAMING_BYTES = 1024;
 const FIRST_BACKOFF_MS = 250;
 const MOST_BACKOFF_MS = 10_000;
 /** librdkafka does not say when it has been given its id, so an idle producer that lasts this long counts as well. */
@@ -39,6 +47,9 @@ const DEFAULTS = {
   'allow.auto.create.topics': 'false',
 };
 
+/** With no error, Kafka has the record at that partition and offset. */
+export type Delivered = (error: DeliveryError | undefined, partition: number, offset: number) => void;
+
 export interface ProducerFailure {
   advice: string;
   /** The first in a row, on the monotonic clock. */
@@ -48,7 +59,7 @@ export interface ProducerFailure {
 }
 
 /**
- * A byte-exact, idempotent producer. It keeps the process alive until it is closed. After a fatal error librdkafka's
+ * A byte-exact, idempotent producer. By default it keeps the process alive until it is closed. After a fatal error librdkafka's
  * client takes nothing more, so it is replaced after a backoff, and what is sent meanwhile fails at once.
  */
 export class Producer {
@@ -59,10 +70,16 @@ export class Producer {
   #mayStopCompressing: boolean;
   readonly #listener: ClientListener | undefined;
   readonly #spell: Spell;
-  readonly #waiting = new Map<number, { topic: string; done: (error?: KafkaError) => void }>();
+  readonly #deliveries = new Deliveries();
+  /** What `send` has been given in this turn of the event loop. */
+  readonly #writer = new SlabWriter();
+  #gathered: Delivered[] = [];
+  #flushDue = false;
+  /** The user has chosen how long records wait for others. */
+  readonly #lingers: boolean;
+  #holdsProcess = true;
   readonly #tokens: TokenFeed | undefined;
   #stopTokens: (() => void) | undefined;
-  #lastId = 0;
   #closed = false;
   #failure: ProducerFailure | undefined;
   /** The client has failed, and stays only to report on what it had in flight. */
@@ -76,6 +93,7 @@ export class Producer {
     loadLoginLibraries(properties);
     this.#tokens = tokens;
     this.#mostBytes = Number(properties['message.max.bytes'] ?? MOST_BYTES);
+    this.#lingers = Number(properties['linger.ms'] ?? properties['queue.buffering.max.ms'] ?? 0) > 0;
     this.#mayStopCompressing = codecOf(properties) === undefined;
     this.#properties = {
       ...DEFAULTS,
@@ -94,17 +112,33 @@ export class Producer {
     return this.#failure;
   }
 
-  /** Calls back when Kafka has acknowledged the record or it has failed for good, and never before it returns. */
-  send(record: OutgoingRecord, done: (error?: KafkaError) => void): void {
-    const { topic, partition = ANY_PARTITION, key, value, headerBlock, timestamp = 0 } = record;
-    if (!fits(record, this.#mostBytes, this.#properties)) {
-      const why = `MSG_SIZE_TOO_LARGE: the record does not fit ${this.#spell('kafka.message.max.bytes')}=${this.#mostBytes}`;
-      return queueMicrotask(() => done(new KafkaError(CODES.ERR_MSG_SIZE_TOO_LARGE, why)));
-    }
-    const id = ++this.#lastId;
-    const code = this.client.produce(id, topic, partition, key, value, headerBlock, Math.max(0, timestamp));
-    if (code) queueMicrotask(() => done(this.#errorOf(code, topic)));
-    else this.#waiting.set(id, { topic, done });
+  /**
+   * Copies the record, and returns how many bytes that takes. It calls back when Kafka has acknowledged the record or it has
+   * failed for good, and never before it returns.
+   */
+  send(record: Sendable, done: Delivered): number {
+    if (this.#closed) throw new Error('the producer is closed');
+    const bytes = this.#writer.add(record);
+    this.#gathered.push(done);
+    if (this.#writer.full) this.#flush();
+    if (!this.#flushDue) setImmediate(this.#endTurn);
+    this.#flushDue = true;
+    return bytes;
+  }
+
+  /** The same for records that are packed already. */
+  sendSlab(slab: OutgoingSlab, listener: SlabListener): void {
+    // Records wait for others only while earlier ones are on their way.
+    const atOnce = !this.#lingers && this.#deliveries.pending === 0;
+    const tooLarge = slab.largest + MOST_FRAMING_BYTES > this.#mostBytes ? this.#tooLarge(slab) : [];
+    const first = this.#deliveries.expect(slab, listener);
+    for (const [place, error] of tooLarge) queueMicrotask(() => this.#deliveries.report(first + place, error));
+    this.client.produce(first, slab.topics, slab.bytes, atOnce);
+  }
+
+  /** While it does not, a program that has nothing else to do ends. */
+  holdProcess(holds: boolean): void {
+    if (holds !== this.#holdsProcess) this.client.holdProcess((this.#holdsProcess = holds));
   }
 
   close(): void {
@@ -117,11 +151,33 @@ export class Producer {
   /** The client has been replaced, so no request that was made of the old one will be answered. */
   protected replaced?(): void;
 
+  readonly #endTurn = (): void => {
+    this.#flushDue = false;
+    if (this.#writer.count > 0 && !this.#closed) this.#flush();
+  };
+
+  #flush(): void {
+    const gathered = this.#gathered;
+    this.#gathered = [];
+    this.sendSlab(this.#writer.take(), (place, error, partition, offset) => gathered[place](error, partition, offset));
+  }
+
+  /** Strikes them out of the slab, and returns their places. */
+  #tooLarge(slab: OutgoingSlab): [place: number, error: DeliveryError][] {
+    const why = `MSG_SIZE_TOO_LARGE: the record does not fit ${this.#spell('kafka.message.max.bytes')}=${this.#mostBytes}`;
+    return recordsOf(slab).flatMap((record, place) => {
+      if (fits(record, this.#mostBytes, this.#properties)) return [];
+      record.strikeOut();
+      return [[place, new DeliveryError(new KafkaError(CODES.ERR_MSG_SIZE_TOO_LARGE, why), record.topic, false)]];
+    });
+  }
+
   #connect(): NativeClient {
     const wake = (): void => {
       if (!this.#closed && client === this.client) this.#poll();
     };
     const client: NativeClient = new addon.Client(wake, this.#properties);
+    client.holdProcess(this.#holdsProcess);
     this.#stopTokens?.();
     this.#stopTokens = feedTokens(client, this.#tokens);
     // Only a queue that was empty wakes us, and librdkafka may have logged to it before it was watched.
@@ -135,7 +191,7 @@ export class Producer {
     const fatal = !this.#backingOff && this.client.fatalError();
     if (fatal) this.#backOff(diagnoseProducer(fatal, this.#spell));
     for (const event of events) {
-      if (event.type === 'delivery') this.#settle(event.ids, event.code);
+      if (event.type === 'delivery') this.#settle(event.reports);
       else if (event.type === 'reply') this.requests.deliver(event.id, event);
       else if (event.type === 'log') this.#listener?.log(event.level, event.facility, event.message);
       else if (event.type === 'error' && !this.#backingOff)
@@ -149,7 +205,7 @@ export class Producer {
     this.#backingOff = true;
     clearTimeout(this.#timer);
     const delayMs = backoffMs(count + 1, FIRST_BACKOFF_MS, MOST_BACKOFF_MS, Math.random());
-    this.#timer = setTimeout(() => this.#replace(), delayMs);
+    this.#timer = setTimeout(() => this.#replace(), delayMs).unref();
     this.#listener?.problem(diagnosis);
   }
 
@@ -164,20 +220,31 @@ export class Producer {
     failed.detach();
     this.requests = new Requests(this.client);
     this.#backingOff = false;
-    this.#timer = setTimeout(() => (this.#failure = undefined), PROBATION_MS);
+    this.#timer = setTimeout(() => (this.#failure = undefined), PROBATION_MS).unref();
     this.replaced?.();
-    this.#settle([...this.#waiting.keys()], CODES.ERR__FATAL);
+    this.#settle(
+      new Float64Array(this.#deliveries.unreported().flatMap((number) => [number, CODES.ERR__FATAL, -1, 1])),
+    );
   }
 
-  #settle(ids: Iterable<number>, code: number): void {
-    if (!code && !this.#backingOff) this.#failure = undefined;
-    if (this.#mayStopCompressing && NO_COMPRESSION.includes(code)) this.#stopCompressing(code);
-    // A report covers one topic, so its records can share an error.
-    let error: KafkaError | undefined;
-    for (const id of ids) {
-      const waiting = this.#waiting.get(id);
-      this.#waiting.delete(id);
-      waiting?.done(code ? (error ??= this.#errorOf(code, waiting.topic)) : undefined);
+  #settle(reports: Float64Array): void {
+    const deliveries = this.#deliveries;
+    let error: DeliveryError | undefined;
+    let errorCode = 0;
+    for (let at = 0; at < reports.length; at += REPORT_WORDS) {
+      const number = reports[at];
+      const code = reports[at + 1];
+      if (code === 0) {
+        if (!this.#backingOff) this.#failure = undefined;
+        deliveries.report(number, undefined, reports[at + 2], reports[at + 3]);
+        continue;
+      }
+      if (this.#mayStopCompressing && NO_COMPRESSION.includes(code)) this.#stopCompressing(code);
+      const [topic, mayBeWritten] = [deliveries.topicOf(number), reports[at + 3] === 1];
+      // Thousands can fail together, and an error is slow to make.
+      if (code !== errorCode || topic !== error?.topic || mayBeWritten !== error.mayBeWritten)
+        error = new DeliveryError(this.#errorOf((errorCode = code), topic), topic, mayBeWritten);
+      deliveries.report(number, error);
     }
   }
 

@@ -19,10 +19,13 @@ const OWN_PROPERTIES = {
 /** It joins no group, and librdkafka would check these against each other by the classic protocol's rules. */
 const OF_THE_GROUP = /^(group\.|max\.poll\.interval|session\.timeout|heartbeat\.interval|partition\.assignment)/;
 
+export function withoutGroup(properties: Record<string, string>): Record<string, string> {
+  return Object.fromEntries(Object.entries(properties).filter(([name]) => !OF_THE_GROUP.test(name)));
+}
+
 /** The consumer's properties, for a client that joins no group. */
 export function readerPropertiesOf(properties: Record<string, string>): Record<string, string> {
-  const shared = Object.entries(properties).filter(([name]) => !OF_THE_GROUP.test(name));
-  return { ...Object.fromEntries(shared), ...OWN_PROPERTIES };
+  return { ...withoutGroup(properties), ...OWN_PROPERTIES };
 }
 
 /** Takes records out of a dequeue before the core sees them, and frees them in the store. */

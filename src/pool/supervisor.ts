@@ -133,8 +133,8 @@ export class Supervisor {
       sources: (paths) => this.#listener.sources(paths),
       logLine: (line) => this.#listener.logLine(line),
       topicFacts: (topic) => this.#listener.topicFacts(topic),
-      produce: (record, done) => {
-        if (!this.#retired) this.#listener.produce(record, done);
+      produce: (slab, done) => {
+        if (!this.#retired) this.#listener.produce(slab, done);
       },
       loaded: (descriptions) => {
         const served = this.#listener.loaded(descriptions);

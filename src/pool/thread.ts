@@ -7,7 +7,6 @@ import type {
   CallName,
   Failure,
   FromThread,
-  OutgoingRecord,
   PartitionHook,
   Routed,
   RouteDescription,
@@ -18,6 +17,7 @@ import type {
   TopicFacts,
   ToThread,
 } from '../protocol/messages.js';
+import { SLAB_RECORDS, type OutgoingSlab } from '../protocol/outgoing-slab.js';
 import { SPELL, type Spell } from '../protocol/spelling.js';
 import { deathBy, type Death, type Launch, type Launched } from './launch.js';
 
@@ -36,7 +36,8 @@ export interface ThreadListener {
   /** The thread runs nothing more. */
   died(death: Death): void;
   wake(): void;
-  produce(record: OutgoingRecord, done: (failure?: Failure) => void): void;
+  /** `done` hears of each record, by its place in the slab. */
+  produce(slab: OutgoingSlab, done: (place: number, failure?: Failure) => void): void;
   timeZone(zone: string): void;
   sources(paths: string[]): void;
   logLine(line: string): void;
@@ -66,7 +67,9 @@ export class Thread {
   /** The assignment ids whose `onAssigned` has succeeded. */
   readonly #known = new Set<number>();
   #lastCall = 0;
-  #produced: { id: number; failure?: Failure }[] = [];
+  /** By their numbers, the produced records that the thread has yet to hear of. */
+  #written: number[] = [];
+  #failed: [number, Failure][] = [];
   #killedFor: Death | undefined;
   #death: Death | undefined;
 
@@ -213,11 +216,11 @@ export class Thread {
         this.#answers.get(message.id)?.(message);
         this.#answers.delete(message.id);
         break;
-      case 'produce':
-        for (const record of message.records) {
-          this.#listener.produce(record, (failure) => this.#acknowledge(record.id, failure));
-        }
+      case 'produce': {
+        const first = message.id * SLAB_RECORDS;
+        this.#listener.produce(message.slab, (place, failure) => this.#acknowledge(first + place, failure));
         break;
+      }
       case 'ask-topic': {
         const { topic } = message;
         void this.#listener.topicFacts(topic).then((facts) => this.post({ type: 'topic', topic, facts }));
@@ -237,11 +240,14 @@ export class Thread {
     }
   }
 
-  #acknowledge(id: number, failure: Failure | undefined): void {
-    if (this.#produced.push({ id, failure }) > 1) return;
+  #acknowledge(number: number, failure: Failure | undefined): void {
+    if (failure) this.#failed.push([number, failure]);
+    else this.#written.push(number);
+    if (this.#written.length + this.#failed.length > 1) return;
     queueMicrotask(() => {
-      this.post({ type: 'produced', results: this.#produced });
-      this.#produced = [];
+      this.post({ type: 'produced', written: new Float64Array(this.#written), failed: this.#failed });
+      this.#written = [];
+      this.#failed = [];
     });
   }
 }

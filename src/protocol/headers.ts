@@ -36,18 +36,25 @@ export function withoutHeaders(block: Buffer, names: readonly string[]): Buffer 
 
 export function encodeHeaders(input: HeadersInput = []): Buffer {
   const headers = isList(input) ? input : Object.entries(input).map(([key, value]) => ({ key, value }));
-  const parts: Uint8Array[] = [];
+  let length = 0;
   for (const { key, value } of headers) {
     if (value === undefined) continue;
-    const name = Buffer.from(key);
-    const bytes = toBytes(value, `header ${JSON.stringify(key)}`);
-    const lengths = Buffer.allocUnsafe(8);
-    lengths.writeInt32LE(name.length, 0);
-    lengths.writeInt32LE(bytes?.length ?? -1, 4);
-    parts.push(lengths, name);
-    if (bytes) parts.push(bytes);
+    const isBytes = typeof value === 'string' || value === null || types.isUint8Array(value);
+    const part = isBytes ? value : toBytes(value, `header ${JSON.stringify(key)}`);
+    length += 8 + Buffer.byteLength(key) + (part === null ? 0 : Buffer.byteLength(part));
   }
-  return Buffer.concat(parts);
+  const block = Buffer.allocUnsafe(length);
+  let at = 0;
+  for (const { key, value } of headers) {
+    if (value === undefined) continue;
+    const valueAt = at + 8 + block.write(key, at + 8);
+    if (value !== null && typeof value !== 'string') block.set(value, valueAt);
+    const valueBytes = typeof value === 'string' ? block.write(value, valueAt) : (value?.length ?? -1);
+    block.writeInt32LE(valueAt - at - 8, at);
+    block.writeInt32LE(valueBytes, at + 4);
+    at = valueAt + Math.max(0, valueBytes);
+  }
+  return block;
 }
 
 /** `what` names the field in the error for anything that is not text, bytes or null. */

@@ -2,6 +2,7 @@ import type { MessagePort } from 'node:worker_threads';
 import type { CallTable } from './call-table.js';
 import type { Fate } from './fate.js';
 import type { Spelling } from './spelling.js';
+import type { OutgoingRecord, OutgoingSlab } from './outgoing-slab.js';
 
 export interface TopicPartition {
   topic: string;
@@ -34,14 +35,7 @@ export interface BatchReport {
 export type AbortReason = 'timeout' | 'skip' | 'lost' | 'drain';
 export type PartitionHook = 'onAssigned' | 'onRevoked' | 'onLost';
 
-export interface OutgoingRecord {
-  topic: string;
-  key: Uint8Array | null;
-  value: Uint8Array | null;
-  headerBlock: Uint8Array;
-  partition?: number;
-  timestamp?: number;
-}
+export type { OutgoingRecord };
 
 export interface TopicFacts {
   /** For how long it, or its dead-letter topic, can keep a record. Undefined when that cannot be read. */
@@ -144,7 +138,8 @@ export type ToThread =
   | { type: 'topic'; topic: string; facts: TopicFacts }
   | { type: 'abort'; route: number; ticket: number; reason: AbortReason }
   | { type: 'call'; id: number; call: Call }
-  | { type: 'produced'; results: { id: number; failure?: Failure }[] }
+  /** By the numbers of their records. */
+  | { type: 'produced'; written: Float64Array; failed: [number: number, failure: Failure][] }
   | { type: 'exit' };
 
 export type Stage = 'preload' | 'load' | 'setup';
@@ -161,7 +156,7 @@ export type FromThread =
   /** Posted before the ticket enters the ring as FAILED. */
   | { type: 'failure'; route: number; ticket: number; failure: Failure | BatchReport }
   | { type: 'answer'; id: number; offset?: number; failure?: Failure }
-  | { type: 'produce'; records: (OutgoingRecord & { id: number })[] }
+  | { type: 'produce'; id: number; slab: OutgoingSlab }
   | { type: 'stats'; stats: ThreadStats }
   /** The handler has set `process.env.TZ`, which a thread cannot. */
   | { type: 'time-zone'; zone: string }

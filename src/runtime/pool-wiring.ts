@@ -82,6 +82,6 @@ export function createPool(settings: Settings, host: Host, wiring: Parts): Pool 
     topicFacts: (topic) => factsOf(topic, wiring.routes.deadLetterTopicOf(topic), wiring.consumer.metadata, settings),
     wake: () => wiring.wake(),
     pack: (entries, entryWords) => wiring.consumer.pack(entries, entryWords),
-    produce: (record, done) => wiring.publisher.produce(record, done),
+    produce: (slab, done) => wiring.publisher.produce(slab, done),
   });
 }

@@ -9,6 +9,7 @@ import type { TokenFeed } from '../kafka/login.js';
 import { Producer } from '../kafka/producer.js';
 import { encodeHeaders, withoutHeaders } from '../protocol/headers.js';
 import type { Failure, OutgoingRecord } from '../protocol/messages.js';
+import { recordsOf, type OutgoingSlab } from '../protocol/outgoing-slab.js';
 import { ENTRY_RECORD, type Slab } from '../protocol/slab.js';
 import type { Replay } from './host.js';
 
@@ -43,15 +44,15 @@ export class Publisher {
     return (this.#producer ??= new Producer(this.#properties, this.#listener, this.#tokens));
   }
 
-  produce(record: OutgoingRecord, done: (failure?: Failure) => void): void {
-    const fail = (error: Error): void => {
+  produce(slab: OutgoingSlab, done: (place: number, failure?: Failure) => void): void {
+    const fail = (place: number, topic: string, error: Error): void => {
       const kind = error instanceof KafkaError && isPassing(error) ? 'retry-later' : 'error';
-      done({ kind, name: error.name, message: `producing to ${record.topic} failed: ${error.message}` });
+      done(place, { kind, name: error.name, message: `producing to ${topic} failed: ${error.message}` });
     };
     try {
-      this.open().send(record, (error) => (error ? fail(error) : done()));
+      this.open().sendSlab(slab, (place, error) => (error ? fail(place, error.topic, error) : done(place)));
     } catch (error) {
-      fail(error as Error);
+      recordsOf(slab).forEach(({ topic }, place) => fail(place, topic, error as Error));
     }
   }
 

@@ -192,6 +192,20 @@ test.each([
   expect(await s.committed()).toEqual([1]);
 });
 
+test.each(['() => unsignedToken(1e6)', "'./auth.mjs'"])(
+  'createProducer takes it as %s, and the process ends with no close',
+  async (auth) => {
+    const s = await scenario({ servers: broker.servers });
+    const kafka = Object.fromEntries(Object.entries(oauth()).map(([name, value]) => [propertyOf(name), value]));
+    moduleOf(s, 'export const auth = () => unsignedToken(1e6);');
+    project(s.dir, {
+      'main.mjs': `${IMPORT} import { createProducer } from 'keylane/producer';
+        createProducer({ kafka: ${JSON.stringify(kafka)}, auth: ${auth} }).send({ topic: '${s.topic}', value: '' });`,
+    });
+    expect([await service(s.dir, ['main.mjs']).exited, await s.ends()]).toEqual([0, [1]]);
+  },
+);
+
 test("keylane drill and its workers log in with the auth() of the user's handler", async () => {
   const s = await scenario({ servers: broker.servers, create: false });
   await broker.allow('driller', ['All'], { topic: 'driller', group: 'driller' });

@@ -148,7 +148,8 @@ describe('service targets', () => {
     ]);
   });
 
-  const compared = SERVICES.filter((name) => !['kills', 'hanging', 'crash', 'http'].includes(name));
+  const apart = ['kills', 'hanging', 'crash', 'http', 'delay', 'filter', 'priority', 'send', 'forward'];
+  const compared = SERVICES.filter((name) => !apart.includes(name));
   test.each(compared)('%s is held against the other checkout', (service) => {
     const rows = SECTIONS.flatMap((section) => section.rows).map(({ name }) => name);
     const runs = rows.flatMap((row) => [
