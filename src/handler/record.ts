@@ -4,6 +4,7 @@ import type { TopicPartition } from '../protocol/messages.js';
 import { NONE, type Slab } from '../protocol/slab.js';
 import { PermanentError } from './errors.js';
 import { GROUP_MARK, TOPIC_RETENTION_MARK, type Marked } from './marks.js';
+import { isStandardSchema, validated, type StandardSchema } from './standard-schema.js';
 import type { KafkaRecord } from './types.js';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
@@ -94,10 +95,19 @@ export class SlabRecord implements KafkaRecord, Marked {
     }
   }
 
-  json<T = unknown>(): T {
+  json<T = unknown>(schema?: StandardSchema): T {
+    // By the count, so that a schema that is undefined by mistake does not let everything pass.
+    if (arguments.length === 0) return this.#parse() as T;
+    if (!isStandardSchema(schema)) {
+      throw new TypeError('json() takes a Standard Schema, such as one of zod 3.24, valibot 1 or ArkType 2, or later');
+    }
+    return validated(schema, this.#parse(), "the record's value") as T;
+  }
+
+  #parse(): unknown {
     const text = this.text();
     try {
-      return JSON.parse(text) as T;
+      return JSON.parse(text);
     } catch {
       // The parser's own message quotes the record, and would carry it into the logs.
       throw new PermanentError("the record's value is not valid JSON");

@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import type { Header, HeadersInput } from '../protocol/headers.js';
 import type { TopicPartition } from '../protocol/messages.js';
+import type { StandardSchema } from './standard-schema.js';
 
 export interface KafkaRecord {
   readonly topic: string;
@@ -21,6 +22,12 @@ export interface KafkaRecord {
   headerText(name: string): string | null | undefined;
   /** Throws a PermanentError for a tombstone, or for bytes that are not UTF-8. */
   text(): string;
+  json<Output>(schema: StandardSchema<Output> & { readonly async: true }): Promise<Output>;
+  /**
+   * Validates with a Standard Schema, such as zod's. A mismatch is a PermanentError that names the paths.
+   * Await the result if the schema is asynchronous.
+   */
+  json<Output>(schema: StandardSchema<Output>): Output;
   /** Throws a PermanentError for a tombstone, or for anything that is not JSON. It does not check the type. */
   json<T = unknown>(): T;
 }
