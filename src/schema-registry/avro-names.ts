@@ -1,4 +1,5 @@
 import { isObject } from '../protocol/is-object.js';
+import { parseSchema } from './json-text.js';
 import type { Schema } from './schema.js';
 
 export type Node = Record<string, unknown>;
@@ -29,7 +30,8 @@ export function definitionOf(schema: Schema, seen = new Map<Schema, Definition>(
   const known = seen.get(schema);
   if (known) return known;
   const names: Place['names'] = new Map();
-  const whole = { node: JSON.parse(schema.text) as unknown, namespace: '', names };
+  // The default of a long may have more digits than JSON.parse keeps.
+  const whole = { node: parseSchema(schema.text), namespace: '', names };
   seen.set(schema, whole);
   const references = schema.references.map((reference) => definitionOf(reference.schema, seen));
   for (const reference of references) for (const entry of reference.names) names.set(...entry);

@@ -1,74 +1,27 @@
 // Not avsc: it refuses names that Java writes, and believes an array's count, so six bytes could fill the heap.
-import { isObject } from '../protocol/is-object.js';
-import { definitionOf, NAMED_TYPES, nameOf, type Node, type Place } from './avro-names.js';
+import type { Node } from './avro-names.js';
+import { avroTypeOf, isAmbiguous, type AvroType, type Primitive } from './avro-types.js';
 import { Cursor } from './cursor.js';
 import { Malformed, type Codec, type Schema } from './schema.js';
 
-interface Type {
-  /** As a union names it. */
-  name: string;
-  /** A union with two branches of one kind must say which it holds. */
-  kind: string;
-  read: (cursor: Cursor) => unknown;
-}
+type Read = (cursor: Cursor) => unknown;
 
-const PRIMITIVES: Type[] = [
-  { name: 'null', kind: 'null', read: () => null },
-  { name: 'boolean', kind: 'boolean', read: (cursor) => pick([false, true], cursor.byte(), 'boolean') },
-  { name: 'int', kind: 'number', read: (cursor) => cursor.int() },
-  { name: 'long', kind: 'bigint', read: (cursor) => cursor.long() },
-  { name: 'float', kind: 'number', read: (cursor) => cursor.bytes.readFloatLE(cursor.skip(4)) },
-  { name: 'double', kind: 'number', read: (cursor) => cursor.bytes.readDoubleLE(cursor.skip(8)) },
-  { name: 'string', kind: 'string', read: (cursor) => cursor.text() },
-  { name: 'bytes', kind: 'buffer', read: (cursor) => cursor.copy(cursor.varint()) },
-];
+const PRIMITIVES: Record<Primitive, Read> = {
+  null: () => null,
+  boolean: (cursor) => pick([false, true], cursor.byte(), 'boolean'),
+  int: (cursor) => cursor.int(),
+  long: (cursor) => cursor.long(),
+  float: (cursor) => cursor.bytes.readFloatLE(cursor.skip(4)),
+  double: (cursor) => cursor.bytes.readDoubleLE(cursor.skip(8)),
+  string: (cursor) => cursor.text(),
+  bytes: (cursor) => cursor.copy(cursor.varint()),
+};
 
 export function compileAvro(schema: Schema): Codec {
-  const root = definitionOf(schema);
-  const named = new Map<Node, Type>();
-
-  function typeOf(node: unknown, place: Place): Type {
-    if (Array.isArray(node)) return unionOf(node.map((branch) => typeOf(branch, place)));
-    if (isObject(node)) {
-      if (node.type === 'array') return arrayOf(typeOf(node.items, place));
-      if (node.type === 'map') return mapOf(typeOf(node.values, place));
-      return NAMED_TYPES.includes(node.type) ? (named.get(node) ?? define(node, place)) : typeOf(node.type, place);
-    }
-    const primitive = PRIMITIVES.find(({ name }) => name === node);
-    if (primitive) return primitive;
-    // Java tries a name in the namespace around it, then in none. And any reference may use another's types.
-    const names = [place.namespace, ''].map((namespace) => nameOf({ name: node }, namespace).name);
-    const found = [place, root].flatMap((each) => names.map((name) => each.names.get(name))).find(Boolean);
-    if (!found) throw new Error(`it uses the type ${JSON.stringify(node)}, which it does not define or refer to`);
-    return typeOf(found.node, found);
-  }
-
-  function define(node: Node, place: Place): Type {
-    const { name, namespace } = nameOf(node, place.namespace);
-    const { type, size, symbols, fields } = node;
-    if (type === 'fixed' && Number.isInteger(size)) {
-      return { name, kind: 'buffer', read: (cursor) => cursor.copy(size as number) };
-    }
-    if (type === 'enum' && Array.isArray(symbols)) {
-      return { name, kind: 'string', read: (cursor) => pick<unknown>(symbols, cursor.varint(), 'symbol') };
-    }
-    if (!Array.isArray(fields)) throw new Error(`the ${String(type)} ${name} lacks its fields, symbols or size`);
-    const read = (cursor: Cursor): Node => {
-      const record = {};
-      for (const { key, type } of members) put(record, key, type.read(cursor));
-      return record;
-    };
-    const record = { name, kind: 'object', read };
-    // Before its fields, which may hold it.
-    named.set(node, record);
-    const inside = { namespace, names: place.names };
-    const members = fields.map((field: Node) => ({ key: String(field.name), type: typeOf(field.type, inside) }));
-    return record;
-  }
-
-  const { name, read } = typeOf(root.node, root);
+  const root = avroTypeOf(schema);
   // Confluent's serializers write a schema of plain bytes with no length.
-  if (name === 'bytes') return (payload) => Buffer.from(payload);
+  if (root.type === 'bytes') return (payload) => Buffer.from(payload);
+  const read = readerOf(root, new Map());
   return (payload) => {
     const cursor = new Cursor(payload);
     const value = read(cursor);
@@ -77,31 +30,60 @@ export function compileAvro(schema: Schema): Codec {
   };
 }
 
-function unionOf(branches: Type[]): Type {
-  const ambiguous = new Set(branches.map(({ kind }) => kind)).size < branches.length;
-  const read = (cursor: Cursor): unknown => {
-    const branch = pick(branches, cursor.varint(), 'branch');
-    return ambiguous && branch.kind !== 'null' ? { [branch.name]: branch.read(cursor) } : branch.read(cursor);
-  };
-  return { name: 'union', kind: 'union', read };
+function readerOf(type: AvroType, records: Map<AvroType, Read>): Read {
+  switch (type.type) {
+    case 'fixed':
+      return (cursor) => cursor.copy(type.size);
+    case 'enum':
+      return (cursor) => pick(type.symbols, cursor.varint(), 'symbol');
+    case 'array':
+      return arrayOf(readerOf(type.items, records));
+    case 'map':
+      return mapOf(readerOf(type.items, records));
+    case 'union':
+      return unionOf(type.branches, records);
+    case 'record':
+      return records.get(type) ?? recordOf(type, records);
+    default:
+      return PRIMITIVES[type.type];
+  }
 }
 
-function arrayOf(items: Type): Type {
-  const read = (cursor: Cursor): unknown[] => {
+function recordOf(type: AvroType & { type: 'record' }, records: Map<AvroType, Read>): Read {
+  const readRecord: Read = (cursor) => {
+    const record = {};
+    for (const { key, read } of members) put(record, key, read(cursor));
+    return record;
+  };
+  // Before its fields, which may hold it.
+  records.set(type, readRecord);
+  const members = type.fields.map((field) => ({ key: field.key, read: readerOf(field.type, records) }));
+  return readRecord;
+}
+
+function unionOf(branches: AvroType[], records: Map<AvroType, Read>): Read {
+  const ambiguous = isAmbiguous(branches);
+  const readers = branches.map((branch): Read => {
+    const read = readerOf(branch, records);
+    return ambiguous && branch.type !== 'null' ? (cursor) => ({ [branch.name]: read(cursor) }) : read;
+  });
+  return (cursor) => pick(readers, cursor.varint(), 'branch')(cursor);
+}
+
+function arrayOf(readItem: Read): Read {
+  return (cursor) => {
     const array: unknown[] = [];
-    cursor.blocks(() => array.push(items.read(cursor)));
+    cursor.blocks(() => array.push(readItem(cursor)));
     return array;
   };
-  return { name: 'array', kind: 'array', read };
 }
 
-function mapOf(values: Type): Type {
-  const read = (cursor: Cursor): Node => {
+function mapOf(readValue: Read): Read {
+  return (cursor) => {
     const map = {};
-    cursor.blocks(() => put(map, cursor.text(), values.read(cursor)));
+    cursor.blocks(() => put(map, cursor.text(), readValue(cursor)));
     return map;
   };
-  return { name: 'map', kind: 'object', read };
 }
 
 function pick<Choice>(choices: Choice[], index: number, what: string): Choice {

@@ -1,4 +1,5 @@
-import { PermanentError, RetryLaterError, WAITS_FOR } from '../handler/errors.js';
+import { PermanentError } from '../handler/errors.js';
+import { validated } from '../handler/standard-schema.js';
 import type { KafkaRecord } from '../handler/types.js';
 import { compileAvro } from './avro.js';
 import { Cache } from './cache.js';
@@ -7,19 +8,19 @@ import { compileJson } from './json-schema.js';
 import { settingsOf, type DecoderOptions } from './options.js';
 import { compileProtobuf } from './protobuf.js';
 import { Registry } from './registry.js';
-import { Malformed, type Codec, type Schema } from './schema.js';
+import { Malformed, unusable, type Codec, type Schema } from './schema.js';
 
 /**
  * Each function rejects with a RetryLaterError if the schema cannot be fetched or compiled, and with a PermanentError if the
- * bytes cannot be decoded. None checks `T`.
+ * bytes cannot be decoded. None checks `T`: the option `validate` checks values, and gives their type.
  */
-export interface Decoder {
+export interface Decoder<Value = unknown> {
   /** Null for a tombstone. */
-  readonly value: <T = unknown>(record: KafkaRecord) => Promise<T | null>;
+  readonly value: <T = Value>(record: KafkaRecord) => Promise<T | null>;
   /** Null for a record with no key. */
   readonly key: <T = unknown>(record: KafkaRecord) => Promise<T | null>;
   /** For bytes from elsewhere, which must begin with the schema's id. The subject says in which context that is. */
-  readonly decode: <T = unknown>(bytes: Uint8Array | null, options?: { subject?: string }) => Promise<T | null>;
+  readonly decode: <T = Value>(bytes: Uint8Array | null, options?: { subject?: string }) => Promise<T | null>;
 }
 
 const ORIGIN = 'keylane-topic';
@@ -31,8 +32,8 @@ const COMPILERS = new Map<string, (schema: Schema, validates: boolean) => Codec>
 ]);
 
 /** Make one for each thread and keep it, since it holds the cache. It connects only when a record needs a schema. */
-export function createDecoder(options: DecoderOptions): Decoder {
-  const settings = settingsOf(options);
+export function createDecoder<Value = unknown>(options: DecoderOptions<Value>): Decoder<Value> {
+  const settings = settingsOf(options, 'createDecoder');
   const registry = new Registry(settings);
   const codecs = new Cache<string, Codec>(CACHED_SCHEMAS);
 
@@ -49,6 +50,11 @@ export function createDecoder(options: DecoderOptions): Decoder {
     }
   }
 
+  async function decodeValue<T>(frame: Frame, what: string, subject?: string): Promise<T> {
+    const value = await decodeFrame<T>(frame, what, subject);
+    return settings.standardSchema ? (validated(settings.standardSchema, value, what) as T) : value;
+  }
+
   function decoderOf(part: 'key' | 'value'): Decoder['value'] {
     const what = `the record's ${part}`;
     const headerName = `__${part}_schema_id`;
@@ -60,7 +66,7 @@ export function createDecoder(options: DecoderOptions): Decoder {
       if (bytes === null) return null;
       const header = record.header(headerName);
       const frame = header ? readHeader(header, headerName, bytes) : readPrefix(bytes, what);
-      return decodeFrame<T>(frame, what, `${topicOf(record)}-${part}`);
+      return (part === 'key' ? decodeFrame : decodeValue)<T>(frame, what, `${topicOf(record)}-${part}`);
     };
   }
 
@@ -68,7 +74,7 @@ export function createDecoder(options: DecoderOptions): Decoder {
     if (bytes === null) return null;
     if (!ArrayBuffer.isView(bytes)) throw new TypeError('decode() takes bytes: for a record, call value() or key()');
     const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
-    return decodeFrame<T>(readPrefix(buffer, 'the input'), 'the input', from?.subject);
+    return decodeValue<T>(readPrefix(buffer, 'the input'), 'the input', from?.subject);
   }
 
   return { value: decoderOf('value'), key: decoderOf('key'), decode };
@@ -80,19 +86,13 @@ function topicOf(record: KafkaRecord): string {
   return origin?.toString() || record.topic;
 }
 
-/** A schema that cannot be compiled is no fault of its records, and would send them all to the dead-letter topic. */
 function compile(id: Frame['id'], schema: Schema, validates: boolean): Codec {
   try {
     const compiler = COMPILERS.get(schema.type);
     if (!compiler) throw new Error(`it is of type ${schema.type}, not Avro, Protobuf or JSON Schema`);
     return compiler(schema, validates);
   } catch (cause) {
-    const what = `schema ${id} cannot be compiled`;
     const remedy = schema.type === 'JSON' ? 'pass validate: false' : 'pass over them with keylane skip';
-    const error = new RetryLaterError(
-      `${what}: ${(cause as Error).message}. Its records wait: fix that, or ${remedy}`,
-      { cause },
-    );
-    throw Object.assign(error, { [WAITS_FOR]: what });
+    throw unusable(`schema ${id} cannot be compiled`, cause, `. Its records wait: fix that, or ${remedy}`);
   }
 }

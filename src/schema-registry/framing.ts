@@ -24,6 +24,12 @@ export function readPrefix(bytes: Buffer, what: string): Frame {
   return { id, payload: bytes.subarray(5) };
 }
 
+export function prefixOf(id: number): Buffer {
+  const prefix = Buffer.alloc(5, MAGIC_ID);
+  prefix.writeInt32BE(id, 1);
+  return prefix;
+}
+
 /** A one and a 16-byte GUID, or else what a prefix would hold. The payload then has no prefix. */
 export function readHeader(header: Buffer, name: string, payload: Buffer): Frame {
   if (header[0] === MAGIC_ID) {

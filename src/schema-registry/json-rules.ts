@@ -52,8 +52,8 @@ export function adaptKeywords(ajv: Ajv): void {
     const definition = ajv.getKeyword(keyword) as CodeKeywordDefinition | false;
     if (!definition) return;
     const { code } = definition;
-    // Only an error's path is used, and the other code would not fill in the rest.
-    definition.error = { message: keyword };
+    // The other code would not fill in the keyword's own error.
+    if (other) definition.error = { message: `must match a branch of ${keyword}` };
     definition.code = (context, type) => (applies(context) ? other?.code : code)?.(context, type);
   };
   replaceIf('oneOf', ({ schema }) => isLoose(schema), anyOf);
@@ -66,6 +66,13 @@ export function adaptKeywords(ajv: Ajv): void {
   const validate = (step: number, value: number): boolean =>
     Math.abs(value / step - Math.round(value / step)) <= Math.max(1e-4, Math.abs(value / step) * 1e-15);
   ajv.addKeyword({ keyword: 'multipleOf', type: 'number', validate });
+}
+
+/** Where Connect's number may be a string, it reads only these back. */
+export function limitConnectText(part: Record<string, unknown>): void {
+  if (part.type !== 'number' || !('connect.type' in part)) return;
+  const base64 = '^(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$';
+  part.pattern = part['connect.type'] === 'bytes' ? base64 : '^(?:NaN|-?Infinity)$';
 }
 
 /** Rewrites the few keywords that a registry accepts and Ajv would throw at, or misread. */

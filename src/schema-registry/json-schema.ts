@@ -1,7 +1,7 @@
-import type { Ajv, ValidateFunction } from 'ajv';
+import type { Ajv, ErrorObject, ValidateFunction } from 'ajv';
 import { isObject } from '../protocol/is-object.js';
-import { adaptKeywords, adaptPart, OPTIONS } from './json-rules.js';
-import { parseJson } from './json-text.js';
+import { adaptKeywords, adaptPart, limitConnectText, OPTIONS } from './json-rules.js';
+import { parseJson, type ParsedJson } from './json-text.js';
 import { loadPeer } from './peers.js';
 import { Malformed, namedReferences, type Codec, type Schema } from './schema.js';
 
@@ -9,28 +9,43 @@ import { Malformed, namedReferences, type Codec, type Schema } from './schema.js
 const UPSET_BY_ROUNDING = ['exclusiveMaximum', 'exclusiveMinimum', 'uniqueItems'];
 const CONNECT_DECIMAL = /"connect\.type"\s*:\s*"bytes"/;
 
+type Use = 'read' | 'write';
+
 export function compileJson(schema: Schema, validates: boolean): Codec {
-  // A double is printed with up to 17 digits, but of a decimal it is sure to hold only 15.
-  const doubleDigits = [{ schema }, ...namedReferences(schema)].some((each) => CONNECT_DECIMAL.test(each.schema.text))
-    ? 15
-    : 17;
+  const doubleDigits = doubleDigitsOf(schema);
   if (!validates) return (payload) => parseJson(payload, doubleDigits).exact;
-  const validate = validatorOf(schema, []);
-  let validateRounded: ValidateFunction | undefined;
+  const check = checkerOf(schema, 'read');
   return (payload) => {
-    const { rounded, exact } = parseJson(payload, doubleDigits);
-    if (validate(rounded)) return exact;
-    if (exact !== rounded && (validateRounded ??= validatorOf(schema, UPSET_BY_ROUNDING))(rounded)) return exact;
+    const parsed = parseJson(payload, doubleDigits);
+    const errors = check(parsed);
     // The path in the schema, since the path in the value holds the record's own keys.
-    throw new Malformed(`it breaks the rule at ${validate.errors?.at(-1)?.schemaPath}`);
+    if (errors) throw new Malformed(`it breaks the rule at ${errors.at(-1)?.schemaPath}`);
+    return parsed.exact;
   };
 }
 
-function validatorOf(root: Schema, ignored: string[]): ValidateFunction {
+/** A double is printed with up to 17 digits, but of a decimal it is sure to hold only 15. */
+export function doubleDigitsOf(schema: Schema): number {
+  return [{ schema }, ...namedReferences(schema)].some((each) => CONNECT_DECIMAL.test(each.schema.text)) ? 15 : 17;
+}
+
+/** The check gives undefined for a value that fits. */
+export function checkerOf(schema: Schema, use: Use): (parsed: ParsedJson) => ErrorObject[] | undefined {
+  const validate = validatorOf(schema, [], use);
+  let validateRounded: ValidateFunction | undefined;
+  return ({ rounded, exact }) => {
+    if (validate(rounded)) return undefined;
+    if (exact !== rounded && (validateRounded ??= validatorOf(schema, UPSET_BY_ROUNDING, use))(rounded))
+      return undefined;
+    return validate.errors ?? [];
+  };
+}
+
+function validatorOf(root: Schema, ignored: string[], use: Use): ValidateFunction {
   const { draft = '' } = headOf(root);
   const Validator = loadPeer<{ default: typeof Ajv }>('ajv', draft && `/dist/${draft}.js`).default;
   // Up to draft 7, what stands beside a $ref does not count.
-  const ajv = new Validator({ ...OPTIONS, ignoreKeywordsWithRef: !draft });
+  const ajv = new Validator({ ...OPTIONS, ignoreKeywordsWithRef: !draft, allErrors: use === 'write' });
   adaptKeywords(ajv);
   for (const keyword of ignored) ajv.removeKeyword(keyword);
 
@@ -45,6 +60,7 @@ function validatorOf(root: Schema, ignored: string[]): ValidateFunction {
     const fileOf = (name: string): string => ajv.opts.uriResolver.resolve(id, name).replace(/#.*/, '');
     const document = JSON.parse(schema.text, (_, part: unknown) => {
       if (!isObject(part)) return part;
+      if (use === 'write') limitConnectText(part);
       adaptPart(part);
       // Drafts differ on tuples, and Ajv reads all by the root's.
       if (ownDraft !== draft && (Array.isArray(part.prefixItems) || Array.isArray(part.items)))

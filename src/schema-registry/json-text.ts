@@ -22,13 +22,25 @@ export function parseJson(payload: Buffer, doubleDigits: number): ParsedJson {
   } catch {
     throw new Malformed('it is not valid JSON in UTF-8');
   }
-  if (!text.match(LONG_NUMBERS)?.some((each) => isNumber(each) && !fitsNumber(each, doubleDigits))) {
-    return { rounded, exact: rounded };
-  }
+  return { rounded, exact: exactOf(text, rounded, doubleDigits) };
+}
+
+/** A schema is no secret, so the parser's own error passes. */
+export function parseSchema(text: string): unknown {
+  return exactOf(text, JSON.parse(text), 17);
+}
+
+/** Whether it is what `exact` holds for a fraction that a number would round. */
+export function isLongFraction(text: string, doubleDigits: number): boolean {
+  return text.length > 15 && isNumber(text) && !isInteger(text) && !fitsNumber(text, doubleDigits);
+}
+
+function exactOf(text: string, rounded: unknown, doubleDigits: number): unknown {
+  if (!text.match(LONG_NUMBERS)?.some((each) => isNumber(each) && !fitsNumber(each, doubleDigits))) return rounded;
   // Node.js 20 shows a reviver no source text, so a slower parser reads it again.
   const parseNumber = (each: string): unknown =>
     fitsNumber(each, doubleDigits) ? Number(each) : isInteger(each) ? BigInt(each) : each;
-  return { rounded, exact: parse(text, null, { parseNumber, onDuplicateKey: (key) => key.newValue }) };
+  return parse(text, null, { parseNumber, onDuplicateKey: (key) => key.newValue });
 }
 
 function fitsNumber(text: string, doubleDigits: number): boolean {

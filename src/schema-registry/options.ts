@@ -1,8 +1,9 @@
 import { inspect } from 'node:util';
 import ms from 'ms';
+import { isStandardSchema, type StandardSchema } from '../handler/standard-schema.js';
 import { isObject } from '../protocol/is-object.js';
 
-export interface DecoderOptions {
+interface RegistryOptions {
   /** Such as `https://registry.example.com`. Several, in an array or with commas between, are tried in turn. */
   url: string | readonly string[];
   /** A `token` function is called for each request, so it can renew the token. */
@@ -11,6 +12,17 @@ export interface DecoderOptions {
   headers?: Readonly<Record<string, string>>;
   /** For one request to one URL, such as `10s`. By default `5s`. */
   timeout?: string;
+}
+
+export interface DecoderOptions<Value = unknown> extends RegistryOptions {
+  /**
+   * A Standard Schema, such as zod's, checks each decoded value, and gives the result. Keys and tombstones pass as they are.
+   * With `false`, JSON is not checked against the registry's schema.
+   */
+  validate?: boolean | StandardSchema<Value>;
+}
+
+export interface EncoderOptions extends RegistryOptions {
   /** With `false`, JSON is not checked against its schema. */
   validate?: boolean;
 }
@@ -28,16 +40,17 @@ export interface Settings {
   headers: Headers;
   timeoutMs: number;
   validate: boolean;
+  standardSchema: StandardSchema | undefined;
 }
 
 const OPTIONS = ['url', 'auth', 'headers', 'timeout', 'validate'];
 const LONGEST_TIMEOUT_MS = 3_600_000;
 
 /** `url`, `auth` and `headers` may hold a secret, so no message here quotes them. */
-export function settingsOf(options: DecoderOptions): Settings {
-  if (!isObject(options)) throw new TypeError("createDecoder() needs options: pass { url: 'http://localhost:8081' }");
+export function settingsOf(options: DecoderOptions, caller: 'createDecoder' | 'createEncoder'): Settings {
+  if (!isObject(options)) throw new TypeError(`${caller}() needs options: pass { url: 'http://localhost:8081' }`);
   const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
-  if (unknown) throw new TypeError(`${unknown} is not an option of createDecoder(): it takes ${OPTIONS.join(', ')}`);
+  if (unknown) throw new TypeError(`${unknown} is not an option of ${caller}(): it takes ${OPTIONS.join(', ')}`);
   const authorization = authorizationOf(options.auth);
   const endpoints = urlsOf(options.url).map((url) => endpointOf(url, authorization));
   const headers = headersOf(options.headers);
@@ -45,8 +58,12 @@ export function settingsOf(options: DecoderOptions): Settings {
     throw new TypeError('headers: Authorization is also set by auth or by the url: give the credentials once');
   }
   const { validate = true } = options;
-  if (typeof validate !== 'boolean') throw new TypeError(`validate: ${inspect(validate)} is not true or false`);
-  return { endpoints, headers, timeoutMs: timeoutMsOf(options.timeout), validate };
+  const standardSchema = caller === 'createDecoder' && isStandardSchema(validate) ? validate : undefined;
+  if (typeof validate !== 'boolean' && !standardSchema) {
+    const other = caller === 'createDecoder' ? ', or a Standard Schema' : '';
+    throw new TypeError(`validate: ${inspect(validate, { depth: -1 })} is not true or false${other}`);
+  }
+  return { endpoints, headers, timeoutMs: timeoutMsOf(options.timeout), validate: validate !== false, standardSchema };
 }
 
 function urlsOf(given: unknown): URL[] {

@@ -17,8 +17,8 @@ export function loadPeer<Module>(peer: Peer, path = ''): Module {
     ({ version } = load(`${peer}/package.json`) as { version: string });
     if (parseInt(version) >= major) return load(peer + path) as Module;
   } catch (cause) {
-    throw new Error(`decoding ${format} needs ${peer}, which cannot be loaded: ${remedy}`, { cause });
+    throw new Error(`${format} needs ${peer}, which cannot be loaded: ${remedy}`, { cause });
   }
   // Another package may have brought an older one, which would decode differently.
-  throw new Error(`decoding ${format} needs ${peer} ${major}, not ${version}: ${remedy}`);
+  throw new Error(`${format} needs ${peer} ${major}, not ${version}: ${remedy}`);
 }

@@ -8,7 +8,8 @@ import { Malformed, namedReferences, type Codec, type Schema } from './schema.js
 
 const AS_OBJECT = { longs: BigInt, enums: String, defaults: true };
 
-export function compileProtobuf(schema: Schema): Codec {
+/** `file` is the one whose messages the indexes count. */
+export function loadProtobuf(schema: Schema): { library: Library; root: protobuf.Root; file: File } {
   const library = loadPeer<Library>('protobufjs');
   const root = new library.Root();
   const references = namedReferences(schema);
@@ -37,7 +38,11 @@ export function compileProtobuf(schema: Schema): Codec {
       throw new Error(`it has no message, and ${next.length} public imports in place of one`);
     [file] = next;
   }
+  return { library, root, file };
+}
 
+export function compileProtobuf(schema: Schema): Codec {
+  const { library, root, file } = loadProtobuf(schema);
   return (payload, indexes) => {
     const cursor = new Cursor(indexes ?? payload);
     const types = namesAt(file, cursor).flatMap((name) => root.lookup(name, [library.Type]) ?? []) as protobuf.Type[];

@@ -1,7 +1,8 @@
 import { PermanentError, RetryLaterError } from '../handler/errors.js';
 import { Cache, putLast } from './cache.js';
+import type { Choice } from './choice.js';
 import type { Settings } from './options.js';
-import { contextOf, request, type Reference, type Registered } from './request.js';
+import { contextOf, request, type Posted, type Reference, type Registered } from './request.js';
 import type { Schema } from './schema.js';
 import { Throttle } from './throttle.js';
 
@@ -12,7 +13,16 @@ const GRACE_MS = 30_000;
 const REMEMBERED_UNKNOWN_IDS = 10_000;
 const REMEMBERED_SUBJECTS = 5000;
 
-type Ask = (path: string) => Promise<Registered | undefined>;
+type Ask = (path: string, posted?: Posted) => Promise<Registered | undefined>;
+
+/** A schema to encode with. */
+export interface Chosen {
+  id: number;
+  /** Zero if the registry did not say. */
+  version: number;
+  schema: Schema;
+  transforms: boolean;
+}
 
 /** Fetches a schema with all that it refers to. */
 export class Registry {
@@ -38,7 +48,48 @@ export class Registry {
       return registered;
     });
     this.#unknownSinceMs.delete(key);
+    return this.#withReferences(root, id, subject);
+  }
 
+  /** What is missing here is no fault of a record, so it never becomes a PermanentError. */
+  async choose(choice: Choice): Promise<Chosen> {
+    const { subject } = choice;
+    const { root, ...chosen } = await this.#throttle.run(async () => {
+      const entry = choice.by === 'id' ? undefined : await this.#entry(choice);
+      const id = choice.by === 'id' ? choice.id : entry?.id;
+      if (id === undefined) throw new RetryLaterError(`the schema registry gave no id for ${subject}: check the url`);
+      // By its id, as readers get it: not every registry says a version's type and references.
+      const root = choice.by === 'schema' ? entry : await this.#find(id, subject);
+      if (!root) throw new RetryLaterError(`the schema registry has no schema ${id}: check the id and the url`);
+      return { id, version: entry?.version ?? 0, root, transforms: root.transforms || entry?.transforms === true };
+    });
+    return { ...chosen, schema: await this.#withReferences(root, chosen.id, subject) };
+  }
+
+  async #entry(choice: Exclude<Choice, { by: 'id' }>): Promise<Registered> {
+    const { subject } = choice;
+    const path = `/subjects/${encodeURIComponent(subject)}`;
+    if (choice.by === 'version') {
+      const entry = await this.#lookUp((ask) => ask(`${path}/versions/${choice.version}`));
+      if (entry) return entry;
+      const what = choice.version === 'latest' ? 'schema' : `version ${choice.version}`;
+      throw new RetryLaterError(
+        `the schema registry has no ${what} under ${subject}: register it, or check the subject`,
+      );
+    }
+    const { text, type, references, register } = choice;
+    // Old registries know only Avro, and refuse the other fields.
+    const posted = { schema: text, ...(type !== 'AVRO' && { schemaType: type }), ...(references[0] && { references }) };
+    const entry = await this.#lookUp(
+      // Looked up first, since that works where the subject is read-only.
+      async (ask) => (await ask(path, posted)) ?? (register ? ask(`${path}/versions`, posted) : undefined),
+    );
+    if (entry) return entry;
+    const remedy = register ? 'check that its references exist' : 'register it, or pass register: true';
+    throw new RetryLaterError(`the schema registry does not have the given schema under ${subject}: ${remedy}`);
+  }
+
+  #withReferences(root: Registered, id: number | string, subject: string): Promise<Schema> {
     const seen = new Map<string, Schema>();
     const link = async (
       { type, text, references, context }: Registered,
@@ -104,11 +155,11 @@ export class Registry {
     const { endpoints } = this.#settings;
     const first = this.#preferred;
     const failures = new Map<number, string>();
-    const found = await search(async (path) => {
+    const found = await search(async (path, posted) => {
       for (let tried = 0; tried < endpoints.length; tried++) {
         const at = (first + tried) % endpoints.length;
         if (failures.has(at)) continue;
-        const registered = await request(endpoints[at], this.#settings, path).catch(
+        const registered = await request(endpoints[at], this.#settings, path, posted).catch(
           (error: Error) => void failures.set(at, error.message),
         );
         if (!registered) continue;

@@ -15,6 +15,18 @@ export interface Registered {
   references: Reference[];
   /** Such as `:.eu:`, if the answer's subject is in one. */
   context: string | undefined;
+  /** Only an answer about a subject has these. */
+  id: number | undefined;
+  version: number | undefined;
+  /** Whether its data contract has a rule that changes what is written. */
+  transforms: boolean;
+}
+
+/** A schema as the registry takes it. */
+export interface Posted {
+  schema: string;
+  schemaType?: string;
+  references?: Reference[];
 }
 
 /** No such subject, version or schema. */
@@ -29,10 +41,12 @@ export async function request(
   endpoint: Endpoint,
   { headers: common, timeoutMs }: Settings,
   path: string,
+  posted?: Posted,
 ): Promise<Registered | undefined> {
   const outage = (what: string): Error => new RetryLaterError(`the schema registry at ${endpoint.origin} ${what}`);
   const signal = AbortSignal.timeout(timeoutMs);
   const headers = new Headers(common);
+  if (posted) headers.set('content-type', 'application/vnd.schemaregistry.v1+json');
   const { authorization } = endpoint;
   if (authorization) {
     headers.set(
@@ -44,8 +58,9 @@ export async function request(
   let status: number;
   let body: unknown;
   try {
+    const content = posted && { method: 'POST', body: JSON.stringify(posted) };
     // A redirect would carry the headers to another host.
-    const response = await fetch(endpoint.base + path, { headers, signal, redirect: 'manual' });
+    const response = await fetch(endpoint.base + path, { ...content, headers, signal, redirect: 'manual' });
     status = response.status;
     body = await jsonOf(response);
   } catch (error) {
@@ -53,10 +68,11 @@ export async function request(
     throw outage(`cannot be reached${codeOf(error)}: check that it is up, and the url`);
   }
 
-  const registered = status === 200 ? registeredOf(body) : undefined;
+  // The answer to a registration may be only the id.
+  const registered = status === 200 && isObject(body) ? registeredOf({ ...body, ...posted }) : undefined;
   if (registered) return registered;
   if (status === 404 && isObject(body) && MISSING_CODES.includes(body.error_code)) return undefined;
-  throw outage(`answered ${status}${adviceFor(status)}`);
+  throw outage(`answered ${status}${(posted && adviceForPosted(status, path)) ?? adviceFor(status)}`);
 }
 
 function renew(authorization: () => Promise<string>, signal: AbortSignal): Promise<string> {
@@ -85,22 +101,27 @@ async function jsonOf(response: Response): Promise<unknown> {
   }
 }
 
-function registeredOf(body: unknown): Registered | undefined {
-  if (!isObject(body)) return undefined;
+function registeredOf(body: Record<string, unknown>): Registered | undefined {
   // The registry leaves out the type of an Avro schema.
   const type = body.schemaType ?? 'AVRO';
   const references = body.references ?? [];
   if (typeof body.schema !== 'string' || typeof type !== 'string') return undefined;
-  return Array.isArray(references) && references.every(isReference)
-    ? { type, text: body.schema, references, context: contextOf(body.subject) }
-    : undefined;
+  if (!Array.isArray(references) || !references.every(isReference)) return undefined;
+  const [id, version] = [body.id, body.version].map((each) => (Number.isInteger(each) ? Number(each) : undefined));
+  const transforms = hasTransforms(body.ruleSet);
+  return { type, text: body.schema, references, context: contextOf(body.subject), id, version, transforms };
+}
+
+function hasTransforms(ruleSet: unknown): boolean {
+  const rules = isObject(ruleSet) ? [ruleSet.domainRules, ruleSet.encodingRules].flat() : [];
+  return rules.some((rule) => isObject(rule) && rule.kind === 'TRANSFORM' && rule.mode !== 'READ' && !rule.disabled);
 }
 
 export function contextOf(subject: unknown): string | undefined {
   return /^:\.[^:]*:/.exec(String(subject))?.[0];
 }
 
-function isReference(value: unknown): value is Reference {
+export function isReference(value: unknown): value is Reference {
   if (!isObject(value)) return false;
   return typeof value.name === 'string' && typeof value.subject === 'string' && Number.isInteger(value.version);
 }
@@ -108,6 +129,15 @@ function isReference(value: unknown): value is Reference {
 function codeOf(error: unknown): string {
   const code = isObject(error) && isObject(error.cause) ? error.cause.code : undefined;
   return typeof code === 'string' ? ` (${code})` : '';
+}
+
+function adviceForPosted(status: number, path: string): string | undefined {
+  if (status === 409) return ": the schema is not compatible with the subject's earlier versions, so change it";
+  if (status === 400 || status === 422) {
+    return ': check that the schema is valid for its type, that its references exist, and that the subject is not read-only';
+  }
+  const mayNotWrite = (status === 401 || status === 403) && /^\/subjects\/[^/]+\/versions$/.test(path);
+  return mayNotWrite ? ': check auth, and that it may register schemas' : undefined;
 }
 
 function adviceFor(status: number): string {

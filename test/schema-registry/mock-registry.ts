@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { expect, onTestFinished, vi } from 'vitest';
-import { createDecoder, type DecoderOptions } from '../../src/schema-registry/index.js';
+import { createDecoder, createEncoder, type DecoderOptions } from '../../src/schema-registry/index.js';
+import { Subjects } from './subjects.js';
 
 export type Respond = (response: ServerResponse, request: IncomingMessage) => void;
 
@@ -55,7 +56,7 @@ export function holdClock(): (ms: number) => void {
 
 export async function failure(promise: Promise<unknown>): Promise<string> {
   return promise.then(
-    () => expect.unreachable('it was decoded'),
+    () => expect.unreachable('it did not fail'),
     (error: Error) => `${error.name}: ${error.message}`,
   );
 }
@@ -79,4 +80,14 @@ export async function decoderFor(
   }
   const { decode } = createDecoder({ url, ...options });
   return (payload: string | ArrayLike<number>) => decode(framed(1, payload));
+}
+
+/** A registry that keeps subjects, with an encoder and a decoder on it. */
+export async function startSubjects() {
+  const registry = await startRegistry();
+  const subjects = new Subjects();
+  const serve: Respond = (response, request) => void subjects.respond(response, request);
+  registry.respond = serve;
+  const { url } = registry;
+  return { registry, subjects, serve, encoder: createEncoder({ url }), decoder: createDecoder({ url }) };
 }
