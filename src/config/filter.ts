@@ -32,6 +32,8 @@ function fromJson(typed: string): Rules | Error {
   for (const [name, value] of Object.entries(given)) {
     const { data } = values.safeParse(value);
     if (!data) return new Error(`must give ${name} a text, or a list of texts`);
+    if (typeof value === 'string' && value.includes(','))
+      return new Error(`gives ${name} a text with a comma: write a list, even for one such value`);
     rules.set(name, data);
   }
   return rules;
@@ -50,6 +52,10 @@ function fromText(typed: string): Rules | Error {
       if (!current) return new Error(`has "${piece.trim()}" with no header: ${HINT}`);
       if (/[!<>~]$/.test(name?.trim() ?? '') || /[=*|[\]"'“”‘’]/.test(value))
         return new Error(`has "${piece.trim()}", but a filter only lists exact values: ${HINT}, or as JSON`);
+      if (/\s/.test(value) && value === rest.trim())
+        return new Error(
+          `has a space in "${value}": separate values with commas, or put one that has a space in quotes`,
+        );
       if (value === '') return new Error(`has "${piece.trim()}" with no value: ${HINT}`);
       current.push(value);
     }

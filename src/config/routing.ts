@@ -156,12 +156,15 @@ function checkTopics(
   } else if (topics.length > 0 && topics.every((entry) => !isPattern(entry) && firstFor(entry) !== route)) {
     route.refuse('earlier routes take all its topics, so it would never run: the first that matches takes a topic');
   }
-  for (const entry of topics.filter((each) => !isPattern(each))) {
-    const first = firstFor(entry);
-    if (first === route || !first?.values.filter) continue;
-    route.refuse(
-      `${entry} goes to the route ${first.name}, whose filter drops records and does not pass them on: give the topic to one route`,
+  for (const earlier of all.slice(0, all.indexOf(route)).filter(({ values }) => values.filter)) {
+    const dropped = (entry: string): string =>
+      `${entry} goes to the route ${earlier.name}, whose filter drops records and does not pass them on`;
+    const taken = topics.filter((entry) =>
+      isPattern(entry) ? earlier.topics.includes(entry) : firstFor(entry) === earlier,
     );
+    for (const entry of taken) route.refuse(`${dropped(entry)}: give each topic to one route`);
+    for (const entry of earlier.topics.filter((each) => !isPattern(each) && matches(topics.filter(isPattern), each)))
+      route.warn(dropped(entry));
   }
   const topic = values.deadLetterTopic;
   if (topic === undefined) return;

@@ -36,7 +36,9 @@ export async function showGroup(session: Session, all: boolean): Promise<number>
     const from = Math.max(starts[i], commit?.offset ?? fallback);
     const lag = Math.max(0, ends[i] - from);
     const paused = entries?.isPaused(partition) ?? null;
-    const due = Math.max(from, Math.min(ends[i], dueEnds.get(partition) ?? Infinity));
+    const firstNotDue = dueEnds.get(partition) ?? Infinity;
+    // One that the group has passed is stamped in the future, and says nothing of the others.
+    const due = Math.max(from, Math.min(ends[i], firstNotDue < from ? Infinity : firstNotDue));
     return {
       ...partition,
       member: state.owners.get(nameOf(partition)) ?? null,

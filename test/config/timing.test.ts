@@ -35,6 +35,7 @@ test.each([
   ['type=a|b', 'only lists exact values'],
   ['type=[a,b]', 'only lists exact values'],
   ['type=a region=eu', 'only lists exact values'],
+  ['type=notify remind', 'separate values with commas'],
   ['type=${TYPE}', 'placeholder'],
   ['{type: a}', 'is not JSON'],
 ])('the filter %j is refused', (KEYLANE_FILTER, text) => {
@@ -74,6 +75,7 @@ test.each([
   [{ filter: {} }, 'filter={} names no header'],
   [{ filter: new Map([['type', ['a']]]) }, 'filter={} names no header'],
   [{ filter: { type: [] } }, 'gives type no value'],
+  [{ filter: { type: 'a,b' } }, 'write a list'],
   [{ filter: { type: /a/ } }, 'must give type a text'],
   [{ filter: { type: undefined, region: 'eu' } }, 'must give type a text'],
   [{ filter: { type: ['a', undefined] } }, 'must give type a text'],
@@ -94,4 +96,12 @@ test("a route is not left to wait for what another's filter drops", () => {
   expect(() => routingOf([{ filter: { type: 'a' } }, { topics: ['t0', 't1'] }])).toThrow(
     't0 goes to the route t0, whose filter drops records',
   );
+});
+
+test('nor is one with the same pattern, and one whose pattern also matches is warned', () => {
+  const filtering = (topics, type) => ({ name: type, topics, filter: { type } });
+  expect(() => routingOf([filtering(/^events/, 'a'), filtering(/^events/, 'b')])).toThrow('goes to the route a');
+  expect(routingOf([filtering('events', 'a'), { topics: '^e' }]).warnings).toEqual([
+    expect.stringContaining('events goes to the route a'),
+  ]);
 });

@@ -55,10 +55,13 @@ export class Delay {
     for (const partition of active) {
       const { sightings } = this.#holdOf(partition);
       const ripe = sightings.findLastIndex(({ atMs }) => atMs + this.#delayMs <= wallMs);
-      if (ripe > 0) sightings.splice(0, ripe);
-      const { below = 0, atMs = -Infinity } = sightings.at(-1) ?? {};
-      if (partition.logEnd > below && wallMs - atMs >= this.#delayMs / SIGHTINGS)
-        sightings.push({ below: partition.logEnd, atMs: wallMs });
+      const passed = sightings.findLastIndex(({ below }) => below <= partition.tracker.edge);
+      sightings.splice(0, Math.max(0, ripe, passed));
+      const last = sightings.at(-1);
+      // The first may have come before any leader was known.
+      if (last && last.leaderEpoch < 0) last.leaderEpoch = sightingNow(partition, wallMs).leaderEpoch;
+      if (partition.logEnd > (last?.below ?? 0) && wallMs - (last?.atMs ?? -Infinity) >= this.#delayMs / SIGHTINGS)
+        sightings.push(sightingNow(partition, wallMs));
     }
   }
 
@@ -68,12 +71,17 @@ export class Delay {
     const hold = this.#holdOf(partition);
     const wallMs = this.#ports.wallMs();
     if (this.#fromMs.length < this.#table.capacity) this.#fromMs = grown(this.#fromMs, this.#table.capacity);
-    let sighting: Sighting | undefined;
+    const leaderEpoch = tracker.leaderEpochAt(tracker.next);
+    let at = 0;
     for (const id of ids) {
       const timestampMs = (this.#fromMs[id] = this.#table.timestampOf(id));
-      if (timestampMs >= 0 && timestampMs <= wallMs) continue;
       const offset = tracker.offsetOf(id);
-      if (!sighting || sighting.below <= offset) sighting = this.#sightingOf(partition, hold, offset, wallMs);
+      while (at < hold.sightings.length && hold.sightings[at].below <= offset) at++;
+      const first = hold.sightings.at(at);
+      // It may have been in the future when the record came, although it is past now.
+      const wasAhead = first !== undefined && first.atMs < timestampMs && leaderEpoch <= first.leaderEpoch;
+      if (timestampMs >= 0 && timestampMs <= wallMs && !wasAhead) continue;
+      const sighting = first ?? this.#sightingOf(partition, hold, offset, wallMs);
       this.#fromMs[id] = sighting.atMs;
       if ((partition.delay?.sighting?.below ?? 0) <= tracker.position) this.#commit(partition, sighting);
     }
@@ -115,9 +123,9 @@ export class Delay {
   }
 
   /** The first that had this offset. */
-  #sightingOf({ logEnd, tracker }: Partition, { sightings }: Hold, offset: number, wallMs: number): Sighting {
+  #sightingOf(partition: Partition, { sightings }: Hold, offset: number, wallMs: number): Sighting {
     const known = sightings.find(({ below }) => below > offset);
-    if (!known) sightings.push({ below: Math.max(logEnd, tracker.next), atMs: wallMs });
+    if (!known) sightings.push(sightingNow(partition, wallMs));
     return known ?? sightings[sightings.length - 1];
   }
 
@@ -126,4 +134,13 @@ export class Delay {
     partition.delay = { delayMs: this.#delayMs, sighting };
     partition.tracker.touch();
   }
+}
+
+function sightingNow({ logEnd, leaderEpoch, tracker }: Partition, wallMs: number): Sighting {
+  const { next } = tracker;
+  return {
+    below: Math.max(logEnd, next),
+    atMs: wallMs,
+    leaderEpoch: Math.max(leaderEpoch, tracker.leaderEpochAt(next)),
+  };
 }

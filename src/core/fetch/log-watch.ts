@@ -79,8 +79,9 @@ export class LogWatch {
       this.#ports.kafka.offsets(alike, this.#ports.wallMs() - delayMs, (answered, firsts) =>
         firsts.forEach((first, i) => {
           const { tracker } = answered[i];
-          // The next record may be stamped in the future, and that must not hide a fetch that brings nothing.
-          tracker.dueInLogBelow = first instanceof Error ? Infinity : Math.max(first.offset, tracker.next + 1);
+          // Timestamps in the future mislead it: a record that we have passed says nothing, and the next must not hide a stall.
+          const known = !(first instanceof Error) && first.offset >= tracker.next;
+          tracker.dueInLogBelow = known ? Math.max(first.offset, tracker.next + 1) : Infinity;
         }),
       );
     }

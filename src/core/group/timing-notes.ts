@@ -2,7 +2,7 @@
 import { encodeNumber, type DigitReader } from './map-digits.js';
 
 /** With their tags, and with offsets up to 2^35 beyond the base. */
-export const DELAY_NOTE_BYTES = ':d'.length + 8 + 7 + 9;
+export const DELAY_NOTE_BYTES = ':d'.length + 8 + 7 + 9 + 4;
 export const RATE_NOTE_BYTES = ':t'.length + 4 + 4 + 1;
 export const BEATS = 32;
 const MILLION = 1e6;
@@ -11,6 +11,8 @@ const MILLION = 1e6;
 export interface Sighting {
   below: number;
   atMs: number;
+  /** A record of a later leader may have taken another's offset since. */
+  leaderEpoch: number;
 }
 
 export interface DelayNote {
@@ -28,14 +30,16 @@ export interface RateNote {
 }
 
 export function encodeDelay(base: number, { delayMs, sighting }: DelayNote): string {
-  const seen = sighting && sighting.below > base ? [sighting.below - base, sighting.atMs] : [];
+  const seen =
+    sighting && sighting.below > base ? [sighting.below - base, sighting.atMs, sighting.leaderEpoch + 1] : [];
   return [delayMs, ...seen].map((value) => encodeNumber(Math.ceil(value))).join('');
 }
 
 export function decodeDelay(base: number, reader: DigitReader): DelayNote | undefined {
   const [delayMs, below, atMs] = [reader.number(), base + reader.number(), reader.number()];
+  const sighting = { below, atMs, leaderEpoch: reader.number() - 1 };
   if (!Number.isSafeInteger(delayMs)) return undefined;
-  return [below, atMs].every(Number.isSafeInteger) ? { delayMs, sighting: { below, atMs } } : { delayMs };
+  return Object.values(sighting).every(Number.isSafeInteger) ? { delayMs, sighting } : { delayMs };
 }
 
 export function encodeRate({ holds, wants, beat }: RateNote): string {

@@ -36,10 +36,10 @@ export class RateLimit {
     return Math.max(0, this.#capacity - this.#tokens);
   }
 
-  /** However many `routes` have a bucket for this share, together they keep no more than two would. */
+  /** So many `routes` have a bucket for this share, and each keeps less for that. */
   setShare(share: number, routes = 1): void {
     this.perSecond = share * this.#groupPerSecond;
-    this.#burstMs = Math.max(BURST_MS * Math.min(1, 2 / routes), this.#batchWaitMs);
+    this.#burstMs = Math.max(BURST_MS * Math.min(1, 2 / routes), this.#batchWaitMs / routes);
   }
 
   /** Under a shared limit it is given `tokens`, in the place of all that the time since the last fill has brought. */

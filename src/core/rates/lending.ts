@@ -23,6 +23,7 @@ const KEPT_SHARE = 0.02;
 const SMALL_CHANGE = 0.01;
 
 export interface Holder extends TopicPartition {
+  route: number;
   priority: number;
 }
 
@@ -111,12 +112,20 @@ export class Lending {
       const partition = own.get(nameOf(account));
       const ours = partition?.state === 'active' ? partition : undefined;
       const wants = ours ? (this.#wants.get(ours) ?? 0) : note?.wants;
-      return { priority: account.priority, account, ours, holds: note?.holds ?? even, wants, due: even };
+      return { account, ours, holds: note?.holds ?? even, wants, due: even };
     });
     const heard = rows.filter(({ wants }) => wants !== undefined);
     const total = heard.length * even;
     const lent = (1 - KEPT_SHARE) * total;
-    const claims = heard.map(({ priority, wants = 0 }) => ({ priority, wants }));
+    // Routes count alike, however many partitions they have.
+    const busy = new Map<number, number>();
+    for (const { account, wants = 0 } of heard)
+      if (wants > 0) busy.set(account.route, (busy.get(account.route) ?? 0) + 1);
+    const claims = heard.map(({ account: { priority, route }, wants = 0 }) => ({
+      priority,
+      wants,
+      weight: 1 / (busy.get(route) ?? 1),
+    }));
     const given = divide(lent, LOWER_SHARE * total, claims);
     const spare = (total - sum(given)) / heard.length;
     heard.forEach((row, i) => (row.due = given[i] + spare));

@@ -8,13 +8,14 @@ const LOOK_INTERVAL_MS = 50;
 /** A route's pace is its mean over about this long. */
 const PACE_MS = 400;
 /** It asks for this much more than it uses, and for enough to start its waiting records in this time. */
-const HEADROOM = 1.25;
+const HEADROOM = 1.1;
 const CATCH_UP_SECONDS = 0.5;
+const LEAST_WEIGHT = 1e-6;
 
 export interface LimitedRoute {
   readonly priority: number;
   readonly rate: RateLimit;
-  topics(): [topic: string, partitions: number][];
+  readonly topics: () => [topic: string, partitions: number][];
   active(): readonly Partition[];
   /** How many records could start now, but for the limit. */
   starved(): number;
@@ -29,6 +30,9 @@ export class SharedLimit {
   readonly #paces: { spent: number; perSecond: number }[];
   #shares: readonly number[];
   #share = 0;
+  /** What a single bucket for all routes would hold, after so many tokens were spent. */
+  #balance = 0;
+  #spent = 0;
   #lookedAtMs = -Infinity;
   #filledAtMs: number;
 
@@ -44,12 +48,10 @@ export class SharedLimit {
   /** Its partitions, here or in the group, have changed. */
   deal(): void {
     this.#lending.setPartitions(
-      this.#routes.flatMap((route) =>
-        route
-          .topics()
-          .flatMap(([topic, length]) =>
-            Array.from({ length }, (_, partition): Holder => ({ topic, partition, priority: route.priority })),
-          ),
+      this.#routes.flatMap(({ topics, priority }, route) =>
+        topics().flatMap(([topic, length]) =>
+          Array.from({ length }, (_, partition): Holder => ({ topic, partition, priority, route })),
+        ),
       ),
     );
     this.#takeShare(this.#filledAtMs);
@@ -60,12 +62,28 @@ export class SharedLimit {
     if (nowMs - this.#lookedAtMs >= LOOK_INTERVAL_MS) this.#look(nowMs);
     const routes = this.#routes;
     const whole = (this.#perSecond * (nowMs - this.#filledAtMs)) / 1000;
-    const claims = routes.map(({ priority, rate }) => ({ priority, wants: rate.room }));
+    const claims = routes.map(({ priority, rate }, i) => ({
+      priority,
+      wants: rate.room,
+      weight: this.#shares[i] + LEAST_WEIGHT,
+    }));
     const top = topOf(claims);
     // What the group has given to the lower ones' partitions here is their part of its twentieth.
     const kept = Math.min(LOWER_SHARE * this.#share, sum(this.#shares.filter((_, i) => routes[i].priority < top)));
-    divide(whole * this.#share, whole * kept, claims).forEach((tokens, i) => routes[i].rate.fill(nowMs, tokens));
+    const total = this.#afterDebt(whole * this.#share);
+    const parts = divide(total, total > 0 ? (total * kept) / this.#share : 0, claims);
+    parts.forEach((tokens, i) => routes[i].rate.fill(nowMs, tokens));
     this.#filledAtMs = nowMs;
+  }
+
+  /** Buckets that were all full have let more start than one would. What is left of these tokens when that is made up for. */
+  #afterDebt(tokens: number): number {
+    const spent = sum(this.#routes.map(({ rate }) => rate.spent));
+    const most = Math.max(...this.#routes.map(({ rate }) => rate.burst));
+    const balance = this.#balance - (spent - this.#spent) + tokens;
+    this.#balance = Math.min(most, balance);
+    this.#spent = spent;
+    return Math.max(0, Math.min(tokens, balance));
   }
 
   #look(nowMs: number): void {

@@ -104,8 +104,10 @@ export class Scheduler implements RunningRecords {
     for (const queue of placement.queues) {
       any ||= queue.unread() > 0;
       this.#outcomes.readRing(queue);
-      // A batch that waited in a thread would be smaller than it could be, and a token would be spent before its start.
-      if (!this.#route.batch && !placement.limits?.rate) queue.measure(nowMs);
+      const rate = placement.limits?.rate;
+      if (rate) queue.boundUnstarted(rate.burst);
+      // A batch that waited in a thread would be smaller than it could be.
+      else if (!this.#route.batch) queue.measure(nowMs);
       // Another route needs this thread empty.
       if (queue.shared.reservations > 0 && !queue.reserved) placement.recallAll(queue);
     }

@@ -175,7 +175,7 @@ export class ThreadQueue {
 
   /** How many new lanes it takes in a row. Only a fast thread takes many: slow records are dealt out one by one. */
   get lanesPerTurn(): number {
-    return 1 + ((this.targetLanes - this.slots) >> 5);
+    return 1 + (Math.max(0, this.targetLanes - this.slots) >> 5);
   }
 
   /** It is about to be woken, and will be through with one more call sooner than another thread could wake. */
@@ -347,6 +347,11 @@ export class ThreadQueue {
       this.#readAtMeasure = this.#read;
     }
     this.targetLanes = this.slots === 0 ? 0 : this.slots + Math.min(MOST_LOOKAHEAD, Math.round(this.#lookahead));
+  }
+
+  /** In the place of `measure`. Calls that have had their token and pile up in a busy thread would start together. */
+  boundUnstarted(most: number): void {
+    this.targetLanes = Math.min(this.slots, this.lanes - this.tickets(QUEUED).length + most);
   }
 
   /** `calls` is how many the lanes take it to have. */

@@ -95,6 +95,34 @@ test('a restart does not begin the wait of a record from the future anew', async
   expect(await dueAtMs(start())).toBeLessThan(restartedAtMs + 600_000);
 });
 
+test('a timestamp that was in the future counts as such after it has passed', async () => {
+  const s = await scenario();
+  const timestamp = Date.now() + 15_000;
+  await s.produce(1, { make: () => ({ timestamp }) });
+  const start = () => s.worker({ env: { KEYLANE_DELAY: '10m' } });
+  const first = start();
+  const seenByMs = (await explained(first, 'delay')).timestampMs;
+  expect(await first.stop()).toBe(0);
+  await until('the timestamp to pass', () => Date.now() > timestamp);
+  const { timestampMs, partitions } = await explained(start(), 'delay');
+  expect(timestampMs + partitions[0].dueInMs - 600_000).toBeLessThan(
+    (seenByMs + Math.max(timestamp, seenByMs + 2000)) / 2,
+  );
+});
+
+test('a finished record from the future does not hide what is overdue', async () => {
+  const s = await scenario({ config: KEPT });
+  await s.produce(1, { make: () => ({ timestamp: Date.now() + HOUR_MS / 2 }) });
+  await s.produce(5000, { bytes: 200, make: () => ({ timestamp: 1000 }) });
+  const env = { KEYLANE_DELAY: '100ms', KEYLANE_BUFFER_BYTES: '256KiB', KEYLANE_CONCURRENCY: '1' };
+  const worker = s.worker({ env, handle: ({ offset }, _, { gate }) => (offset > 0 ? gate('go') : undefined) });
+  await until(
+    'several looks at the log',
+    async () => (await statusOf(worker)).history.filter(({ lag }) => lag === 5000)[5],
+  );
+  expect([(await statusOf(worker)).backlog, (await jsonOf(s, 'group')).backlog]).toEqual([5000, 5000]);
+});
+
 test('a stuck key is parked and catches up, while the records that are not due fill their share', async () => {
   const s = await scenario({ config: KEPT });
   const old = Date.now() - 2 * HOUR_MS;

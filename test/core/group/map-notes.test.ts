@@ -160,17 +160,20 @@ test('whatever the limit, a map keeps to it, and failing records make way from t
 });
 
 describe('a delay and a share of a limit', () => {
-  const delay = { delayMs: 30_000, sighting: { below: 100, atMs: EPOCH_MS } };
+  const delay = { delayMs: 30_000, sighting: { below: 100, atMs: EPOCH_MS, leaderEpoch: 2 } };
   const rate = { holds: 0.25, wants: 1, beat: 31 };
 
   test('are stored as the specification says', () => {
     const metadata = write({ delay, rate });
-    expect([fieldOf(metadata, 'd'), fieldOf(metadata, 't')]).toEqual(['dwpd6Bgg04lss0B', 'twk0Hgywef']);
+    expect([fieldOf(metadata, 'd'), fieldOf(metadata, 't')]).toEqual(['dwpd6Bgg04lss0BD', 'twk0Hgywef']);
     expect([read(metadata).delay, rateNoteOf(metadata)]).toEqual([delay, rate]);
   });
 
   test('fit in the room that is kept for them', () => {
-    const longest = { delayMs: 366 * 86_400_000, sighting: { below: BASE + 2 ** 35 - 1, atMs: 2 * EPOCH_MS } };
+    const longest = {
+      delayMs: 366 * 86_400_000,
+      sighting: { below: BASE + 2 ** 35 - 1, atMs: 2 * EPOCH_MS, leaderEpoch: 1e6 },
+    };
     expect(write({ delay: longest }).length - write({}).length).toBeLessThanOrEqual(DELAY_NOTE_BYTES);
     expect(write({ rate: { ...rate, holds: 1 } }).length - write({}).length).toBeLessThanOrEqual(RATE_NOTE_BYTES);
   });

@@ -8,7 +8,6 @@ import { SharedLimit } from '../../../src/core/rates/index.js';
 import { Random } from '../../sim/random.js';
 
 const LIMIT = 200;
-const PRIORITIES = { urgent: 1, bulk: 0 };
 
 /** Members with the real limit, a model of the coordinator, and handlers that take no time. */
 class Group {
@@ -20,8 +19,10 @@ class Group {
   #timers = new Timers(() => this.nowMs);
   #commits = new Map();
   #random;
+  #options;
 
-  constructor(counts, members, seed = 1) {
+  constructor(counts, members, { seed = 1, priority = 1, limit = LIMIT, batchWaitMs = 0 } = {}) {
+    this.#options = { priority, limit, batchWaitMs };
     this.#random = new Random(seed);
     this.backlogs = { urgent: Array(counts.urgent).fill(0), bulk: Array(counts.bulk).fill(Infinity) };
     for (let i = 0; i < members; i++) this.members.push(this.#member(counts));
@@ -68,10 +69,18 @@ class Group {
   #member(counts) {
     const member = { own: [], dead: false, cut: false };
     const later = (action) => this.#timers.after(this.#random.between(1, 20), action);
-    member.routes = Object.entries(PRIORITIES).map(([topic, priority]) => {
+    const { priority: urgent, limit, batchWaitMs } = this.#options;
+    member.routes = Object.entries({ urgent, bulk: 0 }).map(([topic, priority]) => {
       const active = () => member.own.filter((each) => each.topic === topic);
       const starved = () => active().reduce((sum, { partition }) => sum + this.backlogs[topic][partition], 0);
-      return { topic, priority, rate: new RateLimit(LIMIT), topics: () => [[topic, counts[topic]]], active, starved };
+      return {
+        topic,
+        priority,
+        rate: new RateLimit(limit, batchWaitMs),
+        topics: () => [[topic, counts[topic]]],
+        active,
+        starved,
+      };
     });
     const committed = (partitions, done) =>
       later(() => {
@@ -85,7 +94,7 @@ class Group {
         later(() => this.#commits.set(topic + partition, { metadata }));
       }
     };
-    member.limit = new SharedLimit(LIMIT, member.routes, { nowMs: () => this.nowMs, kafka: { committed } }, commit);
+    member.limit = new SharedLimit(limit, member.routes, { nowMs: () => this.nowMs, kafka: { committed } }, commit);
     return member;
   }
 }
@@ -119,7 +128,27 @@ test('a steady flow of urgent records is kept up with, and the rest of the limit
   group.run(3000, arrive);
   const { bulk } = group.run(10_000, arrive);
   expect(group.backlogs.urgent[0]).toBeLessThan(3);
-  expect(bulk).toBeGreaterThan(0.65);
+  expect(bulk).toBeGreaterThan(0.7);
+});
+
+test('equal priorities share evenly, however many partitions each has', () => {
+  const group = new Group({ urgent: 1, bulk: 12 }, 3, { priority: 0 });
+  group.backlogs.urgent.fill(Infinity);
+  group.run(3000);
+  expect(group.run(10_000)).toEqual({ urgent: expect.closeTo(0.5, 1), bulk: expect.closeTo(0.5, 1) });
+});
+
+test.each([
+  [{ limit: 2 }, 11],
+  [{ limit: 100, batchWaitMs: 1000 }, 601],
+])('routes that begin together under %j start no more than one route could', (options, most) => {
+  const group = new Group({ urgent: 1, bulk: 1 }, 1, options);
+  group.backlogs.bulk.fill(0);
+  group.run(5000);
+  for (const backlog of Object.values(group.backlogs)) backlog.fill(Infinity);
+  group.run(6000);
+  expect(largestWindow(group.allMs, 5000)).toBeLessThanOrEqual(most);
+  expect(largestWindow(group.allMs, 5000)).toBeGreaterThanOrEqual(5 * options.limit);
 });
 
 test('what a dead member has borrowed comes back, but for its even share', () => {
@@ -145,7 +174,7 @@ test('the group keeps to the limit, however work comes, partitions move and memb
   for (let seed = 1; seed <= 25; seed++) {
     const random = new Random(seed);
     const counts = { urgent: random.int(1, 4), bulk: random.int(1, 8) };
-    const group = new Group(counts, random.int(2, 4), seed);
+    const group = new Group(counts, random.int(2, 4), { seed });
     for (let step = 0; step < 30; step++) {
       const topic = random.pick(['urgent', 'bulk']);
       const [partition, member] = [random.int(0, counts[topic] - 1), random.int(0, group.members.length - 1)];

@@ -163,3 +163,12 @@ describe('automatic concurrency', () => {
     }
   });
 });
+
+test('calls that have had their token do not pile up in a thread that starts none', () => {
+  const rig = new SchedulerRig({ rateLimit: 100, concurrency: 256, threads: 1 });
+  rig.dispatcher.placement.limits.rate.setShare(1);
+  rig.threads[0].deafUntilMs = 60_000;
+  rig.add(1000);
+  rig.run(5000);
+  expect(rig.scheduler.calls).toBe(6);
+});
