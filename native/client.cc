@@ -44,6 +44,7 @@ Napi::Function Client::Define(Napi::Env env) {
                          InstanceMethod("describeConfigs", &Client::DescribeConfigs),
                          InstanceMethod("forgetLeaders", &Client::ForgetLeaders),
                          InstanceMethod("startReading", &Client::StartReading),
+                         InstanceMethod("compressFrom", &Client::SetCompressFrom),
                          InstanceMethod("produce", &Client::Produce),
                          InstanceMethod("startMockCluster", &Client::StartMockCluster),
                      });

@@ -109,6 +109,7 @@ class Client : public Napi::ObjectWrap<Client> {
   Napi::Value StartReading(Info);
   // produce.cc
   void CreateProducer(Napi::Object properties);
+  void SetCompressFrom(Info);
   void Produce(Info);
   Napi::Value StartMockCluster(Info);
 

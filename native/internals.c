@@ -51,6 +51,8 @@ void SetLingering(rd_kafka_t* rk, int lingers) {
   if (!lingers) rd_kafka_all_brokers_wakeup(rk, RD_KAFKA_BROKER_STATE_UP, "flushing");
 }
 
+void CompressFrom(rd_kafka_t* rk, size_t bytes) { rk->rk_compress_from_bytes = bytes; }
+
 int MayBeWritten(const rd_kafka_message_t* message) {
   // It is set when a record is queued for another try.
   int retried = ((const rd_kafka_msg_t*)message)->rkm_u.producer.ts_backoff != 0;

@@ -57,13 +57,16 @@ export class Topics {
   }
 }
 
-function refusalOf(record: OutgoingRecord, { refusal, limit, gzipped, needsKey }: TopicFacts): Error | undefined {
+function refusalOf(
+  record: OutgoingRecord,
+  { refusal, limit, gzippedFromBytes, needsKey }: TopicFacts,
+): Error | undefined {
   const failed = (why: string, type: new (message: string) => Error = Error): Error =>
     new type(`an event cannot be sent to ${record.topic}: ${why}`);
   if (refusal) return failed(refusal.message, refusal.passing ? RetryLaterError : Error);
   if (needsKey && record.key === null) return failed('the topic is compacted, so give the event a key');
   const bytes = (record.key?.length ?? 0) + (record.value?.length ?? 0) + record.headerBlock.length + FRAMING_BYTES;
-  if (bytes <= limit.bytes || (gzipped && fitsGzipped(record, limit.bytes, FRAMING_BYTES))) return undefined;
-  const why = gzipped ? 'which gzip cannot bring within the limit of' : 'and the limit is';
+  if (bytes <= limit.bytes || fitsGzipped(record, limit.bytes, FRAMING_BYTES, gzippedFromBytes)) return undefined;
+  const why = bytes >= gzippedFromBytes ? 'which gzip cannot bring within the limit of' : 'and the limit is';
   return failed(`the event takes ${bytes} bytes before compression, ${why} ${limit.bytes}: ${limit.advice}`);
 }

@@ -97,6 +97,7 @@ export interface NativeClient {
   describeTopics(request: number, topics: readonly string[], broker: number | undefined, rights?: boolean): void;
   describeConfigs(request: number, topics: readonly string[], broker: number | undefined): void;
   forgetLeaders(topic: string): void;
+  compressFrom(bytes: number): void;
   produce(firstNumber: number, topics: readonly string[], bytes: Uint8Array, atOnce: boolean): void;
   /** Whether the client keeps the process alive. At first it does. */
   holdProcess(holds: boolean): void;

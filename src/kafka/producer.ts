@@ -8,7 +8,7 @@ import { Deliveries, type SlabListener } from './deliveries.js';
 import { DeliveryError, deliveryError, diagnoseProducer, isAbandoned, KafkaError, type Diagnosis } from './errors.js';
 import type { ClientListener } from './listener.js';
 import { feedTokens, loadLoginLibraries, type TokenFeed } from './login.js';
-import { codecOf, fits } from './record-size.js';
+import { codecOf, compressFromBytes, fits } from './record-size.js';
 import { Requests } from './requests.js';
 
 // A service's tests may fake them for a while.
@@ -68,6 +68,7 @@ export class Producer {
   readonly #mostBytes: number;
   /** It compresses, and the user has not asked for that. */
   #mayStopCompressing: boolean;
+  readonly #compressFromBytes: number;
   readonly #listener: ClientListener | undefined;
   readonly #spell: Spell;
   readonly #deliveries = new Deliveries();
@@ -95,6 +96,7 @@ export class Producer {
     this.#mostBytes = Number(properties['message.max.bytes'] ?? MOST_BYTES);
     this.#lingers = Number(properties['linger.ms'] ?? properties['queue.buffering.max.ms'] ?? 0) > 0;
     this.#mayStopCompressing = codecOf(properties) === undefined;
+    this.#compressFromBytes = compressFromBytes(properties);
     this.#properties = {
       ...DEFAULTS,
       ...properties,
@@ -166,7 +168,7 @@ export class Producer {
   #tooLarge(slab: OutgoingSlab): [place: number, error: DeliveryError][] {
     const why = `MSG_SIZE_TOO_LARGE: the record does not fit ${this.#spell('kafka.message.max.bytes')}=${this.#mostBytes}`;
     return recordsOf(slab).flatMap((record, place) => {
-      if (fits(record, this.#mostBytes, this.#properties)) return [];
+      if (fits(record, this.#mostBytes, this.#properties, this.#compressFromBytes)) return [];
       record.strikeOut();
       return [[place, new DeliveryError(new KafkaError(CODES.ERR_MSG_SIZE_TOO_LARGE, why), record.topic, false)]];
     });
@@ -177,6 +179,7 @@ export class Producer {
       if (!this.#closed && client === this.client) this.#poll();
     };
     const client: NativeClient = new addon.Client(wake, this.#properties);
+    client.compressFrom(this.#compressFromBytes);
     client.holdProcess(this.#holdsProcess);
     this.#stopTokens?.();
     this.#stopTokens = feedTokens(client, this.#tokens);

@@ -43,8 +43,8 @@ export interface TopicFacts {
   /** Why nothing can be written to it. `passing`: the brokers did not answer. */
   refusal: { message: string; passing?: boolean } | undefined;
   limit: { bytes: number; advice: string };
-  /** The limit applies to what gzip makes of a record. */
-  gzipped: boolean;
+  /** The limit applies to what gzip makes of a record of this size or more. Infinity for none. */
+  gzippedFromBytes: number;
   needsKey: boolean;
 }
 

@@ -2,7 +2,7 @@ import type { Settings } from '../config/settings.js';
 import { CODES } from '../kafka/addon.js';
 import { deliveryError, KafkaError } from '../kafka/errors.js';
 import { retentionMsOf, type Metadata, type TopicSettings } from '../kafka/metadata.js';
-import { codecOf } from '../kafka/record-size.js';
+import { codecOf, compressFromBytes } from '../kafka/record-size.js';
 import type { TopicFacts } from '../protocol/messages.js';
 import { SPELL } from '../protocol/spelling.js';
 
@@ -32,7 +32,7 @@ export async function factsOf(
     keptMs: Number.isNaN(keptMs) ? undefined : keptMs,
     refusal: refusalOf(topic, rights, worker),
     limit: limitOf(topic, settings, worker),
-    gzipped: isGzipped(settings, worker),
+    gzippedFromBytes: isGzipped(settings, worker) ? compressFromBytes(worker.kafka) : Infinity,
     needsKey: settings['cleanup.policy']?.includes('compact') ?? false,
   };
 }
