@@ -18,6 +18,7 @@ const FOLDERS = {
   runtime: ['auth', 'config', 'core', 'handler', 'kafka', 'observe', 'pool'],
   consumer: ['config', 'handler', 'kafka', 'observe', 'pool', 'runtime', 'workers'],
   producer: ['auth', 'config', 'consumer', 'handler', 'kafka', 'observe', 'workers'],
+  nestjs: ['config', 'consumer', 'handler', 'producer'],
   harness: ['auth', 'config', 'core', 'handler', 'kafka'],
   demo: ['handler', 'harness', 'kafka'],
   drill: ['config', 'harness', 'kafka'],

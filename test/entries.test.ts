@@ -47,7 +47,10 @@ test('import and require give the same names for every entry, and require needs 
     console.log(entry, Object.keys(await ${load}(entry)).sort().join()); })()`;
   const imported = run(process.execPath, '-e', names('import'));
   expect(imported).toContain('keylane/consumer createConsumer\n');
-  expect(run(process.execPath, '--no-experimental-require-module', '-e', names('require'))).toBe(imported);
+  expect(run(process.execPath, '-e', names('require'))).toBe(imported);
+  // Nest 12 is itself ES modules. test/nestjs does this with Nest 11.
+  const own = ENTRIES.filter((entry) => entry !== 'keylane/nestjs');
+  run(process.execPath, '--no-experimental-require-module', '-e', `${JSON.stringify(own)}.forEach((e) => require(e))`);
 });
 
 test("each copy knows the other's errors, and tells the classes and their subclasses apart", () => {

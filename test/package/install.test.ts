@@ -118,7 +118,7 @@ describe.each(Object.keys(SOURCES))('installed in an empty project from %s', (so
   test('the NestJS example builds and runs', async () => {
     const example = join(project, 'nestjs');
     cpSync(join(root, 'examples/nestjs'), example, { recursive: true });
-    await succeed(example, 'npm install && npm run build');
+    await succeed(example, `npm install '${await SOURCES[source](dir)}' && npm run build`);
     await expectNestService(await scenario(), example);
   });
 

@@ -1,14 +1,18 @@
-import { Injectable, Logger, Module, type OnApplicationShutdown } from '@nestjs/common';
-import { PermanentError } from 'keylane';
+import { Injectable, Logger, Module, type OnModuleDestroy } from '@nestjs/common';
+import { IsInt, IsString, Min } from 'class-validator';
 
-export interface Order {
-  product: string;
-  quantity: number;
+export class Order {
+  @IsString()
+  product!: string;
+
+  @IsInt()
+  @Min(1)
+  quantity!: number;
 }
 
 /** Stands in for a database pool. */
 @Injectable()
-export class Ledger implements OnApplicationShutdown {
+export class Ledger implements OnModuleDestroy {
   private readonly logger = new Logger(Ledger.name);
   private open = true;
   private entries = 0;
@@ -20,7 +24,7 @@ export class Ledger implements OnApplicationShutdown {
     this.logger.log(`Reserved ${quantity} of ${JSON.stringify(product)}`);
   }
 
-  onApplicationShutdown(): void {
+  onModuleDestroy(): void {
     this.open = false;
     this.logger.log(`Closed after ${this.entries} entries`);
   }
@@ -30,9 +34,8 @@ export class Ledger implements OnApplicationShutdown {
 export class StockService {
   constructor(private readonly ledger: Ledger) {}
 
-  async reserve(order: Order): Promise<void> {
-    if (!(order?.quantity > 0)) throw new PermanentError('an order needs a quantity');
-    await this.ledger.write(order);
+  reserve(order: Order): Promise<void> {
+    return this.ledger.write(order);
   }
 }
 
