@@ -39,6 +39,14 @@ export interface ExecutorParts {
   spelling: Spelling;
 }
 
+/** A ticket's reactions to its handler's promise. New ones for each call would burden the collector while thousands wait. */
+interface Waiter<Subject, Context> {
+  subject: Subject | undefined;
+  context: Context | undefined;
+  readonly returned: () => void;
+  readonly threw: (error: unknown) => void;
+}
+
 /** Makes one route's calls, as the runner starts them. `Subject` is what its handler is given. */
 export abstract class Executor<
   Subject extends KafkaRecord | readonly KafkaRecord[],
@@ -54,6 +62,7 @@ export abstract class Executor<
   readonly #replays: boolean;
   /** By ticket, the calls that wait. Nothing can abort one that is still on the stack. */
   readonly #attempts: (Attempt | undefined)[];
+  readonly #waiters: (Waiter<Subject, Context> | undefined)[];
   #traced = false;
   /** Of the last record. */
   #assignmentId = -1;
@@ -68,6 +77,7 @@ export abstract class Executor<
     this.runner = new Runner(parts.callTable, parts.slots, this, parts.sharesLoop, parts.precedence);
     this.slabs = new Array<undefined>(tickets).fill(undefined);
     this.#attempts = new Array<undefined>(tickets).fill(undefined);
+    this.#waiters = new Array<undefined>(tickets).fill(undefined);
   }
 
   abstract start(ticket: number, call: number): void;
@@ -170,15 +180,29 @@ export abstract class Executor<
     return trace.run(() => this.#begin(subject, context));
   }
 
-  /** These two are apart, since their closures would cost an allocation even for a call that does not wait. */
   #await(ticket: number, subject: Subject, context: Context, result: Promise<unknown>): void {
-    this.#attempts[ticket] = context;
-    result.then(
-      () => this.#end(ticket, subject, context, undefined),
-      (error: unknown) => this.#end(ticket, subject, context, { error }),
-    );
+    const waiter = (this.#waiters[ticket] ??= this.#newWaiter(ticket));
+    waiter.subject = subject;
+    waiter.context = this.#attempts[ticket] = context;
+    result.then(waiter.returned, waiter.threw);
   }
 
+  #newWaiter(ticket: number): Waiter<Subject, Context> {
+    const end = (thrown: { error: unknown } | undefined): void => {
+      const { subject, context } = waiter;
+      waiter.subject = waiter.context = undefined;
+      if (subject && context) this.#end(ticket, subject, context, thrown);
+    };
+    const waiter: Waiter<Subject, Context> = {
+      subject: undefined,
+      context: undefined,
+      returned: () => end(undefined),
+      threw: (error) => end({ error }),
+    };
+    return waiter;
+  }
+
+  /** It is apart, since its closure would cost an allocation even for a call that produces nothing. */
   #awaitSends(ticket: number, subject: Subject, context: Context, thrown: { error: unknown } | undefined): boolean {
     this.#attempts[ticket] = context;
     return Attempt.awaitSends(context, () => this.#end(ticket, subject, context, thrown));

@@ -9,6 +9,8 @@ import {
 } from '../src/protocol/outgoing-slab.js';
 
 const MOST_RECORDS = 4096;
+/** With so many on their way, a thread has enough to do while they wait for fuller batches. */
+const PATIENT_RECORDS = 1024;
 const MOST_BYTES = 4 * 1024 * 1024;
 
 /** Whoever waits for one record. */
@@ -109,7 +111,7 @@ export class Sender {
       this.#sent.set(id, { id, receipts, left, bytes });
       this.#sentRecords += left;
       this.#sentBytes += bytes;
-      this.#post({ type: 'produce', id, slab });
+      this.#post({ type: 'produce', id, slab: { ...slab, patient: this.#sentRecords >= PATIENT_RECORDS } });
     }
   }
 }

@@ -8,21 +8,16 @@ export class Send implements Receipt {
   number = -1;
   readonly acknowledged: Promise<void>;
   endSpan: ((error?: Error) => void) | undefined;
+  /** Its neighbours among those that are pending. Thousands of attempts can wait at once, so each must be small. */
+  older: Send | undefined;
+  newer: Send | undefined;
 
   readonly #sends: Sends;
-  #resolve: (() => void) | undefined;
-  #reject: (error: Error) => void = ignore;
+  #resolve: ((outcome?: Promise<void>) => void) | undefined;
 
   constructor(sends: Sends) {
     this.#sends = sends;
-    this.acknowledged = new Promise((resolve, reject) => {
-      this.#resolve = resolve;
-      this.#reject = reject;
-    });
-  }
-
-  get settled(): boolean {
-    return this.#resolve === undefined;
+    this.acknowledged = new Promise((resolve) => (this.#resolve = resolve));
   }
 
   settle(error?: Error): void {
@@ -30,14 +25,10 @@ export class Send implements Receipt {
     if (!resolve) return;
     this.#resolve = undefined;
     this.endSpan?.(error);
-    if (error) {
-      // The failure is the record's, awaited or not. Unhandled, it would end the thread.
-      this.acknowledged.catch(ignore);
-      this.#reject(error);
-    } else {
-      resolve();
-    }
-    this.#sends.settled(error);
+    // The failure is the record's, awaited or not. Unhandled, it would end the thread.
+    if (error) this.acknowledged.catch(ignore);
+    resolve(error && Promise.reject(error));
+    this.#sends.settled(this, error);
   }
 }
 
@@ -45,32 +36,36 @@ export class Send implements Receipt {
 export class Sends {
   /** The first, unless stored events are unsent. */
   error: Error | undefined;
-  pending = 0;
 
   readonly #sender: Sender;
-  /** All that are pending, and some that have settled. */
-  #recent: Send[] = [];
+  #newest: Send | undefined;
   #onSettled: (() => void) | undefined;
 
   constructor(sender: Sender) {
     this.#sender = sender;
   }
 
+  get pending(): boolean {
+    return this.#newest !== undefined;
+  }
+
   begin(): Send {
     const send = new Send(this);
-    if (this.#recent.length > 2 * this.pending + 16) this.#recent = this.#recent.filter(({ settled }) => !settled);
-    this.#recent.push(send);
-    this.pending++;
-    return send;
+    send.older = this.#newest;
+    if (this.#newest) this.#newest.newer = send;
+    return (this.#newest = send);
   }
 
   start(send: Send, record: Sendable): void {
     this.#sender.send(record, send);
   }
 
-  settled(error: Error | undefined): void {
+  settled({ older, newer }: Send, error: Error | undefined): void {
     this.error ??= error;
-    if (--this.pending > 0) return;
+    if (older) older.newer = newer;
+    if (newer) newer.older = older;
+    else this.#newest = older;
+    if (this.#newest) return;
     const onSettled = this.#onSettled;
     this.#onSettled = undefined;
     onSettled?.();
@@ -81,8 +76,8 @@ export class Sends {
   }
 
   giveUp(reason: Error): void {
-    for (const send of this.#recent) {
-      if (!send.settled) this.#sender.withdraw(send);
+    for (let send = this.#newest; send; send = this.#newest) {
+      this.#sender.withdraw(send);
       send.settle(reason);
     }
   }

@@ -104,6 +104,9 @@ async function* producingRounds(rig: Rig, plan: ServicePlan): AsyncGenerator<Run
     for (const each of checkoutsOf(rig))
       entries.push(['forward', each, () => measureForwarding(rigFor(rig, each), FORWARDED)]);
   }
+  // The broker compiles its own code first.
+  for (const [row, contender, measured] of plan.warmUp ? entries.slice(0, 1) : [])
+    await record(rig, { row, contender, round: 0 }, measured);
   for (let round = 1; round <= plan.rounds; round++) {
     for (const [row, contender, measured] of round % 2 === 1 ? entries : entries.toReversed())
       yield record(rig, { row, contender, round }, measured);

@@ -14,7 +14,6 @@ interface Load {
 
 /** The records that a producer has taken, and not yet reported on. */
 export class Deliveries {
-  pending = 0;
   readonly #loads = new Map<number, Load>();
   #lastId = 0;
 
@@ -25,7 +24,6 @@ export class Deliveries {
     const each = topics.length > 1 ? topicsOf(slab) : undefined;
     const topicOf = (place: number): string => each?.[place] ?? first;
     this.#loads.set(++this.#lastId, { topicOf, listener, reported: new Uint8Array(count), left: count });
-    this.pending += count;
     return this.#lastId * SLAB_RECORDS;
   }
 
@@ -47,7 +45,6 @@ export class Deliveries {
     const load = this.#loads.get(id);
     if (!load || load.reported[place]) return;
     load.reported[place] = 1;
-    this.pending--;
     if (--load.left === 0) this.#loads.delete(id);
     load.listener(place, error, partition, offset);
   }

@@ -36,7 +36,7 @@ const DEFAULTS = {
   'enable.idempotence': 'true',
   // The Java client's, so that a key lands where other services put it.
   partitioner: 'murmur2_random',
-  'linger.ms': '1',
+  'linger.ms': '5',
   // A topic's limit counts compressed bytes. This is the one codec that every Kafka and Event Hubs can take.
   'compression.codec': 'gzip',
   'message.timeout.ms': '120000',
@@ -130,8 +130,7 @@ export class Producer {
 
   /** The same for records that are packed already. */
   sendSlab(slab: OutgoingSlab, listener: SlabListener): void {
-    // Records wait for others only while earlier ones are on their way.
-    const atOnce = !this.#lingers && this.#deliveries.pending === 0;
+    const atOnce = !this.#lingers && !slab.patient;
     const tooLarge = slab.largest + MOST_FRAMING_BYTES > this.#mostBytes ? this.#tooLarge(slab) : [];
     const first = this.#deliveries.expect(slab, listener);
     for (const [place, error] of tooLarge) queueMicrotask(() => this.#deliveries.report(first + place, error));

@@ -33,6 +33,8 @@ export interface OutgoingSlab {
   count: number;
   /** What its largest record takes of the bytes. */
   largest: number;
+  /** Its records may wait for others, for `linger.ms`. */
+  patient?: boolean;
 }
 
 /** Copies records into a slab. */
