@@ -4,6 +4,7 @@ import { toFailure } from '../src/handler/failure.js';
 import { isSlab, type FromThread, type ThreadTask, type ToThread } from '../src/protocol/messages.js';
 import type { ExportedRoute } from './exported-routes.js';
 import { Server } from './server.js';
+import type { SharedSetups } from './shared-setups.js';
 
 /**
  * Does a thread's task on this thread, over the same port and shared memory, so that the pool and the core need not know.
@@ -12,11 +13,12 @@ import { Server } from './server.js';
 export function runOnCallersThread(
   task: ThreadTask,
   exported: readonly ExportedRoute[],
+  setups: SharedSetups,
   log: Logger,
   setupThrew: (error: unknown) => void,
 ): { performance: typeof performance; terminate(): void; ended: Promise<void> } {
   const { port } = task;
-  const server = new Server(task, exported, log);
+  const server = new Server(task, exported, log, setups.lifecycleOf);
   let over = false;
   let terminate = (): void => undefined;
   const ended = new Promise<void>((resolve) => {

@@ -2,12 +2,15 @@ import { inspect } from 'node:util';
 import type { HookContext, Hooks } from '../src/handler/types.js';
 import { callClean } from '../src/protocol/clean-context.js';
 import type { Call, CallName } from '../src/protocol/messages.js';
+import type { Lifecycle } from './shared-setups.js';
 
 const CALLS: readonly CallName[] = ['onAssigned', 'onRevoked', 'onLost', 'startOffset', 'teardown'];
 
 /** A handler that has been set up in this thread. Routes with the same handler share one. */
 export interface SetUp<Handler extends Hooks<unknown> = Hooks<unknown>> {
   handler: Handler;
+  /** Whose `teardown` to call. */
+  lifecycle: Lifecycle;
   context: HookContext<unknown>;
 }
 
@@ -30,7 +33,7 @@ export async function answer(routes: readonly SetUp[], call: Call): Promise<numb
   const results = await Promise.allSettled(
     [...new Set(routes)].map(async (setUp) => {
       const { handler, context } = setUp;
-      if (call.name === 'teardown') return callClean(() => handler.teardown?.(context));
+      if (call.name === 'teardown') return callClean(() => setUp.lifecycle.teardown?.(context));
       const own = call.partitions
         .filter(({ route }) => routes[route] === setUp)
         .map(({ topic, partition }) => ({ topic, partition }));

@@ -12,6 +12,7 @@ import { answer, callsOf, type SetUp } from './calls.js';
 import { isBatchHandler, type AnyHandler, type ExportedRoute } from './exported-routes.js';
 import { RecordExecutor } from './record-executor.js';
 import { Sender } from './sender.js';
+import type { Lifecycle } from './shared-setups.js';
 import { reportStats } from './stats.js';
 import { Topics } from './topics.js';
 
@@ -20,6 +21,7 @@ export class Server {
   readonly #task: ThreadTask;
   readonly #exported: readonly ExportedRoute[];
   readonly #log: Logger;
+  readonly #lifecycleOf: (handler: Lifecycle) => Lifecycle;
   #routes: readonly RouteInThread[] = [];
   /** By route. */
   readonly #setUps: SetUp<AnyHandler>[] = [];
@@ -27,7 +29,13 @@ export class Server {
   #stopStats: (() => void) | undefined;
   #tornDown = false;
 
-  constructor(task: ThreadTask, exported: readonly ExportedRoute[], log: Logger) {
+  constructor(
+    task: ThreadTask,
+    exported: readonly ExportedRoute[],
+    log: Logger,
+    lifecycleOf = (handler: Lifecycle) => handler,
+  ) {
+    this.#lifecycleOf = lifecycleOf;
     this.#task = task;
     this.#exported = exported;
     this.#log = log;
@@ -50,10 +58,12 @@ export class Server {
     this.#routes = routes;
     for (const route of routes) {
       const { handler } = this.#exported[route.exported];
+      const lifecycle = this.#lifecycleOf(handler);
       this.#setUps.push(
         this.#setUps.find((each) => each.handler === handler) ?? {
           handler,
-          context: { state: await callClean(() => handler.setup?.({ log, workerIndex, workerCount })), log },
+          lifecycle,
+          context: { state: await callClean(() => lifecycle.setup?.({ log, workerIndex, workerCount })), log },
         },
       );
     }

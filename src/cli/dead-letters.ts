@@ -1,27 +1,21 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { moment, topic } from '../config/values.js';
-import type { Filter } from '../oncall/dead-letters.js';
+import type { ReplayRequest } from '../oncall/replay-plan.js';
+import { requestOf, typedTime, type Asked } from '../oncall/replay-request.js';
 import { flag } from './flag-values.js';
 import { runOnCluster } from './oncall-process.js';
 import { onCall } from './oncall.js';
 
-interface Time {
-  typed: string;
-  ms: number;
-}
-
-interface Flags extends Pick<Filter, 'error' | 'topic' | 'key'> {
+interface Flags extends Asked {
   json?: boolean;
-  from?: string;
-  since?: Time;
-  until?: Time;
+  dryRun?: boolean;
 }
 
 function timeFlag(flags: string, meaning: string): Option {
-  return new Option(flags, `${meaning}: a time, or how long ago, like 2h`).argParser((typed): Time => {
+  return new Option(flags, `${meaning}: a time, or how long ago, like 2h`).argParser((typed) => {
     const result = moment(Date.now()).safeParse(typed.trim());
     if (!result.success) throw new InvalidArgumentError(`It ${result.error.issues[0].message}.`);
-    return { typed: typed.toLowerCase().replace(/\s|ago/g, ''), ms: result.data.getTime() };
+    return typedTime(typed, result.data);
   });
 }
 
@@ -35,16 +29,17 @@ function withFilters(command: Command): Command {
     .addOption(flag('--from <topic>', "the dead-letter topic (default: the worker's)", topic));
 }
 
-function filterOf({ error, topic, key, since, until }: Flags, command: Command): Filter {
+function checkedRequest(flags: Flags, command: Command): ReplayRequest {
+  const { since, until } = flags;
   if (since && until && since.ms >= until.ms) command.error('keylane: --since must come before --until');
-  return { error, topic, key, sinceMs: since?.ms, untilMs: until?.ms };
+  return requestOf(flags);
 }
 
 export function addDeadLetters(program: Command): void {
   const parent = program.command('dead-letters').description("list the group's dead letters, or run them again");
   withFilters(onCall(parent, 'list', 'print one line for each dead letter')).action(
     (flags: Flags, command: Command) => {
-      const filter = filterOf(flags, command);
+      const { filter } = checkedRequest(flags, command);
       return runOnCluster(flags, ({ listDeadLetters }, session) => listDeadLetters(session, filter, flags.from));
     },
   );
@@ -52,13 +47,10 @@ export function addDeadLetters(program: Command): void {
     .option('--dry-run', 'only say how many would run')
     .option('--restart', 'also run those that this replay has run before')
     .option('--unverified', "under batchKeep 'last', also run those that may have had a newer version, now deleted")
-    .action((flags: Flags & { dryRun?: boolean; restart?: boolean; unverified?: boolean }, command: Command) => {
-      const { error, topic, key, since, until, from, restart = false, dryRun = false, unverified = false } = flags;
-      const times = { since: since?.typed, until: until?.typed };
-      const typed = { error: error?.toLowerCase(), topic, key, ...times };
-      const request = { filter: filterOf(flags, command), typed, from, restart, unverified };
+    .action((flags: Flags, command: Command) => {
+      const request = checkedRequest(flags, command);
       return runOnCluster({ ...flags, handler: true, windsDown: true }, ({ replay }, session) =>
-        replay(session, request, dryRun),
+        replay(session, request, flags.dryRun === true),
       );
     });
 }

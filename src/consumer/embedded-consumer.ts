@@ -3,18 +3,22 @@ import { inspect } from 'node:util';
 import { isMainThread } from 'node:worker_threads';
 import type { Registry } from 'prom-client';
 import { runOnCallersThread } from '../../workers/callers-thread.js';
+import { SharedSetups } from '../../workers/shared-setups.js';
 import type { Routing } from '../config/routing.js';
 import { SettingsError, type Settings } from '../config/settings.js';
 import { blankStatus, type Status } from '../observe/status.js';
+import type { ReplayResult } from '../oncall/replay-result.js';
 import { deathBy } from '../pool/launch.js';
 import { cleanScope } from '../protocol/clean-context.js';
 import { createLogger } from '../protocol/logger.js';
+import { writeOutput } from '../protocol/output.js';
 import { identityOf, logBindingsOf, metricsOf, type Host } from '../runtime/host.js';
 import { listen } from '../runtime/listen.js';
 import { Member, type Ending } from '../runtime/member.js';
 import { readOptions } from './options.js';
 import { relayTo } from './relay.js';
-import type { Consumer, Health } from './types.js';
+import { Replays } from './replays.js';
+import type { Consumer, Health, ReplayFilters } from './types.js';
 
 /** Or the consumer's timers, and its lines for the logger, would keep the stores of whoever called it. */
 const outsideAnyRequest = <T>(call: () => T): T => cleanScope().runInAsyncScope(call);
@@ -34,6 +38,12 @@ export class EmbeddedConsumer implements Consumer {
   readonly #host: Host;
   readonly #joined = new Outcome();
   readonly #closed = new Outcome();
+  readonly #replays: Replays;
+  /** The calls of `idle` that wait. */
+  readonly #idlers = new Set<Outcome>();
+  /** What `idle` rejects with once the consumer has ended. */
+  #ended: Error | undefined;
+  #replaysEnded: Promise<unknown> | undefined;
   #paused: ReadonlySet<string> = new Set();
   #member: Member | undefined;
   #server: Server | undefined;
@@ -48,14 +58,27 @@ export class EmbeddedConsumer implements Consumer {
     this.#settings = settings;
     this.#routing = routing;
     const relay = logger && relayTo(logger);
-    const log = createLogger(settings.logLevel, logBindingsOf(settings), relay);
-    const launch: Host['launch'] =
-      exported &&
-      ((task) => {
-        const worker = runOnCallersThread(task, exported, log, (error) => (this.#setupError = error));
-        return { worker, ended: worker.ended.then(() => deathBy('exit', 'the consumer has stopped')) };
-      });
-    this.#host = { log, relay, launch, auth, metrics: metricsOf(settings, log, false) };
+    const setups = new SharedSetups();
+    const hostOf = (own: Settings, setupThrew: (error: unknown) => void): Host => {
+      const log = createLogger(own.logLevel, logBindingsOf(own), relay);
+      const launch: Host['launch'] =
+        exported &&
+        ((task) => {
+          const worker = runOnCallersThread(task, exported, setups, log, setupThrew);
+          return { worker, ended: worker.ended.then(() => deathBy('exit', 'the consumer has stopped')) };
+        });
+      return { log, relay, launch, auth, metrics: metricsOf(own, log, false) };
+    };
+    const { log } = (this.#host = hostOf(settings, (error) => (this.#setupError = error)));
+    const teardownThrew = (err: unknown): void =>
+      log.error({ event: 'hook-failed', hook: 'teardown', err }, 'teardown failed');
+    this.#replays = new Replays(settings, {
+      ...{ log, auth },
+      routing: () => routing ?? this.#member?.routing,
+      // A replay's threads would write their lines to stderr, as the command needs.
+      hostOf: (own) => ({ ...hostOf(own, () => undefined), relay: relay ?? ((line) => writeOutput(1, line)) }),
+      holding: (work) => setups.holding(work, teardownThrew),
+    });
   }
 
   get closed(): Promise<void> {
@@ -79,7 +102,7 @@ export class EmbeddedConsumer implements Consumer {
       this.#host.log.info({ event: 'stopping' }, 'Stopping: draining, committing and leaving the group');
     if (!this.#started) this.#end(undefined);
     else if (!this.#stopping) outsideAnyRequest(() => this.#member?.stop());
-    this.#stopping = true;
+    this.#beginStop();
     return this.#closed.settled;
   }
 
@@ -100,13 +123,29 @@ export class EmbeddedConsumer implements Consumer {
     return { live: !this.#failed && member?.phase !== 'failed', ready: member?.whyNotReady() === '' };
   }
 
+  idle(): Promise<void> {
+    const idler = new Outcome();
+    this.#idlers.add(idler);
+    const reached = (): void => {
+      this.#idlers.delete(idler);
+      idler.resolve();
+    };
+    if (this.#ended) this.#rejectIdlers(this.#ended);
+    else void this.#joined.settled.then(() => this.#ended || outsideAnyRequest(() => this.#member?.whenIdle(reached)));
+    return idler.promise;
+  }
+
+  replayDeadLetters(filters: ReplayFilters = {}): Promise<ReplayResult> {
+    return outsideAnyRequest(() => this.#replays.run(filters));
+  }
+
   async #run(): Promise<void> {
     const settings = this.#settings;
     const { log } = this.#host;
     for (const warning of settings.warnings) log.warn({ event: 'odd-settings' }, warning);
     const member = (this.#member = await Member.create(settings, this.#host, {
       joined: () => this.#joined.resolve(),
-      stopping: () => (this.#stopping = true),
+      stopping: () => this.#beginStop(),
       stopped: (ending) => this.#stopped(member, ending),
     }));
     if (this.#stopping) return member.stop();
@@ -128,13 +167,26 @@ export class EmbeddedConsumer implements Consumer {
   }
 
   #end(error: Error | undefined): void {
-    this.#stopping = true;
+    this.#beginStop();
     this.#failed ||= error !== undefined;
     this.#joined.reject(
       error ?? new DOMException('The consumer was stopped before it had joined its group', 'AbortError'),
     );
-    if (error) this.#closed.reject(error);
-    else this.#closed.resolve();
+    this.#ended ??= error ?? new DOMException('The consumer was stopped before it was idle', 'AbortError');
+    this.#rejectIdlers(this.#ended);
+    const close = (): void => (error ? this.#closed.reject(error) : this.#closed.resolve());
+    if (this.#replaysEnded) void this.#replaysEnded.then(close);
+    else close();
+  }
+
+  #beginStop(): void {
+    if (!this.#stopping) this.#replaysEnded = outsideAnyRequest(() => this.#replays.stop());
+    this.#stopping = true;
+  }
+
+  #rejectIdlers(error: Error): void {
+    for (const idler of this.#idlers) idler.reject(error);
+    this.#idlers.clear();
   }
 
   #setPaused(topic: unknown, paused: boolean): void {

@@ -2,6 +2,7 @@ import type { Registry } from 'prom-client';
 import type { Route } from '../handler/routes.js';
 import type { AuthToken, BatchHandler, Handler, HandlerFunction } from '../handler/types.js';
 import type { Status } from '../observe/status.js';
+import type { ReplayResult } from '../oncall/replay-result.js';
 
 type LogMethod = (fields: object, message: string) => unknown;
 
@@ -59,6 +60,26 @@ export interface Health {
   ready: boolean;
 }
 
+/** The flags of `keylane dead-letters replay`. */
+export interface ReplayFilters {
+  /** Only those whose error contains this, in any case. */
+  error?: string;
+  /** Only those that came from this topic. */
+  topic?: string;
+  key?: string;
+  /** By when the dead letter was written: a `Date`, an ISO time, or how long ago, such as `2h`. */
+  since?: Date | string;
+  until?: Date | string;
+  /** The dead-letter topic, in place of the consumer's own. */
+  from?: string;
+  /** Only counts them. */
+  dryRun?: boolean;
+  /** Also runs those that a replay with the same filters has run before. */
+  restart?: boolean;
+  /** Under `batchKeep: 'last'`, also runs those that may have had a newer version, now deleted. */
+  unverified?: boolean;
+}
+
 export interface Consumer {
   /** Resolves when it has joined its group. It keeps trying until then, and rejects only when it has stopped. */
   start(): Promise<void>;
@@ -73,6 +94,10 @@ export interface Consumer {
   status(): Status;
   /** It asks Kafka nothing, so a probe can call it at any time. */
   health(): Health;
+  /** Resolves when all that its partitions held at the call has finished and is committed. It rejects if it stops first. */
+  idle(): Promise<void>;
+  /** Runs its handler on the group's dead letters, as the original records. A stop interrupts it. */
+  replayDeadLetters(filters?: ReplayFilters): Promise<ReplayResult>;
   /** Its metrics. They are in no other registry. */
   readonly registry: Registry;
 }

@@ -5,6 +5,7 @@ import { crashHost } from './crash-adapter.js';
 import { CrashWatch } from './crash/index.js';
 import { LogWatch, type IntakeListener } from './fetch/index.js';
 import { Beginning, Committer, Ownership, Starter, TopicWatch, type TopicStats } from './group/index.js';
+import { IdleWatch } from './idle-watch.js';
 import { partitionFetchBytes, RecordBuffer } from './records/index.js';
 import { Routes, type RouteOf } from './routes.js';
 import { describePartition, describeRoute, type Modules, type Snapshot } from './snapshot.js';
@@ -32,6 +33,7 @@ export class Engine {
   readonly #topicWatch: TopicWatch;
   readonly #beginning: Beginning | undefined;
   readonly #stallWatch: StallWatch;
+  readonly #idleWatch: IdleWatch;
   readonly #steering: Steering | undefined;
   /** What the member's owner has paused. */
   #isPaused: (partition: TopicPartition) => boolean = () => false;
@@ -73,6 +75,7 @@ export class Engine {
     });
     this.#ownership = ownership;
     this.#topicWatch = topics;
+    this.#idleWatch = new IdleWatch(ports.kafka, ownership, committer);
     this.#logWatch = new LogWatch(ports, (partition) => routes.of(partition).settings.delayMs);
     this.#steering =
       ports.control &&
@@ -169,8 +172,14 @@ export class Engine {
     );
   }
 
+  /** Once it has joined. `done` is called when all that its partitions hold now has finished and is committed. */
+  whenCaughtUp(done: () => void): void {
+    this.#idleWatch.wait(this.#ports.nowMs(), done);
+  }
+
   /** Hands over every partition. Keep ticking until `done`, which says whether the final commit was accepted. */
   stop(drainTimeoutMs: number, done: (clean: boolean) => void): void {
+    this.#idleWatch.stop();
     this.#ownership.stop(drainTimeoutMs, done);
   }
 
@@ -240,6 +249,7 @@ export class Engine {
     ownership.tick(nowMs);
     routes.prune();
     crashes.tick(ownership.active, nowMs);
+    this.#idleWatch.tick(nowMs);
     const commitAtMs = committer.tick(ownership.owned, nowMs);
     // Threads are fed before the dequeue, which takes a while, and after it, for what it brought.
     this.#dispatch();

@@ -21,9 +21,10 @@ export class Connection {
   #tokenProblem: Diagnosis | undefined;
   #admin: Admin | undefined;
 
-  constructor(settings: Settings) {
+  /** `auth` is one to call on this thread. */
+  constructor(settings: Settings, auth?: () => unknown) {
     this.#settings = settings;
-    this.tokens = tokensFor(settings);
+    this.tokens = tokensFor(settings, auth);
     const shared = Object.entries(settings.kafka).filter(([name]) => !/^(group\.|auto\.offset\.reset$)/.test(name));
     this.#properties = Object.fromEntries(shared);
   }
@@ -39,7 +40,9 @@ export class Connection {
     const greeted = await this.greet(this.#properties[SERVERS], ['authentication', 'tls']);
     if (greeted instanceof Admin) return (this.#admin = greeted);
     const { cause, advice, detail } = greeted;
-    const remedy = cause === 'unreachable' ? 'Check KAFKA_BOOTSTRAP_SERVERS and KAFKA_SECURITY_PROTOCOL' : advice;
+    const { spell } = this.#settings;
+    const suspects = `${spell(`kafka.${SERVERS}`)} and ${spell('kafka.security.protocol')}`;
+    const remedy = cause === 'unreachable' ? `Check ${suspects}` : advice;
     throw new Error(`cannot connect to Kafka at ${this.#properties[SERVERS]} (${detail}). ${remedy}`);
   }
 

@@ -301,7 +301,7 @@ export class Consumer implements KafkaPort {
     this.#requests.committed(partitions, (commits) => done(partitions, commits));
   }
 
-  offsets<P extends PartitionRef>(partitions: readonly P[], which: Bound, done: Answers<P, LogBound>): void {
+  offsets<P extends TopicPartition>(partitions: readonly P[], which: Bound, done: Answers<P, LogBound>): void {
     const stable = which === 'readable' && this.#options.properties['isolation.level'] === 'read_committed';
     for (const group of this.metadata.byLeader(partitions)) {
       this.#requests.bounds(group, which === 'readable' ? 'end' : which, stable, (bounds) => done(group, bounds));

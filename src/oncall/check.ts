@@ -2,6 +2,7 @@ import type { Env } from '../config/environment.js';
 import type { Routing } from '../config/routing.js';
 import { SettingsError, type Settings } from '../config/settings.js';
 import { Connection } from '../harness/connection.js';
+import { isSet } from '../harness/user-settings.js';
 import { CODES } from '../kafka/addon.js';
 import { Admin } from '../kafka/admin.js';
 import { KafkaError } from '../kafka/errors.js';
@@ -41,10 +42,14 @@ export async function check(env: Env, out: Output): Promise<number> {
     }
   };
 
-  const settings = await attempt('settings', () => commandSettings(env, true));
+  const namesHandler = isSet(env, 'KEYLANE_HANDLER');
+  const settings = (await attempt('settings', () => commandSettings(env, namesHandler))) ?? withoutHandler(env);
   if (settings) {
-    report('settings', 'ok', `They are for the group ${settings.kafka['group.id']}.`);
-    const routing = await attempt('handler', () => loadRouting(settings));
+    if (!badSettings) report('settings', 'ok', `They are for the group ${settings.kafka['group.id']}.`);
+    const routing = settings.handlerPath ? await attempt('handler', () => loadRouting(settings)) : undefined;
+    if (!namesHandler) report('handler', 'warning', 'KEYLANE_HANDLER is not set, so no handler or route is checked.');
+    if (!settings.handlerPath && !settings.topics)
+      report('topics', 'warning', 'KEYLANE_TOPICS is not set, so the topics to read are not checked.');
     if (routing)
       report('handler', 'ok', `${settings.handlerPath} loads, with ${counted(routing.routes.length, 'route')}.`);
     for (const warning of [...settings.warnings, ...(routing?.warnings ?? [])]) report('settings', 'warning', warning);
@@ -59,9 +64,18 @@ export async function check(env: Env, out: Output): Promise<number> {
   }
   const failed = checks.filter(({ result }) => result === 'failed').length;
   out.result({ ok: failed === 0, checks });
-  if (!out.json)
-    out.say(failed === 0 ? 'A worker can start with these settings.' : `Found ${counted(failed, 'fault')}.`);
+  const verdict = namesHandler ? 'A worker can start with these settings.' : 'Kafka takes these settings.';
+  if (!out.json) out.say(failed === 0 ? verdict : `Found ${counted(failed, 'fault')}.`);
   return badSettings ? 2 : Number(failed > 0);
+}
+
+/** When only the handler's file is at fault, Kafka can still be tried. Any other fault has been reported. */
+function withoutHandler(env: Env): Settings | undefined {
+  try {
+    return commandSettings(env, false);
+  } catch {
+    return undefined;
+  }
 }
 
 /** True when every broker answers at the address that the cluster gives for it. */

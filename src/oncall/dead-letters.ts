@@ -1,5 +1,5 @@
 /** Finds a group's dead letters, and lists them. */
-import { SettingsError } from '../config/settings.js';
+import { SettingsError, type Settings } from '../config/settings.js';
 import { originOf, OriginalRecord, type Origin } from '../handler/dead-letter.js';
 import { printable, printableBytes, printableJson } from '../harness/terminal.js';
 import { isSet } from '../harness/user-settings.js';
@@ -10,7 +10,7 @@ import type { Slab } from '../protocol/slab.js';
 import { loadRouting } from './handler-routing.js';
 import { placeName } from './places.js';
 import { contentOf, timeOf } from './record-view.js';
-import { commandSettings, logOffsets, resolveTarget, type Session } from './session.js';
+import { commandSettings, logOffsets, resolveTarget, type GroupAccess, type Session } from './session.js';
 
 const MOST_KEY_BYTES = 80;
 
@@ -39,7 +39,7 @@ export function matches(filter: Filter, group: string, origin: Origin, slab: Sla
 }
 
 /** What the topic holds now, without what is older than the filter's start. */
-export async function stretchesOf(session: Session, topic: string, { sinceMs }: Filter): Promise<Stretch[]> {
+export async function stretchesOf(session: GroupAccess, topic: string, { sinceMs }: Filter): Promise<Stretch[]> {
   const partitions = await resolveTarget(session, { topic, partition: undefined });
   const ends = await logOffsets(session, partitions, 'end');
   const starts = await logOffsets(session, partitions, sinceMs === undefined ? 'start' : new Date(sinceMs));
@@ -102,7 +102,10 @@ async function deadLetterTopicsOf({ env, settings, out }: Session): Promise<stri
   }
   const named = [...new Set(topics.flatMap((topic) => topic ?? []))];
   if (named.length > 0) return named;
-  throw new SettingsError([NO_TOPIC]);
+  throw new SettingsError([noTopic(settings)]);
 }
 
-export const NO_TOPIC = 'there is no dead-letter topic: set KEYLANE_DEAD_LETTER_TOPIC, or name one with --from';
+export function noTopic({ spell, spelling }: Settings): string {
+  const from = spelling === 'option' ? 'the filter from' : '--from';
+  return `there is no dead-letter topic: set ${spell('deadLetterTopic')}, or name one with ${from}`;
+}

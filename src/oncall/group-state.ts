@@ -3,7 +3,7 @@ import { nameOf, type Commit } from '../core/common/index.js';
 import { decodeGapMap, progressAt, type Progress } from '../core/group/index.js';
 import type { GroupDescription } from '../kafka/admin.js';
 import type { TopicPartition } from '../protocol/messages.js';
-import { ask, type Session } from './session.js';
+import { ask, type GroupAccess } from './session.js';
 
 export interface GroupState extends GroupDescription {
   /** By partition. */
@@ -11,7 +11,7 @@ export interface GroupState extends GroupDescription {
   owners: Map<string, string>;
 }
 
-export async function readGroup({ admin }: Session, group: string): Promise<GroupState> {
+export async function readGroup({ admin }: GroupAccess, group: string): Promise<GroupState> {
   const [description, commits] = await ask(`Describe on the group ${group}`, () =>
     Promise.all([admin.describeGroup(group), admin.commits(group)]),
   );
@@ -22,14 +22,14 @@ export async function readGroup({ admin }: Session, group: string): Promise<Grou
 }
 
 /** Those that it has an owner or a commit for, or that the settings name. */
-export function topicsOf({ settings }: Session, { members, commits }: GroupState): string[] {
+export function topicsOf({ settings }: GroupAccess, { members, commits }: GroupState): string[] {
   const known: TopicPartition[] = [...commits.values(), ...members.flatMap(({ partitions }) => partitions)];
   const named = settings.topics?.filter((entry) => !entry.startsWith('^')) ?? [];
   return [...new Set([...known.map(({ topic }) => topic), ...named])].sort();
 }
 
 /** A group can be steered before its first start, but more often its name is mistyped. */
-export function refuseUnknown({ group }: Session, { members, commits }: GroupState, advice = ''): void {
+export function refuseUnknown({ group }: GroupAccess, { members, commits }: GroupState, advice = ''): void {
   if (members.length === 0 && commits.size === 0)
     throw new Error(`the group ${group} has no member and no commit: check KAFKA_GROUP_ID${advice}`);
 }

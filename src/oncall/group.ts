@@ -8,7 +8,7 @@ import { counted, figure, ranges } from '../observe/wording.js';
 import { controlGroupOf } from '../protocol/control-group.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import { finishedBetween, progressOf, readGroup, refuseUnknown, topicsOf, type GroupState } from './group-state.js';
-import { ask, isForbidden, logOffsets, type Session } from './session.js';
+import { ask, isForbidden, logOffsets, type GroupAccess, type Session } from './session.js';
 
 const MOST_ROWS = 50;
 
@@ -113,7 +113,7 @@ async function dueEndsOf(
 }
 
 /** Undefined when this principal may not know. */
-export async function readPauses({ admin, group, out }: Session): Promise<ControlEntries | undefined> {
+export async function readPauses({ admin, group, out }: GroupAccess): Promise<ControlEntries | undefined> {
   const control = controlGroupOf(group);
   try {
     return new ControlEntries(

@@ -13,7 +13,7 @@ import { stretchesOf } from './dead-letters.js';
 import { finishedBetween, progressOf, readGroup } from './group-state.js';
 import { readPauses } from './group.js';
 import { placeName, type Place } from './places.js';
-import { ask, logOffsets, type Session } from './session.js';
+import { ask, logOffsets, type GroupAccess } from './session.js';
 
 /** A running group may have finished what its commit does not show yet. */
 const COMMIT_PATIENCE_MS = 5000;
@@ -46,17 +46,17 @@ const textOf = (key: Buffer): string => key.toString('latin1');
 
 /** Knows, from the dead-letter topic and the logs that its records came from, which of them is the last of its key. */
 export class NewestVersions {
-  readonly #session: Session;
+  readonly #session: GroupAccess;
   readonly #filter: HeaderFilter | undefined;
   readonly #sources = new Map<string, Source>();
 
-  private constructor(session: Session, filter: HeaderFilter | undefined) {
+  private constructor(session: GroupAccess, filter: HeaderFilter | undefined) {
     this.#filter = filter;
     this.#session = session;
   }
 
   static async find(
-    session: Session,
+    session: GroupAccess,
     deadLetterTopic: string,
     filter: HeaderFilter | undefined,
     isWanted: (origin: Origin, slab: Slab, at: number) => boolean,
@@ -182,7 +182,7 @@ function isUnfinished(progress: Progress, offset: number): boolean {
 }
 
 async function eachKey(
-  { admin }: Session,
+  { admin }: GroupAccess,
   source: Source,
   from: number,
   until: number,
@@ -196,7 +196,7 @@ async function eachKey(
   }
 }
 
-function exists({ admin }: Session, { topic, partition }: TopicPartition): Promise<boolean> {
+function exists({ admin }: GroupAccess, { topic, partition }: TopicPartition): Promise<boolean> {
   return ask(`Read on the topic ${topic}`, async () => {
     const described = (await admin.describeTopics([topic])).get(topic);
     if (!(described instanceof KafkaError)) return partition < (described?.partitions ?? 0);

@@ -1,19 +1,20 @@
 /** Runs one route's dead letters through a member of its own. So threads, order, limits and commits are the usual ones. */
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Findings } from '../config/findings.js';
 import type { Routing } from '../config/routing.js';
 import type { Settings } from '../config/settings.js';
+import { reconcileTimeouts } from '../config/timeouts.js';
 import { nameOf } from '../core/common/index.js';
-import { isSet, overriding } from '../harness/user-settings.js';
 import { unpack } from '../kafka/log-reader.js';
 import type { RecordFilter } from '../kafka/second-reader.js';
-import { createLogger } from '../protocol/logger.js';
-import { writeOutput } from '../protocol/output.js';
-import { metricsOf, type Replay } from '../runtime/host.js';
+import type { Host, Replay } from '../runtime/host.js';
 import { Member, type Ending } from '../runtime/member.js';
 import type { Pass } from './replay-plan.js';
-import { ask, commandSettings, type Session } from './session.js';
+import { ask, type GroupAccess } from './session.js';
 
 const LOOK_MS = 200;
+const COMMIT_MS = 200;
+const OF_THE_GROUP = ['group.protocol', 'group.remote.assignor', 'partition.assignment.strategy', 'auto.offset.reset'];
 /** Somebody is waiting, and a record that fails for longer is not lost: it gets a new dead letter. */
 const MOST_ATTEMPTS = 3;
 const LONGEST_FAILING_MS = 10_000;
@@ -23,13 +24,18 @@ export interface PassListener extends Pick<Replay, 'failedAgain'> {
   progress(succeeded: number, member: Member): void;
 }
 
+/** Gives a pass's member its log, and its place to run the handler. */
+export type PassHost = (settings: Settings) => Host;
+
 /** Resolves to how many records succeeded, when all have ended or the session is interrupted. */
-export async function runPass(session: Session, pass: Pass, listener: PassListener): Promise<number> {
-  const { admin, env, signal } = session;
-  const settings = settingsOf(session, pass);
-  const level = isSet(env, 'KEYLANE_LOG_LEVEL') ? settings.logLevel : 'fatal';
-  const write = (line: string): void => writeOutput(2, line);
-  const log = createLogger(level, {}, write);
+export async function runPass(
+  session: GroupAccess,
+  pass: Pass,
+  hostOf: PassHost,
+  listener: PassListener,
+): Promise<number> {
+  const { admin, signal } = session;
+  const settings = settingsOf(session.settings, pass);
   const replay: Replay = {
     group: session.group,
     reroute: (routing) => reroute(routing, pass),
@@ -38,7 +44,7 @@ export async function runPass(session: Session, pass: Pass, listener: PassListen
   };
   let stopped: (ending: Ending) => void;
   const ended = new Promise<Ending>((resolve) => (stopped = resolve));
-  const host = { log, relay: write, metrics: metricsOf(settings, log, false), replay };
+  const host = { ...hostOf(settings), replay };
   const member = await Member.create(settings, host, { stopping: () => undefined, stopped: (how) => stopped(how) });
   const succeeded = (): number =>
     [...member.stats.values()].reduce((sum, each) => sum + each.processed + each.duplicate, 0);
@@ -47,14 +53,20 @@ export async function runPass(session: Session, pass: Pass, listener: PassListen
     const offsets = new Map(commits.map((commit) => [nameOf(commit), commit.offset]));
     return pass.stretches.every((each) => each.from >= each.until || (offsets.get(nameOf(each)) ?? 0) >= each.until);
   };
+  // At once, though a question to Kafka may be open for long.
+  const stop = (): void => member.stop();
+  signal.addEventListener('abort', stop);
   try {
-    void member.start();
+    if (!signal.aborted) void member.start();
     while (!member.ending && !signal.aborted && !(await isOver())) {
       listener.progress(succeeded(), member);
       await sleep(LOOK_MS);
     }
   } finally {
-    member.stop();
+    signal.removeEventListener('abort', stop);
+    stop();
+    // A service lives on, so nothing may stay open. That can take until the session ends.
+    if (!(await ended).closed) member.close().catch(() => undefined);
   }
   const { clean } = await ended;
   if (member.fault) throw new Error(member.reason);
@@ -62,19 +74,18 @@ export async function runPass(session: Session, pass: Pass, listener: PassListen
   return succeeded();
 }
 
-function settingsOf({ env }: Session, { group }: Pass): Settings {
+function settingsOf(settings: Settings, { group }: Pass): Settings {
+  const kept = Object.entries(settings.kafka).filter(([name]) => !OF_THE_GROUP.includes(name));
+  // So a run takes over from one that was killed without waiting for its session, which KIP-848 would not allow.
+  const kafka = { ...Object.fromEntries(kept), 'group.id': group, 'group.instance.id': 'replay' };
+  const timeouts = reconcileTimeouts(settings, false, kafka, new Findings(settings.spelling));
   const changes = {
-    KAFKA_GROUP_ID: group,
-    // So a run takes over from one that was killed without waiting for its session, which KIP-848 would not allow.
-    KAFKA_GROUP_INSTANCE_ID: 'replay',
-    KAFKA_GROUP_PROTOCOL: undefined,
-    KAFKA_GROUP_REMOTE_ASSIGNOR: undefined,
-    KAFKA_PARTITION_ASSIGNMENT_STRATEGY: undefined,
-    KAFKA_AUTO_OFFSET_RESET: 'earliest',
-    KEYLANE_COMMIT_INTERVAL: '200ms',
-    KEYLANE_CONTROL: 'off',
-  };
-  return commandSettings(overriding(env, changes), true);
+    protocol: 'cooperative',
+    offsetReset: 'earliest',
+    commitInterval: COMMIT_MS,
+    control: false,
+  } as const;
+  return { ...settings, ...changes, kafka, timeouts };
 }
 
 function reroute({ routes }: Routing, { route: { name }, topic }: Pass): Routing {

@@ -10,10 +10,10 @@ import { readLog } from '../kafka/log-reader.js';
 import { passes as passesFilter } from '../protocol/header-filter.js';
 import { isObject } from '../protocol/is-object.js';
 import type { Slab } from '../protocol/slab.js';
-import { matches, NO_TOPIC, stretchesOf, type Filter, type Stretch } from './dead-letters.js';
+import { matches, noTopic, stretchesOf, type Filter, type Stretch } from './dead-letters.js';
 import { finishedBetween, progressOf, readGroup, refuseUnknown } from './group-state.js';
 import { NewestVersions, type Standing } from './newest-versions.js';
-import { ask, commitIfStopped, type Session } from './session.js';
+import { ask, commitIfStopped, type GroupAccess } from './session.js';
 
 const PREFIX = 'klr1:';
 
@@ -64,7 +64,7 @@ export interface Pass {
 
 /** `strays` are dead letters that match, but whose topic no route of this worker takes. */
 export async function planReplay(
-  session: Session,
+  session: GroupAccess,
   routing: Routing,
   request: ReplayRequest,
 ): Promise<{ passes: Pass[]; strays: number }> {
@@ -85,12 +85,12 @@ export async function planReplay(
     passes.push({ ...rest, left: { superseded: 0, unverified: 0, filtered: 0 } });
     pass.left.unverified = 0;
   }
-  if (passes.length === 0) throw new SettingsError([NO_TOPIC]);
+  if (passes.length === 0) throw new SettingsError([noTopic(session.settings)]);
   return { passes, strays: [...strays.values()].reduce((a, b) => a + b) };
 }
 
 async function planPass(
-  session: Session,
+  session: GroupAccess,
   { filter: asked, typed, restart }: ReplayRequest,
   parts: { route: ResolvedRoute; index: number; topic: string; routeOf: (topic: string) => number | undefined },
   runs: 'newest' | 'unverified',
@@ -160,7 +160,8 @@ async function planPass(
     // Some of those may be a parked key's, and still to run.
     if (progress.parked.length > 0) records = Math.max(1, records);
   }
-  if (groups.size > 0 && !groups.has(group))
+  // Whoever types a command may have mistyped its group. A consumer's is the one that it runs in.
+  if (session.settings.spelling === 'variable' && groups.size > 0 && !groups.has(group))
     refuseUnknown(session, await readGroup(session, group), `. ${topic} has dead letters of ${[...groups][0]}`);
 
   const note = (open: boolean): Promise<void> => {
@@ -191,7 +192,7 @@ async function planPass(
 }
 
 /** They would show a lag that grows with each new dead letter. To delete the group would need another right. */
-async function clearOffsets(session: Session, group: string): Promise<void> {
+async function clearOffsets(session: GroupAccess, group: string): Promise<void> {
   const commits = await ask(`Read on the group ${group}`, () => session.admin.commits(group));
   const cleared = commits.map((commit) => ({ ...commit, offset: NO_OFFSET, leaderEpoch: -1, metadata: 'ended' }));
   await commitIfStopped(session, group, cleared);

@@ -73,6 +73,10 @@ export async function seek(
   const parked = parkedKeys > 0 ? `, and the waiting records of ${counted(parkedKeys, 'parked key')}` : '';
   const asOf = state.members.length > 0 ? ' That is by the last commit, and the group is running.' : '';
   out.say(`A seek to ${to} repeats ${counted(repeats, 'record')}, and skips ${figure(skips)}${parked}.${asOf}`);
+  if (repeats > 0)
+    out.say(
+      'If the handler uses keylane/postgres, records that it has claimed will be skipped as duplicates. To apply them again, call forgetClaims() before they run: see docs/guides/postgres.md.',
+    );
 
   const endings = yes ? await apply(session, state, moves, timeoutMs) : [];
   const shown = moves.map(({ topic, partition, from, to, repeats, skips, parkedKeys }, i) => ({

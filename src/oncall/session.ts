@@ -38,16 +38,21 @@ const NOT_EMPTY: number[] = [
   CODES.ERR_ILLEGAL_GENERATION,
 ];
 
-/** What one run of a command has. */
-export interface Session {
-  env: Env;
+/** What it takes to look at a group and to replay its dead letters, from a command or from a service. */
+export interface GroupAccess {
   settings: Settings;
   group: string;
-  connection: Connection;
   admin: Admin;
-  out: Output;
-  /** Aborted by Ctrl-C. */
+  out: Pick<Output, 'note'>;
+  /** Aborted by Ctrl-C, or by the consumer's stop. */
   signal: AbortSignal;
+}
+
+/** What one run of a command has. */
+export interface Session extends GroupAccess {
+  env: Env;
+  connection: Connection;
+  out: Output;
 }
 
 /** The worker's settings. A command that runs no handler may be given where the handler's file is not. */
@@ -88,7 +93,11 @@ export async function ask<T>(right: string, question: () => Promise<T>): Promise
 }
 
 /** False when the group has a member. */
-export async function commitIfStopped({ admin }: Session, group: string, commits: readonly Commit[]): Promise<boolean> {
+export async function commitIfStopped(
+  { admin }: GroupAccess,
+  group: string,
+  commits: readonly Commit[],
+): Promise<boolean> {
   try {
     await ask(`Read on the group ${group}, and on the topic`, () => admin.commit(group, commits));
     return true;
@@ -103,7 +112,7 @@ export function isForbidden({ code }: KafkaError): boolean {
 }
 
 /** Those that it names, which must exist. */
-export async function resolveTarget({ admin }: Session, { topic, partition }: Target): Promise<TopicPartition[]> {
+export async function resolveTarget({ admin }: GroupAccess, { topic, partition }: Target): Promise<TopicPartition[]> {
   const count = await ask(`Read on the topic ${topic}`, async () => {
     const described = (await admin.describeTopics([topic])).get(topic);
     if (described instanceof KafkaError && described.code !== CODES.ERR_UNKNOWN_TOPIC_OR_PART) throw described;
@@ -117,7 +126,7 @@ export async function resolveTarget({ admin }: Session, { topic, partition }: Ta
 }
 
 export function logOffsets(
-  { admin }: Session,
+  { admin }: GroupAccess,
   partitions: readonly TopicPartition[],
   at: 'start' | 'end' | Date,
 ): Promise<number[]> {

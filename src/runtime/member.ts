@@ -159,6 +159,12 @@ export class Member {
     this.#wiring.wake();
   }
 
+  /** Once it has joined. `done` is called when all that its partitions hold now has finished and is committed. */
+  whenIdle(done: () => void): void {
+    this.#wiring.engine.whenCaughtUp(done);
+    this.#wiring.wake();
+  }
+
   /** By topic. */
   get stats(): Engine['stats'] {
     return this.#wiring.engine.stats;

@@ -49,6 +49,23 @@ test('check passes good settings, and leaves no group and no topic behind', asyn
   expect((await keylane(s, 'group')).stderr).toContain('has no member and no commit');
 });
 
+test('check tries Kafka with no handler, and when its file is missing', async () => {
+  const s = await scenario({ servers: broker.servers });
+  const unchecked = 'handler: KEYLANE_HANDLER is not set, so no handler or route is checked.';
+  const typo = 'topics: The topic typo does not exist. Create it, or fix its name.';
+  const none = { KEYLANE_HANDLER: undefined };
+  expect(await faultsOf(s, { ...none, ...as('app') }, 0)).toEqual([unchecked]);
+  expect(await faultsOf(s, { ...none, KEYLANE_TOPICS: 'typo' })).toEqual([unchecked, typo]);
+  expect(await faultsOf(s, { ...none, KEYLANE_TOPICS: undefined }, 0)).toEqual([
+    unchecked,
+    'topics: KEYLANE_TOPICS is not set, so the topics to read are not checked.',
+  ]);
+  expect(await faultsOf(s, { KEYLANE_HANDLER: 'gone.js', KEYLANE_TOPICS: 'typo' }, 2)).toEqual([
+    expect.stringMatching(/^settings: KEYLANE_HANDLER=gone.js is not a file/),
+    typo,
+  ]);
+});
+
 test('check names each missing ACL', async () => {
   const s = await scenario({ servers: broker.servers });
   const dead = await deadLetters(s);

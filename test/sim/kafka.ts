@@ -38,7 +38,7 @@ export class Kafka implements KafkaPort, Client {
   readonly #member: Member;
   readonly #fetchers = new Map<number, Fetcher>();
   /** By partition, the assignment that last asked about its log. */
-  readonly #askers = new Map<number, PartitionRef>();
+  readonly #askers = new Map<number, TopicPartition>();
   #committing = false;
 
   constructor(world: World, member: Member) {
@@ -179,7 +179,7 @@ export class Kafka implements KafkaPort, Client {
     );
   }
 
-  offsets<P extends PartitionRef>(partitions: readonly P[], which: Bound, done: Answers<P, LogBound>): void {
+  offsets<P extends TopicPartition>(partitions: readonly P[], which: Bound, done: Answers<P, LogBound>): void {
     if (which === 'start') for (const each of partitions) this.#askers.set(each.partition, each);
     for (const leader of [0, 1]) {
       const led = partitions.filter(({ partition }) => partition % 2 === leader);
@@ -234,7 +234,7 @@ export class Kafka implements KafkaPort, Client {
     );
   }
 
-  #bound({ topic, partition }: PartitionRef, which: Bound): NativePartition {
+  #bound({ topic, partition }: TopicPartition, which: Bound): NativePartition {
     const world = this.#world;
     const { nowMs } = world.clock;
     const log = world.logs[partition];

@@ -105,7 +105,7 @@ export interface KafkaPort {
   /** Undefined for a partition that has no commit. */
   committed<P extends TopicPartition>(partitions: readonly P[], done: Answers<P, Commit | undefined>): void;
   /** An end comes with the epoch of the leader that answered. */
-  offsets<P extends PartitionRef>(partitions: readonly P[], which: Bound, done: Answers<P, LogBound>): void;
+  offsets<P extends TopicPartition>(partitions: readonly P[], which: Bound, done: Answers<P, LogBound>): void;
   /** A topic that does not exist, or may not be seen, is left out. Brokers before 2.8 give every topic the id ''. */
   topicIds(topics: readonly string[], done: Reply<Map<string, string>>): void;
   /** As the last answer about topics gave it. The empty string where the brokers have none. */
