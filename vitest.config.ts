@@ -6,6 +6,7 @@ const ON_TOOLS = [
   'test/docs/*.test.ts',
   'test/structure.test.ts',
   'test/entries.test.ts',
+  'test/testing/*.test.ts',
   'test/config/env-file.test.ts',
 ];
 /** They run once more, with the handler on the caller's thread. */

@@ -20,6 +20,7 @@ test('the kit works', async () => {
   await assert.rejects(runHandler(handler, createRecord({ value: null })), (error) => error instanceof PermanentError);
   const { failed } = await runBatch(([first], { fail }) => fail(first, new Error('no')), [createRecord()]);
   assert.equal(failed.length, 1);
+  assert.equal((await runHandler([{ topics: ['test'], handler, filter: 'a=b' }], createRecord())).outcome, 'filtered');
 });`;
 const REQUIRED = `const assert = require('node:assert');
 const { PermanentError } = require('keylane');

@@ -58,9 +58,9 @@ async function callWith<State>(
     delete record[WRAPPERS_MARK];
   }
   const produced: KafkaRecord[] = [];
-  const send = async ({ topic, key, value, headerBlock }: OutgoingRecord): Promise<void> => {
+  const send = async ({ headerBlock, ...fields }: OutgoingRecord): Promise<void> => {
     signal.throwIfAborted();
-    const sent = createRecord({ topic, key, value, headers: decodeHeaders(Buffer.from(headerBlock)) });
+    const sent = createRecord({ ...fields, headers: decodeHeaders(Buffer.from(headerBlock)) });
     produced.push(sent);
     await produce?.(sent);
   };

@@ -6,15 +6,17 @@ import { runAttempt, type RunOptions } from './testing-attempt.js';
 import type { BatchFunction, BatchHandler, KafkaRecord } from './types.js';
 
 export interface RunBatchOptions<State> extends RunOptions<State> {
-  /** What a lane is, as in `KEYLANE_ORDERING`. By default `key`. */
+  /** What a lane is, as in `KEYLANE_ORDERING`. By default the route's, or `key`. */
   ordering?: Route['ordering'];
 }
 
-/** Each record is in one of the first four lists, which keep the batch's order. */
+/** Each record is in one of the first five lists, which keep the batch's order. */
 export interface RunBatchResult<State> {
   processed: KafkaRecord[];
   /** Finished too: `keylane/postgres` had claimed them before. */
   duplicates: KafkaRecord[];
+  /** Finished too: their route's filter drops them. */
+  filtered: KafkaRecord[];
   /** Of those given to `fail`, the first in each lane. */
   failed: { record: KafkaRecord; error: unknown }[];
   /** Behind a failed record of their lane. They would run again after it. */
@@ -27,15 +29,32 @@ export interface RunBatchResult<State> {
 const HEADER = 'header:';
 
 /** Makes one call with these records. It rejects if that throws, and else says what a worker would do with each. */
-export async function runBatch<State = undefined>(
+export function runBatch<State = undefined>(
   handler: BatchHandler<State> | BatchFunction<State>,
   records: readonly KafkaRecord[],
-  options: RunBatchOptions<State> = {},
-): Promise<RunBatchResult<State>> {
-  const parts: BatchHandler<State> = typeof handler === 'function' ? { handleBatch: handler } : handler;
+  options?: RunBatchOptions<State>,
+): Promise<RunBatchResult<State>>;
+/** The same with the route that takes the records' topics. If its filter drops them all, not even `setup` runs. */
+export function runBatch(
+  routes: readonly Route[],
+  records: readonly KafkaRecord[],
+  options?: RunBatchOptions<unknown>,
+): Promise<RunBatchResult<unknown>>;
+export async function runBatch(
+  given: BatchHandler<unknown> | BatchFunction<unknown> | readonly Route[],
+  records: readonly KafkaRecord[],
+  options: RunBatchOptions<unknown> = {},
+): Promise<RunBatchResult<unknown>> {
+  checkRecords(records);
+  const route = Array.isArray(given) ? (await import('../testing/routes.js')).chooseRoute(given, records) : undefined;
+  const handler = route?.handler ?? given;
+  const parts = (typeof handler === 'function' ? { handleBatch: handler } : handler) as BatchHandler<unknown>;
   checkHandler(parts);
-  const lanes = lanesOf(records, options.ordering ?? 'key');
-  const batch: (KafkaRecord & Marked)[] = [...records];
+  const batch: (KafkaRecord & Marked)[] = records.filter((record) => route?.passes(record) ?? true);
+  const filtered = records.filter((record) => route?.passes(record) === false);
+  const lanes = lanesOf(batch, options.ordering ?? route?.ordering ?? 'key');
+  const lists = { processed: [], duplicates: [], filtered, failed: [], waiting: [] };
+  if (batch.length === 0) return { ...lists, produced: [], state: options.state };
   const failures = new BatchFailures(batch);
   const { produced, state } = await runAttempt(parts, batch, options, (context) => {
     const ofBatch = {
@@ -46,7 +65,7 @@ export async function runBatch<State = undefined>(
     return parts.handleBatch([...batch], { ...context, ...ofBatch });
   });
 
-  const result: RunBatchResult<State> = { processed: [], duplicates: [], failed: [], waiting: [], produced, state };
+  const result: RunBatchResult<unknown> = { ...lists, produced, state };
   const stopped = new Set<string>();
   for (const [place, record] of batch.entries()) {
     if (stopped.has(lanes[place])) {
@@ -70,17 +89,20 @@ function checkHandler(handler: { handleBatch?: unknown; handle?: unknown } | und
   );
 }
 
-/** Each record's lane. It refuses a batch that no worker would make. */
-function lanesOf(records: readonly KafkaRecord[], ordering: string): string[] {
-  if (typeof ordering !== 'string' || !/^(key|partition|none|header:.+)$/.test(ordering)) {
-    throw new TypeError(`ordering: ${inspect(ordering)} is not an ordering: write key, partition, none or header:NAME`);
-  }
+function checkRecords(records: readonly KafkaRecord[]): void {
   const given: unknown = records;
   if (!Array.isArray(given) || given.length === 0) {
     throw new TypeError('runBatch() needs an array of one record or more: make them with createRecord()');
   }
   if (new Set(records).size < records.length) {
     throw new TypeError('runBatch() was given the same record twice: for a repeat, make another with its event-id');
+  }
+}
+
+/** Each record's lane. It refuses a batch that no worker would make. */
+function lanesOf(records: readonly KafkaRecord[], ordering: string): string[] {
+  if (typeof ordering !== 'string' || !/^(key|partition|none|header:.+)$/.test(ordering)) {
+    throw new TypeError(`ordering: ${inspect(ordering)} is not an ordering: write key, partition, none or header:NAME`);
   }
   const lastOffsets = new Map<string, number>();
   return records.map((record, place) => {

@@ -5,9 +5,16 @@ const TYPE = 'keylane';
 /** Where a resource keeps the stores that it has inherited: up to Node 22, and from Node 24. */
 const INHERITED = ['kResourceStore', 'context_frame'];
 
+/** Jest's --detectOpenHandles reports any resource that lives on, unless it says that it holds nothing open. */
+class Scope extends AsyncResource {
+  hasRef(): boolean {
+    return false;
+  }
+}
+
 /** This module may be loaded in the middle of a request, and Node has no call that leaves every storage. */
 function emptyScope(): AsyncResource {
-  const scope = new AsyncResource(TYPE);
+  const scope = new Scope(TYPE);
   for (const key of Object.getOwnPropertySymbols(scope)) {
     if (INHERITED.includes(key.description ?? '')) Reflect.deleteProperty(scope, key);
   }
@@ -19,7 +26,7 @@ function emptyScope(): AsyncResource {
  * written on the scope itself. A scope for each call costs several times as much, so that begins at the first write.
  */
 let shared: AsyncResource | undefined = emptyScope();
-const watcher = new Proxy(AsyncResource.prototype, {
+const watcher = new Proxy(Scope.prototype, {
   set(...write) {
     shared = undefined;
     return Reflect.set(...write);
