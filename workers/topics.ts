@@ -59,11 +59,13 @@ export class Topics {
 
 function refusalOf(
   record: OutgoingRecord,
-  { refusal, limit, gzippedFromBytes, needsKey }: TopicFacts,
+  { refusal, partitions = Infinity, limit, gzippedFromBytes, needsKey }: TopicFacts,
 ): Error | undefined {
   const failed = (why: string, type: new (message: string) => Error = Error): Error =>
     new type(`an event cannot be sent to ${record.topic}: ${why}`);
   if (refusal) return failed(refusal.message, refusal.passing ? RetryLaterError : Error);
+  if ((record.partition ?? 0) >= partitions)
+    return failed(`it has no partition ${record.partition}, and its last is ${partitions - 1}`);
   if (needsKey && record.key === null) return failed('the topic is compacted, so give the event a key');
   const bytes = (record.key?.length ?? 0) + (record.value?.length ?? 0) + record.headerBlock.length + FRAMING_BYTES;
   if (bytes <= limit.bytes || fitsGzipped(record, limit.bytes, FRAMING_BYTES, gzippedFromBytes)) return undefined;

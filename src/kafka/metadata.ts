@@ -22,6 +22,13 @@ export function retentionMsOf(settings: TopicSettings): number {
   return ms < 0 ? Infinity : ms;
 }
 
+/** Each is undefined when the broker does not tell. */
+export interface TopicRights {
+  /** In capitals. */
+  operations: string[] | undefined;
+  partitions: number | undefined;
+}
+
 /**
  * Asks the cluster about topics, in a way that no single broker can hold up.
  *
@@ -140,11 +147,12 @@ export class Metadata {
     });
   }
 
-  /** What this principal may do with a topic, in capitals. Undefined when the broker does not tell. */
-  rights(topic: string, done: Reply<string[] | undefined>): void {
+  /** What this principal may do with a topic, and how many partitions it has. */
+  rights(topic: string, done: Reply<TopicRights>): void {
     const answered = ({ code, message, topics = [], refusedTopics = [] }: NativeReply): void => {
       const failure = code || refusedTopics.at(0)?.code;
-      done(failure ? new KafkaError(failure, message) : topics.at(0)?.operations);
+      const { operations, leaders } = topics.at(0) ?? {};
+      done(failure ? new KafkaError(failure, message) : { operations, partitions: leaders?.length });
     };
     this.#askAny('describeTopics', [topic], answered, true);
   }

@@ -42,6 +42,8 @@ export interface TopicFacts {
   keptMs: number | undefined;
   /** Why nothing can be written to it. `passing`: the brokers did not answer. */
   refusal: { message: string; passing?: boolean } | undefined;
+  /** Undefined while it does not exist. */
+  partitions: number | undefined;
   limit: { bytes: number; advice: string };
   /** The limit applies to what gzip makes of a record of this size or more. Infinity for none. */
   gzippedFromBytes: number;

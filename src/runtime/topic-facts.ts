@@ -1,7 +1,7 @@
 import type { Settings } from '../config/settings.js';
 import { CODES } from '../kafka/addon.js';
 import { deliveryError, KafkaError } from '../kafka/errors.js';
-import { retentionMsOf, type Metadata, type TopicSettings } from '../kafka/metadata.js';
+import { retentionMsOf, type Metadata, type TopicRights, type TopicSettings } from '../kafka/metadata.js';
 import { codecOf, compressFromBytes } from '../kafka/record-size.js';
 import type { TopicFacts } from '../protocol/messages.js';
 import { SPELL } from '../protocol/spelling.js';
@@ -23,14 +23,15 @@ export async function factsOf(
 ): Promise<TopicFacts> {
   const settingsOf = (name: string): Promise<TopicSettings> => new Promise((done) => metadata.settings(name, done));
   const [rights, settings, ofDeadLetters] = await Promise.all([
-    new Promise<string[] | undefined | Error>((done) => metadata.rights(topic, done)),
+    new Promise<TopicRights | Error>((done) => metadata.rights(topic, done)),
     settingsOf(topic),
     deadLetterTopic === undefined ? undefined : settingsOf(deadLetterTopic),
   ]);
   const keptMs = Math.max(keptMsOf(settings), ofDeadLetters ? keptMsOf(ofDeadLetters) : 0);
   return {
     keptMs: Number.isNaN(keptMs) ? undefined : keptMs,
-    refusal: refusalOf(topic, rights, worker),
+    refusal: refusalOf(topic, rights instanceof Error ? rights : rights.operations, worker),
+    partitions: rights instanceof Error ? undefined : rights.partitions,
     limit: limitOf(topic, settings, worker),
     gzippedFromBytes: isGzipped(settings, worker) ? compressFromBytes(worker.kafka) : Infinity,
     needsKey: settings['cleanup.policy']?.includes('compact') ?? false,
