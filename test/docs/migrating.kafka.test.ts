@@ -5,10 +5,13 @@ import { root } from '../../scripts/lib/shell.mjs';
 import { addon } from '../../src/kafka/addon.js';
 import { blocksOf, proseOf } from '../support/doc-blocks.js';
 import { range } from '../support/ownership.js';
+import { readTopic } from '../support/read-topic.js';
 import { scenario, until } from '../support/scenario.js';
 import { project, service } from '../support/service.js';
 
-const [kafkajs, rdkafka, after] = blocksOf('docs/learning/migrating.md').map(({ code }) => code);
+const [kafkajs, rdkafka, after, oldProducer, newProducer, integration] = blocksOf('docs/learning/migrating.md').map(
+  ({ code }) => code,
+);
 
 test.for([
   ['KafkaJS', kafkajs],
@@ -31,6 +34,29 @@ test.for([
     expect(await running.exited).toBe(0);
     expect(reserved().sort()).toEqual(ids.map((id) => `reserved ${id} for t${id}`).sort());
   }
+});
+
+test("the page's two producers write the same records to the same partitions", async () => {
+  const s = await scenario({ create: false });
+  project(s.dir, {}, ['kafkajs']);
+  const written = async (name, code) => {
+    const topic = await s.createTopic(`${s.topic}.${name}`, 5);
+    const local = code.replace('localhost:9092', s.servers).replace("'orders'", `'${topic}'`);
+    expect(await service(s.dir, ['--input-type=module', '-e', local]).exited).toBe(0);
+    const records = await readTopic(s, topic, 5);
+    return records.map(({ partition, key, value, headers }) => `${partition} ${key} ${value} ${headers}`).sort();
+  };
+  const before = await written('before', oldProducer);
+  expect(before).toHaveLength(3);
+  expect(await written('after', newProducer)).toEqual(before);
+});
+
+test("the page's test passes", async () => {
+  const { dir } = await scenario({ create: false });
+  project(dir, { 'orders.test.mjs': integration });
+  const running = service(dir, ['--test-reporter=tap', 'orders.test.mjs']);
+  expect(await running.exited).toBe(0);
+  expect(running.output).toContain('# pass 1');
 });
 
 test("the page names each of KafkaJS's consumer options, and only properties that librdkafka has", () => {
