@@ -51,12 +51,12 @@ void SetLingering(rd_kafka_t* rk, int lingers) {
   if (!lingers) rd_kafka_all_brokers_wakeup(rk, RD_KAFKA_BROKER_STATE_UP, "flushing");
 }
 
-void CompressFrom(rd_kafka_t* rk, size_t bytes) { rk->rk_compress_from_bytes = bytes; }
+void CompressFrom(rd_kafka_t* rk, size_t bytes) { __atomic_store_n(&rk->rk_compress_from_bytes, bytes, __ATOMIC_RELAXED); }
 
 int MayBeWritten(const rd_kafka_message_t* message) {
   // It is set when a record is queued for another try.
   int retried = ((const rd_kafka_msg_t*)message)->rkm_u.producer.ts_backoff != 0;
   return retried || rd_kafka_message_status(message) != RD_KAFKA_MSG_STATUS_NOT_PERSISTED ||
          message->err == RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION ||
-         message->err == RD_KAFKA_RESP_ERR_KAFKA_STORAGE_ERROR;
+         message->err == RD_KAFKA_RESP_ERR_KAFKA_STORAGE_ERROR || message->err == RD_KAFKA_RESP_ERR_UNKNOWN;
 }

@@ -29,10 +29,10 @@ int64_t ReadableEnd(struct rd_kafka_s* rk, const char* topic, int32_t partition)
 // While it does not linger, a producer sends what it has at once. That is a flush that nobody waits for.
 void SetLingering(struct rd_kafka_s* rk, int lingers);
 
-// Before the producer is given a record. It then compresses only batches that have one whose key and value take this much.
+// From now on the producer compresses only batches that have a record of this size.
 void CompressFrom(struct rd_kafka_s* rk, size_t bytes);
 
-// For a record that has failed. librdkafka's own status trusts a leader that resigns, which may have appended the record.
+// For a record that has failed. librdkafka's own status trusts a leader that resigns or breaks, which may have appended it.
 int MayBeWritten(const struct rd_kafka_message_s* message);
 
 #ifdef __cplusplus

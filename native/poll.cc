@@ -24,8 +24,11 @@ Napi::Object Add(Napi::Array events, const char* type, rd_kafka_resp_err_t code,
 }
 
 void NoteDelivery(std::vector<Report>& reports, rd_kafka_event_t* event) {
+  // For a batch that was written before, the broker may give no offset, and librdkafka counts on from that.
+  bool placed = true;
   while (auto* message = rd_kafka_event_message_next(event)) {
-    double offset = message->err ? MayBeWritten(message) : static_cast<double>(message->offset);
+    placed = placed && message->offset >= 0;
+    double offset = message->err ? MayBeWritten(message) : placed ? static_cast<double>(message->offset) : -1;
     reports.push_back({FromOpaque(message->_private), static_cast<double>(message->err),
                        static_cast<double>(message->partition), offset});
   }

@@ -29,6 +29,7 @@ const BATCH_BYTES = 65_536;
 const MOST_BYTES = 100_000_000;
 /** librdkafka's most. It would judge a record before it is compressed, so our limit is kept from it. */
 const NO_SIZE_CHECK = '1000000000';
+const NEVER_BYTES = 2 ** 32 - 1;
 /** Event Hubs says the first in its standard tier, which takes no codec. */
 const NO_COMPRESSION: number[] = [CODES.ERR_UNSUPPORTED_FOR_MESSAGE_FORMAT, CODES.ERR_UNSUPPORTED_COMPRESSION_TYPE];
 
@@ -253,13 +254,15 @@ export class Producer {
   #stopCompressing(code: number): void {
     this.#mayStopCompressing = false;
     this.#properties['compression.codec'] = 'none';
+    this.client.compressFrom(NEVER_BYTES);
     const advice = `The broker takes no compressed records, so they are now sent as they are. ${this.#spell('kafka.compression.type')}=none does that from the start`;
-    this.#backOff({ cause: 'other', advice, detail: new KafkaError(code).message });
+    this.#listener?.problem({ cause: 'other', advice, detail: new KafkaError(code).message });
   }
 
   #errorOf(code: number, topic: string): KafkaError {
-    // The next client will send it otherwise.
-    if (this.#backingOff && NO_COMPRESSION.includes(code)) return this.#errorOf(CODES.ERR__FATAL, topic);
+    // The codec was our choice, so the record is not at fault.
+    if (this.#compressFromBytes > 0 && NO_COMPRESSION.includes(code))
+      return new KafkaError(CODES.ERR__FATAL, 'the broker takes no compressed records, so send it again');
     return this.#failure && isAbandoned(code)
       ? new KafkaError(code, this.#failure.advice)
       : deliveryError(code, topic, this.#spell);

@@ -55,6 +55,11 @@ export class KeylaneClient extends ClientProxy {
     this._status$.next('disconnected');
   }
 
+  /** Nest calls it on a provider, so a client that ClientsModule did not make is flushed too. */
+  onApplicationShutdown(): Promise<void> {
+    return this.close();
+  }
+
   /** The producer, for its `registry`. */
   unwrap<T = Producer>(): T {
     return (this.#producer ??= createProducer(this.#options)) as T;

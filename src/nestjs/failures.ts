@@ -5,7 +5,7 @@ import {
   UnauthorizedException,
   UnprocessableEntityException,
 } from '@nestjs/common';
-import { RpcException } from '@nestjs/microservices';
+import { KafkaRetriableException, RpcException } from '@nestjs/microservices';
 import { isObservable, lastValueFrom } from 'rxjs';
 import { PermanentError, RetryLaterError } from '../handler/errors.js';
 import { ProduceError } from '../producer/index.js';
@@ -47,7 +47,7 @@ function isKeylanes(error: unknown): error is Error {
 
 function unwrapped(error: unknown): unknown {
   const inner = error instanceof RpcException && error.getError();
-  return isError(inner) ? inner : error;
+  return isKeylanes(inner) || (isError(inner) && !(error instanceof KafkaRetriableException)) ? inner : error;
 }
 
 function classified(cause: unknown): unknown {
@@ -57,5 +57,6 @@ function classified(cause: unknown): unknown {
     if (cause instanceof type)
       return new PermanentError(`${cause.name}: ${wordsIn(cause.getResponse()) || cause.message}`, { cause });
   }
-  return cause instanceof ProduceError && cause.retriable ? new RetryLaterError(cause.message, { cause }) : cause;
+  const passes = cause instanceof KafkaRetriableException || (cause instanceof ProduceError && cause.retriable);
+  return passes ? new RetryLaterError(cause.message, { cause }) : cause;
 }

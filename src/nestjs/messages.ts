@@ -63,7 +63,7 @@ export function toRecord(topic: string, message: OutgoingMessage): ProducedRecor
     key,
     value,
     headers: Object.entries(headers ?? {}).flatMap(([name, values]) =>
-      [values].flat().flatMap((each) => (each === undefined ? [] : { key: name, value: each })),
+      [values].flat().map((each) => ({ key: name, value: each ?? null })),
     ),
     partition: partition ?? undefined,
     timestamp: timestamp === undefined || timestamp === null ? undefined : Number(timestamp),

@@ -136,6 +136,8 @@ export class KeylaneServer
   }
 
   async #handle(record: KafkaRecord, context: Context, consumer: object): Promise<void> {
+    // An application may begin its init() after the consumer has joined.
+    await this.#initialized;
     const raw = toMessage(record);
     const message = this.#parse(raw);
     const packet = (await this.#deserializer.deserialize(message, { channel: raw.topic })) as ReadPacket<unknown>;

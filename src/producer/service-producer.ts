@@ -68,7 +68,7 @@ export class ServiceProducer implements Producer {
     if (!Array.isArray(given)) throw new TypeError('sendBatch() needs an array of records, each with its topic');
     const records = Array.from(given as ProducedRecord[], (each) => toSendable(each, [], 'send()'));
     if (records.length === 0) return [];
-    const client = this.#clientFor(records);
+    const client = this.#clientForBatch(records);
     const results = await Promise.all(
       records.map((record) => new Promise<SentRecord | ProduceError>((end) => this.#start(client, record, end, end))),
     );
@@ -92,6 +92,16 @@ export class ServiceProducer implements Producer {
       this.#client?.close();
       this.#tokens?.close();
     }));
+  }
+
+  #clientForBatch(records: readonly Sendable[]): Client {
+    try {
+      return this.#clientFor(records);
+    } catch (thrown) {
+      const error = thrown as ProduceError;
+      const { message, mayBeWritten, retriable } = error;
+      throw new ProduceError(message, { mayBeWritten, retriable, results: records.map(() => error) });
+    }
   }
 
   /** Throws unless these records can be taken. */
@@ -138,7 +148,7 @@ export class ServiceProducer implements Producer {
         this.#problem = undefined;
         counts.written++;
         traced?.[1]();
-        resolve({ topic, partition, offset: Math.max(-1, offset) });
+        resolve({ topic, partition, offset });
       }
       if (--pending.records > 0) return;
       client.holdProcess(false);

@@ -1,4 +1,5 @@
 import { gzipSync } from 'node:zlib';
+import { decodeHeaders } from './headers.js';
 import type { OutgoingRecord } from './messages.js';
 
 /** Node's zlib and librdkafka's need not pack alike. */
@@ -12,7 +13,8 @@ export function fitsGzipped(
   fromBytes: number,
 ): boolean {
   const content = Buffer.concat([record.key, record.value, record.headerBlock].filter((part) => part !== null));
-  if (content.length - record.headerBlock.length < fromBytes) return false;
+  // librdkafka does not count the headers' lengths.
+  if (content.length - 8 * decodeHeaders(Buffer.from(record.headerBlock)).length < fromBytes) return false;
   try {
     // It stops at the limit, so a record that is far too large costs no more than one that fits.
     gzipSync(content, { maxOutputLength: Math.floor(MARGIN * mostBytes) - framingBytes });

@@ -139,6 +139,7 @@ describe.for(MAJORS)('Nest $major', (nest) => {
         add(filter, 'later', OUTLASTED);
         add(filter, 'plain', filter?.startsWith('swallows') ? { runs: 1 } : RETRIED);
       }
+      add(undefined, 'retriable', OUTLASTED);
       add('makesPermanent', 'plain', NEVER);
       add('makesLater', 'plain', OUTLASTED);
     }

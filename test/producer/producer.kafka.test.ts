@@ -117,6 +117,9 @@ test('close waits for all that was sent, and then takes no more', async () => {
   for (let i = 0; i < 150_000; i++) void producer.send({ topic: s.topic, value: 'x' });
   const closed = producer.close();
   expect(await failureOf(producer.send({ topic: s.topic, value: 'late' }))).toMatchObject({ mayBeWritten: false });
+  expect(await failureOf(producer.sendBatch([{ topic: s.topic, value: '' }]))).toMatchObject({
+    results: [{ mayBeWritten: false }],
+  });
   await closed;
   expect(await s.ends()).toEqual([150_000]);
 });

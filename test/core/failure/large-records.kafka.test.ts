@@ -89,7 +89,7 @@ test('neither throttling nor a refused codec uses an attempt', async () => {
   s.worker({
     env: { ...dead.env, KAFKA_BOOTSTRAP_SERVERS: hubs.servers },
     args: { topic: out },
-    handle: (_, { produce }, { args: { topic } }) => produce({ topic, value: 'x'.repeat(1000) }),
+    handle: (_, { produce }, { args: { topic } }) => produce({ topic, value: 'x'.repeat(20_000) }),
   });
   await s.caughtUp(PATIENCE_MS);
   expect([await dead.offsets(), (await readTopic(s, out)).length, hubs.throttle]).toEqual([[], 1, 0]);

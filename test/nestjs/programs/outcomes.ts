@@ -19,6 +19,7 @@ import {
   Ctx,
   EventPattern,
   KafkaContext,
+  KafkaRetriableException,
   MessagePattern,
   Payload,
   RpcException,
@@ -32,6 +33,7 @@ import { concat, EMPTY, mergeMap, of, tap, throwError, timer } from 'rxjs';
 const ERRORS = {
   permanent: () => new PermanentError('never'),
   later: () => new RetryLaterError('not now'),
+  retriable: () => new KafkaRetriableException(new Error('not now')),
   plain: () => new Error('its own words'),
   wrapped: () => new RpcException(new PermanentError('never')),
 };
