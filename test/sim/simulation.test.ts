@@ -28,6 +28,15 @@ test('a simulated group keeps its guarantees through every kind of fault', () =>
   if (last - first >= 599) expect(TO_REACH.filter((what) => !reached.has(what))).toEqual([]);
 });
 
+test.each([
+  ['a second reader that has fetched ahead in a log that is then truncated', 51491],
+  ['a deposed leader that answers five times running', 18482],
+  ['a crash at once after a delayed partition has changed hands', 43396],
+  ["a pause during a suspect's trial", 70017],
+])('it keeps them through %s', (_, seed) => {
+  expect(() => runSeed(seed)).not.toThrow();
+});
+
 test("a healthy key's delay stays bounded beside keys that fail, crawl or have large records", () => {
   const { first, last } = seedsFromEnv('1-600');
   for (let seed = first; seed <= last; seed += 50)

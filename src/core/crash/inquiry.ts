@@ -173,7 +173,8 @@ export class Inquiry {
   postpone(id: number, nowMs: number): number {
     const { suspect } = this.#deaths;
     if (suspect && this.#accused) {
-      this.#accused.dueAtMs = nowMs + 4 * FIRST_REST_MS;
+      // A pause keeps it waiting by itself, and it is to run when that ends.
+      this.#accused.dueAtMs = nowMs + (this.#host.isPaused(this.partition) ? 0 : 4 * FIRST_REST_MS);
       return this.write({ suspect: { ...suspect, state: 'held' } });
     }
     this.route.release(id);

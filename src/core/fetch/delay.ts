@@ -115,7 +115,7 @@ export class Delay {
   #holdOf(partition: Partition): Hold {
     let hold = this.#holds.get(partition);
     if (hold) return hold;
-    const sighting = partition.lastSighting;
+    const sighting = partition.lastDelay?.sighting;
     const sightings = sighting ? [{ ...sighting, atMs: Math.min(sighting.atMs, this.#ports.wallMs()) }] : [];
     this.#holds.set(partition, (hold = { id: NONE, sightings }));
     this.#commit(partition, sightings.at(0));

@@ -219,7 +219,10 @@ export class Committer {
   }
 
   /** The offset and the gap map come from the same instant. The leader epoch speaks for all that the map covers. */
-  #commitOf({ topic, partition, tracker, origin, ordering, deaths, delay, rate }: Partition, open: boolean): Commit {
+  #commitOf(owned: Partition, open: boolean): Commit {
+    const { topic, partition, tracker, origin, ordering, deaths, rate } = owned;
+    // A commit can come before the first poll, and must not drop what the last owner had seen.
+    const delay = owned.delay ?? (tracker.next === owned.startOffset ? owned.lastDelay : undefined);
     const { commitPoint: offset, progress } = tracker;
     const fence = Math.max(deaths?.fence ?? 0, tracker.edge + 1);
     const unclean: Deaths | undefined = open || deaths ? { count: 0, lifeMs: 0, ...deaths, open, fence } : undefined;

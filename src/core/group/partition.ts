@@ -2,7 +2,7 @@ import { invariant, type Assignment, type PartitionRef } from '../common/index.j
 import type { Deaths } from './deaths.js';
 import { OffsetTracker, type OffsetLinks } from './offset-tracker.js';
 import type { Origin } from './origin.js';
-import type { DelayNote, RateNote, Sighting } from './timing-notes.js';
+import type { DelayNote, RateNote } from './timing-notes.js';
 import type { TopicStats } from './topic-stats.js';
 
 export type PartitionState = 'assigning' | 'active' | 'draining' | 'gone';
@@ -52,7 +52,7 @@ export class Partition implements PartitionRef, Assignment {
   /** Written by `noteDeaths`: for Starter if the last owner did not leave cleanly, and for Inquiry once the partition is active. */
   deaths: Deaths | undefined;
   /** Written by Starter, from the last commit. */
-  lastSighting: Sighting | undefined;
+  lastDelay: DelayNote | undefined;
   /** Written by Delay. */
   delay: DelayNote | undefined;
   /** Written by Lending. */

@@ -120,7 +120,7 @@ export class Starter {
       if (commit && hasWork && (start.ignored ?? start.reset) === undefined) {
         partition.tracker.failures.inherit(commit.failures ?? []);
         partition.noteDeaths(commit.deaths && takenOver(commit.deaths));
-        partition.lastSighting = commit.delay?.sighting;
+        partition.lastDelay = commit.delay;
       }
       // Unless the start is committed first, a crash would skip records: "latest" moves, and so does a hook's offset.
       if (partition.startOffset !== committed) return this.#anchor(partition, ready);
@@ -321,10 +321,12 @@ export class Starter {
   #doubt(inquiry: Inquiry, end: LogBound): string | undefined {
     const { knownEpoch, commit } = inquiry;
     const matters = !commit || commit.offset > end.offset || topOf(commit) > commit.offset;
-    if (!matters || !isOutdated(end, knownEpoch)) return undefined;
+    if (!matters || !isOutdated(end, knownEpoch)) return (inquiry.outdated = undefined);
     const nowMs = this.#ports.nowMs();
     const outdated = (inquiry.outdated ??= { sinceMs: nowMs, answers: 0 });
-    if (++outdated.answers >= LASTING_ANSWERS && nowMs - outdated.sinceMs >= this.#settings.leaseMs) return undefined;
+    // A commit that names this very log leaves only a restored cluster to explain it, which is rarer than a stale broker.
+    const answers = commit?.origin && !commit.recreated ? 3 * LASTING_ANSWERS : LASTING_ANSWERS;
+    if (++outdated.answers >= answers && nowMs - outdated.sinceMs >= this.#settings.leaseMs) return undefined;
     return `its leader answers for epoch ${end.leaderEpoch}, though the partition has had epoch ${knownEpoch}`;
   }
 

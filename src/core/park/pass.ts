@@ -24,6 +24,8 @@ export class Pass {
   readonly #parts: ParkingParts;
   readonly #partition: Partition;
   readonly #columns: RecordColumns;
+  /** The newest leader that the first reader had read from when this one started. */
+  #leaderEpoch = -1;
   #heardAtMs = 0;
   #silences = 0;
 
@@ -35,8 +37,9 @@ export class Pass {
 
   start(offset: number): void {
     const { ports, host } = this.#parts;
-    const { topic, partition } = this.#partition;
+    const { topic, partition, tracker } = this.#partition;
     this.stop();
+    this.#leaderEpoch = tracker.leaderEpochAt(tracker.next);
     ports.secondReader.start(this.#partition, offset);
     ports.emit({ type: 'rereading', topic, partition, offset });
     this.position = offset;
@@ -62,6 +65,11 @@ export class Pass {
     const { ports, buffer, host } = this.#parts;
     const partition = this.#partition;
     const columns = this.#columns;
+    // What it has fetched ahead may be an older leader's, in whose place the first reader has found other records.
+    if (partition.tracker.leaderEpochAt(partition.tracker.next) > this.#leaderEpoch) {
+      this.stop();
+      return true;
+    }
     const maxBytes = Math.ceil((roomBytes * this.recordBytes) / chargeFor(this.recordBytes));
     const { count, empty, position, topicId, error } = ports.secondReader.dequeue(partition, maxBytes, columns);
     const sameTopic = host.isSameTopic(partition, topicId);
