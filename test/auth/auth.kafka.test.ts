@@ -196,13 +196,15 @@ test.each(['() => unsignedToken(1e6)', "'./auth.mjs'"])(
   'createProducer takes it as %s, and the process ends with no close',
   async (auth) => {
     const s = await scenario({ servers: broker.servers });
+    const topic = await s.createTopic(`out-${s.topic}`);
     const kafka = Object.fromEntries(Object.entries(oauth()).map(([name, value]) => [propertyOf(name), value]));
     moduleOf(s, 'export const auth = () => unsignedToken(1e6);');
     project(s.dir, {
       'main.mjs': `${IMPORT} import { createProducer } from 'keylane/producer';
-        createProducer({ kafka: ${JSON.stringify(kafka)}, auth: ${auth} }).send({ topic: '${s.topic}', value: '' });`,
+        createProducer({ kafka: ${JSON.stringify(kafka)}, auth: ${auth} }).send({ topic: '${topic}', value: '' })
+          .then(({ offset }) => (process.exitCode = 40 + Number(offset)));`,
     });
-    expect([await service(s.dir, ['main.mjs']).exited, await s.ends()]).toEqual([0, [1]]);
+    expect(await service(s.dir, ['main.mjs']).exited).toBe(40);
   },
 );
 

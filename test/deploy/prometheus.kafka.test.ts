@@ -118,6 +118,7 @@ test('Prometheus scrapes a worker, every dashboard query finds data, and a dead 
   const worker = s.worker({
     env: {
       KEYLANE_BUFFER_BYTES: '1MiB',
+      KEYLANE_DELAY: '1ms',
       KEYLANE_DEAD_LETTER_TOPIC: await s.createTopic(`${s.topic}-dead`),
       KAFKA_GROUP_INSTANCE_ID: 'one',
     },

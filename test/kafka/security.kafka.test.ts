@@ -2,6 +2,7 @@ import { EventEmitter, once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { partitionsOf } from '../../src/kafka/cluster.js';
+import { SlabWriter } from '../../src/protocol/outgoing-slab.js';
 import { Publisher } from '../../src/runtime/publisher.js';
 import { command } from '../support/command.js';
 import { startPostgres } from '../support/postgres.js';
@@ -229,8 +230,11 @@ test('a producer that keeps failing is replaced ever more slowly, and says why i
   await once(refusals, 'refusal');
   const { waits } = publisher;
   expect(waits).toMatchObject([{ what: 'producer', sentence: expect.stringContaining('Write on') }]);
-  const record = { topic: 'out-x', key: null, value: null, headerBlock: new Uint8Array() };
-  expect(await new Promise((resolve) => publisher.produce(record, resolve))).toMatchObject({
+  const writer = new SlabWriter();
+  writer.add({ topic: 'out-x', key: null, value: null, headerBlock: new Uint8Array() });
+  expect(
+    await new Promise((resolve) => publisher.produce(writer.take(), (_, failure) => resolve(failure))),
+  ).toMatchObject({
     kind: 'retry-later',
     message: expect.stringContaining('Write on'),
   });

@@ -41,7 +41,10 @@ test("`keylane skip` takes a parked key's failing record that has left memory", 
   const worker = s.worker({ env: { ...SMALL, KEYLANE_RETRY_BACKOFF_MAX: '30s' }, handle: sticking });
   await until('the first record to leave memory', async () => {
     const [partition] = (await statusOf(worker)).partitions;
-    return partition?.parkedKeys[0]?.offset === 0 && partition.backlog === 0 && partition.bufferedRecords === 0;
+    if (partition?.parkedKeys[0]?.offset !== 0) return false;
+    // A key is parked only while it is in the way, so the last may keep its record in memory.
+    const unparked = 4 - partition.parkedKeys.length;
+    return partition.backlog <= unparked && partition.bufferedRecords === unparked;
   });
   expect(await jsonOf(s, `skip ${s.topic}:0:0 --discard`)).toMatchObject({ outcome: 'done' });
 });

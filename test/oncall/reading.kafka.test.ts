@@ -21,7 +21,7 @@ test('group and peek show a running group of three, before and after a member le
   });
   expect(group.partitions[1]).toEqual({
     ...{ topic: s.topic, partition: 1, member: memberId, commitPoint: 2, logEnd: 10 },
-    ...{ lag: 8, backlog: 1, parkedKeys: 0, paused: false },
+    ...{ lag: 8, backlog: 1, delayed: 0, parkedKeys: 0, paused: false },
   });
 
   const during = [jsonOf(s, 'group'), jsonOf(s, `peek ${s.topic}:1:2`)];

@@ -209,7 +209,7 @@ test.each(USUAL_PROTOCOLS)(
     await s.caughtUp();
 
     const planned = await keylane(s, `seek ${s.topic} --to 2h`);
-    expect(planned.stdout).toMatch(/repeats 240 records, and skips 0\..*\nNothing was changed/);
+    expect(planned.stdout).toMatch(/repeats 240 records, and skips 0\..*\n.*forgetClaims.*\nNothing was changed/);
     expect(await s.committed()).toEqual(Array(6).fill(100));
 
     const seeking = jsonOf(s, `seek ${s.topic} --to 2h --yes`);
