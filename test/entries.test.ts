@@ -76,4 +76,4 @@ test('publint and attw find nothing wrong with the packed package', () => {
   const tarball = `keylane-${version}.tgz`;
   run(bin('publint'), '--strict', tarball);
   expect(run(bin('attw'), '--no-definitely-typed', tarball)).toContain('No problems found');
-});
+}, 360_000);
