@@ -11,6 +11,13 @@ import { readTopic } from '../support/read-topic.js';
 import { scenario, until } from '../support/scenario.js';
 import { KEY_PASSWORD, PASSWORD, startSecureBroker } from '../support/secure-broker.js';
 
+// A producer keeps the real timers, whatever its user's tests fake. Here it is to follow the fake ones.
+vi.mock('node:timers', async (original) => {
+  const real = await original();
+  const following = { setTimeout: (...args) => setTimeout(...args), clearTimeout: (timer) => clearTimeout(timer) };
+  return { ...real, default: { ...real.default, ...following } };
+});
+
 let broker;
 beforeAll(async () => {
   broker = await startSecureBroker();
