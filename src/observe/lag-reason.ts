@@ -43,6 +43,8 @@ const problemsIn = (spell: Spell): [cause: string, reason: Reason, sentence: str
   ],
 ];
 
+/** Waits that a setting, a command or isolation asks for. */
+const BY_DESIGN: Reason[] = ['rate_limit', 'batch_wait', 'troubled_keys', 'paused', 'parked_keys', 'delay'];
 /** Of the routes' answers, the first of these is the worker's. */
 const URGENCY: Reason[] = [
   'crashing_record',
@@ -59,24 +61,10 @@ const URGENCY: Reason[] = [
   'slow_fetch',
   'catching_up',
   'rebalance',
-  'rate_limit',
-  'batch_wait',
-  'troubled_keys',
-  'paused',
-  'parked_keys',
-  'delay',
+  ...BY_DESIGN,
 ];
 /** A topic that is missing matters more than these. */
-const CALM: Reason[] = [
-  'none',
-  'rate_limit',
-  'batch_wait',
-  'troubled_keys',
-  'paused',
-  'parked_keys',
-  'delay',
-  'missing_topic',
-];
+const CALM: Reason[] = ['none', ...BY_DESIGN, 'missing_topic'];
 
 /**
  * Answers "why am I lagging?". Of several true answers it gives the one that must be fixed first. A worker with several
