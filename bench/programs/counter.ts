@@ -42,9 +42,8 @@ export class Counter {
 
   finish(count: number): void {
     this.tally.count += count;
-    if (this.#stampDue) return;
+    if (!this.#stampDue) setImmediate(this.#stamp);
     this.#stampDue = true;
-    setImmediate(this.#stamp);
     if (this.#sendDue) return;
     this.#sendDue = true;
     setTimeout(this.#send, SEND_AFTER_MS);
