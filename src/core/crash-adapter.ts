@@ -1,18 +1,23 @@
 import type { CrashHost, CrashRoute, Standing } from './crash/index.js';
 import type { Committer, Partition } from './group/index.js';
-import { RecordState, type RecordBuffer } from './records/index.js';
+import { halfOf, RecordState, type RecordBuffer } from './records/index.js';
 import type { Route } from './route.js';
 import type { Routes } from './routes.js';
 
 /** Translates the search for a record that ends the process into the routes' lanes and calls. */
 export function crashHost(routes: Routes, buffer: RecordBuffer, committer: Committer): CrashHost {
+  const isFull = ({ route }: Partition): boolean =>
+    buffer.routeBytes[route] >= halfOf(routes.all[route].settings.bufferBytes);
   return {
+    isFull,
     get busy() {
       return routes.busy;
     },
     routeOf: (partition) => crashRoute(routes.of(partition), buffer, committer),
     isPaused: (partition) => routes.isPaused(partition) || routes.isHeld(partition),
-    isStarved: (partition) => partition.bytes === 0 && routes.of(partition).intake.isOutOfRoom(partition),
+    isStarved: (partition) =>
+      partition.bytes === 0 &&
+      (routes.of(partition).intake.isOutOfRoom(partition) || (partition.tracker.parked.size > 0 && isFull(partition))),
     offsetOf: (partition, id) =>
       buffer.table.stateOf(id) !== RecordState.Free && buffer.ownerOf(id) === partition
         ? buffer.offsetOf(id)

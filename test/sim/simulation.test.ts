@@ -71,6 +71,10 @@ test.each([
   expect(() => runSeed(seed, false, false)).not.toThrow();
 });
 
+test.each([28219, 32517])('a search for a crashing record goes on while the buffer is full (seed %i)', (seed) => {
+  expect(() => runSeed(seed, true)).not.toThrow();
+});
+
 test("a healthy key's delay stays bounded beside keys that fail, crawl or have large records", () => {
   const { first, last } = seedsFromEnv('1-600');
   for (let seed = first; seed <= last; seed += 50)

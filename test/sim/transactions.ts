@@ -72,7 +72,7 @@ export class TransactionLog {
     if (!this.#open.delete(open)) return false;
     this.read.push(...open.events);
     for (const commit of open.commits) this.#world.coordinator.store(commit);
-    stored();
+    if (open.commits.length > 0) stored();
     return true;
   }
 

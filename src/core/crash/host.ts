@@ -31,6 +31,8 @@ export interface CrashHost {
   isPaused(partition: Partition): boolean;
   /** It has no record in memory, and gets none until other partitions' records have run. */
   isStarved(partition: Partition): boolean;
+  /** Its route's memory is used up, so no parked key gets a record. */
+  isFull(partition: Partition): boolean;
   /** Undefined once the id is no longer that of one of the partition's records. */
   offsetOf(partition: Partition, id: number): number | undefined;
   failedEarlier(id: number): boolean;

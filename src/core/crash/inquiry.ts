@@ -152,7 +152,10 @@ export class Inquiry {
     for (let id = tracker.waiting; tracker.edge < this.#doubtful && route.admitNext(partition); id = tracker.waiting)
       if (isLikely(id)) return id;
     const parked = [...tracker.parked.ids()];
-    return parked.find(isLikely) ?? [...tracker.admittedIds(), ...parked].find(isFree) ?? NONE;
+    const other = parked.find(isLikely) ?? [...tracker.admittedIds(), ...parked].find(isFree);
+    // Later records may hold the memory that the parked keys need, so they run too.
+    if (other === undefined && this.#host.isFull(partition)) route.admitNext(partition);
+    return other ?? NONE;
   }
 
   /** Puts a change in the next commit, and returns the version that has it. */
