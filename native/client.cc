@@ -46,6 +46,7 @@ Napi::Function Client::Define(Napi::Env env) {
                          InstanceMethod("forgetLeaders", &Client::ForgetLeaders),
                          InstanceMethod("startReading", &Client::StartReading),
                          InstanceMethod("compressFrom", &Client::SetCompressFrom),
+                         InstanceMethod("shareRequests", &Client::SetShareRequests),
                          InstanceMethod("produce", &Client::Produce),
                          InstanceMethod("startMockCluster", &Client::StartMockCluster),
                          InstanceMethod("transact", &Client::Transact),

@@ -111,6 +111,7 @@ class Client : public Napi::ObjectWrap<Client> {
   // produce.cc
   void CreateProducer(Napi::Object properties);
   void SetCompressFrom(Info);
+  void SetShareRequests(Info);
   void Produce(Info);
   Napi::Value StartMockCluster(Info);
   // transactions.cc

@@ -53,6 +53,8 @@ void SetLingering(rd_kafka_t* rk, int lingers) {
 
 void CompressFrom(rd_kafka_t* rk, size_t bytes) { __atomic_store_n(&rk->rk_compress_from_bytes, bytes, __ATOMIC_RELAXED); }
 
+void ShareRequests(rd_kafka_t* rk, size_t bytes) { __atomic_store_n(&rk->rk_shared_request_bytes, bytes, __ATOMIC_RELAXED); }
+
 void AllowInitAgain(rd_kafka_t* rk) {
   rd_kafka_wrlock(rk);
   if (rk->rk_eos.txn_state == RD_KAFKA_TXN_STATE_READY) rk->rk_eos.txn_state = RD_KAFKA_TXN_STATE_INIT;

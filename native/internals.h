@@ -32,6 +32,9 @@ void SetLingering(struct rd_kafka_s* rk, int lingers);
 // From now on the producer compresses only batches that have a record of this size.
 void CompressFrom(struct rd_kafka_s* rk, size_t bytes);
 
+// The batches of several partitions go in one request, while that stays within this size.
+void ShareRequests(struct rd_kafka_s* rk, size_t bytes);
+
 // Between two transactions, lets rd_kafka_init_transactions run again. It then asks for the next epoch of the same id.
 void AllowInitAgain(struct rd_kafka_s* rk);
 

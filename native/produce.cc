@@ -42,6 +42,8 @@ void Client::CreateProducer(Napi::Object properties) {
 
 void Client::SetCompressFrom(Info info) { CompressFrom(Handle(info.Env()), info[0].As<Napi::Number>().Uint32Value()); }
 
+void Client::SetShareRequests(Info info) { ShareRequests(Handle(info.Env()), info[0].As<Napi::Number>().Uint32Value()); }
+
 // produce(firstNumber, topics, bytes, atOnce): a later poll reports on each record of the slab, by its number.
 void Client::Produce(Info info) {
   Napi::Env env = info.Env();

@@ -99,6 +99,8 @@ export interface NativeClient {
   describeConfigs(request: number, topics: readonly string[], broker: number | undefined): void;
   forgetLeaders(topic: string): void;
   compressFrom(bytes: number): void;
+  /** The batches of several partitions go in one request, while that stays within this size. */
+  shareRequests(bytes: number): void;
   produce(firstNumber: number, topics: readonly string[], bytes: Uint8Array, atOnce: boolean): void;
   transact(request: number, step: 'begin' | 'commit' | 'abort', timeoutMs: number): void;
   /** `instanceId` is empty for a member that is not static. */

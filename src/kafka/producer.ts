@@ -25,6 +25,8 @@ const PROBATION_MS = 5000;
 
 /** A topic refuses a batch as a whole, so batches stay well under any limit that one is likely to have. */
 const BATCH_BYTES = 65_536;
+/** Event Hubs refuses a request of over 1 MB. */
+const SHARED_REQUEST_BYTES = 512 * 1024;
 /** A broker answers no request over 100 MiB: it closes the connection, on which other records wait too. */
 const MOST_BYTES = 100_000_000;
 /** librdkafka's most. It would judge a record before it is compressed, so our limit is kept from it. */
@@ -180,6 +182,7 @@ export class Producer {
     };
     const client: NativeClient = new addon.Client(wake, this.#properties);
     client.compressFrom(this.#compressFromBytes);
+    client.shareRequests(Math.min(SHARED_REQUEST_BYTES, this.#mostBytes));
     client.holdProcess(this.#holdsProcess);
     this.#stopTokens?.();
     this.#stopTokens = feedTokens(client, this.#tokens);

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import kafkajs from 'kafkajs';
 import { expect, onTestFinished, test } from 'vitest';
 import { createProducer, ProduceError } from '../../src/producer/index.js';
+import { API, kafkaProxy } from '../support/proxy.js';
 import { readTopic } from '../support/read-topic.js';
 import { KEPT, scenario, until } from '../support/scenario.js';
 import { project, service } from '../support/service.js';
@@ -98,6 +99,57 @@ test('a record that Kafka refuses fails alone, and the error says why and that i
     refused("does not fit kafka['message.max.bytes']"),
     { offset: 1 },
   ]);
+});
+
+function produceRequestsOf(proxy) {
+  const frames = [];
+  proxy.onRequest = (api, frame) => void (api === API.produce && frames.push(frame));
+  return frames;
+}
+
+test.each([
+  ['the newest protocol', 10],
+  ['one with fixed-size counts', 8],
+])('under %s, partitions share a request, and each has a result of its own', async (_, version) => {
+  const s = await scenario({ partitions: 130, config: { ...KEPT, 'max.message.bytes': '2000' } });
+  const proxy = await kafkaProxy(s.servers);
+  // Produce is the first entry of the answer: its key, and its lowest and highest version.
+  proxy.onResponse = (api, frame) => void (api === API.apiVersions && frame.writeInt16BE(version, 15));
+  const producer = producerOf(proxy.servers, { 'linger.ms': '500' });
+  const { topic } = s;
+  await producer.sendBatch(s.partitions.slice(0, 7).map(({ partition }) => ({ topic, partition, value: 'first' })));
+  const requests = produceRequestsOf(proxy);
+
+  const valueOf = (partition) => (partition === 5 ? randomBytes(3000) : `to ${partition}`);
+  const { results } = await failureOf(
+    producer.sendBatch(s.partitions.map(({ partition }) => ({ topic, partition, value: valueOf(partition) }))),
+  );
+  expect(results).toMatchObject(
+    s.partitions.map(({ partition }) =>
+      partition === 5
+        ? { mayBeWritten: false, message: expect.stringContaining('MSG_SIZE_TOO_LARGE') }
+        : { partition, offset: partition < 7 ? 1 : 0 },
+    ),
+  );
+  expect(requests.length).toBeLessThan(30);
+  expect(requests[0].readInt16BE(6)).toBe(version);
+  const log = (await readTopic(s, topic, 130)).filter(({ value }) => String(value) !== 'first');
+  expect(log.map(({ partition, value }) => `${partition} ${value}`).sort()).toEqual(
+    s.partitions.flatMap(({ partition }) => (partition === 5 ? [] : `${partition} to ${partition}`)).sort(),
+  );
+});
+
+test('a shared request keeps within message.max.bytes', async () => {
+  const s = await scenario({ partitions: 12 });
+  const proxy = await kafkaProxy(s.servers);
+  const requests = produceRequestsOf(proxy);
+  const producer = producerOf(proxy.servers, { 'message.max.bytes': '10000', 'compression.type': 'none' });
+  await producer.sendBatch(
+    s.partitions.map(({ partition }) => ({ topic: s.topic, partition, value: Buffer.alloc(3000) })),
+  );
+  const largest = Math.max(...requests.map(({ length }) => length));
+  expect(largest).toBeGreaterThan(6000);
+  expect(largest).toBeLessThan(10_000);
 });
 
 test('while Kafka is away memory is bounded, and what times out was not written', async () => {
