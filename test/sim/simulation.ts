@@ -67,10 +67,14 @@ export class Simulation {
     this.#until('the incidents are over', () => this.#incidentsLeft === 0 && !this.world.control.busy);
     if (plan.steered && this.world.control.reports) this.#raceReport();
     // After a truncation, a commit can stand at the new end while its member is still beyond it.
+    // A seek that has begun goes on after its command has expired, and its partition is not active meanwhile.
     const isAtEnd = ({ engine }: Member) =>
       engine
         .snapshot()
-        .partitions.every(({ partition, commitPoint = 0 }) => commitPoint <= logs[partition].endAt(Infinity));
+        .partitions.every(
+          ({ partition, state, commitPoint = 0 }) =>
+            state === 'active' && commitPoint <= logs[partition].endAt(Infinity),
+        );
     this.#until('every commit is at its log end', () => atEnd() && living().every(isAtEnd));
     if (plan.metadataBytes >= DEFAULT_METADATA_BYTES) {
       this.#until('gap maps have their full length again', () => living().every(hasWholeLimit));
