@@ -47,8 +47,8 @@ interface Extras {
  * static methods are the runtime's side, which handlers should not find on the object.
  */
 export class Attempt implements Context<unknown> {
-  readonly state: unknown;
-  readonly attempt: number;
+  declare readonly state: unknown;
+  declare readonly attempt: number;
 
   readonly #thread: ThreadContext;
   readonly #record: KafkaRecord;

@@ -212,11 +212,14 @@ export abstract class Executor<
     if (Attempt.hasSends(context) && this.#awaitSends(ticket, subject, context, thrown)) return;
     const spoiled = Attempt.end(context);
     this.#attempts[ticket] = undefined;
-    const trace = this.#traced ? traces.get(context) : undefined;
-    if (thrown === undefined && spoiled === undefined) {
-      trace?.end();
-      return this.returned(ticket, subject, context);
-    }
+    if (thrown !== undefined || spoiled !== undefined) return this.#failed(ticket, context, thrown, spoiled);
+    if (this.#traced) traces.get(context)?.end();
+    this.returned(ticket, subject, context);
+  }
+
+  /** It is apart, so that V8 has room to inline what every call does. */
+  #failed(ticket: number, context: Context, thrown: { error: unknown } | undefined, spoiled: Error | undefined): void {
+    const trace = traces.get(context);
     let failure = toFailure(thrown ? thrown.error : spoiled);
     // Node's own calls answer a signal with "The operation was aborted", which hides why it fired.
     if (spoiled && failure.name === 'AbortError') failure = toFailure(spoiled);

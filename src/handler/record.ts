@@ -21,10 +21,11 @@ export interface Source extends TopicPartition {
 
 /** A view of one record in a slab. It builds its buffers only when they are asked for. */
 export class SlabRecord implements KafkaRecord, Marked {
-  readonly topic: string;
-  readonly partition: number;
-  readonly offset: number;
-  readonly timestamp: number;
+  // Declared, so that each is written once: this constructor runs for every record.
+  declare readonly topic: string;
+  declare readonly partition: number;
+  declare readonly offset: number;
+  declare readonly timestamp: number;
 
   readonly #source: Source;
   readonly #slab: Slab;
@@ -37,8 +38,7 @@ export class SlabRecord implements KafkaRecord, Marked {
     this.topic = source.topic;
     this.partition = source.partition;
     this.offset = slab.offset(at);
-    const stamp = slab.findHeader(at, TIMESTAMP_HEADER);
-    this.timestamp = stamp === NONE ? slab.timestamp(at) : (numberIn(slab.headerValue(stamp)) ?? slab.timestamp(at));
+    this.timestamp = slab.hasHeaders(at) ? originalTimestamp(slab, at) : slab.timestamp(at);
     this.#source = source;
     this.#slab = slab;
     this.#at = at;
@@ -115,7 +115,9 @@ export class SlabRecord implements KafkaRecord, Marked {
   }
 }
 
-function numberIn(value: Buffer | null): number | undefined {
-  const text = String(value);
-  return /^-?\d{1,19}$/.test(text) ? Number(text) : undefined;
+function originalTimestamp(slab: Slab, at: number): number {
+  const stamp = slab.findHeader(at, TIMESTAMP_HEADER);
+  if (stamp === NONE) return slab.timestamp(at);
+  const text = String(slab.headerValue(stamp));
+  return /^-?\d{1,19}$/.test(text) ? Number(text) : slab.timestamp(at);
 }

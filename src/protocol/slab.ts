@@ -139,6 +139,10 @@ export class Slab {
     return length < 0 ? null : new View(this.#buffer, this.#valueAt(at), length);
   }
 
+  hasHeaders(at: number): boolean {
+    return this.words[(at >> 2) + HEADERS_WORD] > 0;
+  }
+
   headerBlock(at: number): Buffer {
     return new View(this.#buffer, this.#headersAt(at), this.words[(at >> 2) + HEADERS_WORD]);
   }
