@@ -252,6 +252,14 @@ export class Consumer implements KafkaPort {
     this.#member.unsubscribe();
   }
 
+  /** Makes the whole group rebalance, by leaving it for a moment. */
+  rebalance(): void {
+    if (this.#rejoining || this.#onLeft || this.#failed) return;
+    if (this.#open.size > 0) return this.rejoin();
+    this.#member.unsubscribe();
+    this.#subscribe();
+  }
+
   isLost(): boolean {
     return this.#client.isLost();
   }

@@ -157,6 +157,16 @@ export class Metadata {
     this.#askAny('describeTopics', [topic], answered, true);
   }
 
+  /** The partitions that have an owner. It fails while the group rebalances. */
+  assignedIn(group: string, done: Reply<TopicPartition[]>): void {
+    if (this.#closed) return;
+    const id = this.#requests.expect(({ code, message, state, members = [] }) => {
+      if (code || state !== 'Stable') done(new KafkaError(code || CODES.ERR_REBALANCE_IN_PROGRESS, message));
+      else done(members.flatMap(({ partitions }) => partitions));
+    });
+    this.#client.describeGroup(id, group);
+  }
+
   /** Every topic that this principal may see. */
   topicNames(done: Reply<string[]>): void {
     if (this.#closed) return;

@@ -30,6 +30,7 @@ import { createPool } from './pool-wiring.js';
 import { Publisher } from './publisher.js';
 import { RouteBook } from './route-book.js';
 import { factsOf } from './topic-facts.js';
+import { UnownedPartitions } from './unowned-partitions.js';
 
 /** Why a member cannot go on: its `settings` will not do, Kafka has refused it for good (`fatal`), or Keylane has a `bug`. */
 export type Fault = 'settings' | 'fatal' | 'bug';
@@ -70,6 +71,7 @@ export class Wiring implements ConsumerListener {
 
   readonly #settings: Settings;
   readonly #control: Admin | undefined;
+  readonly #unowned: UnownedPartitions | undefined;
   #assigned = false;
   #failed = false;
   #closing: Promise<unknown> | undefined;
@@ -98,6 +100,8 @@ export class Wiring implements ConsumerListener {
     this.publisher = new Publisher(settings.kafka, this, tokens, host.replay, exactlyOnce);
     this.pool = createPool(settings, host, this);
     const group = settings.kafka['group.id'];
+    const keepsPlace = settings.protocol !== 'consumer' && settings.kafka['group.instance.id'];
+    this.#unowned = keepsPlace ? new UnownedPartitions(consumer, group, log) : undefined;
     const view = (this.groupView = new GroupView(control, group, spell, () => listener.status()));
     this.engine = new Engine(coreSettingsOf(settings), {
       kafka: consumer,
@@ -182,6 +186,7 @@ export class Wiring implements ConsumerListener {
   }
 
   assigned(partitions: TopicPartition[]): void {
+    if (!this.#assigned) this.#unowned?.look();
     this.#assigned = true;
     if (partitions.length > 0) this.#control?.useTopic(partitions[0].topic);
     this.engine.assigned(partitions);
@@ -235,6 +240,7 @@ export class Wiring implements ConsumerListener {
     return (this.#closing ??= (() => {
       this.publisher.close();
       this.absentTopics.stop();
+      this.#unowned?.stop();
       this.groupView.close();
       this.#control?.close();
       // Leaving the group may need a new login.

@@ -56,6 +56,62 @@ test.each(['cooperative', 'consumer'])(
   },
 );
 
+test.each(['cooperative', 'eager', 'consumer'])(
+  'partitions that are added while the only static member restarts are read (%s)',
+  async (protocol) => {
+    const s = await scenario({ partitions: 2 });
+    const env = { ...PROTOCOL_ENV[protocol], KAFKA_GROUP_INSTANCE_ID: 'only', ...longSession(protocol) };
+    const first = s.worker({ env });
+    await s.settled(first);
+    expect(await first.stop()).toBe(0);
+    await s.addPartitions(3);
+    await fillEach(s);
+    const second = s.worker({ env });
+    await s.caughtUp();
+    expect(s.owned(second)).toHaveLength(3);
+  },
+);
+
+test.each([
+  ['has partitions', 2],
+  ['has none', 1],
+])('a topic that a static member names at its restart is read, when it %s', async (_, partitions) => {
+  const [s, added] = await Promise.all([scenario({ partitions }), scenario({ partitions: 1 })]);
+  const start = (id, env) => s.worker({ env: { KAFKA_GROUP_INSTANCE_ID: id, ...longSession(), ...env } });
+  const leader = start('leader');
+  await s.settled(leader);
+  const follower = start('follower');
+  await until('the follower to join', () => follower.events('ownership').length > 0);
+  await s.settled(leader, follower);
+  expect(await follower.stop()).toBe(0);
+  await added.produce(10);
+  const again = start('follower', { KEYLANE_TOPICS: `${s.topic},${added.topic}` });
+  const finished = async () => (await again.scrape()).sum('keylane_records_total', { topic: added.topic });
+  await until('it to ask for a rebalance', () => again.events('unowned-partitions').length > 0);
+  await until('its records to finish', async () => (await finished()) === 10);
+  expect(again.events('unowned-partitions')).toMatchObject([{ partitions: [{ topic: added.topic, partition: 0 }] }]);
+});
+
+test('a static member runs no record of a topic that it has dropped at its restart, and gives it up', async () => {
+  const [s, dropped] = await Promise.all([scenario({ partitions: 1 }), scenario({ partitions: 1 })]);
+  const env = { KAFKA_GROUP_INSTANCE_ID: 'only', ...longSession() };
+  const first = s.worker({ env: { ...env, KEYLANE_TOPICS: `${s.topic},${dropped.topic}` } });
+  await until('both topics', () => first.events('ownership').some(({ assigned }) => assigned?.length === 2));
+  expect(await first.stop()).toBe(0);
+  await Promise.all([s.produce(10), dropped.produce(10)]);
+  const second = s.worker({ env });
+  const assignments = () => second.events('ownership').filter(({ change }) => change === 'assigned');
+  await until('it to have its own topic alone', () => assignments().at(-1)?.assigned.length === 1);
+  await s.caughtUp();
+  expect((await second.scrape()).sum('keylane_records_total', { topic: dropped.topic })).toBe(0);
+  expect(await s.cluster.committed(s.group, dropped.partitions)).toMatchObject([{ offset: 0 }]);
+});
+
+/** So that a static member is back before its session ends. */
+function longSession(protocol) {
+  return protocol === 'consumer' ? {} : { KAFKA_SESSION_TIMEOUT_MS: '45000' };
+}
+
 /** By a new client, which knows all partitions. */
 async function fillEach(s) {
   const cluster = new Cluster({ 'bootstrap.servers': s.servers });

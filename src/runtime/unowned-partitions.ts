@@ -1,0 +1,70 @@
+import type { Logger } from 'pino';
+import { backoffMs, nameOf } from '../core/common/index.js';
+import type { Consumer } from '../kafka/consumer.js';
+import type { TopicPartition } from '../protocol/messages.js';
+
+const FIRST_AGAIN_MS = 1000;
+const LONGEST_AGAIN_MS = 60_000;
+
+/**
+ * A static member that restarts is given its old assignment, with no rebalance. So partitions or topics that are new since
+ * then would have no owner, for as long as the group stays as it is. This asks for one rebalance if it finds any.
+ */
+export class UnownedPartitions {
+  readonly #consumer: Consumer;
+  readonly #group: string;
+  readonly #log: Logger;
+  /** The generation in which the last look found some. */
+  #foundIn: number | undefined;
+  #looks = 0;
+  #stopped = false;
+
+  constructor(consumer: Consumer, group: string, log: Logger) {
+    this.#consumer = consumer;
+    this.#group = group;
+    this.#log = log;
+  }
+
+  /** After the first assignment. */
+  look(): void {
+    if (this.#stopped) return;
+    const consumer = this.#consumer;
+    const { generation } = consumer.identity();
+    consumer.partitionCounts((counts) => {
+      if (counts instanceof Error) return this.#lookAgain();
+      consumer.metadata.assignedIn(this.#group, (assigned) => {
+        if (this.#stopped) return;
+        const now = consumer.identity();
+        if (assigned instanceof Error || now.joining || now.generation !== generation) this.#lookAgain();
+        else this.#found(unownedOf(counts, assigned), generation);
+      });
+    });
+  }
+
+  stop(): void {
+    this.#stopped = true;
+  }
+
+  #found(partitions: TopicPartition[], generation: number): void {
+    if (partitions.length === 0) return;
+    // Between a cooperative rebalance's two rounds, those that move have no owner either.
+    if (this.#foundIn !== generation) {
+      this.#foundIn = generation;
+      return this.#lookAgain();
+    }
+    const advice = 'No member reads these partitions, so this one asks for a rebalance';
+    this.#log.info({ event: 'unowned-partitions', partitions }, advice);
+    this.#consumer.rebalance();
+  }
+
+  #lookAgain(): void {
+    setTimeout(() => this.look(), backoffMs(++this.#looks, FIRST_AGAIN_MS, LONGEST_AGAIN_MS, Math.random())).unref();
+  }
+}
+
+function unownedOf(counts: ReadonlyMap<string, number>, assigned: readonly TopicPartition[]): TopicPartition[] {
+  const owned = new Set(assigned.map(nameOf));
+  return [...counts]
+    .flatMap(([topic, count]) => Array.from({ length: count }, (_, partition) => ({ topic, partition })))
+    .filter((partition) => !owned.has(nameOf(partition)));
+}
