@@ -77,7 +77,8 @@ test('runs are handed over with no repeat, and taken over after a kill with no l
     });
   const first = start(1000);
   await until('the first worker to slow down', () => s.notes().includes(1000));
-  expect(await inRuns(first)).toBeGreaterThan(0);
+  // Its records are counted only when the main thread has heard of them.
+  await until('a run to be counted', async () => (await inRuns(first)) > 0);
   await first.stop();
   const second = start(3000);
   await until('the second worker to slow down', () => s.notes().includes(3000));
