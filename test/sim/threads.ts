@@ -200,9 +200,11 @@ export class Threads implements ThreadsPort {
     committed: number | undefined,
     done: (offset: number | undefined, failure?: Failure) => void,
   ): void {
-    const { plan, logs, finished } = this.#world;
+    const { plan, logs, finished, rewound } = this.#world;
     const { entries, rewrites } = logs[partition];
-    const last = plan.ownStore && rewrites === 0 ? entries.findLast((entry) => finished.has(entry)) : undefined;
+    // Whoever seeks also clears the store, or it would end the replay at the next assignment.
+    const stored = plan.ownStore && rewrites === 0 && !rewound.has(partition);
+    const last = stored ? entries.findLast((entry) => finished.has(entry)) : undefined;
     // One that is no higher than the commit would discard its map, and repeat records by design.
     const offset = last && last.offset >= (committed ?? 0) ? last.offset + 1 : undefined;
     this.#call((failure) => done(failure ? undefined : offset, failure));
