@@ -31,6 +31,7 @@ export async function shutDown(wiring: Wiring, settings: Settings, log: Logger):
     return Promise.race([step, late]).finally(() => over.abort());
   };
 
+  wiring.unowned?.stop();
   const drainMs = Math.min(timeouts.drainMs, totalMs - 5 * shareMs);
   const clean = await within(new Promise<boolean>((done) => wiring.engine.stop(drainMs, done)), 2);
   if (clean === 'late')

@@ -64,6 +64,7 @@ export class Wiring implements ConsumerListener {
   readonly groupView: GroupView;
   readonly routes: RouteBook;
   readonly absentTopics: AbsentTopics;
+  readonly unowned: UnownedPartitions | undefined;
   readonly loop = new PollLoop(
     () => this.#poll(),
     (error) => this.crashed(error),
@@ -71,7 +72,6 @@ export class Wiring implements ConsumerListener {
 
   readonly #settings: Settings;
   readonly #control: Admin | undefined;
-  readonly #unowned: UnownedPartitions | undefined;
   #assigned = false;
   #failed = false;
   #closing: Promise<unknown> | undefined;
@@ -101,7 +101,7 @@ export class Wiring implements ConsumerListener {
     this.pool = createPool(settings, host, this);
     const group = settings.kafka['group.id'];
     const keepsPlace = settings.protocol !== 'consumer' && settings.kafka['group.instance.id'];
-    this.#unowned = keepsPlace ? new UnownedPartitions(consumer, group, log) : undefined;
+    this.unowned = keepsPlace ? new UnownedPartitions(consumer, group, settings.timeouts.drainMs, log) : undefined;
     const view = (this.groupView = new GroupView(control, group, spell, () => listener.status()));
     this.engine = new Engine(coreSettingsOf(settings), {
       kafka: consumer,
@@ -186,7 +186,7 @@ export class Wiring implements ConsumerListener {
   }
 
   assigned(partitions: TopicPartition[]): void {
-    if (!this.#assigned) this.#unowned?.look();
+    if (!this.#assigned) this.unowned?.look();
     this.#assigned = true;
     if (partitions.length > 0) this.#control?.useTopic(partitions[0].topic);
     this.engine.assigned(partitions);
@@ -240,7 +240,7 @@ export class Wiring implements ConsumerListener {
     return (this.#closing ??= (() => {
       this.publisher.close();
       this.absentTopics.stop();
-      this.#unowned?.stop();
+      this.unowned?.stop();
       this.groupView.close();
       this.#control?.close();
       // Leaving the group may need a new login.

@@ -107,9 +107,23 @@ test('a static member runs no record of a topic that it has dropped at its resta
   expect(await s.cluster.committed(s.group, dropped.partitions)).toMatchObject([{ offset: 0 }]);
 });
 
-/** So that a static member is back before its session ends. */
+test('a static member that joins asks for no rebalance while another drains what it is to get', async () => {
+  const s = await scenario({ partitions: 2 });
+  await s.produce(2, { make: (i) => ({ partition: i }) });
+  const env = (id) => ({ ...PROTOCOL_ENV.cooperative, KAFKA_GROUP_INSTANCE_ID: id, KEYLANE_DRAIN_TIMEOUT: '4s' });
+  const first = s.worker({ env: env('first'), handle: (_record, _, { gate }) => gate('end') });
+  await until('both records to start', () => s.events('start').length === 2);
+  const second = s.worker({ env: env('second') });
+  expect(await logged(first, 'drained')).toMatchObject({ abandoned: 1 });
+  await s.settled(first, second);
+  s.open('end');
+  await s.caughtUp();
+  expect(second.events('unowned-partitions')).toEqual([]);
+});
+
+/** So that a static member is back before its session ends, and soon sure that no drain is under way. */
 function longSession(protocol) {
-  return protocol === 'consumer' ? {} : { KAFKA_SESSION_TIMEOUT_MS: '45000' };
+  return protocol === 'consumer' ? {} : { KAFKA_SESSION_TIMEOUT_MS: '45000', KEYLANE_DRAIN_TIMEOUT: '1s' };
 }
 
 /** By a new client, which knows all partitions. */
