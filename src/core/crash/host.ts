@@ -31,7 +31,7 @@ export interface CrashHost {
   isPaused(partition: Partition): boolean;
   /** It has no record in memory, and gets none until other partitions' records have run. */
   isStarved(partition: Partition): boolean;
-  /** Its route's memory is used up, so no parked key gets a record. */
+  /** Its route's memory is used up, so a parked key may get no record. */
   isFull(partition: Partition): boolean;
   /** Undefined once the id is no longer that of one of the partition's records. */
   offsetOf(partition: Partition, id: number): number | undefined;

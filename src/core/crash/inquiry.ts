@@ -1,11 +1,9 @@
 import { NONE } from '../../protocol/slab.js';
 import { plain, type Ports } from '../common/index.js';
-import type { Deaths, Partition, Suspect } from '../group/index.js';
+import { callsForSearch, SEARCH_DEATHS, type Deaths, type Partition, type Suspect } from '../group/index.js';
 import { Fence } from './fence.js';
 import type { CrashHost, CrashRoute } from './host.js';
 
-/** After so many deaths with no progress, records run alone. */
-const SEARCH_DEATHS = 2;
 /** A search holds up the whole worker, so it gets this long, and twice as long after each further death. */
 const SEARCH_MS = 20_000;
 const LONGEST_SEARCH_MS = 600_000;
@@ -57,8 +55,8 @@ export class Inquiry {
     this.#logEnd = partition.logEnd;
     this.#fenceLeftMs = fenceMs;
     this.harmlessMs = 2 * (deaths.lifeMs + LIFE_INTERVAL_MS);
+    if (!callsForSearch(deaths)) return;
     const { count, suspect } = deaths;
-    if (count < SEARCH_DEATHS && !suspect) return;
     this.#searchLeftMs = Math.min(LONGEST_SEARCH_MS, SEARCH_MS * 2 ** (suspect ? 0 : count - SEARCH_DEATHS));
     if (!suspect) ports.emit({ type: 'crash-search', ...plain([partition])[0], offset: partition.startOffset });
   }
@@ -153,7 +151,7 @@ export class Inquiry {
       if (isLikely(id)) return id;
     const parked = [...tracker.parked.ids()];
     const other = parked.find(isLikely) ?? [...tracker.admittedIds(), ...parked].find(isFree);
-    // Later records may hold the memory that the parked keys need, so they run too.
+    // Outsized later records may hold the memory that the parked keys need, so they run too.
     if (other === undefined && this.#host.isFull(partition)) route.admitNext(partition);
     return other ?? NONE;
   }

@@ -4,6 +4,8 @@ import { encodeNumber, type DigitReader } from './map-digits.js';
 /** `waiting`: nothing at all runs, to see whether the process ends all the same. */
 const STATES = ['held', 'running', 'waiting'] as const;
 const MOST_COUNTED = 1023;
+/** After so many deaths with no progress, records run alone. */
+export const SEARCH_DEATHS = 2;
 /** With its tag, and with offsets up to 2^35 beyond the base. */
 export const DEATHS_BYTES = ':u'.length + 1 + 2 + 7 + 2 + 7 + 2;
 
@@ -26,6 +28,11 @@ export interface Deaths {
   suspect?: Suspect;
   /** Not written: whether the suspect ran when the last owner died. Undefined if that owner left cleanly. */
   suspectRan?: boolean;
+}
+
+/** Whether the partition's records are to run alone, to find one that ends the process. */
+export function callsForSearch({ count, suspect }: Deaths): boolean {
+  return count >= SEARCH_DEATHS || suspect !== undefined;
 }
 
 /** What a new owner makes of it. */

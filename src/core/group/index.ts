@@ -1,7 +1,7 @@
 /** Which partitions are ours, where each starts, and what is committed. */
 export { Beginning } from './beginning.js';
 export { Committer, isDirty } from './committer.js';
-export type { Deaths, Suspect } from './deaths.js';
+export { callsForSearch, SEARCH_DEATHS, type Deaths, type Suspect } from './deaths.js';
 export {
   decodeGapMap,
   DEFAULT_METADATA_BYTES,

@@ -1,7 +1,7 @@
 import { createRecordColumns, type RecordColumns } from '../../protocol/record-columns.js';
 import { NONE } from '../../protocol/slab.js';
 import { nameOf } from '../common/index.js';
-import type { Partition } from '../group/index.js';
+import { callsForSearch, type Partition } from '../group/index.js';
 import { halfOf } from '../records/index.js';
 import { CatchUp } from './catch-up.js';
 import { Evictions } from './evictions.js';
@@ -19,6 +19,8 @@ const MOST_PASSES = 4;
 /** Of the memory for dequeued records: what keys that catch up may hold, and what keys may hold when they are parked. */
 const CATCH_UP_SHARE = 1 / 4;
 const PARKED_SHARE = 1 / 2;
+/** Nothing frees memory during a search for a crashing record, so its keys may go beyond all that fetching can take. */
+const SEARCH_SHARE = 3 / 2;
 
 /** Parks one route's keys that hold up their partitions, and has them catch up from the log. */
 export class Parking {
@@ -158,12 +160,11 @@ export class Parking {
     let passes = own.filter(([, { pass }]) => pass.position !== undefined).length;
     let more = false;
     // Keys that were inherited bring their first records without having been given room.
-    const mostBytes = Math.min(
-      this.#limitBytes,
-      buffer.routeBytes[route.index] + this.#spareBytes + CATCH_UP_SHARE * this.#limitBytes,
-    );
+    const allowedBytes = buffer.routeBytes[route.index] + this.#spareBytes + CATCH_UP_SHARE * this.#limitBytes;
     for (const [partition, catchUp] of own) {
       const { pass } = catchUp;
+      const searched = partition.deaths !== undefined && callsForSearch(partition.deaths);
+      const mostBytes = Math.min(allowedBytes, (searched ? SEARCH_SHARE : 1) * this.#limitBytes);
       const roomBytes = Math.min(catchUp.roomBytes(shareBytes), mostBytes - buffer.routeBytes[route.index]);
       const reading = pass.position !== undefined;
       if (!reading && catchUp.wanted && (passes >= MOST_PASSES || roomBytes <= 0)) continue;

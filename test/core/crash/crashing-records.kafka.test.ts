@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { decodeGapMap } from '../../../src/core/group/gap-map.js';
 import { jsonOf } from '../../support/oncall.js';
 import { range } from '../../support/ownership.js';
+import { produceMixed, SMALL, sticking, untilParked } from '../../support/parking.js';
 import { deadLetters } from '../../support/read-topic.js';
 import { noFaults, scenario, until } from '../../support/scenario.js';
 
@@ -63,6 +64,30 @@ test('a record that ends the process is named and dead-lettered, and no other is
     expect(line.msg).toContain(`${s.topic}:0:${GUILTY}`);
   }
   expect(await faultsWithoutGuilty(s)).toEqual(noFaults());
+});
+
+test("a parked key's record that ends the process is found, beside a backlog of large records", async () => {
+  const s = await scenario();
+  const attempts = 3;
+  await produceMixed(s, 8000, 1);
+  const first = s.worker({ env: { ...STATIC, ...SMALL }, handle: sticking });
+  await untilParked(s, 1, ({ position }) => position === 8000);
+  expect(await first.stop()).toBe(0);
+  await s.produce(200, { make: (i) => ({ key: 'later', value: Buffer.alloc(100_000, i) }) });
+
+  const dead = await deadLetters(s, { attempts });
+  const handle = async ({ offset }, _, { sleep }) => {
+    if (offset === 0) process.kill(process.pid, 'SIGKILL');
+    if (offset >= 8000) await sleep(100);
+  };
+  await supervise(
+    s,
+    { env: { ...STATIC, ...SMALL, ...dead.env }, handle },
+    attempts + 4,
+    'its dead letter',
+    (worker) => worker.events('dead-lettered').length > 0,
+  );
+  expect((await dead.read()).map(({ text }) => text['keylane-offset'])).toEqual(['0']);
 });
 
 test('with no dead-letter topic the worker stays up, names the record, and takes a skip', async () => {
