@@ -2,7 +2,7 @@
 import { pageUrl, QUIET_MS, REPORT_LIFE_MS, type MemberReport } from '../protocol/member-report.js';
 import type { TopicPartition } from '../protocol/messages.js';
 import type { PauseStatus } from './pauses.js';
-import { span } from './wording.js';
+import { byName, span } from './wording.js';
 
 /** As the group's coordinator describes it. */
 export interface KnownMember {
@@ -134,7 +134,7 @@ export function leftOf(
 export function worstFirst(a: MemberStatus, b: MemberStatus): number {
   const rankOf = ({ reason, lag }: MemberStatus): number =>
     reason === 'quiet' ? 0 : { bad: 1, warn: 2, faint: lag ? 2 : 3, good: 3 }[toneOf(reason)];
-  return rankOf(a) - rankOf(b) || (b.lag ?? 0) - (a.lag ?? 0) || a.name.localeCompare(b.name);
+  return rankOf(a) - rankOf(b) || (b.lag ?? 0) - (a.lag ?? 0) || byName(a.name, b.name);
 }
 
 /** Another machine's loopback address would lead to some other worker, or to none. */

@@ -13,6 +13,7 @@ import { finishedOf } from './usual.js';
 import { LAG_WINDOW_MS, type Evidence, type Phase, type Verdict } from './verdict.js';
 import { waitCauseOf } from './wait-cause.js';
 import { unlessStalled, waitsOf } from './waits.js';
+import { byName } from './wording.js';
 import { aboutWork } from './work-reason.js';
 
 const MOST_POINTS = 300;
@@ -140,7 +141,7 @@ export class Monitor {
           },
           retentionUsed: this.#readings.retentionUsed(partition),
         }))
-        .sort((a, b) => a.topic.localeCompare(b.topic) || a.partition - b.partition),
+        .sort((a, b) => byName(a.topic, b.topic) || a.partition - b.partition),
       changes: this.#changes,
       history: this.#history,
     };

@@ -1,7 +1,14 @@
 // The status page runs these too, so they may use nothing of Node's.
 
+/** Every worker words its status each second, and `toLocaleString` would load 7 MiB of tables for that. */
 export function figure(value: number): string {
-  return value.toLocaleString('en', { maximumFractionDigits: value < 10 ? 1 : 0 });
+  const rounded = value < 10 ? Math.round(10 * value) / 10 : Math.round(value);
+  return String(rounded).replace(/\B(?=(\d{3})+$)/g, ',');
+}
+
+/** Sorts names, with no tables to load either. */
+export function byName(a: string, b: string): number {
+  return Number(a > b) - Number(a < b);
 }
 
 export function counted(count: number, noun: string): string {
