@@ -200,8 +200,8 @@ export class SlotShare {
 
   #leave(id: number): void {
     const lane = this.#placement.lanes.laneOf(id);
-    this.#out.delete(lane);
-    this.#slow.delete(lane);
+    if (this.#out.size > 0) this.#out.delete(lane);
+    if (this.#slow.size > 0) this.#slow.delete(lane);
   }
 
   #chargeOf(lane: number): number {

@@ -8,6 +8,7 @@ const STRIKES = 2;
 const LONG_MS = 1000;
 const MEMORY_MS = 600_000;
 const MOST_KEYS = 100_000;
+const LOW_BITS = 4095;
 
 /**
  * Knows the keys that fail, hang or crawl, by a number for each. That outlasts a key's lane, or each new record of an
@@ -16,6 +17,8 @@ const MOST_KEYS = 100_000;
 export class TroubledKeys {
   /** What each one's last call took, and how many in a row were slow. The longest ago comes first. */
   readonly #calls = new Map<number, { durationMs: number; strikes: number; atMs: number }>();
+  /** How many of them end in the same bits. Each healthy record asks three times, and a Map is slow for such numbers. */
+  readonly #alike = new Int32Array(LOW_BITS + 1);
   #usualMs = Infinity;
 
   get any(): boolean {
@@ -29,7 +32,7 @@ export class TroubledKeys {
 
   /** Undefined for a healthy key. */
   lastCallMs(key: number): number | undefined {
-    const last = this.#calls.get(key);
+    const last = this.#alike[key & LOW_BITS] === 0 ? undefined : this.#calls.get(key);
     return last && last.strikes >= STRIKES ? last.durationMs : undefined;
   }
 
@@ -55,18 +58,18 @@ export class TroubledKeys {
   /** A call that still runs is no strike yet, unless it is long. */
   add(key: number, durationMs: number, moreStrikes: number, nowMs: number): void {
     const strikes = durationMs >= LONG_MS ? STRIKES : moreStrikes + (this.#calls.get(key)?.strikes ?? 0);
-    this.#calls.delete(key);
+    if (!this.#calls.delete(key)) this.#alike[key & LOW_BITS]++;
     this.#calls.set(key, { durationMs, strikes, atMs: nowMs });
   }
 
   remove(key: number): void {
-    this.#calls.delete(key);
+    if (this.#alike[key & LOW_BITS] > 0 && this.#calls.delete(key)) this.#alike[key & LOW_BITS]--;
   }
 
   expire(nowMs: number): void {
     for (const [key, { atMs }] of this.#calls) {
       if (nowMs - atMs < MEMORY_MS && this.#calls.size <= MOST_KEYS) return;
-      this.#calls.delete(key);
+      this.remove(key);
     }
   }
 }
