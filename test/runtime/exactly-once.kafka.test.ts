@@ -1,7 +1,6 @@
 import { expect, test } from 'vitest';
 import { encodeGapMap } from '../../src/core/group/gap-map.js';
 import { Admin } from '../../src/kafka/admin.js';
-import { withAdmin } from '../support/admin.js';
 import { consumerOf } from '../support/embed.js';
 import { committedRecords } from '../support/forwarding.js';
 import { moduleWorker } from '../support/module-worker.js';
@@ -133,7 +132,7 @@ test('a topic that is deleted under a running worker fails only the records that
   );
   await s.produce(20);
   await s.caughtUp();
-  await withAdmin(s.servers, (admin) => admin.deleteTopics({ topics: [other] }));
+  await s.cluster.deleteTopic(other);
   await s.produce(20);
   await s.caughtUp();
   expect(sorted(await s.seen())).toEqual(range(40).filter((offset) => offset % 10));
