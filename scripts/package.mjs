@@ -3,6 +3,7 @@ import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { buildSync } from 'esbuild';
+import ts from 'typescript';
 import { main, root, run } from './lib/shell.mjs';
 import { buildRelease } from './native/release.mjs';
 import { copyShared, packed } from './native/sources.mjs';
@@ -57,6 +58,16 @@ function carry() {
   return { dependencies, optionalDependencies, bundleDependencies: Object.keys(CARRIED) };
 }
 
+/** The declarations that users' types lead to. The others would take 3 MB. */
+function publicDeclarations() {
+  const named = JSON.stringify(manifestOf(root).exports).match(/dist[^"]+\.d\.ts/g) ?? [];
+  const program = ts.createProgram(
+    named.map((path) => join(root, path)),
+    { module: ts.ModuleKind.NodeNext },
+  );
+  return new Set(program.getSourceFiles().map(({ fileName }) => fileName));
+}
+
 await main(async () => {
   const { values } = parseArgs({
     options: { out: { type: 'string', default: root }, binaries: { type: 'string', multiple: true, default: [] } },
@@ -64,7 +75,11 @@ await main(async () => {
   await buildRelease(BINARIES);
   rmSync(STAGE, { recursive: true, force: true });
   const { files } = packed(run('npm', ['pack', '--dry-run', '--json', '--ignore-scripts']));
-  for (const { path } of files) if (!path.startsWith('binaries/')) cpSync(join(root, path), join(STAGE, path));
+  const declarations = publicDeclarations();
+  for (const { path } of files) {
+    const unused = /^dist\/.*\.d\.ts$/.test(path) && !declarations.has(join(root, path));
+    if (!unused && !path.startsWith('binaries/')) cpSync(join(root, path), join(STAGE, path));
+  }
   for (const folder of [BINARIES, ...values.binaries]) cpSync(folder, join(STAGE, 'binaries'), { recursive: true });
   copyShared(join(STAGE, 'binaries'));
   const ofTheClone = { scripts: undefined, devDependencies: undefined, allowScripts: undefined, files: undefined };
