@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import { backoffMs, nameOf } from '../core/common/index.js';
+import { partitionsOf } from '../kafka/cluster.js';
 import type { Consumer } from '../kafka/consumer.js';
 import type { TopicPartition } from '../protocol/messages.js';
 
@@ -78,6 +79,6 @@ export class UnownedPartitions {
 function unownedOf(counts: ReadonlyMap<string, number>, assigned: readonly TopicPartition[]): TopicPartition[] {
   const owned = new Set(assigned.map(nameOf));
   return [...counts]
-    .flatMap(([topic, count]) => Array.from({ length: count }, (_, partition) => ({ topic, partition })))
+    .flatMap(([topic, count]) => partitionsOf(topic, count))
     .filter((partition) => !owned.has(nameOf(partition)));
 }
