@@ -11,7 +11,7 @@ import type { Spell } from '../protocol/spelling.js';
 import { isSilent, leftOf, memberAmong, memberOf, nameOfMember, worstFirst } from './members.js';
 import type { GroupStatus, KnownMember } from './members.js';
 import { pausesOf } from './pauses.js';
-import type { Status } from './status.js';
+import type { Summary } from './status.js';
 import { span } from './wording.js';
 
 /** However many look, Kafka is asked no more often. Each refusal is a line in the broker's log. */
@@ -35,7 +35,7 @@ export class GroupView {
   url: string | undefined;
 
   readonly #group: string;
-  readonly #status: () => Status;
+  readonly #summary: () => Summary;
   #admin: Admin | undefined;
   #reading: Reading | undefined;
   #problem: string | undefined;
@@ -47,17 +47,17 @@ export class GroupView {
   #measuring = false;
   #everDescribed = false;
 
-  constructor(admin: Admin | undefined, group: string, spell: Spell, status: () => Status) {
+  constructor(admin: Admin | undefined, group: string, spell: Spell, summary: () => Summary) {
     this.#admin = admin;
     this.#group = group;
-    this.#status = status;
+    this.#summary = summary;
     if (!admin) this.#problem = `The group is not shown under ${spell('control')}=off. To see it: \`keylane group\``;
   }
 
   /** A status that cannot be made must not stop the work. Whoever asks for it over HTTP has the error logged. */
   report(): MemberReport | undefined {
     try {
-      return this.#reportOf(this.#status());
+      return this.#reportOf(this.#summary());
     } catch {
       return undefined;
     }
@@ -71,12 +71,12 @@ export class GroupView {
     const leftMs = this.#askedAtMs + PATIENCE_MS - monotonicMs();
     if (this.#asking && leftMs > 0) await Promise.race([this.#asking, sleep(leftMs, undefined, { ref: false })]);
 
-    const status = this.#status();
-    const own = this.#reportOf(status);
+    const summary = this.#summary();
+    const own = this.#reportOf(summary);
     const self = {
       group: this.#group,
       memberId: own.member,
-      name: nameOfMember(own, status.instanceId),
+      name: nameOfMember(own, summary.instanceId),
       hostname: own.host,
     };
     const problem = this.#explainProblem();
@@ -112,7 +112,7 @@ export class GroupView {
     evidence,
     remedy,
     timestampMs: atMs,
-  }: Status): MemberReport {
+  }: Summary): MemberReport {
     const detail = `${evidence} ${remedy}`.trim() || undefined;
     return { member, host, url: this.url, lag, reason, headline: headline.slice(0, MOST_HEADLINE), detail, atMs };
   }

@@ -142,7 +142,12 @@ function aboutTransactions({ now: { transactions } }: Evidence): Verdict | undef
   );
 }
 
-function aboutGroup({ now, before, unassignedMs }: Evidence): Verdict | undefined {
+/** A member that is only about to begin has no active partition. */
+export function lacksLease({ leaseHeld, partitions }: Evidence['now']): boolean {
+  return !leaseHeld && partitions.some(({ state }) => state === 'active');
+}
+
+function aboutGroup({ now, lackedLease, unassignedMs }: Evidence): Verdict | undefined {
   const moving = (wanted: string): number => now.partitions.filter(({ state }) => state === wanted).length;
   const underWay = (what: string): Verdict => verdict('rebalance', 'A rebalance is under way.', `${what}.`, WAIT);
   if (moving('draining') > 0)
@@ -154,7 +159,7 @@ function aboutGroup({ now, before, unassignedMs }: Evidence): Verdict | undefine
       ? verdict('none', 'The group has given this worker no partition.', '', 'For the whole group: `keylane group`')
       : underWay(`This worker has waited ${span(unassignedMs)} for partitions`);
   }
-  if (!now.leaseHeld && before?.leaseHeld === false && before.partitions.some(({ state }) => state === 'active')) {
+  if (!now.leaseHeld && lackedLease) {
     const lapse = 'So the worker has no lease, and starts no record.';
     return verdict(
       'unreachable_broker',

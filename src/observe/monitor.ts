@@ -4,11 +4,11 @@ import type { Counts, PartitionSnapshot, Snapshot } from '../core/index.js';
 import type { Cause } from '../kafka/errors.js';
 import { monotonicMs } from '../protocol/clock.js';
 import type { Spell } from '../protocol/spelling.js';
-import { aboutWorker, forRoute, SILENCE_MS, unlessAbsent, worstOf } from './lag-reason.js';
+import { aboutWorker, forRoute, lacksLease, SILENCE_MS, unlessAbsent, worstOf } from './lag-reason.js';
 import type { Identity, Readings } from './metrics.js';
 import { RouteMeter, SAMPLE_MS, type RouteEvidence, type Source } from './route-meter.js';
 import { added, sharesOf, sum } from './shares.js';
-import type { ChangeStatus, PartitionStatus, Point, RouteStatus, Status } from './status.js';
+import type { ChangeStatus, PartitionStatus, Point, RouteStatus, Status, Summary } from './status.js';
 import { finishedOf } from './usual.js';
 import { LAG_WINDOW_MS, type Evidence, type Phase, type Verdict } from './verdict.js';
 import { waitCauseOf } from './wait-cause.js';
@@ -25,7 +25,7 @@ type Clock = Pick<Ports, 'nowMs' | 'wallMs'>;
 
 interface Sample {
   atMs: number;
-  snapshot: Snapshot;
+  lackedLease: boolean;
   finished: number;
 }
 
@@ -93,8 +93,23 @@ export class Monitor {
 
   /** `hasEpoch`: the member is known to have an assignment, although no event may have said so. */
   status(phase: Phase, hasEpoch: boolean): Status {
-    if (hasEpoch) this.#unassignedSinceMs = undefined;
     const now = this.#readings.snapshot();
+    const summary = this.summary(phase, hasEpoch, now);
+    const partitions = now.partitions
+      .map((partition) => ({
+        ...partitionStatus(partition, summary.timestampMs),
+        holdup: partition.holdup && {
+          ...partition.holdup,
+          cause: waitCauseOf(partition.holdup.cause, partition, now.runningAlone),
+        },
+        retentionUsed: this.#readings.retentionUsed(partition),
+      }))
+      .sort((a, b) => byName(a.topic, b.topic) || a.partition - b.partition);
+    return { ...summary, partitions };
+  }
+
+  summary(phase: Phase, hasEpoch: boolean, now = this.#readings.snapshot()): Summary {
+    if (hasEpoch) this.#unassignedSinceMs = undefined;
     const timestampMs = this.#clock.wallMs();
     const { instance_id: instanceId, ...identity } = this.#identity;
     const threads = this.#readings.threads().map(({ busyRatio, heapBytes }) => ({ busyRatio, heapBytes }));
@@ -132,16 +147,6 @@ export class Monitor {
       bufferedBytes: now.bufferedBytes,
       threads,
       routes,
-      partitions: now.partitions
-        .map((partition) => ({
-          ...partitionStatus(partition, timestampMs),
-          holdup: partition.holdup && {
-            ...partition.holdup,
-            cause: waitCauseOf(partition.holdup.cause, partition, now.runningAlone),
-          },
-          retentionUsed: this.#readings.retentionUsed(partition),
-        }))
-        .sort((a, b) => byName(a.topic, b.topic) || a.partition - b.partition),
       changes: this.#changes,
       history: this.#history,
     };
@@ -191,7 +196,7 @@ export class Monitor {
       spell: this.#spell,
       wallMs: this.#clock.wallMs(),
       now,
-      before: first && nowMs - first.atMs >= LAG_WINDOW_MS ? first.snapshot : undefined,
+      lackedLease: first !== undefined && nowMs - first.atMs >= LAG_WINDOW_MS && first.lackedLease,
       threads,
       busyRatios: busyRatiosOf(threads),
       unassignedMs: this.#unassignedSinceMs === undefined ? undefined : nowMs - this.#unassignedSinceMs,
@@ -205,20 +210,20 @@ export class Monitor {
     const samples = this.#samples;
     const last = samples.at(-1);
     const snapshot = this.#readings.snapshot();
-    const sample = { atMs, snapshot, finished: sum([...this.#readings.stats().values()], finishedOf) };
+    const finished = sum([...this.#readings.stats().values()], finishedOf);
     this.#sources(snapshot).forEach((source, index) => this.#meter(index).sample(atMs, source));
     // These also log their warnings, whether or not anyone scrapes.
     for (const partition of snapshot.partitions) this.#readings.retentionUsed(partition);
     for (const route of snapshot.routes) this.#readings.delayRetention(route);
     this.#sampleDueMs = atMs + SAMPLE_MS;
-    samples.push(sample);
+    samples.push({ atMs, lackedLease: lacksLease(snapshot), finished });
     while (samples.length > 1 && atMs - samples[1].atMs >= LAG_WINDOW_MS) samples.shift();
     if (!last) return;
 
     this.#history.push({
       timestampMs: this.#clock.wallMs(),
-      recordsPerSecond: tenths((1000 * (sample.finished - last.finished)) / (atMs - last.atMs)),
-      lag: total(sample.snapshot, 'lag'),
+      recordsPerSecond: tenths((1000 * (finished - last.finished)) / (atMs - last.atMs)),
+      lag: total(snapshot, 'lag'),
       pollIntervalMs: tenths(this.#longestPollMs),
     });
     if (this.#history.length > MOST_POINTS) this.#history.shift();

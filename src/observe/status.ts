@@ -87,6 +87,9 @@ export interface Status extends Verdict {
   history: Point[];
 }
 
+/** Enough for a member's report, which is made every few seconds. The list of partitions can be long. */
+export type Summary = Omit<Status, 'partitions'>;
+
 /** Of a member that has no client yet, or never got one. */
 export function blankStatus({ instance_id: instanceId, ...identity }: Identity, phase: Phase): Status {
   const answer = phase === 'starting' ? verdict('starting', 'Not started yet.') : verdict('stopping', 'Stopped.');

@@ -61,8 +61,8 @@ export interface Evidence {
   phase: Phase;
   wallMs: number;
   now: Snapshot;
-  /** From at least LAG_WINDOW_MS ago. */
-  before: Snapshot | undefined;
+  /** As of LAG_WINDOW_MS ago. */
+  lackedLease: boolean;
   threads: readonly { busyRatio: number }[];
   /** Of each thread that is up. */
   busyRatios: readonly number[];

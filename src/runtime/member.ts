@@ -64,7 +64,7 @@ export class Member {
     const wiring = (this.#wiring = new Wiring(settings, host, clients, {
       giveUp: (fault, reason) => this.stop(fault, reason),
       polled: () => this.#checkJoined(),
-      status: () => this.status(),
+      summary: () => this.#wiring.monitor.summary(this.#phase, this.#hasEpoch),
     }));
     clients.consumer.listen(wiring);
     wiring.loop.start();
@@ -107,7 +107,11 @@ export class Member {
   }
 
   status(): Status {
-    return this.#wiring.monitor.status(this.#phase, this.#phase === 'running' && this.#wiring.hasEpoch);
+    return this.#wiring.monitor.status(this.#phase, this.#hasEpoch);
+  }
+
+  get #hasEpoch(): boolean {
+    return this.#phase === 'running' && this.#wiring.hasEpoch;
   }
 
   /** Empty when it is in the group, with every thread up. */

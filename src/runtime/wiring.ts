@@ -14,7 +14,7 @@ import { GroupView } from '../observe/group-view.js';
 import type { Metrics, Readings } from '../observe/metrics.js';
 import { Monitor } from '../observe/monitor.js';
 import { RetentionWatch } from '../observe/retention-watch.js';
-import type { Status } from '../observe/status.js';
+import type { Summary } from '../observe/status.js';
 import type { Pool } from '../pool/pool.js';
 import { monotonicMs } from '../protocol/clock.js';
 import type { PoolRoute } from '../pool/supervisor.js';
@@ -47,7 +47,7 @@ export interface WiringListener {
   giveUp(fault: Fault, reason: string): void;
   /** After each poll. */
   polled(): void;
-  status(): Status;
+  summary(): Summary;
 }
 
 /** Connects the core to librdkafka, the threads and the observers. */
@@ -102,7 +102,7 @@ export class Wiring implements ConsumerListener {
     const group = settings.kafka['group.id'];
     const keepsPlace = settings.protocol !== 'consumer' && settings.kafka['group.instance.id'];
     this.unowned = keepsPlace ? new UnownedPartitions(consumer, group, settings.timeouts.drainMs, log) : undefined;
-    const view = (this.groupView = new GroupView(control, group, spell, () => listener.status()));
+    const view = (this.groupView = new GroupView(control, group, spell, () => listener.summary()));
     this.engine = new Engine(coreSettingsOf(settings), {
       kafka: consumer,
       control:

@@ -1,6 +1,6 @@
 // The answers that need no measuring. Those that do are in answers.test.ts.
 import { expect, test } from 'vitest';
-import { aboutWorker, forRoute, worstOf } from '../../src/observe/lag-reason.js';
+import { aboutWorker, lacksLease, forRoute, worstOf } from '../../src/observe/lag-reason.js';
 import { verdict } from '../../src/observe/verdict.js';
 import { unlessStalled, waitsOf } from '../../src/observe/waits.js';
 import { SPELL } from '../../src/protocol/spelling.js';
@@ -13,7 +13,7 @@ function evidence({ now = {}, before = {}, partition = {}, ...rest }) {
     spell: SPELL.variable,
     phase: 'running',
     now: { ...snapshot, partitions: [{ ...one, ...partition }], ...now },
-    before: { ...snapshot, partitions: [one], ...before },
+    lackedLease: lacksLease({ ...snapshot, partitions: [one], ...before }),
     problemAgesMs: {},
     ...rest,
   };
