@@ -1,7 +1,7 @@
 /** A topic as a reader with `read_committed` sees it. */
 import { promisify } from 'node:util';
 import { rdkafka } from '../../src/kafka/addon.js';
-import { partitionsOf } from '../../src/kafka/cluster.js';
+import { partitionsOf } from '../../src/protocol/partitions.js';
 import type { TopicLayout, Topics } from '../topics.js';
 
 export interface Keyed {

@@ -1,7 +1,7 @@
 import { promisify } from 'node:util';
 import { until } from '../../src/harness/until.js';
 import { rdkafka } from '../../src/kafka/addon.js';
-import { partitionsOf } from '../../src/kafka/cluster.js';
+import { partitionsOf } from '../../src/protocol/partitions.js';
 import type { TopicLayout, Topics } from '../topics.js';
 
 /** Every value in a small topic, as text. It joins no group and commits nothing. */

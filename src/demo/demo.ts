@@ -10,7 +10,8 @@ import { recorderEnv } from '../harness/recorder.js';
 import { Traffic } from '../harness/traffic.js';
 import { until } from '../harness/until.js';
 import { WorkerHandle } from '../harness/worker-handle.js';
-import { Cluster, partitionsOf, type NewRecord } from '../kafka/cluster.js';
+import { Cluster, type NewRecord } from '../kafka/cluster.js';
+import { partitionsOf } from '../protocol/partitions.js';
 import type { Order } from './handler.js';
 
 const TOPIC = 'orders';

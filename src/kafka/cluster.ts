@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Commit, Reply } from '../core/common/index.js';
 import { encodeHeaders, toBytes, type HeadersInput, type HeaderValue } from '../protocol/headers.js';
 import type { TopicPartition } from '../protocol/messages.js';
+import { partitionsOf } from '../protocol/partitions.js';
 import { CODES, type NativeReply } from './addon.js';
 import { KafkaError } from './errors.js';
 import { GroupReader } from './group-reader.js';
@@ -23,10 +24,6 @@ export interface NewRecord {
   value: HeaderValue;
   headers?: HeadersInput;
   timestamp?: number;
-}
-
-export function partitionsOf(topic: string, count: number): TopicPartition[] {
-  return Array.from({ length: count }, (_, partition) => ({ topic, partition }));
 }
 
 /** A cluster as the demo, the drill and the tuner see it: they fill topics and watch groups from outside. */

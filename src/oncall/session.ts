@@ -6,9 +6,9 @@ import { Connection } from '../harness/connection.js';
 import { overriding, withOwnAuth } from '../harness/user-settings.js';
 import { addon, CODES } from '../kafka/addon.js';
 import type { Admin } from '../kafka/admin.js';
-import { partitionsOf } from '../kafka/cluster.js';
 import { KafkaError } from '../kafka/errors.js';
 import type { TopicPartition } from '../protocol/messages.js';
+import { partitionsOf } from '../protocol/partitions.js';
 import type { Output } from './output.js';
 import type { Target } from './places.js';
 

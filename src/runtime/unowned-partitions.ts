@@ -1,8 +1,8 @@
 import type { Logger } from 'pino';
 import { backoffMs, nameOf } from '../core/common/index.js';
-import { partitionsOf } from '../kafka/cluster.js';
 import type { Consumer } from '../kafka/consumer.js';
 import type { TopicPartition } from '../protocol/messages.js';
+import { partitionsOf } from '../protocol/partitions.js';
 
 const FIRST_AGAIN_MS = 1000;
 const LONGEST_AGAIN_MS = 60_000;

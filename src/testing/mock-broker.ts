@@ -3,9 +3,10 @@ import { topic as topicName } from '../config/values.js';
 import { SlabRecord } from '../handler/record.js';
 import type { KafkaRecord } from '../handler/types.js';
 import { Admin } from '../kafka/admin.js';
-import { Cluster, partitionsOf } from '../kafka/cluster.js';
+import { Cluster } from '../kafka/cluster.js';
 import { READER_PROPERTIES, readLog } from '../kafka/log-reader.js';
 import { isObject } from '../protocol/is-object.js';
+import { partitionsOf } from '../protocol/partitions.js';
 import { checkRecords } from './test-records.js';
 import type { TestBroker, TestRecord } from './types.js';
 

@@ -1,8 +1,8 @@
 import { EventEmitter, once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { partitionsOf } from '../../src/kafka/cluster.js';
 import { SlabWriter } from '../../src/protocol/outgoing-slab.js';
+import { partitionsOf } from '../../src/protocol/partitions.js';
 import { Publisher } from '../../src/runtime/publisher.js';
 import { command } from '../support/command.js';
 import { startPostgres } from '../support/postgres.js';

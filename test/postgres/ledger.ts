@@ -1,6 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished } from 'vitest';
-import { partitionsOf } from '../../src/kafka/cluster.js';
+import { partitionsOf } from '../../src/protocol/partitions.js';
 import { startPostgres } from '../support/postgres.js';
 import { deadLetters } from '../support/read-topic.js';
 import { scenario, until } from '../support/scenario.js';

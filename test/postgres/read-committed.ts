@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { promisify } from 'node:util';
 import { rdkafka } from '../../src/kafka/addon.js';
-import { partitionsOf } from '../../src/kafka/cluster.js';
+import { partitionsOf } from '../../src/protocol/partitions.js';
 import { until } from '../support/scenario.js';
 
 /** A topic's committed events, as text. Offsets do not count them, so it writes an end to each partition, and reads up to that. */

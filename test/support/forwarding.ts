@@ -2,8 +2,8 @@
 import { checkOutput } from '../../src/harness/output-checker.js';
 import { readCommitted } from '../../src/harness/read-committed.js';
 import { Admin } from '../../src/kafka/admin.js';
-import { partitionsOf } from '../../src/kafka/cluster.js';
 import { READER_PROPERTIES } from '../../src/kafka/log-reader.js';
+import { partitionsOf } from '../../src/protocol/partitions.js';
 
 export { noOutputFaults } from '../../src/harness/output-checker.js';
 

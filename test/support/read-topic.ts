@@ -1,7 +1,7 @@
 import { promisify } from 'node:util';
 import { rdkafka } from '../../src/kafka/addon.js';
-import { partitionsOf } from '../../src/kafka/cluster.js';
 import { until } from '../../src/harness/until.js';
+import { partitionsOf } from '../../src/protocol/partitions.js';
 
 /** All that a topic holds now, as node-rdkafka reads it. `headers` are pairs, and `text` has them by name. */
 export async function readTopic(s, topic, partitionCount = 1) {

@@ -11,7 +11,8 @@ import { recorderEnv } from '../../src/harness/recorder.js';
 import { Traffic } from '../../src/harness/traffic.js';
 import { until } from '../../src/harness/until.js';
 import { WorkerHandle } from '../../src/harness/worker-handle.js';
-import { Cluster, partitionsOf } from '../../src/kafka/cluster.js';
+import { Cluster } from '../../src/kafka/cluster.js';
+import { partitionsOf } from '../../src/protocol/partitions.js';
 import { SPELL } from '../../src/protocol/spelling.js';
 import { withAdmin } from './admin.js';
 

@@ -1,3 +1,4 @@
+import { partitionsOf } from '../../protocol/partitions.js';
 import { backoffMs, type Commit, type KafkaPort, type Reply, type SubscribedTopic } from '../common/index.js';
 import { decodeGapMap, NAME_DIGITS } from './gap-map.js';
 import { shortHash } from './map-digits.js';
@@ -52,9 +53,7 @@ export class Beginning {
     if (this.#complete && !readCommits) return done(new Map());
     this.#look((present) => {
       if (present instanceof Error) return done(present);
-      const all = present.flatMap(({ topic, partitions }) =>
-        Array.from({ length: readCommits ? partitions : 0 }, (_, partition) => ({ topic, partition })),
-      );
+      const all = readCommits ? present.flatMap(({ topic, partitions }) => partitionsOf(topic, partitions)) : [];
       if (all.length === 0) return done(new Map());
       const answers: (Commit | undefined | Error)[] = [];
       this.#kafka.committed(all, (_, some) => {
@@ -70,7 +69,7 @@ export class Beginning {
     const matched = new Map(
       this.#notedBy(topic).map(({ entry, digest }) => [entry, own?.matched?.get(entry) ?? digest]),
     );
-    return { log, matched, partitions: own?.partitions ?? this.#partitionsOf(topic, topicId, log, group) };
+    return { log, matched, partitions: own?.partitions ?? this.#countOf(topic, topicId, log, group) };
   }
 
   /** A recreated topic has lost its commits, so each notes the names that follow its own. */
@@ -82,7 +81,7 @@ export class Beginning {
     return [...sights.filter(({ open }) => open), ...following];
   }
 
-  #partitionsOf(topic: string, topicId: string, log: string, group: GroupOrigins): number | undefined {
+  #countOf(topic: string, topicId: string, log: string, group: GroupOrigins): number | undefined {
     const sights = [...this.#seen.values()].filter((sight) => sight.matches(topic));
     const counts = sights.map(({ topics }) => (topics.get(topic)?.id === topicId ? topics.get(topic)?.partitions : 0));
     const siblings = (group.get(topic) ?? []).map((origin) => {
