@@ -11,6 +11,9 @@ import { LaneTable } from './lane-table.js';
 import { Limits } from './limits.js';
 import { SlotShare } from './slot-share.js';
 
+/** A thread whose slots are taken loses no time by such a lane's round trips, and its records would only age there. */
+const SHORT_LANE = 8;
+
 /** Moves one route's lanes into threads, and out of them again. Dispatcher chooses which. */
 export class Placement {
   readonly lanes: LaneTable;
@@ -185,6 +188,7 @@ export class Placement {
     if (lanes.stateOf(lane) !== LaneState.InThread || !this.#sendsAhead || this.halted) return;
     if (this.isPaused(lanes.headOf(lane)) || this.share.isTroubled(lanes.headOf(lane))) return;
     const queue = this.queueOf(lane);
+    if (queue.lanes > queue.slots && lanes.depthOf(lane) <= SHORT_LANE) return;
     while (lanes.maySendAhead(lane) && queue.takesMoreAhead) {
       this.#send(lane, this.#ticket[lanes.lastSentOf(lane)], queue);
     }
