@@ -75,6 +75,10 @@ test.each([28219, 32517])('a search for a crashing record goes on while the buff
   expect(() => runSeed(seed, true)).not.toThrow();
 });
 
+test('a second record that ends the process does not undo the dead letter of the first', () => {
+  expect(() => runSeed(27035)).not.toThrow();
+});
+
 test("a healthy key's delay stays bounded beside keys that fail, crawl or have large records", () => {
   const { first, last } = seedsFromEnv('1-600');
   for (let seed = first; seed <= last; seed += 50)

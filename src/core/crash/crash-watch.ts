@@ -56,7 +56,8 @@ export class CrashWatch {
     if (!this.halted) this.#haltedAtMs = nowMs;
     // The routes take back what they have sent only once they have seen the halt.
     else if (!this.#trial) this.#beginTrial(wanting, nowMs);
-    this.halted = wanting.length > 0 || this.#trial !== undefined || this.#closing !== undefined;
+    const leaving = all.some((inquiry) => inquiry.awaitsCommit(nowMs - PATIENCE_MS));
+    this.halted = wanting.length > 0 || leaving || this.#trial !== undefined || this.#closing !== undefined;
     this.dueAtMs = this.halted ? nowMs + TICK_MS : Infinity;
 
     for (const inquiry of all) {

@@ -44,6 +44,8 @@ export class Inquiry {
   #fence: Fence | undefined;
   /** The suspect, once it is in memory. */
   #accused: { id: number; dueAtMs: number } | undefined;
+  /** The suspect is being dead-lettered. `version` is the first that no longer names it. */
+  #leaving: { sinceMs: number; version: number } | undefined;
 
   constructor(partition: Partition, deaths: Deaths, fenceMs: number, host: CrashHost, ports: Ports) {
     this.partition = partition;
@@ -93,6 +95,12 @@ export class Inquiry {
     return !this.#cannotRun && (this.#accused ? nowMs >= this.#accused.dueAtMs : this.searching && !this.#allTried);
   }
 
+  /** Until a commit shows that its suspect has gone, another such record would bring the next owner back to this one. */
+  awaitsCommit(sinceMs: number): boolean {
+    const leaving = this.#leaving;
+    return leaving !== undefined && leaving.sinceMs > sinceMs && this.partition.committedVersion < leaving.version;
+  }
+
   /** Returns true when its suspect has just been found to be what ended the last owner, and will not run soon. */
   tick(nowMs: number, elapsedMs: number): boolean {
     if (this.#cannotRun) return false;
@@ -106,7 +114,8 @@ export class Inquiry {
       this.#searchLeftMs -= elapsedMs;
       return this.#findSuspect(suspect, nowMs);
     } else if (this.#host.offsetOf(this.partition, this.#accused.id) !== suspect.offset) {
-      this.acquit();
+      const version = this.acquit();
+      if (this.#leaving) this.#leaving.version = version;
       this.clear();
     } else if (this.route.standingOf(this.#accused.id) === 'stuck' && suspect.state === 'held') {
       // A skip is writing its dead letter.
@@ -231,7 +240,10 @@ export class Inquiry {
       counted: suspectRan,
       retryInMs,
     });
-    if (spent) route.deadLetter(id, crashes + 1);
+    if (spent) {
+      this.#leaving = { sinceMs: nowMs, version: Infinity };
+      route.deadLetter(id, crashes + 1);
+    }
     if (retryInMs !== 0) this.clear();
     return retryInMs !== 0 && suspectRan;
   }
