@@ -106,15 +106,24 @@ const adviceIn = (spell: Spell): [codes: number[], cause: Cause, advice: string]
   ],
 ];
 
-export function diagnose({ code: given, message }: NativeError, spell = SPELL.variable): Diagnosis {
+/** librdkafka names some errors by where they happened, and only its words tell why. */
+function trueCode({ code, message }: NativeError): number {
   // Under TLS 1.3 a broker refuses our certificate after the handshake, so librdkafka sees only a read that failed.
-  const code = given === CODES.ERR__TRANSPORT && /SSL alert number/.test(message) ? CODES.ERR__SSL : given;
+  if (code === CODES.ERR__TRANSPORT && /SSL alert number/.test(message)) return CODES.ERR__SSL;
+  // The connection failed before any credential was sent.
+  if (code === CODES.ERR__AUTHENTICATION && /handshake failed: Local: (Broker transport|Timed out)/.test(message))
+    return CODES.ERR__TRANSPORT;
+  return code;
+}
+
+export function diagnose(error: NativeError, spell = SPELL.variable): Diagnosis {
+  const code = trueCode(error);
   const [, cause, advice] = adviceIn(spell).find(([codes]) => codes.includes(code)) ?? [
     [],
     'other',
     `Kafka reports ${describe(code)}`,
   ];
-  return { cause, advice, detail: message };
+  return { cause, advice, detail: error.message };
 }
 
 /** What a producer's error means. The rights and topics that it lacks are not the consumer's. */

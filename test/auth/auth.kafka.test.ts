@@ -42,32 +42,62 @@ async function expectNoToken(worker) {
 
 const calls = async (worker, answer) => (await worker.scrape()).sum('keylane_auth_calls_total', { answer });
 
+const SESSION_MS = 45_000;
+const LOGINS_LOGGED = { KEYLANE_LOG_LEVEL: 'debug', KAFKA_DEBUG: 'security,broker' };
+const newLogins = (worker) => worker.events('librdkafka').filter(({ msg }) => msg.includes('Received REAUTH op'));
+
 test.each(['cooperative', 'consumer'])(
   'under the %s protocol, ten refreshes and new logins repeat nothing and move no partition',
   async (protocol) => {
     const s = await scenario({ servers: broker.servers, partitions: 2, protocol });
     const out = await s.createTopic(`out-${s.topic}`);
-    const KEYLANE_AUTH = moduleOf(s, 'export const auth = () => unsignedToken(5000);');
+    // A new login has the last tenth of a session to reach the broker. So sessions are long, and only the refreshes are quick.
+    const hook = `export const auth = () => ({ ...unsignedToken(${SESSION_MS}), expiresAt: Date.now() + 8000 });`;
     const worker = s.worker({
-      env: { ...oauth(), KEYLANE_AUTH, KEYLANE_LOG_LEVEL: 'debug', KAFKA_DEBUG: 'security,broker' },
+      env: { ...oauth(), ...LOGINS_LOGGED, KEYLANE_AUTH: moduleOf(s, hook) },
       args: { out },
       handle: ({ id }, { produce }, { args }) => produce({ topic: args.out, value: id }),
     });
     await s.settled(worker);
     const traffic = s.traffic(50);
+    await until('a record to finish', () => s.events('finish').length > 0);
+    const workingAtMs = Date.now();
     const before = await calls(worker, 'ok');
     await until('ten refreshes', async () => (await calls(worker, 'ok')) >= before + 10, 120_000);
+    await until('the first sessions to be over', () => Date.now() > workingAtMs + SESSION_MS, 2 * SESSION_MS);
     await traffic.stop();
+    await s.produce(10);
     await s.caughtUp();
     expect(await s.faults()).toEqual(noFaults());
     expect(await readTopic(s, out)).toHaveLength(s.events('finish').length);
-    expect(worker.events('librdkafka').filter(({ facility }) => facility === 'REAUTH').length).toBeGreaterThan(10);
+    // The coordinator's connection, the fetcher's and the producer's.
+    expect(newLogins(worker).length).toBeGreaterThanOrEqual(3);
     expect(worker.events('ownership')).toHaveLength(1);
     expect(worker.events('kafka-problem')).toEqual([]);
     await expectNoToken(worker);
     expect(await worker.stop()).toBe(0);
   },
 );
+
+test('a broker that stalls past a session, and then drops the connection, is not said to refuse the login', async () => {
+  const s = await scenario({ servers: broker.servers });
+  const KEYLANE_AUTH = moduleOf(s, 'export const auth = () => unsignedToken(5000);');
+  const worker = s.worker({ env: { ...oauth(), ...LOGINS_LOGGED, KEYLANE_AUTH } });
+  await s.settled(worker);
+  const dropped = () => worker.events('librdkafka').some(({ msg }) => msg.includes('mechanism handshake failed'));
+  // It drops a connection at a request that it reads too late, and none may be on its way.
+  for (let round = 0; round < 5 && !dropped(); round++) {
+    const overAtMs = Date.now() + 5000;
+    broker.signal('SIGSTOP');
+    await until('every session to be over', () => Date.now() > overAtMs).finally(() => broker.signal('SIGCONT'));
+    await s.produce(10);
+    await s.caughtUp();
+  }
+  expect(dropped()).toBe(true);
+  expect(await worker.stop()).toBe(0);
+  expect(worker.events('kafka-problem').filter(({ cause }) => cause !== 'unreachable')).toEqual([]);
+  expect(await s.faults()).toEqual(noFaults());
+});
 
 test('a hook that throws is in the status, the metrics and the log, and work goes on when it is fixed', async () => {
   const s = await scenario({ servers: broker.servers });

@@ -3,7 +3,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { startBroker, stopBroker } from '../../scripts/lib/broker.mjs';
+import { brokerPid, startBroker, stopBroker } from '../../scripts/lib/broker.mjs';
 import { freePort } from '../../scripts/lib/ports.mjs';
 import { allow, untilCoordinator } from './admin.js';
 
@@ -68,7 +68,8 @@ export async function startSecureBroker() {
     await allow(servers, ALLOWED, ['Read'], { topic: 't-', group: 'g-' });
     await allow(servers, ALLOWED, ['Write'], { topic: 'out-' });
     await untilCoordinator(servers);
-    return { servers, addresses, file, allow: allow.bind(null, servers), stop };
+    const signal = (name) => process.kill(brokerPid(file('broker')), name);
+    return { servers, addresses, file, allow: allow.bind(null, servers), signal, stop };
   } catch (error) {
     await stop();
     throw error;
