@@ -10,6 +10,8 @@ const LONGEST_SEARCH_MS = 600_000;
 /** Without a dead-letter topic, the worker stays up this long between a suspect's attempts. */
 const FIRST_REST_MS = 30_000;
 const LONGEST_REST_MS = 600_000;
+/** So many in a row beside a resting suspect are another record's doing. Finding one in another partition takes fewer. */
+const UNEXPLAINED_DEATHS = 6;
 /** A parked key's records are not fenced. One that has finished so many has passed what was under way. */
 const PARKED_RECORDS = 256;
 /** How often a commit says how long this owner has lived, and for how long while records run together. */
@@ -44,6 +46,8 @@ export class Inquiry {
   #fence: Fence | undefined;
   /** The suspect, once it is in memory. */
   #accused: { id: number; dueAtMs: number } | undefined;
+  /** Of a suspect that has made way. Only the records below it have run since it was found. */
+  #formerOffset = -1;
   /** The suspect is being dead-lettered. `version` is the first that no longer names it. */
   #leaving: { sinceMs: number; version: number } | undefined;
 
@@ -152,6 +156,9 @@ export class Inquiry {
     if (this.crashes > 0)
       return this.#accused && route.standingOf(this.#accused.id) === 'held' ? this.#accused.id : NONE;
     const isFree = (id: number): boolean => route.standingOf(id) === 'free';
+    const ids = this.#formerOffset < 0 ? [] : [...tracker.admittedIds(), ...tracker.parked.ids()];
+    const below = ids.find((id) => tracker.offsetOf(id) < this.#formerOffset && isFree(id));
+    if (below !== undefined) return below;
     // One that an earlier owner has seen fail has not ended that process.
     const isLikely = (id: number): boolean => isFree(id) && !this.#host.failedEarlier(id);
     const listed = [...tracker.admittedIds()].find(isLikely);
@@ -193,9 +200,8 @@ export class Inquiry {
 
   /** The deaths so far are explained, or were not this partition's doing. */
   clear(): void {
-    if (this.crashes > 0 && !this.#accused) return;
-    this.#searchLeftMs = 0;
-    this.write({ count: 0, lifeMs: this.#accused ? this.lifeMs : 0 });
+    if (this.crashes === 0 || this.#accused) this.#searchLeftMs = 0;
+    this.write({ count: 0, lifeMs: this.crashes > 0 ? this.lifeMs : 0 });
   }
 
   #live(nowMs: number, elapsedMs: number): void {
@@ -225,12 +231,20 @@ export class Inquiry {
       if (!mayCome || !this.searching) this.acquit();
       return false;
     }
-    route.hold(id);
-    route.accuse(id, crashes);
     const spent = crashes >= this.#mostCrashes;
     const rests = this.#mostCrashes === Infinity && crashes > 1;
+    const { suspectRan = false, count } = this.#deaths;
+    const unexplained = rests && this.#deaths.suspectRan === false;
+    if (unexplained && count >= UNEXPLAINED_DEATHS) {
+      // A commit names one suspect, so this one makes way. It is found again when its turn comes.
+      this.#formerOffset = offset;
+      this.acquit();
+      this.#ports.emit({ type: 'crash-search', ...plain([partition])[0], offset: partition.startOffset });
+      return false;
+    }
+    route.hold(id);
+    route.accuse(id, crashes);
     const retryInMs = spent ? undefined : rests ? Math.min(LONGEST_REST_MS, FIRST_REST_MS * 2 ** (crashes - 2)) : 0;
-    const { suspectRan = false } = this.#deaths;
     this.#accused = { id, dueAtMs: nowMs + (retryInMs ?? Infinity) };
     this.#ports.emit({
       type: 'record-crashed',
@@ -244,7 +258,8 @@ export class Inquiry {
       this.#leaving = { sinceMs: nowMs, version: Infinity };
       route.deadLetter(id, crashes + 1);
     }
-    if (retryInMs !== 0) this.clear();
+    if (unexplained) this.#searchLeftMs = 0;
+    else if (retryInMs !== 0) this.clear();
     return retryInMs !== 0 && suspectRan;
   }
 

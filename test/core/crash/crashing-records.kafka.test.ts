@@ -107,6 +107,34 @@ test('with no dead-letter topic the worker stays up, names the record, and takes
   expect(await faultsWithoutGuilty(s)).toEqual(noFaults());
 });
 
+test('a second such record is found, though a later one of its partition is resting', async () => {
+  const s = await scenario();
+  await s.produce(60, { keys: 60 });
+  const EARLIER = 10;
+  const handle = async ({ offset }, _, { args, isOpen, gate }) => {
+    if (offset === args.earlier && !isOpen('dependency')) throw new Error('not yet');
+    if (offset === args.guilty && isOpen('skipping')) await gate('answered');
+    if (offset === args.earlier || offset === args.guilty) process.kill(process.pid, 'SIGKILL');
+  };
+  const options = { env: STATIC, args: { guilty: GUILTY, earlier: EARLIER }, handle };
+  const rests = (offset) => (worker) =>
+    worker.events('record-crashed').some((line) => line.offset === offset && line.retryInMs > 0);
+  await supervise(s, options, 7, 'the later one to rest', rests(GUILTY));
+  s.open('dependency');
+  await supervise(s, options, s.workers.length + 10, 'the earlier one to rest', rests(EARLIER));
+  // The later one is no longer held, and may end one more worker.
+  const seen = s.workers.length;
+  const worker = await supervise(s, options, seen + 1, 'a worker to stay up', (last) =>
+    last.events('record-crashed').some(({ offset, counted }) => offset === EARLIER && !counted),
+  );
+  s.open('skipping');
+  expect(await jsonOf(s, `skip ${s.topic}:0:${EARLIER} --discard`)).toMatchObject({ outcome: 'done' });
+  s.open('answered');
+  await until('the later one to end the worker', () => worker.status !== undefined);
+  await supervise(s, options, s.workers.length + 5, 'the later one to rest again', rests(GUILTY));
+  expect(new Set(accusations(s).map(({ offset }) => offset))).toEqual(new Set([EARLIER, GUILTY]));
+});
+
 test('kills from outside, again and again while a slow record runs, do not dead-letter it', async () => {
   const s = await scenario();
   const dead = await deadLetters(s, { attempts: 2 });
