@@ -246,6 +246,17 @@ test('a seek to the end passes over a backlog, and repeats nothing of what has a
   expect((await s.faults()).repeated).toEqual([]);
 });
 
+/** As a command does, it writes again when the owner's report has taken its place. */
+async function give(s, given) {
+  const store = storeOf(s);
+  const [partition] = s.partitions;
+  await until('an answer', async () => {
+    const stored = new ControlEntries(await store.read()).of(partition);
+    if (stored.answers.some(({ id }) => id === given.id)) return true;
+    if (!stored.command) await store.write([encodeEntry(partition, { ...stored, command: given }, given.atMs)]);
+  });
+}
+
 test('a seek forward past a parked key repeats nothing, and runs what that key has beyond it', async () => {
   const s = await scenario();
   await produceMixed(s, 6000, 1);
@@ -254,8 +265,7 @@ test('a seek forward past a parked key repeats nothing, and runs what that key h
   // As it was planned when the log ended here.
   const atMs = Date.now();
   const seek = { id: 'on', verb: 'seek', by: 'test', atMs, untilMs: atMs + 60_000, offset: 5000, forward: true };
-  const entry = { paused: false, pausesNew: false, answers: [], command: seek };
-  await storeOf(s).write([encodeEntry(s.partitions[0], entry, atMs)]);
+  await give(s, seek);
   await logged(worker, 'command', { id: 'on', outcome: 'done' });
   s.open('heal');
   await s.caughtUp();
@@ -351,12 +361,7 @@ test('a command that its owner did not take in time, or that was interrupted, ne
   // From a clock that is a day ahead.
   const atMs = Date.now() + 86_400_000;
   const ahead = { id: 'ahead', verb: 'seek', by: 'test', atMs, untilMs: atMs + 30_000, offset: 0 };
-  // As a command does, it writes again when the owner's report has taken its place.
-  await until('an answer', async () => {
-    const stored = await entry();
-    if (stored.answers.some(({ id }) => id === 'ahead')) return true;
-    if (!stored.command) await store.write([encodeEntry(s.partitions[0], { ...stored, command: ahead }, atMs)]);
-  });
+  await give(s, ahead);
   await logged(worker, 'command', { id: 'ahead', outcome: 'expired' });
   expect(s.events('start')).toHaveLength(10);
 });
