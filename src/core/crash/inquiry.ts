@@ -46,7 +46,7 @@ export class Inquiry {
   #fence: Fence | undefined;
   /** The suspect, once it is in memory. */
   #accused: { id: number; dueAtMs: number } | undefined;
-  /** Of a suspect that has made way. Only the records below it have run since it was found. */
+  /** Of a suspect that has made way. The records below it have run since it was found, and go first. */
   #formerOffset = -1;
   /** The suspect is being dead-lettered. `version` is the first that no longer names it. */
   #leaving: { sinceMs: number; version: number } | undefined;
@@ -64,7 +64,7 @@ export class Inquiry {
     if (!callsForSearch(deaths)) return;
     const { count, suspect } = deaths;
     this.#searchLeftMs = Math.min(LONGEST_SEARCH_MS, SEARCH_MS * 2 ** (suspect ? 0 : count - SEARCH_DEATHS));
-    if (!suspect) ports.emit({ type: 'crash-search', ...plain([partition])[0], offset: partition.startOffset });
+    if (!suspect) this.#tellOfSearch();
   }
 
   get over(): boolean {
@@ -204,6 +204,10 @@ export class Inquiry {
     this.write({ count: 0, lifeMs: this.crashes > 0 ? this.lifeMs : 0 });
   }
 
+  #tellOfSearch(): void {
+    this.#ports.emit({ type: 'crash-search', ...plain([this.partition])[0], offset: this.partition.startOffset });
+  }
+
   #live(nowMs: number, elapsedMs: number): void {
     if (!this.wantsAlone(nowMs) && (this.#deaths.count === 0 || this.#livedMs >= LONGEST_TOLD_MS)) return;
     this.#livedMs += elapsedMs;
@@ -239,7 +243,7 @@ export class Inquiry {
       // A commit names one suspect, so this one makes way. It is found again when its turn comes.
       this.#formerOffset = offset;
       this.acquit();
-      this.#ports.emit({ type: 'crash-search', ...plain([partition])[0], offset: partition.startOffset });
+      this.#tellOfSearch();
       return false;
     }
     route.hold(id);
