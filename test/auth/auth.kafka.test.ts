@@ -65,11 +65,14 @@ test.each(['cooperative', 'consumer'])(
     const before = await calls(worker, 'ok');
     await until('ten refreshes', async () => (await calls(worker, 'ok')) >= before + 10, 120_000);
     await until('the first sessions to be over', () => Date.now() > workingAtMs + SESSION_MS, 2 * SESSION_MS);
+    const sessionLines = () => worker.events('librdkafka').filter(({ facility }) => facility === 'REAUTH');
+    await until('the new sessions to be logged', () => sessionLines().length > 10, 2 * SESSION_MS);
     await traffic.stop();
     await s.produce(10);
     await s.caughtUp();
     expect(await s.faults()).toEqual(noFaults());
     expect(await readTopic(s, out)).toHaveLength(s.events('finish').length);
+    expect(sessionLines().length).toBeGreaterThan(10);
     // The coordinator's connection, the fetcher's and the producer's.
     expect(newLogins(worker).length).toBeGreaterThanOrEqual(3);
     expect(worker.events('ownership')).toHaveLength(1);
