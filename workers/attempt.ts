@@ -86,9 +86,13 @@ export class Attempt implements Context<unknown> {
   }
 
   get produce(): Produce {
-    const produce: Produce = (record) => this.#send(record, this.#prepare, this.#thread.keeping);
-    produce[RELAY_MARK] = () => (this.#more.relay ??= this.#newRelay());
+    const produce: Produce = this.#produce.bind(this);
+    produce[RELAY_MARK] = this;
     return produce;
+  }
+
+  [RELAY_MARK](): Relay {
+    return (this.#more.relay ??= this.#newRelay());
   }
 
   /** Its records that would finish if it returned now. */
@@ -106,6 +110,15 @@ export class Attempt implements Context<unknown> {
     if (!attempt.#sends?.pending) return false;
     attempt.#sends.whenSettled(onSettled);
     return true;
+  }
+
+  /** Something that it has produced is on its way to the broker. */
+  static awaitsKafka(attempt: Attempt): boolean {
+    return attempt.#sends?.pending === true && !attempt.#thread.keeping;
+  }
+
+  static recordOf(attempt: Attempt): KafkaRecord {
+    return attempt.#record;
   }
 
   static isOver(attempt: Attempt): boolean {
@@ -139,6 +152,10 @@ export class Attempt implements Context<unknown> {
 
   get #handled(): readonly KafkaRecord[] {
     return this.#batch ?? [this.#record];
+  }
+
+  #produce(record: ProducedRecord): Promise<void> {
+    return this.#send(record, this.#prepare, this.#thread.keeping);
   }
 
   #prepare(record: ProducedRecord): Sendable {

@@ -121,7 +121,7 @@ export class BatchExecutor extends Executor<Records, BatchAttempt> {
     return this.#handler.handleBatch([...records], context);
   }
 
-  protected returned(ticket: number, _given: Records, context: BatchAttempt): void {
+  protected returned(ticket: number, context: BatchAttempt): void {
     const records = BatchAttempt.recordsOf(context);
     const again = BatchAttempt.toRunAgain(context);
     if (again.length > 0) {

@@ -39,12 +39,19 @@ export interface ExecutorParts {
   spelling: Spelling;
 }
 
-/** A ticket's reactions to its handler's promise. New ones for each call would burden the collector while thousands wait. */
-interface Waiter<Subject, Context> {
-  subject: Subject | undefined;
-  context: Context | undefined;
-  readonly returned: () => void;
-  readonly threw: (error: unknown) => void;
+type Thrown = { error: unknown } | undefined;
+type Reaction<This = void> = (this: This, outcome: unknown) => void;
+
+/** To be bound to a ticket. That makes one small object, where a closure has two that are far apart in memory. */
+function reactionsFor(end: (ticket: number, thrown: Thrown) => void): Record<'returned' | 'threw', Reaction<number>> {
+  return {
+    returned() {
+      end(this, undefined);
+    },
+    threw(error) {
+      end(this, { error });
+    },
+  };
 }
 
 /** Makes one route's calls, as the runner starts them. `Subject` is what its handler is given. */
@@ -61,8 +68,11 @@ export abstract class Executor<
   readonly #sources: ExecutorParts['sources'];
   readonly #replays: boolean;
   /** By ticket, the calls that wait. Nothing can abort one that is still on the stack. */
-  readonly #attempts: (Attempt | undefined)[];
-  readonly #waiters: (Waiter<Subject, Context> | undefined)[];
+  readonly #attempts: (Context | undefined)[];
+  /** By ticket. New ones for each call would burden the collector while thousands wait. */
+  readonly #onReturn: Reaction[] = [];
+  readonly #onThrow: Reaction[] = [];
+  readonly #reactions = reactionsFor((ticket, thrown) => this.#resume(ticket, thrown));
   #traced = false;
   /** Of the last record. */
   #assignmentId = -1;
@@ -77,7 +87,6 @@ export abstract class Executor<
     this.runner = new Runner(parts.callTable, parts.slots, this, parts.sharesLoop, parts.precedence);
     this.slabs = new Array<undefined>(tickets).fill(undefined);
     this.#attempts = new Array<undefined>(tickets).fill(undefined);
-    this.#waiters = new Array<undefined>(tickets).fill(undefined);
   }
 
   abstract start(ticket: number, call: number): void;
@@ -85,7 +94,7 @@ export abstract class Executor<
   protected abstract accept(slab: Slab): void;
   protected abstract handle(subject: Subject, context: Context): unknown;
   /** The handler has returned, and nothing has spoiled that. */
-  protected abstract returned(ticket: number, subject: Subject, context: Context): void;
+  protected abstract returned(ticket: number, context: Context): void;
 
   receive(slab: Slab): void {
     this.#traced ||= this.#parts.tracing && hasSdk();
@@ -106,6 +115,11 @@ export abstract class Executor<
     cleanScope().runInAsyncScope(() =>
       Attempt.abort(attempt, new DOMException(...abortsIn(SPELL[this.#parts.spelling])[reason])),
     );
+  }
+
+  waits(ticket: number): boolean {
+    const attempt = this.#attempts[ticket];
+    return attempt !== undefined && Attempt.awaitsKafka(attempt);
   }
 
   discard(ticket: number): void {
@@ -156,11 +170,11 @@ export abstract class Executor<
         ? cleanScope().runInAsyncScope(begin, this, subject, context)
         : begin.call(this, subject, context);
     } catch (error) {
-      this.#end(ticket, subject, context, { error });
+      this.#end(ticket, context, { error });
       return;
     }
-    if (result === undefined) this.#end(ticket, subject, context, undefined);
-    else this.#await(ticket, subject, context, result);
+    if (result === undefined) this.#end(ticket, context, undefined);
+    else this.#await(ticket, context, result);
   }
 
   protected fail(ticket: number, failure: Failure | BatchReport): void {
@@ -180,45 +194,37 @@ export abstract class Executor<
     return trace.run(() => this.#begin(subject, context));
   }
 
-  #await(ticket: number, subject: Subject, context: Context, result: Promise<unknown>): void {
-    const waiter = (this.#waiters[ticket] ??= this.#newWaiter(ticket));
-    waiter.subject = subject;
-    waiter.context = this.#attempts[ticket] = context;
-    result.then(waiter.returned, waiter.threw);
+  #await(ticket: number, context: Context, result: Promise<unknown>): void {
+    for (let next = this.#onReturn.length; next <= ticket; next++) {
+      this.#onReturn.push(this.#reactions.returned.bind(next));
+      this.#onThrow.push(this.#reactions.threw.bind(next));
+    }
+    this.#attempts[ticket] = context;
+    result.then(this.#onReturn[ticket], this.#onThrow[ticket]);
   }
 
-  #newWaiter(ticket: number): Waiter<Subject, Context> {
-    const end = (thrown: { error: unknown } | undefined): void => {
-      const { subject, context } = waiter;
-      waiter.subject = waiter.context = undefined;
-      if (subject && context) this.#end(ticket, subject, context, thrown);
-    };
-    const waiter: Waiter<Subject, Context> = {
-      subject: undefined,
-      context: undefined,
-      returned: () => end(undefined),
-      threw: (error) => end({ error }),
-    };
-    return waiter;
+  #resume(ticket: number, thrown: Thrown): void {
+    const context = this.#attempts[ticket];
+    if (context) this.#end(ticket, context, thrown);
   }
 
   /** It is apart, since its closure would cost an allocation even for a call that produces nothing. */
-  #awaitSends(ticket: number, subject: Subject, context: Context, thrown: { error: unknown } | undefined): boolean {
+  #awaitSends(ticket: number, context: Context, thrown: Thrown): boolean {
     this.#attempts[ticket] = context;
-    return Attempt.awaitSends(context, () => this.#end(ticket, subject, context, thrown));
+    return Attempt.awaitSends(context, () => this.#end(ticket, context, thrown));
   }
 
-  #end(ticket: number, subject: Subject, context: Context, thrown: { error: unknown } | undefined): void {
-    if (Attempt.hasSends(context) && this.#awaitSends(ticket, subject, context, thrown)) return;
+  #end(ticket: number, context: Context, thrown: Thrown): void {
+    if (Attempt.hasSends(context) && this.#awaitSends(ticket, context, thrown)) return;
     const spoiled = Attempt.end(context);
     this.#attempts[ticket] = undefined;
     if (thrown !== undefined || spoiled !== undefined) return this.#failed(ticket, context, thrown, spoiled);
     if (this.#traced) traces.get(context)?.end();
-    this.returned(ticket, subject, context);
+    this.returned(ticket, context);
   }
 
   /** It is apart, so that V8 has room to inline what every call does. */
-  #failed(ticket: number, context: Context, thrown: { error: unknown } | undefined, spoiled: Error | undefined): void {
+  #failed(ticket: number, context: Context, thrown: Thrown, spoiled: Error | undefined): void {
     const trace = traces.get(context);
     let failure = toFailure(thrown ? thrown.error : spoiled);
     // Node's own calls answer a signal with "The operation was aborted", which hides why it fired.

@@ -7,7 +7,7 @@ import { Attempt } from './attempt.js';
 import { Executor, type ExecutorParts } from './executor.js';
 
 /** Calls `handle` with one record at a time. */
-export class RecordExecutor extends Executor<KafkaRecord & Marked, Attempt> {
+export class RecordExecutor extends Executor<KafkaRecord, Attempt> {
   readonly #handler: Handler<unknown>;
   /** By ticket, which of its slab's entries is its first. */
   readonly #entries: Int32Array;
@@ -41,7 +41,8 @@ export class RecordExecutor extends Executor<KafkaRecord & Marked, Attempt> {
     return this.#handler.handle(record, context);
   }
 
-  protected returned(ticket: number, record: Marked): void {
+  protected returned(ticket: number, context: Attempt): void {
+    const record: KafkaRecord & Marked = Attempt.recordOf(context);
     this.runner.settle(ticket, record[DUPLICATE_MARK] ? DUPLICATE : FINISHED);
   }
 }

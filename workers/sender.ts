@@ -65,17 +65,19 @@ export class Sender {
   }
 
   acknowledge(written: Float64Array, failed: readonly [number: number, failure: Failure][]): void {
-    for (const number of written) this.#settle(number);
+    for (let i = 0; i < written.length; i++) this.#settle(written[i]);
     for (const [number, { kind, message }] of failed)
       this.#settle(number, new (kind === 'retry-later' ? RetryLaterError : Error)(message));
     this.#postWaiting();
   }
 
   #settle(number: number, error?: Error): void {
-    const load = this.#sent.get(Math.floor(number / SLAB_RECORDS));
-    const receipt = load?.receipts[number % SLAB_RECORDS];
+    const id = Math.floor(number / SLAB_RECORDS);
+    const place = number - id * SLAB_RECORDS;
+    const load = this.#sent.get(id);
+    const receipt = load?.receipts[place];
     if (!load || !receipt) return;
-    load.receipts[number % SLAB_RECORDS] = undefined;
+    load.receipts[place] = undefined;
     this.#sentRecords--;
     // In step, or one record for a broker that is away would hold its whole slab's room.
     const bytes = Math.floor(load.bytes / load.left--);

@@ -1,6 +1,11 @@
 import type { Receipt, Sender } from './sender.js';
 
+type Resolve = (outcome?: Promise<void>) => void;
+
 const ignore = (): undefined => undefined;
+/** Of the newest promise. A closure to catch it would cost each send more than its promise does. */
+let lastResolve: Resolve | undefined;
+const catchResolve = (resolve: Resolve): void => void (lastResolve = resolve);
 
 /** One record that an attempt produces. */
 export class Send implements Receipt {
@@ -12,11 +17,12 @@ export class Send implements Receipt {
   newer: Send | undefined;
 
   readonly #sends: Sends;
-  #resolve: ((outcome?: Promise<void>) => void) | undefined;
+  #resolve: Resolve | undefined;
 
   constructor(sends: Sends) {
     this.#sends = sends;
-    this.acknowledged = new Promise((resolve) => (this.#resolve = resolve));
+    this.acknowledged = new Promise(catchResolve);
+    this.#resolve = lastResolve;
   }
 
   get pending(): boolean {

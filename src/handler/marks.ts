@@ -18,7 +18,7 @@ export const PLACE_MARK = Symbol.for('keylane.place');
 export const CLAIMS_MARK = Symbol.for('keylane.claims');
 /** True on a batch's context when older records of its keys may have been left out. */
 export const KEEPS_LAST_MARK = Symbol.for('keylane.keepsLast');
-/** On a context's `produce`: a function that gives its `Relay`. */
+/** On a context's `produce`: an object whose method of this name gives its `Relay`. */
 export const RELAY_MARK = Symbol.for('keylane.relay');
 /** Set to true on what `defineLimit` gives. */
 export const LIMIT_MARK = Symbol.for('keylane.limit');

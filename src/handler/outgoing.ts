@@ -65,18 +65,22 @@ function isWhole(value: number, least: number, most: number): boolean {
 }
 
 function checkFields(given: unknown, call: string): void {
-  const write = (fields: string): string => `write ${call.replace('()', `({ ${fields} })`)}`;
   if (typeof given !== 'object' || given === null || Array.isArray(given))
-    throw new TypeError(`${call} needs one record for each call: ${write('topic, key, value, headers')}`);
+    throw new TypeError(`${call} needs one record for each call: ${example(call, 'topic, key, value, headers')}`);
   if ('offset' in given) {
     throw new TypeError(
-      `${call} was given a consumed record, and { ...record } has no key or headers: ${write('topic, key: record.key, value, headers: record.headers')}`,
+      `${call} was given a consumed record, and { ...record } has no key or headers: ${example(call, 'topic, key: record.key, value, headers: record.headers')}`,
     );
   }
-  for (const name of Object.keys(given)) {
-    if (FIELDS.includes(name) || Reflect.get(given, name) === undefined) continue;
+  for (const name in given) {
+    if (name === 'topic' || name === 'key' || name === 'value' || FIELDS.includes(name)) continue;
+    if (!Object.hasOwn(given, name) || Reflect.get(given, name) === undefined) continue;
     throw new TypeError(`${inspect(name)} is not a field of ${call}: it takes ${FIELDS.join(', ')}`);
   }
+}
+
+function example(call: string, fields: string): string {
+  return `write ${call.replace('()', `({ ${fields} })`)}`;
 }
 
 /** Any other shape would lose its headers without a word. */

@@ -31,7 +31,12 @@ export interface Keeper {
   tieTo(record: KafkaRecord): void;
 }
 
-export type Produce = Context['produce'] & { [RELAY_MARK]?: () => Relay };
+export type Produce = Context['produce'] & { [RELAY_MARK]?: { [RELAY_MARK](): Relay } };
+
+/** Undefined for a function that is not Keylane's own. */
+export function relayBehind(produce: Produce | undefined): Relay | undefined {
+  return produce?.[RELAY_MARK]?.[RELAY_MARK]();
+}
 
 const ADVICE = 'Use the produce that the wrapped function is given beside db: (record, { db, produce }) => …';
 

@@ -78,7 +78,7 @@ async function callWith<State>(
     },
     { log },
   );
-  produces.produce[RELAY_MARK] = () => relay;
+  produces.produce[RELAY_MARK] = { [RELAY_MARK]: () => relay };
   try {
     await callClean(() => call({ state, log, attempt, signal, produce: produces.produce }));
     await produces.finish();

@@ -4,7 +4,7 @@ import type { PoolClient } from 'pg';
 import { RetryLaterError } from '../handler/errors.js';
 import { KEEPS_LAST_MARK, RELAY_MARK } from '../handler/marks.js';
 import { Produces } from '../handler/produces.js';
-import type { Produce } from '../handler/relay.js';
+import { relayBehind, type Produce } from '../handler/relay.js';
 import type { Context } from '../handler/types.js';
 import { placeOf, transactionIdFor } from './carrier.js';
 import { Events } from './events.js';
@@ -41,14 +41,13 @@ export async function runEffect<State>(
 ): Promise<void> {
   const { transaction } = claimed;
   const { state, attempt, signal } = context;
-  const relay = (context.produce as Produce | undefined)?.[RELAY_MARK];
-  const { guard, keeper } = relay?.() ?? {};
+  const { guard, keeper } = relayBehind(context.produce) ?? {};
   const events = (transaction.watcher = new Events(transaction.client));
   const produces = new Produces((record) => {
     const steps = relayOf(context);
     return steps.check(events.add(steps.prepare(record)));
   }, context);
-  produces.produce[RELAY_MARK] = relay;
+  produces.produce[RELAY_MARK] = (context.produce as Produce | undefined)?.[RELAY_MARK];
   let stored: Carried | undefined;
   let committed = false;
   guard?.begin();

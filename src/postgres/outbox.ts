@@ -1,7 +1,6 @@
 import type { Pool } from 'pg';
 import { RetryLaterError } from '../handler/errors.js';
-import { RELAY_MARK } from '../handler/marks.js';
-import type { Keeper, Produce, Relay } from '../handler/relay.js';
+import { relayBehind, type Keeper, type Relay } from '../handler/relay.js';
 import type { Context } from '../handler/types.js';
 import type { OutgoingRecord } from '../protocol/messages.js';
 import { carrierOf } from './carrier.js';
@@ -147,7 +146,7 @@ export class Outbox {
 }
 
 export function relayOf(context: Context<unknown>): Relay {
-  const relay = (context.produce as Produce | undefined)?.[RELAY_MARK]?.();
+  const relay = relayBehind(context.produce);
   if (relay) return relay;
   throw new TypeError(
     "idempotent() needs the context's own produce to send events, not a wrapper of it. In a test, use runHandler() or runBatch()",

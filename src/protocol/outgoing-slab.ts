@@ -124,7 +124,7 @@ export class SlabWriter {
   }
 
   #indexOf(topic: string): number {
-    const index = this.#topics.lastIndexOf(topic);
+    const index = this.#topics.indexOf(topic);
     return index < 0 ? this.#topics.push(topic) - 1 : index;
   }
 

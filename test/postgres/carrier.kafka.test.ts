@@ -1,7 +1,7 @@
 // Which call publishes stored events under exactly once. PostgreSQL is real, and each test chooses when Kafka commits.
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { RetryLaterError } from '../../src/handler/index.js';
-import { RELAY_MARK } from '../../src/handler/marks.js';
+import { relayBehind } from '../../src/handler/relay.js';
 import { createRecord, runBatch, runHandler } from '../../src/handler/testing.js';
 import { idempotent, idempotentBatch } from '../../src/postgres/index.js';
 import { startPostgres } from '../support/postgres.js';
@@ -40,7 +40,7 @@ async function rig() {
       tieTo: () => undefined,
     };
     const result = await runBatch((all, context) => {
-      context.produce[RELAY_MARK]().keeper = keeper;
+      relayBehind(context.produce).keeper = keeper;
       return handler(all, context);
     }, records);
     for (const { offset } of [...result.processed, ...result.duplicates]) finished.add(offset);

@@ -26,6 +26,8 @@ interface Call {
   /** The first record of each lane. Only these can be blamed for the call as a whole. */
   heads: Parcel[];
   heedsSignal: boolean;
+  /** It waits as one does that has produced. */
+  awaitsKafka: boolean;
   /** Under exactly once, one for each record. They are written as the call begins. */
   events: SimEvent[];
   aborted?: Failure;
@@ -97,7 +99,8 @@ export class Executor implements RunnerHost {
       (parcel, i) => !parcels.slice(0, i).some((earlier) => this.#sameLane(earlier, parcel)),
     );
     const events = world.plan.exactlyOnce ? parcels.map(({ entry }) => ({ entry, finished: false })) : [];
-    const call = { ticket, parcels, heads, heedsSignal, events };
+    const awaitsKafka = style !== 'compute' && forMs > 0 && culprit.entry.offset % 2 === 0;
+    const call = { ticket, parcels, heads, heedsSignal, awaitsKafka, events };
     if (events.length > 0) this.#written.set(ticket, [...(this.#written.get(ticket) ?? []), { place, events }]);
     if (place > 0) world.reached.add('run:goes-on');
     this.#member.threads.checkStart(parcels);
@@ -122,6 +125,10 @@ export class Executor implements RunnerHost {
   halt(): void {
     for (const call of this.#calls.values()) this.#failAll(call, 'error');
     this.#calls.clear();
+  }
+
+  waits(ticket: number): boolean {
+    return this.#calls.get(ticket)?.awaitsKafka === true;
   }
 
   discard(ticket: number): void {

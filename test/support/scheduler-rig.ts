@@ -192,6 +192,7 @@ export class SchedulerRig {
       },
       discard: () => undefined,
       notify: () => (this.#tickAtMs = Math.min(this.#tickAtMs, this.nowMs + 0.5)),
+      waits: () => false,
       afterMicrotasks: (callback) => later(0.002, callback),
       afterTurn: (callback) => later(0.05, callback),
       afterMs: later,

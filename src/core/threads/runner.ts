@@ -24,6 +24,8 @@ export interface RunnerHost {
   nowMs(): number;
   /** Runs the handler, and calls `settle` when it is over, which may be before this returns. `call` counts in a run. */
   start(ticket: number, call: number): void;
+  /** True when the call is sure to outlast the promise reactions that are due. */
+  waits(ticket: number): boolean;
   /** Nothing more will start under this ticket. */
   discard(ticket: number): void;
   /** Tells the main thread to read the ring. */
@@ -139,14 +141,18 @@ export class Runner {
       this.#running++;
       this.#pacer?.started(nowMs);
       this.#walk = walk;
-      if (!this.#start(ticket, walk)) {
+      if (this.#start(ticket, walk)) {
+        nowMs = this.#settledAtMs;
+      } else if (this.#resumeDue || !this.#hasWaiting()) {
+        return;
+      } else if (!walk && this.#host.waits(ticket)) {
+        nowMs = this.#host.nowMs();
+      } else {
         // An async handler that only computed has finished already. Learn that before the next one can kill the thread.
-        if (this.#resumeDue || !this.#hasWaiting()) return;
         this.#host.afterMicrotasks(this.#resume);
         this.#resumeDue = true;
         return;
       }
-      nowMs = this.#settledAtMs;
     }
   }
 

@@ -158,6 +158,7 @@ class Rig {
       },
       discard: () => undefined,
       notify: () => undefined,
+      waits: () => false,
       afterMicrotasks: (callback) => inbox.push(callback),
       afterTurn: (callback) => inbox.push(callback),
     });

@@ -30,6 +30,7 @@ test.each([
     start: (ticket) => runner.settle(ticket, outcome),
     discard: () => undefined,
     notify: () => notified++,
+    waits: () => false,
     afterMicrotasks: (callback) => turns.push(callback),
     afterTurn: (callback) => turns.push(callback),
   });

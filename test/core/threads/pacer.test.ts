@@ -34,6 +34,7 @@ class Loop {
       start: (ticket) => after(waitMs, () => end(ticket)),
       discard: (ticket) => this.#free.push(ticket),
       notify: () => undefined,
+      waits: () => false,
       afterMicrotasks: (task) => this.#microtasks.push(task),
       afterTurn: (task) => this.#immediates.push(task),
       afterMs: (delayMs, task) => (this.pauses++, after(delayMs, task)),

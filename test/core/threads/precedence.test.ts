@@ -23,6 +23,7 @@ function shares(routes, forMs = 30_000) {
       start: (ticket) => (waitMs ? timers.push({ atMs: nowMs + waitMs, task: () => end(ticket) }) : end(ticket)),
       discard: (ticket) => side.free.push(ticket),
       notify: () => undefined,
+      waits: () => false,
       afterMicrotasks: (task) => queue.push(task),
       afterTurn: (task) => immediates.push(task),
     };
