@@ -12,7 +12,7 @@ const FIRST_REST_MS = 30_000;
 const LONGEST_REST_MS = 600_000;
 /** So many in a row beside a resting suspect are another record's doing. Finding one in another partition takes fewer. */
 const UNEXPLAINED_DEATHS = 6;
-/** A parked key's records are not fenced. One that has finished so many has passed what was under way. */
+/** A parked key's records are not announced. One that has finished so many has passed what was under way. */
 const PARKED_RECORDS = 256;
 /** How often a commit says how long this owner has lived, and for how long while records run together. */
 const LIFE_INTERVAL_MS = 500;
@@ -57,6 +57,7 @@ export class Inquiry {
     this.#host = host;
     this.#ports = ports;
     this.#deaths = deaths;
+    partition.tracker.parked.fence = this.#suspectFence;
     this.#doubtful = deaths.fence;
     this.#logEnd = partition.logEnd;
     this.#fenceLeftMs = fenceMs;
@@ -136,15 +137,13 @@ export class Inquiry {
   /** Only while the worker runs records together. */
   moveFence(elapsedMs: number): void {
     const { tracker, startOffset } = this.partition;
-    const { count, suspect, suspectRan } = this.#deaths;
+    const { count, suspect } = this.#deaths;
     if (tracker.next > startOffset && !this.#host.isPaused(this.partition)) this.#fenceLeftMs -= elapsedMs;
     const fenced = this.#fenceLeftMs > 0 && tracker.edge < this.#reachable(this.#logEnd);
     const fence = (this.#fence = fenced ? (this.#fence ?? new Fence(this.partition, this.#doubtful)) : undefined);
     const searching = this.searching && !this.#allTried;
     if (!searching) fence?.tick((offset) => this.write({ fence: offset }));
-    // A second such record behind the suspect would end the worker before anybody could skip the first.
-    const behindSuspect = suspect && suspectRan === false && this.#mostCrashes === Infinity;
-    tracker.fence = Math.min(fence?.offset ?? Infinity, behindSuspect ? suspect.offset + 1 : Infinity);
+    tracker.fence = Math.min(fence?.offset ?? Infinity, this.#suspectFence);
     if (searching) tracker.fence = 0;
     if (!fenced && count === 0 && !suspect) this.partition.noteDeaths(undefined);
   }
@@ -175,6 +174,7 @@ export class Inquiry {
   /** Puts a change in the next commit, and returns the version that has it. */
   write(change: Partial<Deaths>): number {
     this.partition.noteDeaths((this.#deaths = { ...this.#deaths, ...change }));
+    this.partition.tracker.parked.fence = this.#suspectFence;
     this.partition.tracker.touch();
     this.#host.commitSoon();
     return this.partition.tracker.version;
@@ -216,6 +216,12 @@ export class Inquiry {
 
   get #cannotRun(): boolean {
     return this.#host.isPaused(this.partition) || (this.searching && this.#host.isStarved(this.partition));
+  }
+
+  /** A second such record behind the suspect would end the worker before anybody could skip the first. */
+  get #suspectFence(): number {
+    const { suspect, suspectRan } = this.#deaths;
+    return suspect?.crashes && suspectRan === false && this.#mostCrashes === Infinity ? suspect.offset + 1 : Infinity;
   }
 
   /** The death that led to the search counts as an attempt too. One alone may be a kill from outside. */

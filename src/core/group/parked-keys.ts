@@ -48,6 +48,8 @@ export class ParkedKeys {
   bytes = 0;
   /** Changes whenever a commit would. */
   version = 0;
+  /** Written by Inquiry: none of their records is read from this offset on. */
+  fence = Infinity;
 
   readonly #byHash = new Map<number, ParkedKey>();
   readonly #byRecord = new Map<number, ParkedKey>();

@@ -68,7 +68,8 @@ export class CatchUp {
   /** `shareBytes` is what the keys that run may hold together. */
   look(shareBytes: number): void {
     const { nowMs } = this.#parts.host;
-    const keys = this.#partition.tracker.parked.all().filter((key) => {
+    const { parked } = this.#partition.tracker;
+    const keys = parked.all().filter((key) => {
       const waiting = this.#evictions.isWaiting(key);
       if (waiting) this.#needs.delete(key);
       return !waiting;
@@ -85,7 +86,7 @@ export class CatchUp {
     }
     this.#lookedAtMs = nowMs;
     if (nowMs - this.#turn.sinceMs >= TURN_MS) this.#endTurn(keys, keyBytes, nowMs);
-    this.#wanting = keys.filter((key) => key.behind && !this.#needOf(key).rest);
+    this.#wanting = keys.filter((key) => key.behind && key.readFrom < parked.fence && !this.#needOf(key).rest);
   }
 
   /** What the keys that do not rest have left of their share. It is 0 until it is worth a call. */

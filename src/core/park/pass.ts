@@ -78,13 +78,14 @@ export class Pass {
       this.#fail(sameTopic ? 'the log was truncated' : 'it has read another topic of the same name');
       return false;
     }
+    const { fence } = partition.tracker.parked;
     let unwanted = 0;
     let bytes = 0;
     for (let place = 0; place < count; place++) {
       const key = served.get(columns.hashes[place]);
       const offset = columns.offsets[place];
       bytes += columns.sizes[place];
-      if (!key || offset < key.readFrom || offset >= key.readUntil) {
+      if (!key || offset < key.readFrom || offset >= Math.min(key.readUntil, fence)) {
         columns.ids[unwanted++] = columns.ids[place];
         continue;
       }
@@ -96,7 +97,10 @@ export class Pass {
     if (count > 0) this.recordBytes = bytes / count;
     partition.stats.reread += count;
 
-    this.#advance(Math.max(position?.offset ?? 0, count > 0 ? columns.offsets[count - 1] + 1 : 0), served);
+    const reached = Math.max(position?.offset ?? 0, count > 0 ? columns.offsets[count - 1] + 1 : 0);
+    this.#advance(Math.min(reached, fence), served);
+    // What it has dropped must be read again.
+    if (reached > fence) this.stop();
     if (error) {
       this.#fail(error.message);
       const { topic } = partition;

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { decodeGapMap } from '../../../src/core/group/gap-map.js';
+import { topOf } from '../../../src/core/group/progress.js';
 import { jsonOf } from '../../support/oncall.js';
 import { range } from '../../support/ownership.js';
 import { produceMixed, SMALL, sticking, untilParked } from '../../support/parking.js';
@@ -133,6 +134,45 @@ test('a second such record is found, though a later one of its partition is rest
   await until('the later one to end the worker', () => worker.status !== undefined);
   await supervise(s, options, s.workers.length + 5, 'the later one to rest again', rests(GUILTY));
   expect(new Set(accusations(s).map(({ offset }) => offset))).toEqual(new Set([EARLIER, GUILTY]));
+});
+
+test("a parked key's second such record waits behind the one that is resting, and runs after its skip", async () => {
+  const s = await scenario();
+  const [FIRST, SECOND, END] = [8000, 8001, 8010];
+  await produceMixed(s, FIRST, 1);
+  await s.produce(END - FIRST, { make: (i) => ({ key: i === 0 ? 'first' : i % 2 ? 'stuck-0' : `later-${i}` }) });
+  await s.produce(1, { make: () => ({ key: 'last' }) });
+  const handle = async ({ offset, key }, _, { args, isOpen }) => {
+    if (String(key).startsWith('stuck') && !isOpen('heal')) throw new Error('its endpoint is down');
+    if (offset === args.first && !isOpen('deployed')) throw new Error('not yet');
+    if (offset === args.first || (offset === args.second && !isOpen('repaired'))) process.kill(process.pid, 'SIGKILL');
+  };
+  const options = { env: { ...STATIC, ...SMALL }, args: { first: FIRST, second: SECOND }, handle };
+  s.worker(options);
+  await until('a commit that has passed both', async () => {
+    const [{ offset, metadata }] = await s.commits();
+    const progress = decodeGapMap(offset, metadata);
+    return progress.parked.length > 0 && topOf(progress) === END + 1;
+  });
+  s.open('deployed');
+  const accused = (worker) => worker.events('record-crashed').find(({ retryInMs }) => retryInMs > 0);
+  await supervise(s, options, 7, 'the first to rest', accused);
+
+  s.open('heal');
+  const worker = await supervise(
+    s,
+    options,
+    s.workers.length + 1,
+    'a worker to stay up',
+    async (last) => accused(last)?.counted === false && (await s.committed())[0] === FIRST,
+  );
+  expect(s.events('start', { member: worker.name, offset: SECOND })).toEqual([]);
+
+  s.open('repaired');
+  expect(await jsonOf(s, `skip ${s.topic}:0:${FIRST} --discard`)).toMatchObject({ outcome: 'done' });
+  await s.caughtUp();
+  const finished = s.events('finish', { member: worker.name }).map(({ offset }) => offset);
+  expect(finished.filter((offset) => offset > FIRST)).toEqual([8001, 8003, 8005, 8007, 8009]);
 });
 
 test('kills from outside, again and again while a slow record runs, do not dead-letter it', async () => {
