@@ -23,7 +23,8 @@ interface Shared {
 }
 
 function create(): Shared {
-  const [out, err] = [1, 2].map((descriptor) => fstatSync(descriptor));
+  // Node's realpath reads what the last plain stat has left. After a pipe's it follows no link, and modules load wrongly.
+  const [out, err] = [1, 2].map((descriptor) => fstatSync(descriptor, { bigint: true }));
   const turns = createTurns();
   return {
     words: new Int32Array(new SharedArrayBuffer(12)),
