@@ -50,7 +50,7 @@ test.each(NODES)('on %s it installs with no script, is small, and runs the demo 
 });
 
 test.each(['pnpm@10', 'yarn@1'])('%s installs it', async (manager) => {
-  const { project, env } = await bare('node-24');
+  const { project, env } = await bare('node-20');
   const registry = `--registry "$(npm config get registry)"`;
   await succeed(project, `npx --yes ${manager} add ${registry} 'file:${inject('tarball')}'`, env);
   await expectWork(project, RUN, 'handler.ts', env);

@@ -4,7 +4,7 @@ import { createCallTable, QUEUED } from '../../../src/protocol/call-table.js';
 import { NONE } from '../../../src/protocol/slab.js';
 
 /** Ten calls arrive, and none ends. Each takes `callMs` to start. */
-function arrive({ waits = (_ticket: number) => true, slots = 10, callMs = 0, leaseMs = Infinity }) {
+function arrive({ mayHaveFinished = NONE, slots = 10, callMs = 0, leaseMs = Infinity }) {
   const table = createCallTable(16);
   table.leaseMs[0] = leaseMs;
   const started = [];
@@ -13,7 +13,7 @@ function arrive({ waits = (_ticket: number) => true, slots = 10, callMs = 0, lea
   const runner = new Runner(table, slots, {
     nowMs: () => nowMs,
     start: (ticket) => (started.push(ticket), (nowMs += callMs)),
-    waits,
+    waits: (ticket) => ticket !== mayHaveFinished,
     discard: () => undefined,
     notify: () => undefined,
     afterMicrotasks: (task) => microtasks.push(task),
@@ -29,7 +29,7 @@ function arrive({ waits = (_ticket: number) => true, slots = 10, callMs = 0, lea
 }
 
 test('calls that are sure to wait start one after another, and one that may have finished is looked at first', () => {
-  const { started, microtasks } = arrive({ waits: (ticket) => ticket !== 3 });
+  const { started, microtasks } = arrive({ mayHaveFinished: 3 });
   expect(started).toEqual([0, 1, 2, 3]);
   microtasks.pop()();
   expect(started).toHaveLength(10);
