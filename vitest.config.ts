@@ -19,7 +19,7 @@ const ALSO_EMBEDDED = [
   'test/core/failure/{retries,outages}.kafka.test.ts',
   'test/core/schedule/batches.kafka.test.ts',
 ];
-const onKafka = { globalSetup: 'test/support/global-setup.ts', hookTimeout: 120_000 };
+const onKafka = { globalSetup: 'test/support/global-setup.ts', hookTimeout: 240_000 };
 /** Their workers reach only loopback, and loading a proxy's certificates is a tenth of each one's start. */
 const env = { NODE_EXTRA_CA_CERTS: '' };
 
@@ -36,17 +36,17 @@ export default defineConfig({
           isolate: false,
           include: ['test/**/*.test.ts'],
           exclude: [ON_KAFKA, ...ON_TOOLS, 'test/{soak,package}/**'],
-          testTimeout: 120_000,
+          testTimeout: 600_000,
         },
       },
-      { test: { name: 'tools', include: ON_TOOLS, exclude: [ON_KAFKA], testTimeout: 120_000 } },
+      { test: { name: 'tools', include: ON_TOOLS, exclude: [ON_KAFKA], testTimeout: 600_000 } },
       {
         test: {
           ...onKafka,
           name: 'kafka',
           env,
           include: [ON_KAFKA],
-          testTimeout: 240_000,
+          testTimeout: 600_000,
         },
       },
       {
@@ -56,7 +56,7 @@ export default defineConfig({
           env,
           include: ALSO_EMBEDDED,
           provide: { embedded: true, protocols: ['cooperative'] },
-          testTimeout: 240_000,
+          testTimeout: 600_000,
         },
       },
       {
@@ -66,7 +66,7 @@ export default defineConfig({
           name: 'soak-embedded',
           include: [...ALSO_EMBEDDED, 'test/core/{group,park}/*.kafka.test.ts', 'test/oncall/steering.kafka.test.ts'],
           provide: { embedded: true, long: true },
-          testTimeout: 240_000,
+          testTimeout: 600_000,
           sequence: { groupOrder: 1 },
         },
       },

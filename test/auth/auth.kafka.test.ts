@@ -63,7 +63,7 @@ test.each(['cooperative', 'consumer'])(
     await until('a record to finish', () => s.events('finish').length > 0);
     const workingAtMs = Date.now();
     const before = await calls(worker, 'ok');
-    await until('ten refreshes', async () => (await calls(worker, 'ok')) >= before + 10, 120_000);
+    await until('ten refreshes', async () => (await calls(worker, 'ok')) >= before + 10);
     await until('the first sessions to be over', () => Date.now() > workingAtMs + SESSION_MS, 2 * SESSION_MS);
     const sessionLines = () => worker.events('librdkafka').filter(({ facility }) => facility === 'REAUTH');
     await until('the new sessions to be logged', () => sessionLines().length > 10, 2 * SESSION_MS);

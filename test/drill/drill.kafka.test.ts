@@ -90,7 +90,7 @@ test('a limit that cannot be met is a miss, here with static members under the e
 test('Ctrl-C while a worker is frozen leaves nothing behind', async () => {
   const s = await scenario({ create: false });
   const run = drill(s, ['--scenario', 'freeze']);
-  await until('the freeze', () => run.stderr.includes('freezing'), 120_000);
+  await until('the freeze', () => run.stderr.includes('freezing'));
   run.child.kill('SIGINT');
   expect(await run.ended).toMatchObject({ status: 130, stdout: '' });
   expect(await leftBy(s, run)).toEqual([]);

@@ -309,7 +309,7 @@ test('a dependency that is down under 4 keys is an outage with a duration, and t
   await until('a sample of it', async () => (await statusOf(worker)).history.length > history.length);
   s.open('up');
   const reasons = new Set();
-  await until('the end of the backlog', async () => reasons.add((await statusOf(worker)).reason).has('none'), 120_000);
+  await until('the end of the backlog', async () => reasons.add((await statusOf(worker)).reason).has('none'));
   expect([...reasons].filter((reason) => reason !== 'outage')).toEqual(['catching_up', 'none']);
 });
 

@@ -64,7 +64,7 @@ export async function expectWork(project, line, handler, more = {}) {
   onTestFailed(() => console.log(output));
   onTestFinished(() => void (ended || process.kill(-child.pid, 'SIGKILL')));
 
-  await until('the commit', async () => ended || (await s.committed())[0] === 3, 120_000);
+  await until('the commit', async () => ended || (await s.committed())[0] === 3);
   expect(ended).toBe(false);
   process.kill(-child.pid, 'SIGINT');
   await closed;

@@ -1,6 +1,6 @@
 // What the tests ask of a broker beyond `Cluster`. Kafka's own tools would each start a JVM.
 import kafkajs from 'kafkajs';
-import { until } from '../../src/harness/until.js';
+import { until } from './until.js';
 import { Cluster } from '../../src/kafka/cluster.js';
 
 const { AclOperationTypes, AclPermissionTypes, AclResourceTypes, Kafka, logLevel, ResourcePatternTypes } = kafkajs;

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { brokerPid, runTool, stopBroker } from '../../scripts/lib/broker.mjs';
 import { freePort } from '../../scripts/lib/ports.mjs';
 import { startCluster, startNode, stopCluster } from '../../scripts/lib/cluster.mjs';
-import { until } from '../../src/harness/until.js';
+import { until } from './until.js';
 import { rdkafka } from '../../src/kafka/addon.js';
 import { Cluster } from '../../src/kafka/cluster.js';
 import { untilCoordinator, withAdmin } from './admin.js';
@@ -126,7 +126,7 @@ class Brokers {
       brokers.length === BROKER_IDS.length &&
       topics.every(({ partitions }) => partitions.every(({ isrs, replicas }) => isrs.length === replicas.length));
     for (const address of this.#addresses) {
-      await until('all replicas to be in sync', () => metadataOf(address).then(inSync, () => false), 120_000);
+      await until('all replicas to be in sync', () => metadataOf(address).then(inSync, () => false));
     }
   }
 

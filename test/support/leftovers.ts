@@ -1,4 +1,4 @@
-import { until } from '../../src/harness/until.js';
+import { until } from './until.js';
 import { CODES } from '../../src/kafka/addon.js';
 
 /** The topics with this prefix, and those of these groups, that exist. It finds a group by deleting it. */

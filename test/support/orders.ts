@@ -81,7 +81,7 @@ export async function runOrders({ orders, kills, restarts }) {
     });
     const sent = new Set(sends.slice(0, (fault + 1) * portion)).size;
     let progress = 0;
-    await until('progress', async () => (progress = await claimed()) >= before + (sent - before) / 3, 180_000);
+    await until('progress', async () => (progress = await claimed()) >= before + (sent - before) / 3);
     if (progress < sent) struckBusy++;
     if (restarted < restarts && fault >= Math.floor(((restarted + 1) * faults) / (restarts + 1))) {
       await postgres.restart(restarted++ % 2 === 0 ? 'immediate' : 'fast');

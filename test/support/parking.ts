@@ -25,7 +25,7 @@ export const sticking = ({ key }, _, { isOpen }) => {
 };
 
 export const untilFinished = (s, count) =>
-  until(`${count} records to finish`, () => s.events('finish').length >= count, 120_000);
+  until(`${count} records to finish`, () => s.events('finish').length >= count);
 
 /** Keys that are known to fail are parked together. Otherwise the last few may fit the buffer, and stay unparked. */
 export const untilRetried = (s, keys) =>

@@ -8,7 +8,7 @@ import { onTestFinished } from 'vitest';
 import { freePort } from '../../scripts/lib/ports.mjs';
 import { newHome, queryOnce, startServer } from '../../scripts/lib/postgres.mjs';
 import { sbinPath } from '../../scripts/lib/system.mjs';
-import { until } from '../../src/harness/until.js';
+import { until } from './until.js';
 
 /** A PostgreSQL server of its own, on loopback. Share one within a file, and `close` it. */
 export async function startPostgres() {

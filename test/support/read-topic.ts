@@ -1,6 +1,6 @@
 import { promisify } from 'node:util';
 import { rdkafka } from '../../src/kafka/addon.js';
-import { until } from '../../src/harness/until.js';
+import { until } from './until.js';
 import { partitionsOf } from '../../src/protocol/partitions.js';
 
 /** All that a topic holds now, as node-rdkafka reads it. `headers` are pairs, and `text` has them by name. */

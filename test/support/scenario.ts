@@ -9,7 +9,7 @@ import { checkHistory, wholeLogs } from '../../src/harness/checker.js';
 import { HistoryFile } from '../../src/harness/history.js';
 import { recorderEnv } from '../../src/harness/recorder.js';
 import { Traffic } from '../../src/harness/traffic.js';
-import { until } from '../../src/harness/until.js';
+import { PATIENCE_MS, until } from './until.js';
 import { WorkerHandle } from '../../src/harness/worker-handle.js';
 import { Cluster } from '../../src/kafka/cluster.js';
 import { partitionsOf } from '../../src/protocol/partitions.js';
@@ -238,7 +238,7 @@ class Scenario {
   }
 
   /** Waits until the commits stand at the log ends. */
-  async caughtUp(timeoutMs = 120_000) {
+  async caughtUp(timeoutMs = PATIENCE_MS) {
     const ends = await this.ends();
     const atEnds = async () => (await this.committed()).every((offset, i) => offset === ends[i]);
     await until(`the commits to reach ${ends}`, atEnds, timeoutMs);

@@ -40,7 +40,7 @@ export class Group {
       }
       return idle.size === 0;
     };
-    await until(`every partition of ${this.name} to move`, moving, 180_000);
+    await until(`every partition of ${this.name} to move`, moving);
     this.recoveriesMs.push(lastAtMs - healedAtMs);
     expect(this.members.map(({ status }) => status)).toEqual(this.members.map(() => undefined));
   }

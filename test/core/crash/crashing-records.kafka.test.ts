@@ -19,16 +19,12 @@ const crashing = async ({ partition, offset }, _, { args, sleep }) => {
 
 /** Starts a worker whenever the last has ended, until the condition holds. Returns the one that lives. */
 async function supervise(s, options, mostCrashes, what, condition) {
-  await until(
-    what,
-    async () => {
-      const last = s.workers.at(-1);
-      if (last && last.status === undefined) return condition(last);
-      expect(s.workers.length, 'crashes').toBeLessThanOrEqual(mostCrashes);
-      s.worker(options);
-    },
-    120_000,
-  );
+  await until(what, async () => {
+    const last = s.workers.at(-1);
+    if (last && last.status === undefined) return condition(last);
+    expect(s.workers.length, 'crashes').toBeLessThanOrEqual(mostCrashes);
+    s.worker(options);
+  });
   return s.workers.at(-1);
 }
 

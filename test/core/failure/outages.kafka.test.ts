@@ -98,7 +98,7 @@ test.each([
       await sleep(10);
     },
   });
-  await s.caughtUp(60_000);
+  await s.caughtUp();
   expect(await dead.offsets()).toEqual(Array.from({ length: 100 }, (_, i) => 20 * i + 7));
   expect(s.events('finish').length).toBe(1900);
   expect(worker.events('outage')).toEqual([]);

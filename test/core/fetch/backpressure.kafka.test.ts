@@ -80,7 +80,7 @@ test('records that wait among many that finished pin no memory of theirs, and ke
   const resident = async () => (await worker.scrape()).sum('process_resident_memory_bytes');
   await until('the first to finish', () => s.events('finish').length > 0);
   const before = await resident();
-  await until('all the others to finish', () => s.events('finish').length === 17_500, 120_000);
+  await until('all the others to finish', () => s.events('finish').length === 17_500);
   expect((await resident()) - before).toBeLessThan(100e6);
   s.open('go');
   await s.caughtUp();

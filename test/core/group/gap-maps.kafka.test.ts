@@ -39,7 +39,7 @@ test.runIf(LONG)('scattered gaps over 100,000 offsets are committed, and the nex
   await s.produce(100_000, { keys: 100_000, bytes: 1 });
   const first = s.worker({ env: HOLDING_ENV, handle: holding, args: { every: 251 } });
   const gaps = range(0, 100_000).filter((offset) => offset % 251 === 0);
-  await until('a commit that covers the last record', async () => covers((await s.commits())[0], 99_999), 180_000);
+  await until('a commit that covers the last record', async () => covers((await s.commits())[0], 99_999));
   await reaches(first, 'keylane_backlog_records', (backlog) => backlog === gaps.length);
   expect(await first.stop()).toBe(0);
   expect(await s.committed()).toEqual([0]);
@@ -53,7 +53,7 @@ test('when the gaps outgrow the map, newer records wait, and a hand-over still r
   const s = await scenario();
   await s.produce(30_000, { keys: 30_000, bytes: 1 });
   const first = s.worker({ env: HOLDING_ENV, handle: holding, args: { every: 10 } });
-  await until('a map near its limit', async () => (await s.commits())[0].metadata.length > 4000, 180_000);
+  await until('a map near its limit', async () => (await s.commits())[0].metadata.length > 4000);
   expect(await first.stop()).toBe(0);
   expect(finishedBy(s, first).at(-1)).toBeLessThan(25_000);
 

@@ -230,7 +230,7 @@ test("a group is shared with Kafka's Java console consumer, and each goes on fro
     const match = /Partition:(\d+)\tOffset:(\d+)/.exec(line);
     if (match) printed.push(`${match[1]}@${match[2]}`);
   });
-  await until('the Java consumer to get its share', () => changes(worker, 'revoked').length, 120_000);
+  await until('the Java consumer to get its share', () => changes(worker, 'revoked').length);
   const kept = s.owned(worker);
   expect(kept).toHaveLength(2);
   await fillEach(s);
