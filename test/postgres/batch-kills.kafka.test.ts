@@ -51,7 +51,8 @@ test('idempotentBatch applies each event once and in order, through kills, repea
     await gate.query('SELECT pg_advisory_unlock_all()');
   }
   const last = start('200ms');
-  await s.caughtUp();
+  // Four kills with no progress begin a search for a crashing record, which can hold the worker for 80 s.
+  await s.caughtUp(360_000);
 
   const withValue = (value) => sent.filter((n) => eventOf(n).value === value);
   const byKey = (ids) => ids.toSorted((a, b) => (a % KEYS) - (b % KEYS));
