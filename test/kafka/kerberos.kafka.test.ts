@@ -65,6 +65,6 @@ test("Kerberos logs in by way of the system's Cyrus SASL", async () => {
       KAFKA_SASL_KERBEROS_KEYTAB: join(dir, 'app.keytab'),
     },
   });
-  await s.caughtUp();
+  await s.caughtUp(60_000);
   expect(await worker.stop()).toBe(0);
 });

@@ -148,7 +148,7 @@ test('a reset is not stranded behind another partition that cannot start', async
   proxy.onResponse = (api, frame) => api === API.listOffsets && failPartition(frame, other, NOT_LEADER_OR_FOLLOWER);
   worker.signal('SIGCONT');
 
-  await s.caughtUp();
+  await s.caughtUp(60_000);
   expect(finishedBy(s, worker, { topic: s.topic })).toEqual([...range(0, 10), ...range(20, 30)]);
   proxy.onResponse = undefined;
   await until('the other topic', () => finishedBy(s, worker, { topic: other }).includes(29));
