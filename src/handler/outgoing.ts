@@ -73,6 +73,7 @@ function checkFields(given: unknown, call: string): void {
     );
   }
   for (const name in given) {
+    // The usual three are compared first, which saves a search for each field of each record.
     if (name === 'topic' || name === 'key' || name === 'value' || FIELDS.includes(name)) continue;
     if (!Object.hasOwn(given, name) || Reflect.get(given, name) === undefined) continue;
     throw new TypeError(`${inspect(name)} is not a field of ${call}: it takes ${FIELDS.join(', ')}`);
