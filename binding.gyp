@@ -79,7 +79,8 @@
       'type': 'static_library',
       'sources': ['native/joined/addon.cc'],
       'include_dirs': ['<(pinned)/node-addon-api'],
-      'defines': ['NAPI_VERSION=8', 'NAPI_CPP_EXCEPTIONS'],
+      # Without the last, a thread that is stopped while it loads the addon aborts the process.
+      'defines': ['NAPI_VERSION=8', 'NAPI_CPP_EXCEPTIONS', 'NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS'],
       'variables': {'flags': ['-std=c++17', '-O2', '-Wall', '-Wextra', '-Wno-ignored-qualifiers']},
     },
     {
