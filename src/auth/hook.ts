@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
 import { callClean } from '../protocol/clean-context.js';
+import { createFate, endThread } from '../protocol/fate.js';
 import type { ModuleTask } from '../protocol/messages.js';
 import { messageOf } from '../protocol/thrown.js';
 import { readToken, type FromAuthThread, type Token } from '../protocol/token.js';
@@ -26,6 +27,7 @@ export function functionHook(auth: () => unknown): Hook {
 export class ThreadHook implements Hook {
   readonly #task: ModuleTask;
   #worker: Worker | undefined;
+  #fate = createFate();
   #onAnswer: ((answer: FromAuthThread | Error) => void) | undefined;
 
   constructor(task: ModuleTask) {
@@ -34,7 +36,8 @@ export class ThreadHook implements Hook {
 
   async load(): Promise<boolean> {
     const program = createRequire(import.meta.url).resolve('#auth-thread');
-    const worker = (this.#worker = new Worker(program, { workerData: this.#task, name: 'auth' }));
+    const workerData = { ...this.#task, fate: (this.#fate = createFate()) };
+    const worker = (this.#worker = new Worker(program, { workerData, name: 'auth' }));
     const hear = (answer: FromAuthThread | Error): void => {
       if (worker !== this.#worker) return;
       if (answer instanceof Error) this.#worker = undefined;
@@ -65,7 +68,7 @@ export class ThreadHook implements Hook {
   abandon(): void {
     // One that is in a blocking call does not stop. Node still waits for it at the exit, which the commands bound.
     this.#worker?.unref();
-    void this.#worker?.terminate();
+    if (this.#worker) endThread(this.#fate, this.#worker);
     this.#worker = undefined;
     this.#onAnswer?.(new Error('it was given up on'));
   }

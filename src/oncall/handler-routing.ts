@@ -4,6 +4,7 @@ import { Worker } from 'node:worker_threads';
 import { resolveRouting, type Routing } from '../config/routing.js';
 import type { Settings } from '../config/settings.js';
 import { addonPath } from '../kafka/addon.js';
+import { createFate, endThread } from '../protocol/fate.js';
 import type { Failure, ModuleTask, RouteDescription } from '../protocol/messages.js';
 
 const LOAD_MS = 60_000;
@@ -11,7 +12,8 @@ const LOAD_MS = 60_000;
 /** Loads the handler in a thread, as a worker does. It throws a SettingsError for routes that a worker would refuse. */
 export async function loadRouting(settings: Settings): Promise<Routing> {
   const { handlerPath: path = '', preloadPath } = settings;
-  const workerData: ModuleTask = { path, preloadPath, addonPath };
+  const task: ModuleTask = { path, preloadPath, addonPath };
+  const workerData = { ...task, fate: createFate() };
   const worker = new Worker(createRequire(import.meta.url).resolve('#describe-thread'), { workerData });
   const exited = new AbortController();
   worker.once('exit', (code) => exited.abort(new Error(`its thread exited with code ${code}`)));
@@ -22,7 +24,7 @@ export async function loadRouting(settings: Settings): Promise<Routing> {
   );
   clearTimeout(timer);
   worker.on('error', () => undefined).unref();
-  void worker.terminate();
+  endThread(workerData.fate, worker);
   if (!Array.isArray(answer)) throw new Error(`${path} does not load: ${answer.name}: ${answer.message}`);
   return resolveRouting(settings, answer);
 }

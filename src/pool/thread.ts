@@ -1,7 +1,7 @@
 import { MessageChannel, receiveMessageOnPort, type MessagePort, type Worker } from 'node:worker_threads';
 import type { Assignment } from '../core/common/index.js';
 import { createEventRing, EventReader, type KeptEvents } from '../protocol/event-ring.js';
-import { createFate, hasAborted, isEnding, markEnding } from '../protocol/fate.js';
+import { createFate, endThread, hasAborted, isEnding, markEnding } from '../protocol/fate.js';
 import type {
   BatchReport,
   Call,
@@ -138,9 +138,8 @@ export class Thread {
 
   /** A thread that listens ends itself, at a moment when it is not inside a native module, which could then abort. */
   end(): void {
-    markEnding(this.#fate);
+    endThread(this.#fate, this.#worker, OWN_EXIT_MS);
     this.post({ type: 'exit' });
-    setTimeout(() => void this.#worker?.terminate(), OWN_EXIT_MS).unref();
   }
 
   knows({ assignmentId }: Assignment): boolean {

@@ -1,4 +1,6 @@
+import { writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { deadLetters } from '../support/read-topic.js';
 import { scenario, until } from '../support/scenario.js';
@@ -92,4 +94,18 @@ test('any other abort still ends the process at once', async () => {
   const worker = s.worker({ setup: (_, { gate, note }) => (note('in setup'), gate('never')) });
   await until('the thread', () => s.notes().length > 0);
   expect(await worker.stop('SIGABRT')).toBe('SIGABRT');
+});
+
+test('a thread that is given up on while it boots does not abort the process', async () => {
+  const s = await scenario({ create: false });
+  const preload = join(s.dir, 'preload.mjs');
+  writeFileSync(
+    preload,
+    `import { isMainThread } from 'node:worker_threads';
+    import bcrypt from ${JSON.stringify(bcrypt)};
+    while (!isMainThread) await bcrypt.hash('secret', 6);`,
+  );
+  const worker = s.worker({ env: { KEYLANE_SETUP_TIMEOUT: '3s' }, nodeArgs: ['--import', preload] });
+  expect(await worker.exited).toBe(2);
+  expect(worker.events('cannot-start')[0].msg).toMatch(/the import of the handler's module.*KEYLANE_SETUP_TIMEOUT/);
 });
