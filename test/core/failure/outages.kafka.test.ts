@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { Random } from '../../sim/random.js';
 import { deadLetters } from '../../support/read-topic.js';
 import { noFaults, scenario, spell, until } from '../../support/scenario.js';
 
@@ -89,18 +90,22 @@ test.each([
 ])('one bad record in twenty, over %s, is dead-lettered as usual', async (_, keys) => {
   const s = await scenario();
   const dead = await deadLetters(s);
+  // Scattered: at a fixed distance, slow dead letters bring the keys into step, and then they do all fail together.
+  const random = new Random(1);
+  const bad = Array.from({ length: 2000 }, (_, offset) => offset).filter(() => random.chance(0.05));
   await s.produce(2000, { keys });
   const worker = s.worker({
     env: dead.env,
+    args: { bad },
     // Bad records fail at once, before any of the good ones beside them has finished.
-    handle: async ({ offset }, _, { sleep }) => {
-      if (offset % 20 === 7) throw new Error('bad');
+    handle: async ({ offset }, _, { args, sleep }) => {
+      if (args.bad.includes(offset)) throw new Error('bad');
       await sleep(10);
     },
   });
   await s.caughtUp();
-  expect(await dead.offsets()).toEqual(Array.from({ length: 100 }, (_, i) => 20 * i + 7));
-  expect(s.events('finish').length).toBe(1900);
+  expect(await dead.offsets()).toEqual(bad);
+  expect(s.events('finish').length).toBe(2000 - bad.length);
   expect(worker.events('outage')).toEqual([]);
 });
 
