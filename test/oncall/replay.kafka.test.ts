@@ -108,10 +108,13 @@ test.each(['SIGINT', 'SIGKILL'])('after %s the same command goes on, with every 
   const s = await scenario();
   const topic = await s.createTopic(`${s.topic}.dead`, 3);
   await s.cluster.produceAll(range(0, 3000).map((i) => letterOf(s, topic, i)));
-  const code = `export default async ({ offset }) => { await sleep(offset < 1000 || isOpen('fast') ? 0 : 200); note(offset); };`;
+  const code = `export default async ({ offset }) => { await sleep(offset < 1000 || isOpen('fast') ? 0 : 1000); note(offset); };`;
   const env = { KEYLANE_DEAD_LETTER_TOPIC: topic, KEYLANE_HANDLER: moduleOf(s, code) };
   const first = command(['dead-letters', 'replay', '--since', '1h'], envOf(s, env));
   await until('its progress', () => /^1,\d+ of 3,000 have ended/m.test(first.stderr));
+  // Progress counts what has finished. Only what is also committed outlives a SIGKILL.
+  const committed = async () => (await jsonOf(s, 'dead-letters replay --since 1h --dry-run', env)).earlier >= 1000;
+  if (signal === 'SIGKILL') await until('its commit', committed);
   first.child.kill(signal);
   await first.ended;
   s.open('fast');
