@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import type { Logger } from 'pino';
 import { toFailure } from '../src/handler/failure.js';
+import { markGuarded } from '../src/protocol/fate.js';
 import { isSlab, type FromThread, type ThreadTask, type ToThread } from '../src/protocol/messages.js';
 import type { ExportedRoute } from './exported-routes.js';
 import { Server } from './server.js';
@@ -18,6 +19,8 @@ export function runOnCallersThread(
   setupThrew: (error: unknown) => void,
 ): { performance: typeof performance; terminate(): void; ended: Promise<void> } {
   const { port } = task;
+  // Nothing is torn down to end it, so that is safe from the start.
+  markGuarded(task.fate);
   const server = new Server(task, exported, log, setups.lifecycleOf);
   let over = false;
   let terminate = (): void => undefined;
