@@ -24,8 +24,8 @@ test.each(PROTOCOLS)('a member that is cut off stops starting records before the
   await s.caughtUp();
   const lastStart = s.events('start', { member: island.name }).at(-1);
   expect(lastStart.atMs).toBeLessThan(s.events('assigned', { member: other.name }).at(-1).atMs);
-  // It stopped for the lease, and not for want of records.
-  expect(island.events('lease')).toMatchObject([{ held: false }]);
+  // It stopped for the lease, and not for want of records. A slow join can have let that lapse before, too.
+  expect(island.events('lease').at(-1)).toMatchObject({ held: false });
   expect((await island.get('/livez')).status).toBe(200);
 
   s.open('fast');
