@@ -25,9 +25,10 @@ const env = { NODE_EXTRA_CA_CERTS: '' };
 
 export default defineConfig({
   test: {
-    // Most of a test on Kafka is waiting, so more files run than there may be cores. The projects of `npm test`
-    // share these workers in the order of their names, so those that only compute fill the end.
-    maxWorkers: 8,
+    // Most of a test on Kafka is waiting, so more files run than there may be cores. With many more, a member on two
+    // cores can stand still for half of its 6 s session. The projects of `npm test` share these workers in the order
+    // of their names, so those that only compute fill the end.
+    maxWorkers: 5,
     projects: [
       {
         test: {
